@@ -1,0 +1,1 @@
+"""Test models and the replay harness. Run the modules from the repository root with `python -m`."""

@@ -1,0 +1,1 @@
+"""Generators of test models, and the small trained model pico."""

@@ -1,0 +1,107 @@
+"""Write a seeded, random-weight GGUF model that llama.cpp can load and run.
+
+    python -m tools.models.make_model --arch qwen35 --mtp --chat-template qwen.jinja -o tiny.gguf
+    python -m tools.models.make_model --shape Qwen3.5-27B --type q4_k -o big.gguf
+
+The `tiny` shapes are for correctness tests, the named ones for speed measurements.
+The weights are random, but arranged so that the models are useful to test a cache:
+
+* Attention is peaked and some recurrent heads forget slowly, so the logits depend on
+  tokens far back in the context.
+* Channel 0 of the residual stream is a positive constant that no layer writes to. It
+  serves as a bias, with which the output head suppresses every token that is not meant
+  to be generated. By default what is left is " word" tokens, so generated text is
+  printable ASCII, never ends by itself, and tokenizes back to the same tokens.
+* Channels 1 to 3 are kept free in the same way, to force one token after another. With
+  them gpt-oss opens its reply with the header that chat parsers insist on.
+* The MTP layer mostly passes the token embedding through, so some of its drafts are
+  accepted and some are rejected.
+
+Each tensor is seeded by its name: adding `--mtp` leaves the main model unchanged.
+Needs only numpy and gguf. Tensors are streamed, so memory use is small for any shape.
+"""
+
+import argparse
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+import gguf
+from gguf import GGMLQuantizationType as Quant
+
+from tools.models.architectures import add_layers
+from tools.models.layers import add_embeddings
+from tools.models.shapes import REAL_SHAPES, TINY_SHAPES, Shape
+from tools.models.tokenizer import FAMILIES, add_tokenizer, build_vocabulary
+from tools.models.weights import Model
+
+WEIGHT_TYPES = {
+    "f32": (Quant.F32, gguf.LlamaFileType.ALL_F32),
+    "q8_0": (Quant.Q8_0, gguf.LlamaFileType.MOSTLY_Q8_0),
+    "q4_0": (Quant.Q4_0, gguf.LlamaFileType.MOSTLY_Q4_0),
+    "q4_k": (Quant.Q4_K, gguf.LlamaFileType.MOSTLY_Q4_K_S),
+}
+
+
+def make_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    add = parser.add_argument
+    add("-o", "--output", type=Path, required=True, metavar="FILE")
+    add("--arch", choices=list(TINY_SHAPES), help="default: the named shape's, else qwen35")
+    add("--shape", choices=["tiny", *REAL_SHAPES], default="tiny")
+    add("--type", choices=list(WEIGHT_TYPES), help="default: f32 if tiny, else q8_0")
+    add("--mtp", action="store_true", help="add an MTP layer (qwen35 and qwen35moe)")
+    add("--window", type=int, help="sliding window (gemma4 and gpt-oss; 128 if tiny)")
+    add("--chat-template", type=Path, metavar="FILE", help="Jinja template to embed (default: the family's own)")
+    add("--context", type=int, default=131072, help="training context length to declare")
+    add("--seed", type=int, default=0)
+    add(
+        "--mixing",
+        type=float,
+        default=0.5,
+        help="size of the layers' output relative to the embedding: more gives context more "
+        "weight, less gets more MTP drafts accepted (default: %(default)s)",
+    )
+    add(
+        "--emit",
+        choices=["words", "printable"],
+        default="words",
+        help="generate only ' word' tokens (default), or any printable ASCII token",
+    )
+    add("--allow-eos", action="store_true", help="make end-of-turn as likely as any word")
+    return parser
+
+
+def main(tiny_shapes: Mapping[str, Shape] = TINY_SHAPES) -> None:
+    parser = make_parser()
+    args = parser.parse_args()
+    tiny = args.shape == "tiny"
+    shape = tiny_shapes[args.arch or "qwen35"] if tiny else REAL_SHAPES[args.shape]
+    if args.arch not in (None, shape.arch):
+        parser.error(f"{args.shape} is a {shape.arch} shape")
+    if args.mtp and shape.arch not in ("qwen35", "qwen35moe"):
+        parser.error(f"{shape.arch} has no MTP layer")
+    if args.window is not None:
+        if not shape.window or args.window < 1:
+            parser.error("--window needs a positive size and a sliding-window architecture")
+        shape = replace(shape, window=args.window)
+
+    quant, file_type = WEIGHT_TYPES[args.type or ("f32" if tiny else "q8_0")]
+    family = FAMILIES[shape.arch]
+    vocabulary = build_vocabulary(family, shape.vocab, args.emit, args.allow_eos)
+
+    model = Model(args.output, shape, quant, args.seed, args.mixing)
+    model.meta.add_name(f"random-tiny-{shape.arch}" if tiny else f"random-{args.shape}")
+    model.meta.add_file_type(file_type)
+    model.meta.add_quantization_version(gguf.GGML_QUANT_VERSION)
+    model.meta.add_context_length(args.context)
+    model.meta.add_chat_template((args.chat_template or family.template).read_text(encoding="utf-8"))
+    add_tokenizer(model.meta, family, vocabulary)
+    add_embeddings(model, vocabulary)
+    add_layers(model, args.mtp)
+    model.write()
+    print(f"{args.output}: {args.output.stat().st_size / 1e6:.1f} MB")
+
+
+if __name__ == "__main__":
+    main()
