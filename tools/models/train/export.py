@@ -3,6 +3,7 @@
 import argparse
 from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 import gguf
 import numpy as np
@@ -14,7 +15,7 @@ from tools.models.train.vocab import CONTROL_TOKENS, MARKUP_TOKENS, Vocab
 Array = NDArray[np.float32]
 
 
-def tensors(weights: Mapping[str, NDArray], shape: config.Shape) -> Iterator[tuple[str, Array]]:
+def tensors(weights: Mapping[str, NDArray[Any]], shape: config.Shape) -> Iterator[tuple[str, Array]]:
     w = {name: array.astype(np.float32) for name, array in weights.items()}
     trunk_norm, draft_norm = (np.full(shape.width, gain, np.float32) for gain in np.exp(w["log_gain"]))
     yield "token_embd.weight", w["embd_own"] + w["embd_stem"][weights["stems"]]
