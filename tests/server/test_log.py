@@ -1,0 +1,89 @@
+"""What the log says about the machine and about each request."""
+
+import re
+
+from .harness import (
+    CHAT,
+    CHEAP_SPLITS,
+    assistant,
+    chat,
+    complete,
+    logged_requests,
+    serve,
+    state_sizes,
+    stream,
+    streaming,
+    user,
+    wait_until,
+    words,
+)
+
+
+def last_waste(server):
+    """The last request's wasted tokens, and the reason given."""
+    count, reason = re.search(r"wasted (\d+): (.*)", logged_requests(server)[-1].remarks).groups()
+    return int(count), reason
+
+
+def test_start_up_names_devices_cpu_features_and_state_sizes(babbler):
+    assert re.search(r"devices:.*\w", babbler.log_text())
+    assert "CPU features:" in babbler.log_text()
+    checkpoint_bytes, token_bytes = state_sizes(babbler)
+    rows = 2 * 2 * 2 * 64 * 4  # attention layers, K and V, heads, head size, f32
+    assert rows <= token_bytes < 1.1 * rows
+    assert checkpoint_bytes >= 6 * 4 * 32 * 32 * 4  # recurrent layers, heads, state size squared, f32
+
+
+def test_each_request_gets_one_line_that_agrees_with_its_timings(lean_model):
+    messages = [user(words(100)), assistant(words(10, 1)), user(words(10, 2))]
+    with serve(lean_model("qwen35")) as server:
+        replies = [
+            chat(server, messages[:1]),
+            stream(server, CHAT, {"messages": messages, "max_tokens": 3})[-1],
+            complete(server, words(30, 3)),
+        ]
+        lines = logged_requests(server)
+    assert len({line.number for line in lines}) == len(replies)
+    for line, reply in zip(lines, replies, strict=True):
+        timings = reply["timings"]
+        assert (line.reused, line.computed) == (timings["cache_n"], timings["prompt_n"])
+        assert (line.prompt, line.generated) == (line.reused + line.computed, timings["predicted_n"])
+        assert line.calls >= 1
+    assert "wasted" not in lines[0].remarks
+
+
+def test_waste_is_blamed_on_cache_prompt(lean_model):
+    with serve(lean_model("qwen35")) as server:
+        complete(server, words(100))
+        complete(server, words(100), cache_prompt=False)
+        count, reason = last_waste(server)
+    assert count >= 99
+    assert "cache_prompt" in reason
+
+
+def test_waste_is_blamed_on_a_missing_checkpoint(lean_model):
+    with serve(lean_model("qwen35"), *CHEAP_SPLITS) as server:
+        prompt = server.tokenize(words(500))
+        complete(server, prompt)
+        reused = complete(server, prompt[:333] + server.tokenize("Something else"))["timings"]["cache_n"]
+        count, reason = last_waste(server)
+    assert count == 333 - reused
+    assert "no checkpoint" in reason
+
+
+def test_waste_is_blamed_on_eviction(tiny_model):
+    with serve(tiny_model("qwen3"), "-np", 1, "-c", 512, "--cache-ram", 1) as server:
+        for seed in (0, 1, 2, 0, 1, 2):  # each prompt takes 0.8 MiB
+            complete(server, words(400, seed))
+        wasteful = [line for line in logged_requests(server)[3:] if line.computed > 100]
+    assert wasteful
+    assert all(re.search(r"wasted \d+: .*evicted", line.remarks) for line in wasteful)
+
+
+def test_cancelled_request_says_so(lean_model):
+    with serve(lean_model("qwen35"), "-c", 32768) as server:
+        with streaming(server, "/completion", {"prompt": "Hello", "n_predict": -1}) as events:
+            next(events)
+        wait_until(lambda: "cancelled" in server.log_text())
+        (line,) = (line for line in server.log_text().splitlines() if re.search(r"request \d+:", line))
+    assert "cancelled" in line
