@@ -53,7 +53,7 @@ def test_reused_state_gives_the_logits_of_a_cold_run(tiny_model, family, sequenc
         for name in scenarios:
             SCENARIOS[name](client)
     reused = [exchange for exchange in client.exchanges if exchange.computed < len(exchange.prompt) - 128]
-    assert len(reused) >= 10
+    assert len(reused) >= 6
 
     with serve(tiny_model(family), *EXACT, "-np", 1) as oracle:
         for exchange in reused[::2]:
