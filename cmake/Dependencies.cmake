@@ -1,0 +1,50 @@
+# Finds the libraries. REPRISE_DEBIAN_ROOT is searched after CMAKE_PREFIX_PATH, so a user's own llama.cpp wins.
+set(REPRISE_DEBIAN_ROOT "" CACHE PATH "Debian packages unpacked by scripts/unpack-debian")
+
+if(REPRISE_DEBIAN_ROOT)
+  set(debian_lib "${REPRISE_DEBIAN_ROOT}/usr/lib/${CMAKE_LIBRARY_ARCHITECTURE}")
+  file(TO_CMAKE_PATH "$ENV{CMAKE_PREFIX_PATH}" prefixes_from_environment)
+  list(APPEND CMAKE_PREFIX_PATH ${prefixes_from_environment} "${REPRISE_DEBIAN_ROOT}/usr")
+  # These libraries need a newer C library than the system may have, so programs start through the one beside them.
+  file(GLOB debian_loader "${debian_lib}/ld-linux*.so.*")
+  add_link_options("LINKER:--no-as-needed,--allow-shlib-undefined,--disable-new-dtags"
+                   "LINKER:--dynamic-linker=${debian_loader},-rpath,${debian_lib}")
+  set(REPRISE_DEBIAN_RUNTIME "${debian_lib}/libstdc++.so.6" "${debian_lib}/libc.so.6")
+endif()
+
+find_package(llama REQUIRED)
+if(LLAMA_VERSION VERSION_LESS 0.7.0)
+  message(FATAL_ERROR "reprise needs llama.cpp 0.7.0 or later, but found ${LLAMA_VERSION} in ${LLAMA_LIB_DIR}")
+endif()
+find_package(Threads REQUIRED)
+find_package(fmt REQUIRED)
+find_package(spdlog REQUIRED)
+find_package(nlohmann_json 3.11 REQUIRED)
+find_package(argparse 3.2 REQUIRED)
+find_package(Corrosion REQUIRED)
+find_package(GTest)
+
+# Debian keeps loadable back ends under lib; llama.cpp's own install keeps them beside its programs.
+if(IS_DIRECTORY "${LLAMA_LIB_DIR}/ggml/backends0")
+  set(REPRISE_BACKEND_DIR "${LLAMA_LIB_DIR}/ggml/backends0")
+else()
+  set(REPRISE_BACKEND_DIR "${LLAMA_BIN_DIR}")
+endif()
+
+# cpp-httplib has only a pkg-config file, whose paths ignore the prefix and whose defines shape its classes.
+find_library(httplib_library cpp-httplib REQUIRED)
+find_path(httplib_include httplib.h REQUIRED)
+cmake_path(GET httplib_library PARENT_PATH httplib_lib)
+file(READ "${httplib_lib}/pkgconfig/cpp-httplib.pc" httplib_description)
+string(REGEX MATCH "Version: ([0-9.]+)" unused "${httplib_description}")
+if(CMAKE_MATCH_1 VERSION_LESS 0.41)
+  message(FATAL_ERROR "reprise needs cpp-httplib 0.41 or later, but found ${CMAKE_MATCH_1}")
+endif()
+string(REGEX MATCHALL "CPPHTTPLIB_[A-Z_]+" httplib_defines "${httplib_description}")
+add_library(httplib INTERFACE)
+target_include_directories(httplib SYSTEM INTERFACE "${httplib_include}" "${httplib_include}/${CMAKE_LIBRARY_ARCHITECTURE}")
+target_compile_definitions(httplib INTERFACE ${httplib_defines})
+target_link_libraries(httplib INTERFACE "${httplib_library}")
+
+corrosion_import_crate(MANIFEST_PATH rust/Cargo.toml PROFILE release LOCKED)
+target_include_directories(reprise_rust INTERFACE rust/include)

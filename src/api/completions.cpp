@@ -1,0 +1,221 @@
+// Completions of raw prompts: OpenAI's, and llama-server's own.
+#include <fmt/format.h>
+
+#include "api/reply_settings.h"
+#include "api/routes.h"
+#include "base/text.h"
+
+namespace reprise::api {
+namespace {
+
+// A text, or an array of token ids and texts.
+prompt::Prompt read_prompt(const Field& field, const models::ServedModel& model) {
+    if (field.json().is_string()) return model.prompts().from_text(field.text(), std::nullopt);
+    if (!field.json().is_array()) field.reject("must be a string or an array");
+    if (field.json().size() >= static_cast<std::size_t>(model.context_size())) {
+        throw prompt::TooLong(count(field.json()), model.context_size());
+    }
+    Tokens tokens;
+    for (const Field& part : field.items()) {
+        if (part.json().is_string()) {
+            std::ranges::copy(model.prompts().tokenize(part.text(), tokens.empty()), std::back_inserter(tokens));
+        } else {
+            tokens.push_back(read_token(part, model.vocabulary()));
+        }
+    }
+    return model.prompts().from_tokens(std::move(tokens));
+}
+
+// An array without a token id of its own lists several prompts.
+std::vector<prompt::Prompt> read_prompts(const Field& body, const models::ServedModel& model, int choices) {
+    const Field field = body.at("prompt");
+    const Json& json = field.json();
+    if (!json.is_array() || json.empty() || std::ranges::any_of(json, &Json::is_number))
+        return {read_prompt(field, model)};
+    if (json.size() * choices > kMostReplies) field.reject(fmt::format("asks for more than {} replies", kMostReplies));
+    std::vector<prompt::Prompt> prompts;
+    for (const Field& item : field.items()) prompts.push_back(read_prompt(item, model));
+    return prompts;
+}
+
+models::ReplySettings read_settings(const Field& body, const models::ServedModel& model) {
+    models::ReplySettings settings = read_reply_settings(body, model);
+    if (const auto field = body.find("logprobs"); field && field->json() != false) {
+        settings.odds = field->json() == true ? 1 : field->integer(0);
+    }
+    return settings;
+}
+
+class TextDialect : public Dialect {
+public:
+    TextDialect(const models::ServedModel& model, const models::ReplySettings& settings)
+        : frame_(model.name(), settings.choices),
+          vocabulary_(model.vocabulary()),
+          sampled_odds_(settings.sampled_odds) {}
+
+    Json whole(const std::vector<Reply>& replies) const override {
+        Json choices;
+        for (const Reply& reply : replies) {
+            choices.push_back(choice(count(choices), reply.text, reply.steps, OpenAiFrame::finish_reason(reply.end)));
+        }
+        Json json = frame_.wrap(kObject, std::move(choices));
+        frame_.add_totals(json, replies);
+        return json;
+    }
+
+    Json progress(int reply, const scheduler::Progress& /*progress*/) const override {
+        return chunk(choice(reply, {}, {}, nullptr));
+    }
+
+    std::vector<Json> step(int reply, const models::Step& step) override {
+        if (step.text.empty() && !step.odds) return {};
+        return std::vector<Json>(1, chunk(choice(reply, step.text, {&step, 1}, nullptr)));
+    }
+
+    std::vector<Json> end(int reply, const models::End& end, const std::vector<Reply>& all) override {
+        std::vector<Json> chunks(1, chunk(choice(reply, end.text, {}, OpenAiFrame::finish_reason(end))));
+        if (!all.empty()) frame_.add_totals(chunks.back(), all);
+        return chunks;
+    }
+
+    bool closes_with_done() const override { return true; }
+
+private:
+    static constexpr std::string_view kObject = "text_completion";
+
+    Json choice(int reply, const chat::Delta& text, std::span<const models::Step> steps,
+                const Json& finish_reason) const {
+        const Json odds = describe_odds(steps, vocabulary_, sampled_odds_);
+        return {{"text", text.content},
+                {"index", reply},
+                {"logprobs", odds.empty() ? Json() : Json{{"content", odds}}},
+                {"finish_reason", finish_reason}};
+    }
+
+    Json chunk(Json choice) const { return frame_.wrap(kObject, Json::array({std::move(choice)})); }
+
+    OpenAiFrame frame_;
+    engine::Vocabulary vocabulary_;
+    bool sampled_odds_;
+};
+
+class NativeDialect : public Dialect {
+public:
+    NativeDialect(const Field& body, const models::ServedModel& model, models::ReplySettings settings,
+                  const std::vector<prompt::Prompt>& prompts)
+        : model_(model), settings_(std::move(settings)), return_tokens_(body.flag("return_tokens", false)) {
+        if (const auto fields = body.find("response_fields")) wanted_ = fields->texts();
+        for (const prompt::Prompt& prompt : prompts) prompts_.push_back(model.vocabulary().text(prompt.tokens));
+        has_new_line_.resize(prompts.size() * settings_.choices);
+    }
+
+    Json whole(const std::vector<Reply>& replies) const override {
+        Json all;
+        for (const Reply& reply : replies) {
+            Json json = summary(count(all), reply.text.content, reply.end, false);
+            for (const models::Step& step : reply.steps) {
+                if (return_tokens_) json["tokens"].push_back(step.token);
+            }
+            add_odds(json, reply.steps);
+            all.push_back(select(json));
+        }
+        return all.size() == 1 ? all.front() : all;
+    }
+
+    Json progress(int reply, const scheduler::Progress& progress) const override {
+        return partial(reply, "", {.prompt = progress.total});
+    }
+
+    std::vector<Json> step(int reply, const models::Step& step) override {
+        if (contains(step.text.content, "\n")) has_new_line_[reply] = true;
+        std::vector<Json> chunks(1, partial(reply, step.text.content, step.so_far));
+        chunks.back()["tokens"].push_back(step.token);
+        add_odds(chunks.back(), {&step, 1});
+        return chunks;
+    }
+
+    std::vector<Json> end(int reply, const models::End& end, const std::vector<Reply>& /*all*/) override {
+        // Clients take no text from the last chunk.
+        std::vector<Json> chunks;
+        if (!end.text.empty()) chunks.push_back(partial(reply, end.text.content, end.report));
+        chunks.push_back(select(summary(reply, "", end, true)));
+        return chunks;
+    }
+
+    bool closes_with_done() const override { return false; }
+
+private:
+    static Json partial(int reply, const std::string& text, const scheduler::Report& report) {
+        return {{"index", reply},
+                {"content", text},
+                {"tokens", Json::array()},
+                {"stop", false},
+                {"id_slot", -1},
+                {"tokens_predicted", report.generated},
+                {"tokens_evaluated", report.prompt}};
+    }
+
+    Json summary(int reply, const std::string& text, const models::End& end, bool stream) const {
+        static const std::map<models::Stop, std::string_view> kStopNames = {
+            {models::Stop::end_token, "eos"}, {models::Stop::word, "word"}, {models::Stop::limit, "limit"}};
+        Json json = partial(reply, text, end.report);
+        json["stop"] = true;
+        json["model"] = model_.name();
+        json["generation_settings"] = describe_settings(settings_, stream);
+        json["prompt"] = prompts_[reply / settings_.choices];
+        json["has_new_line"] = has_new_line_[reply] || contains(text, "\n");
+        json["truncated"] = end.report.context_full;
+        json["stop_type"] = kStopNames.at(end.stop);
+        json["stopping_word"] = end.word;
+        json["tokens_cached"] = end.report.prompt + std::max(0, end.report.generated - 1);
+        json["timings"] = describe_timings(end.report);
+        return json;
+    }
+
+    void add_odds(Json& json, std::span<const models::Step> steps) const {
+        if (settings_.odds)
+            json["completion_probabilities"] = describe_odds(steps, model_.vocabulary(), settings_.sampled_odds);
+    }
+
+    // `response_fields` names paths such as "timings/prompt_n".
+    Json select(const Json& json) const {
+        if (wanted_.empty()) return json;
+        Json selected = Json::object();
+        for (const std::string& path : wanted_) {
+            const Json* value = &json;
+            for (const std::string& key : split(path, '/'))
+                value = value != nullptr && value->contains(key) ? &value->at(key) : nullptr;
+            if (value != nullptr) selected[path] = *value;
+        }
+        return selected;
+    }
+
+    const models::ServedModel& model_;
+    models::ReplySettings settings_;
+    bool return_tokens_;
+    std::vector<std::string> wanted_;
+    std::vector<std::string> prompts_;
+    std::vector<bool> has_new_line_;
+};
+
+}  // namespace
+
+Exchange text_completion(const Field& body, models::ServedModel& model) {
+    if (body.flag("echo", false)) body.at("echo").reject("is not supported");
+    if (!body.text_or_empty("suffix").empty()) body.at("suffix").reject("is not supported");
+    const models::ReplySettings settings = read_settings(body, model);
+    const StreamOptions options(body);
+    return {.replies = model.complete(read_prompts(body, model, settings.choices), settings),
+            .dialect = std::make_unique<TextDialect>(model, settings),
+            .options = options};
+}
+
+Exchange native_completion(const Field& body, models::ServedModel& model) {
+    const models::ReplySettings settings = read_settings(body, model);
+    const std::vector<prompt::Prompt> prompts = read_prompts(body, model, settings.choices);
+    const StreamOptions options(body);
+    auto dialect = std::make_unique<NativeDialect>(body, model, settings, prompts);
+    return {.replies = model.complete(prompts, settings), .dialect = std::move(dialect), .options = options};
+}
+
+}  // namespace reprise::api

@@ -1,0 +1,102 @@
+#include "api/dialect.h"
+
+#include <fmt/format.h>
+
+#include <ctime>
+#include <random>
+
+#include "base/text.h"
+
+namespace reprise::api {
+namespace {
+
+Json describe_token(const engine::Likelihood& entry, const engine::Vocabulary& vocabulary, bool sampled) {
+    const std::string bytes = vocabulary.is_control(entry.token) ? "" : vocabulary.piece(entry.token);
+    return {{"id", entry.token},
+            {"token", bytes.substr(0, bytes.size() - unfinished_character(bytes))},
+            {"bytes", byte_values(bytes)},
+            {sampled ? "prob" : "logprob",
+             std::max(entry.value, std::numeric_limits<float>::lowest())}};  // JSON has no infinity.
+}
+
+std::string random_id() {
+    std::random_device device;
+    return fmt::format("chatcmpl-{:08x}{:08x}{:08x}{:08x}", device(), device(), device(), device());
+}
+
+}  // namespace
+
+StreamOptions::StreamOptions(const Field& body)
+    : stream(body.flag("stream", false)),
+      progress(body.flag("return_progress", false)),
+      timings_per_token(body.flag("timings_per_token", false)) {}
+
+std::string build_name() { return "reprise-" REPRISE_VERSION; }
+
+Json describe_progress(const scheduler::Progress& progress) {
+    return {{"total", progress.total},
+            {"cache", progress.reused},
+            {"processed", progress.done},
+            {"time_ms", std::llround(1e3 * progress.seconds)}};
+}
+
+Json describe_timings(const scheduler::Report& report) {
+    Json json = {{"cache_n", report.reused}};
+    const auto add = [&](const std::string& name, int tokens, int timed, double seconds) {
+        const bool known = timed > 0 && seconds > 0;
+        json[name + "_n"] = tokens;
+        json[name + "_ms"] = 1e3 * seconds;
+        json[name + "_per_token_ms"] = known ? 1e3 * seconds / timed : 0.0;
+        json[name + "_per_second"] = known ? timed / seconds : 0.0;
+    };
+    add("prompt", report.prompt - report.reused, report.prompt - report.reused, report.prompt_seconds);
+    add("predicted", report.generated, report.generated - 1, report.reply_seconds);  // The first comes with the prompt.
+    return json;
+}
+
+Json describe_odds(std::span<const models::Step> steps, const engine::Vocabulary& vocabulary, bool sampled) {
+    Json all = Json::array();
+    for (const models::Step& step : steps) {
+        if (!step.odds) continue;
+        Json& json =
+            all.emplace_back(describe_token({.token = step.token, .value = step.odds->chosen}, vocabulary, sampled));
+        Json& top = json[sampled ? "top_probs" : "top_logprobs"] = Json::array();
+        for (const engine::Likelihood& rival : step.odds->top)
+            top.push_back(describe_token(rival, vocabulary, sampled));
+    }
+    return all;
+}
+
+Json byte_values(std::string_view text) { return std::vector<std::uint8_t>(text.begin(), text.end()); }
+
+OpenAiFrame::OpenAiFrame(std::string model, int choices)
+    : id_(random_id()), model_(std::move(model)), created_(std::time(nullptr)), choices_(choices) {}
+
+Json OpenAiFrame::wrap(std::string_view object, Json choices) const {
+    return {{"choices", std::move(choices)},      {"created", created_}, {"id", id_}, {"model", model_},
+            {"system_fingerprint", build_name()}, {"object", object}};
+}
+
+void OpenAiFrame::add_totals(Json& json, const std::vector<Reply>& replies) const {
+    int prompt = 0;
+    int cached = 0;
+    int generated = 0;
+    for (int i = 0; i < count(replies); ++i) {
+        const scheduler::Report& report = replies[i].end.report;
+        generated += report.generated;
+        if (i % choices_ != 0) continue;  // A prompt counts once.
+        prompt += report.prompt;
+        cached += report.reused;
+    }
+    json["usage"] = {{"completion_tokens", generated},
+                     {"prompt_tokens", prompt},
+                     {"total_tokens", prompt + generated},
+                     {"prompt_tokens_details", {{"cached_tokens", cached}}}};
+    json["timings"] = describe_timings(replies.front().end.report);
+}
+
+const char* OpenAiFrame::finish_reason(const models::End& end) {
+    return end.stop == models::Stop::limit ? "length" : "stop";
+}
+
+}  // namespace reprise::api

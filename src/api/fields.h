@@ -1,0 +1,42 @@
+#pragma once
+
+#include <limits>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "chat/json.h"
+
+namespace reprise::api {
+
+// A value in a request, with its place there, so that every complaint names the field. Complaints are InvalidInput.
+// A field that is null counts as absent. The JSON must outlive it.
+class Field {
+public:
+    Field(const Json& value, std::string path) : value_(&value), path_(std::move(path)) {}
+
+    const Json& json() const { return *value_; }
+    [[noreturn]] void reject(std::string_view complaint) const;
+
+    // These need an object.
+    std::optional<Field> find(std::string_view name) const;
+    Field at(std::string_view name) const;
+    bool flag(std::string_view name, bool otherwise) const;
+    std::string text_or_empty(std::string_view name) const;
+
+    bool boolean() const;
+    double number() const;
+    int integer(int lowest, int highest = std::numeric_limits<int>::max()) const;
+    const std::string& text() const;
+    const Json& object() const;
+    std::vector<Field> items() const;
+    std::vector<std::string> texts() const;
+
+private:
+    std::string path_of(std::string_view name) const;
+
+    const Json* value_;
+    std::string path_;
+};
+
+}  // namespace reprise::api

@@ -1,0 +1,179 @@
+#include "api/http_server.h"
+
+#include <httplib.h>
+#include <spdlog/spdlog.h>
+
+#include <atomic>
+#include <thread>
+
+#include "api/delivery.h"
+#include "api/routes.h"
+#include "base/os.h"
+
+namespace reprise::api {
+namespace {
+
+constexpr std::size_t kLargestBodyMiB = 64;
+// A connection has a thread to itself, also while its request waits.
+constexpr std::size_t kIdleThreads = 8;
+constexpr std::size_t kMostThreads = 1024;
+constexpr std::chrono::seconds kSlowClient{60};
+
+class Loading : public std::exception {};
+
+void send(httplib::Response& response, int status, const Json& body) {
+    response.status = status;
+    response.set_content(to_text(body), "application/json; charset=utf-8");
+}
+
+void send_error(httplib::Response& response, int status, std::string_view message) {
+    send(response, status, describe_error(status, message));
+}
+
+void send_exception(const httplib::Request& /*request*/, httplib::Response& response,
+                    const std::exception_ptr& thrown) {
+    try {
+        std::rethrow_exception(thrown);
+    } catch (const prompt::TooLong& error) {
+        Json body = describe_error(400, error.what());
+        body["error"].update(
+            {{"type", "exceed_context_size_error"}, {"n_prompt_tokens", error.tokens}, {"n_ctx", error.context}});
+        send(response, 400, body);
+    } catch (const InvalidInput& error) {
+        send_error(response, 400, error.what());
+    } catch (const Loading&) {
+        send_error(response, 503, "Loading model");
+    } catch (const std::exception& error) {
+        send_error(response, 500, error.what());
+    }
+}
+
+// Gives a body to the errors that the library raises itself.
+void explain_status(const httplib::Request& request, httplib::Response& response) {
+    if (!response.body.empty()) return;
+    std::string message = httplib::status_message(response.status);
+    if (response.status == 404) message = fmt::format("there is no route {} {}", request.method, request.path);
+    if (response.status == 413) message = fmt::format("the body is too large: the limit is {} MiB", kLargestBodyMiB);
+    send_error(response, response.status, message);
+}
+
+void respond(const Json& answer, const httplib::Request& /*request*/, httplib::Response& response) {
+    send(response, 200, answer);
+}
+
+void respond(Exchange exchange, const httplib::Request& request, httplib::Response& response) {
+    if (!exchange.options.stream) {
+        if (const auto whole = collect(exchange, {.is_open = [&] { return !request.is_connection_closed(); }})) {
+            send(response, 200, *whole);
+        }
+        return;
+    }
+    response.set_header("Cache-Control", "no-cache");
+    response.set_header("X-Accel-Buffering", "no");
+    const auto provide = [shared = std::make_shared<Exchange>(std::move(exchange))](std::size_t /*offset*/,
+                                                                                    httplib::DataSink& sink) {
+        const auto write = [&](const std::string& text) { return sink.write(text.data(), text.size()); };
+        if (!stream(*shared, {.is_open = sink.is_writable, .write = write})) return false;
+        sink.done();
+        return true;
+    };
+    response.set_chunked_content_provider("text/event-stream", provide);
+}
+
+}  // namespace
+
+class HttpServer::Listener {
+public:
+    Listener(const std::string& host, int wanted_port) {
+        configure();
+        add_routes();
+        os::Socket socket = 0;
+        server_.set_socket_options([&](socket_t created) { os::reuse_address(socket = created); });
+        port = wanted_port == 0 ? server_.bind_to_any_port(host) : wanted_port;
+        if (port < 0 || (wanted_port != 0 && !server_.bind_to_port(host, port))) {
+            throw InvalidInput(
+                fmt::format("cannot listen on {} port {}: it is in use, or not this machine's", host, wanted_port));
+        }
+        os::lengthen_backlog(socket);
+        thread_ = std::jthread([this] { server_.listen_after_bind(); });
+        server_.wait_until_ready();
+    }
+
+    ~Listener() { server_.stop(); }
+
+    int port = 0;
+    std::atomic<models::ServedModel*> model = nullptr;
+
+private:
+    void configure() {
+        server_.new_task_queue = [] { return new httplib::ThreadPool(kIdleThreads, kMostThreads); };
+        server_.set_tcp_nodelay(true);
+        server_.set_payload_max_length(kLargestBodyMiB << 20U);
+        server_.set_read_timeout(kSlowClient);
+        server_.set_write_timeout(kSlowClient);
+        server_.set_default_headers({{"Server", "reprise"}, {"Access-Control-Allow-Origin", "*"}});
+        server_.set_exception_handler(send_exception);
+        server_.set_error_handler(explain_status);
+        server_.Options(".*", [](const httplib::Request& request, httplib::Response& response) {
+            response.set_header("Access-Control-Allow-Methods", "GET, POST");
+            response.set_header("Access-Control-Allow-Headers",
+                                request.get_header_value("Access-Control-Request-Headers"));
+        });
+    }
+
+    void add_routes() {
+        get({"/health", "/v1/health"}, [](const models::ServedModel& /*model*/) { return Json{{"status", "ok"}}; });
+        get({"/v1/models", "/models"}, list_models);
+        get({"/props"}, properties);
+        post({"/v1/chat/completions", "/chat/completions"}, chat_completion);
+        post({"/v1/completions"}, text_completion);
+        post({"/completion", "/completions"}, native_completion);
+        post({"/apply-template"}, apply_template);
+        post({"/tokenize"}, tokenize);
+        post({"/detokenize"}, detokenize);
+    }
+
+    models::ServedModel& loaded() const {
+        if (model == nullptr) throw Loading();
+        return *model;
+    }
+
+    void get(std::initializer_list<const char*> paths, Json (*route)(const models::ServedModel&)) {
+        for (const char* path : paths) {
+            server_.Get(path, [this, route](const httplib::Request& /*request*/, httplib::Response& response) {
+                send(response, 200, route(loaded()));
+            });
+        }
+    }
+
+    template <class Route>
+    void post(std::initializer_list<const char*> paths, Route route) {
+        // With a reader, the library leaves the body alone whatever its type: plain `curl -d` calls it a form.
+        const auto handle = [this, route](const httplib::Request& request, httplib::Response& response,
+                                          const httplib::ContentReader& read) {
+            if (request.is_multipart_form_data()) throw InvalidInput("the body must be JSON, not a multipart form");
+            std::string text;
+            const auto append = [&](const char* data, std::size_t size) {
+                text.append(data, size);
+                return true;
+            };
+            if (!read(append)) return;  // The library has set the status.
+            const Json body = parse_json(text);
+            respond(route(Field(body, ""), loaded()), request, response);
+        };
+        for (const char* path : paths) server_.Post(path, handle);
+    }
+
+    httplib::Server server_;
+    std::jthread thread_;
+};
+
+HttpServer::HttpServer(const std::string& host, int port) : listener_(std::make_unique<Listener>(host, port)) {}
+
+HttpServer::~HttpServer() = default;
+
+void HttpServer::serve(models::ServedModel& model) { listener_->model = &model; }
+
+int HttpServer::port() const { return listener_->port; }
+
+}  // namespace reprise::api

@@ -1,0 +1,78 @@
+// Routes that only ask about the model and its tokenizer.
+#include <ctime>
+
+#include "api/reply_settings.h"
+#include "api/routes.h"
+
+namespace reprise::api {
+namespace {
+
+// A piece that is not whole characters is given as byte values.
+Json describe_piece(const std::string& piece) {
+    const Json text = piece;
+    return parse_json(to_text(text)) == text ? text : byte_values(piece);
+}
+
+}  // namespace
+
+Json tokenize(const Field& body, const models::ServedModel& model) {
+    const engine::Vocabulary& vocabulary = model.vocabulary();
+    const Tokens tokens = vocabulary.tokenize(
+        body.at("content").text(), {.add = body.flag("add_special", false), .parse = body.flag("parse_special", true)});
+    if (!body.flag("with_pieces", false)) return {{"tokens", tokens}};
+    Json pieces = Json::array();
+    for (const Token token : tokens)
+        pieces.push_back({{"id", token}, {"piece", describe_piece(vocabulary.piece(token))}});
+    return {{"tokens", std::move(pieces)}};
+}
+
+Json detokenize(const Field& body, const models::ServedModel& model) {
+    Tokens tokens;
+    for (const Field& item : body.at("tokens").items()) tokens.push_back(read_token(item, model.vocabulary()));
+    return {{"content", model.vocabulary().text(tokens)}};
+}
+
+Json list_models(const models::ServedModel& model) {
+    const engine::ModelFacts facts = model.facts();
+    const Json for_ollama_clients = {{"name", model.name()},
+                                     {"model", model.name()},
+                                     {"type", "model"},
+                                     {"capabilities", {"completion"}},
+                                     {"details", {{"format", "gguf"}}}};
+    const Json entry = {{"id", model.name()},
+                        {"aliases", model.settings().aliases},
+                        {"object", "model"},
+                        {"architecture", {{"input_modalities", {"text"}}, {"output_modalities", {"text"}}}},
+                        {"created", std::time(nullptr)},
+                        {"owned_by", "llamacpp"},  // Clients know the dialect by it.
+                        {"meta",
+                         {{"vocab_type", model.vocabulary().type()},
+                          {"n_vocab", model.vocabulary().size()},
+                          {"n_ctx", model.context_size()},
+                          {"n_ctx_train", facts.trained_context},
+                          {"n_embd", facts.width},
+                          {"n_params", facts.parameters},
+                          {"size", facts.bytes},
+                          {"ftype", facts.weight_type}}}};
+    return {{"models", Json::array({for_ollama_clients})}, {"object", "list"}, {"data", Json::array({entry})}};
+}
+
+Json properties(const models::ServedModel& model) {
+    return {{"default_generation_settings",
+             {{"params", describe_settings(model.defaults(), false)}, {"n_ctx", model.context_size()}}},
+            {"total_slots", model.settings().context.sequences},
+            {"model_alias", model.name()},
+            {"model_ftype", model.facts().weight_type},
+            {"model_path", model.settings().model.path.string()},
+            {"modalities", {{"vision", false}, {"video", false}, {"audio", false}}},
+            {"endpoint_slots", false},
+            {"endpoint_props", false},
+            {"endpoint_metrics", false},
+            {"chat_template", model.chat_template().source()},
+            {"bos_token", model.vocabulary().start_text()},
+            {"eos_token", model.vocabulary().end_text()},
+            {"build_info", build_name()},
+            {"is_sleeping", false}};
+}
+
+}  // namespace reprise::api

@@ -1,0 +1,150 @@
+#include "api/reply_settings.h"
+
+#include <fmt/format.h>
+
+#include <charconv>
+#include <cmath>
+
+namespace reprise::api {
+namespace {
+
+// Each is searched for after every token, on the engine's thread.
+constexpr std::size_t kMostStops = 256;
+constexpr std::size_t kLongestStop = 1024;
+
+// The engine's settings say what is wrong with a value, and the field says where.
+template <class Read>
+void naming(const Field& field, const Read& read) {
+    try {
+        read();
+    } catch (const InvalidInput& error) {
+        field.reject(error.what());
+    }
+}
+
+void add_bias(const Field& target, const Field& amount, const engine::Vocabulary& vocabulary,
+              engine::SamplingSettings& sampling) {
+    constexpr double kLargest = 1e30;
+    const float bias =
+        amount.json() == false ? -INFINITY : static_cast<float>(std::clamp(amount.number(), -kLargest, kLargest));
+    const Tokens tokens = target.json().is_string() ? vocabulary.tokenize(target.text(), {.add = false, .parse = false})
+                                                    : Tokens{read_token(target, vocabulary)};
+    for (const Token token : tokens) sampling.logit_bias.push_back({.token = token, .bias = bias});
+}
+
+// OpenAI's {"15043": 1}, or llama-server's [[15043, 1], ["text", false]].
+void read_biases(const Field& field, const engine::Vocabulary& vocabulary, engine::SamplingSettings& sampling) {
+    sampling.logit_bias.clear();
+    if (field.json().is_object()) {
+        for (const auto& [key, amount] : field.json().items()) {
+            std::int64_t id = 0;
+            const auto [end, error] = std::from_chars(key.data(), key.data() + key.size(), id);
+            const Json target = error == std::errc() && end == key.data() + key.size() ? Json(id) : Json(key);
+            add_bias({target, "logit_bias"}, {amount, "logit_bias"}, vocabulary, sampling);
+        }
+        return;
+    }
+    for (const Field& entry : field.items()) {
+        const std::vector<Field> pair = entry.items();
+        if (pair.size() != 2) entry.reject("must be a token and a bias");
+        add_bias(pair[0], pair[1], vocabulary, sampling);
+    }
+}
+
+void read_stages(const Field& field, engine::SamplingSettings& sampling) {
+    if (field.json().is_string()) {
+        naming(field, [&] { sampling.stages = engine::stages_from_letters(field.text()); });
+        return;
+    }
+    sampling.stages.clear();
+    for (const std::string& name : field.texts())
+        naming(field, [&] { sampling.stages.push_back(engine::stage_named(name)); });
+}
+
+void read_sampling(const Field& body, const engine::Vocabulary& vocabulary, engine::SamplingSettings& sampling) {
+    for (const engine::SamplingNumber& number : engine::sampling_numbers()) {
+        if (const auto field = body.find(number.field))
+            naming(*field, [&, value = field->number()] { number.set(sampling, value); });
+    }
+    sampling.ignore_eos = body.flag("ignore_eos", sampling.ignore_eos);
+    if (const auto field = body.find("dry_sequence_breakers")) sampling.dry_sequence_breakers = field->texts();
+    if (const auto field = body.find("logit_bias")) read_biases(*field, vocabulary, sampling);
+    if (const auto field = body.find("samplers")) read_stages(*field, sampling);
+}
+
+std::vector<std::string> read_stops(const Field& field) {
+    std::vector<std::string> stops = field.json().is_string() ? std::vector{field.text()} : field.texts();
+    if (stops.size() > kMostStops ||
+        std::ranges::any_of(stops, [](const auto& stop) { return stop.size() > kLongestStop; })) {
+        field.reject(fmt::format("may have at most {} strings of {} bytes", kMostStops, kLongestStop));
+    }
+    return stops;
+}
+
+// Ignoring one of these would give an answer that the client cannot rely on.
+void refuse_constraints(const Field& body) {
+    constexpr std::string_view kComplaint = "is not supported: replies cannot be constrained";
+    if (!body.text_or_empty("grammar").empty()) body.at("grammar").reject(kComplaint);
+    if (const auto field = body.find("json_schema")) field->reject(kComplaint);
+    if (const auto field = body.find("response_format")) {
+        if (const std::string type = field->text_or_empty("type"); !type.empty() && type != "text")
+            field->reject(kComplaint);
+    }
+    if (const auto field = body.find("tool_choice"); field && field->json() != "auto" && field->json() != "none") {
+        field->reject(kComplaint);
+    }
+}
+
+}  // namespace
+
+Token read_token(const Field& field, const engine::Vocabulary& vocabulary) {
+    if (!field.json().is_number_integer()) field.reject("must be a token id");
+    if (!vocabulary.contains(field.json().get<std::int64_t>())) {
+        field.reject(fmt::format("has the unknown token {}; ids run from 0 to {}", to_text(field.json()),
+                                 vocabulary.size() - 1));
+    }
+    return field.json().get<Token>();
+}
+
+models::ReplySettings read_reply_settings(const Field& body, const models::ServedModel& model) {
+    refuse_constraints(body);
+    models::ReplySettings settings = model.defaults();
+    read_sampling(body, model.vocabulary(), settings.sampling);
+    for (const char* name : {"max_tokens", "max_completion_tokens", "n_predict"}) {
+        if (const auto field = body.find(name); field && field->integer(-2) >= 0)
+            settings.most_tokens = field->integer(0);
+    }
+    for (const char* name : {"n", "n_cmpl"}) {
+        if (const auto field = body.find(name)) settings.choices = field->integer(1, kMostReplies);
+    }
+    if (const auto field = body.find("stop")) settings.stops = read_stops(*field);
+    if (const auto field = body.find("n_probs"); field && field->integer(0) > 0) settings.odds = field->integer(0);
+    settings.sampled_odds = body.flag("post_sampling_probs", false);
+    settings.reuse = body.flag("cache_prompt", true);
+    return settings;
+}
+
+Json describe_settings(const models::ReplySettings& settings, bool stream) {
+    const engine::SamplingSettings& sampling = settings.sampling;
+    Json json;
+    for (const engine::SamplingNumber& number : engine::sampling_numbers()) {
+        const double value = number.get(sampling);
+        json[number.field] = number.is_whole() ? Json(static_cast<std::int64_t>(value)) : Json(value);
+    }
+    json["dry_sequence_breakers"] = sampling.dry_sequence_breakers;
+    json["stop"] = settings.stops;
+    json["max_tokens"] = settings.most_tokens;
+    json["n_predict"] = settings.most_tokens;
+    json["ignore_eos"] = sampling.ignore_eos;
+    json["stream"] = stream;
+    json["n_probs"] = settings.odds.value_or(0);
+    json["post_sampling_probs"] = settings.sampled_odds;
+    json["logit_bias"] = Json::array();
+    for (const auto& [token, bias] : sampling.logit_bias)
+        json["logit_bias"].push_back({{"bias", bias}, {"token", token}});
+    json["samplers"] = Json::array();
+    for (const engine::Stage stage : sampling.stages) json["samplers"].push_back(engine::name_of(stage));
+    return json;
+}
+
+}  // namespace reprise::api

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+
+namespace reprise {
+
+// What a model remembers of a prompt and how much that weighs: measured by the engine, planned with by the cache.
+struct StateShape {
+    struct Size {
+        std::size_t fixed = 0;
+        std::size_t per_token = 0;
+        std::size_t of(int tokens) const { return fixed + (per_token * static_cast<std::size_t>(tokens)); }
+    };
+
+    bool recurrent = false;  // Some state exists only for the end of the last engine call.
+    int window = 0;          // The length of the sliding window, if there is one.
+    Size span;
+    Size checkpoint;  // It grows by the token only with a window.
+
+    bool needs_checkpoints() const { return recurrent || window > 0; }
+
+    // The first position that a checkpoint at `position` has to cover.
+    int window_start(int position) const { return window > 0 ? std::max(0, position - window + 1) : position; }
+
+    // The bytes that a checkpoint adds to one that lies `gap` tokens before it.
+    std::size_t checkpoint_bytes(int gap) const { return checkpoint.of(recurrent ? window : std::min(gap, window)); }
+};
+
+}  // namespace reprise

@@ -1,0 +1,40 @@
+#include "base/text.h"
+
+#include <algorithm>
+#include <bit>
+#include <ranges>
+
+namespace reprise {
+
+std::size_t partial_match(std::string_view text, std::string_view marker) {
+    for (std::size_t size = std::min(text.size(), marker.size()); size > 0; --size) {
+        if (text.ends_with(marker.substr(0, size))) return size;
+    }
+    return 0;
+}
+
+std::size_t unfinished_character(std::string_view text) {
+    for (std::size_t back = 1; back <= std::min<std::size_t>(3, text.size()); ++back) {
+        // A first byte has as many leading ones as its character has bytes; a later byte has one.
+        const auto ones =
+            static_cast<std::size_t>(std::countl_one(static_cast<unsigned char>(text[text.size() - back])));
+        if (ones != 1) return ones > back && ones <= 4 ? back : 0;
+    }
+    return 0;
+}
+
+std::vector<std::string> split(std::string_view text, char separator) {
+    std::vector<std::string> parts;
+    for (const auto part : std::views::split(text, separator)) {
+        if (!part.empty()) parts.emplace_back(part.begin(), part.end());
+    }
+    return parts;
+}
+
+std::string_view trim_left(std::string_view text) {
+    return text.substr(std::min(text.find_first_not_of(kBlanks), text.size()));
+}
+
+std::string_view trim_right(std::string_view text) { return text.substr(0, text.find_last_not_of(kBlanks) + 1); }
+
+}  // namespace reprise

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <cstddef>
+
+namespace reprise::cache {
+
+// Below this many tokens the engine does not move weights to a GPU, so a call has a smaller fixed cost.
+inline constexpr int kShortCall = 32;
+
+// What work takes on this machine, in seconds.
+struct Costs {
+    double token = 0;        // A prompt token in a long call.
+    double split = 0;        // One more call.
+    double short_split = 0;  // One more call of fewer than kShortCall tokens.
+    double byte = 0;         // A byte of state, copied out of the engine.
+
+    double call(int tokens) const { return (tokens < kShortCall ? short_split : split) + (tokens * token); }
+    double copy(std::size_t bytes) const { return static_cast<double>(bytes) * byte; }
+};
+
+}  // namespace reprise::cache

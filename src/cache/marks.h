@@ -1,0 +1,38 @@
+// Where later requests are likely to part from a prompt.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+namespace reprise::cache {
+
+// What is known of a prompt's structure, in token positions.
+struct Outline {
+    std::vector<int> message_starts;  // In order. Each is just after the token that opens a message.
+    std::optional<int> next_turn;     // Where the template will make the next turn's prompt differ from this one.
+
+    // More than a system text, a question and the start of the reply.
+    bool has_history() const { return message_starts.size() > 3; }
+};
+
+struct Mark {
+    int position = 0;
+    double chance = 0;     // That a later request resumes here.
+    bool lasting = false;  // The chance remains when the conversation moves on.
+};
+
+// In order of position, one mark for each.
+using Marks = std::vector<Mark>;
+
+inline constexpr double kCertain = 1;
+inline constexpr double kLikely = 0.5;
+inline constexpr double kPossible = 0.1;
+// One first divergence inside a message is expected for this many new tokens.
+inline constexpr double kTokensPerDivergence = 32768;
+
+void add_mark(Marks& marks, const Mark& mark);
+
+// The marks of a prompt of `length` tokens, whose first `known` the cache has seen and which resumes at `resume`.
+Marks mark_prompt(const Outline& outline, int length, int known, int resume);
+
+}  // namespace reprise::cache

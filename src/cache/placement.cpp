@@ -1,0 +1,89 @@
+#include "cache/placement.h"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+namespace reprise::cache {
+namespace {
+
+// Nobody notices this much, and costs so small cannot be told from noise.
+constexpr double kUnnoticedSeconds = 0.003;
+// Closer checkpoints would only use up memory.
+constexpr int kLeastGap = 4;
+constexpr int kLeastSpacing = 256;
+// The most that checkpoints inside messages may slow down a prompt that nobody returns to.
+constexpr double kSpacingOverhead = 0.02;
+constexpr int kNever = std::numeric_limits<int>::max() / 4;
+
+int divide_up(int value, int divisor) { return (value + divisor - 1) / divisor; }
+
+}  // namespace
+
+double Placement::price(int gap, double split) const {
+    return std::max(0.0, split + costs_.copy(shape_.checkpoint_bytes(gap)) - kUnnoticedSeconds);
+}
+
+bool Placement::pays(double chance, int gap, double split) const {
+    return gap >= kLeastGap && chance * gap * costs_.token >= price(gap, split);
+}
+
+bool Placement::worth_waiting(int gap) const { return pays(kCertain, gap, costs_.split); }
+
+// A cut is free if the rest of the prompt takes no more micro-batches with it. A window needs no cut: its rows outlive
+// the call.
+double Placement::split_cost(const Reading& reading, int position) const {
+    const int head = position - reading.position;
+    const int tail = reading.end - position;
+    const bool adds_call =
+        divide_up(head, micro_batch_) + divide_up(tail, micro_batch_) > divide_up(head + tail, micro_batch_);
+    if (!shape_.recurrent || !adds_call) return 0;
+    return std::min(head, tail) < kShortCall ? costs_.short_split : costs_.split;
+}
+
+// At a spacing of g tokens, each checkpoint has a chance of g / kTokensPerDivergence to save g tokens.
+int Placement::spacing(double split) const {
+    const double tokens = price(shape_.window, split) / std::max(costs_.token, 1e-9);
+    const double best = std::max(std::sqrt(tokens * kTokensPerDivergence), tokens / kSpacingOverhead);
+    return static_cast<int>(std::clamp<double>(best, kLeastSpacing, kNever));
+}
+
+int Placement::next_interval(const Reading& reading, int last) const {
+    const auto due = [&](double split) {
+        return std::max(reading.position + 1, reading.last_checkpoint + spacing(split));
+    };
+    if (!shape_.recurrent) return due(0);
+    int uncut = reading.position + (divide_up(due(0) - reading.position, micro_batch_) * micro_batch_);
+    if (due(0) <= last) uncut = std::min(uncut, last);
+    const int cut = due(costs_.split);
+    return uncut - cut < spacing(costs_.split) / 2 ? uncut : cut;
+}
+
+// The first position that is due for a checkpoint. It may lie beyond `last`, where the call ends at the latest.
+Mark Placement::next_checkpoint(const Reading& reading, const Marks& marks, int last) const {
+    const int interval = next_interval(reading, last);
+    const int reach = interval + ((interval - reading.last_checkpoint) / 4);  // A mark this near does its job too.
+    auto mark = std::ranges::upper_bound(marks, reading.position, {}, &Mark::position);
+    for (; mark != marks.end() && mark->position <= reach; ++mark) {
+        if (pays(mark->chance, mark->position - reading.last_checkpoint, split_cost(reading, mark->position)))
+            return *mark;
+    }
+    return {.position = interval, .chance = 0, .lasting = false};
+}
+
+Call Placement::next_call(const Reading& reading, const Marks& marks, int limit) const {
+    Call call{.end = std::min(reading.end, reading.position + limit), .checkpoints = {}};
+    if (!shape_.needs_checkpoints()) return call;
+    for (Reading rest = reading;;) {
+        const Mark next = next_checkpoint(rest, marks, call.end);
+        if (next.position > call.end || next.position == reading.end) return call;
+        call.checkpoints.push_back(next);
+        if (shape_.recurrent) {
+            call.end = next.position;
+            return call;
+        }
+        rest.position = rest.last_checkpoint = next.position;
+    }
+}
+
+}  // namespace reprise::cache

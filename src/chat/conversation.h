@@ -1,0 +1,38 @@
+// A chat request, in no API's dialect.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace reprise::chat {
+
+struct ToolCall {
+    std::string id;
+    std::string name;
+    std::string arguments;  // JSON, as a rule.
+};
+
+struct Message {
+    std::string role;
+    std::string content;
+    std::optional<std::string> reasoning;
+    std::vector<ToolCall> tool_calls;
+    std::string tool_call_id;
+    std::string name;
+};
+
+struct Conversation {
+    std::vector<Message> messages;
+    std::string tools;      // A JSON array in OpenAI's form, or empty.
+    std::string variables;  // A JSON object for the template, or empty.
+    bool add_generation_prompt = true;
+
+    // A last message from the assistant is the beginning of the reply.
+    bool continues_reply() const {
+        return add_generation_prompt && !messages.empty() && messages.back().role == "assistant" &&
+               messages.back().tool_calls.empty();
+    }
+};
+
+}  // namespace reprise::chat

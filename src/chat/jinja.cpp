@@ -1,0 +1,31 @@
+#include "chat/jinja.h"
+
+#include <reprise_rust.h>
+
+#include "base/errors.h"
+
+namespace reprise::chat {
+namespace {
+
+void assign(void* target, const char* text, std::size_t size) { static_cast<std::string*>(target)->assign(text, size); }
+
+RepriseJinja* compile(const std::string& source) {
+    std::string reason;
+    RepriseJinja* compiled = reprise_jinja_compile(source.data(), source.size(), assign, &reason);
+    if (compiled == nullptr) throw InvalidInput("the chat template does not compile: " + reason);
+    return compiled;
+}
+
+}  // namespace
+
+Jinja::Jinja(const std::string& source) : compiled_(compile(source), reprise_jinja_free) {}
+
+std::string Jinja::render(const std::string& variables) const {
+    std::string text;
+    if (!reprise_jinja_render(compiled_.get(), variables.data(), variables.size(), assign, &text)) {
+        throw InvalidInput("the chat template refused the messages: " + text);
+    }
+    return text;
+}
+
+}  // namespace reprise::chat

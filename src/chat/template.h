@@ -1,0 +1,53 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "chat/conversation.h"
+#include "chat/jinja.h"
+
+namespace reprise::chat {
+
+struct TemplateSettings {
+    std::string source;  // Empty: ChatML.
+    std::string start_text;
+    std::string end_text;
+    bool tokenizer_adds_start = false;
+    std::string variables;  // A JSON object of defaults, or empty.
+};
+
+// A model's chat template, with messages put into the form that it takes. Threads may share it.
+class Template {
+public:
+    explicit Template(TemplateSettings settings);
+
+    const std::string& source() const { return settings_.source; }
+
+    // Throws InvalidInput if the template refuses.
+    std::string render(const Conversation& conversation) const;
+    // How many bytes of `rendered` will still be there after a reply and another user message.
+    std::optional<std::size_t> lasting_bytes(Conversation conversation, const std::string& rendered) const;
+
+    // What it writes between the texts of messages, and between a tool call's argument and its result.
+    std::vector<std::string> seams_between_messages() const;
+    std::string seam_before_tool_result() const;
+
+private:
+    // The forms in which templates differ.
+    struct Needs {
+        bool content_parts = false;
+        bool arguments_as_text = false;
+        bool thinking_field = false;
+    };
+
+    std::string render_as_is(const Conversation& conversation) const;
+    std::string try_render(const Conversation& conversation) const;
+    void probe_needs();
+
+    TemplateSettings settings_;
+    Jinja jinja_;
+    Needs needs_;
+};
+
+}  // namespace reprise::chat

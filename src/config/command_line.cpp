@@ -1,0 +1,58 @@
+#include <fmt/ranges.h>
+
+#include <argparse/argparse.hpp>
+
+#include "base/errors.h"
+#include "base/text.h"
+#include "config/options.h"
+
+namespace reprise::config {
+namespace {
+
+// The library takes an option's names as separate arguments.
+argparse::Argument& declare(argparse::ArgumentParser& parser, const std::vector<std::string>& names) {
+    if (names.size() == 1) return parser.add_argument(names[0]);
+    if (names.size() == 2) return parser.add_argument(names[0], names[1]);
+    return parser.add_argument(names[0], names[1], names[2]);
+}
+
+void apply(const Option& option, const argparse::ArgumentParser& parser, Config& config) {
+    const std::vector<std::string> names = split(option.flags, ' ');
+    if (!parser.is_used(names[0])) return;
+    auto values = option.value.empty() ? std::vector<std::string>(1) : parser.get<std::vector<std::string>>(names[0]);
+    if (!option.accumulates) values.erase(values.begin(), values.end() - 1);
+    try {
+        for (const std::string& value : values) option.apply(config, value);
+    } catch (const InvalidInput& error) {
+        throw InvalidInput(fmt::format("{}: {}", fmt::join(names, ", "), error.what()));
+    }
+}
+
+}  // namespace
+
+Config read_command_line(int argc, const char* const* argv) {
+    argparse::ArgumentParser parser("reprise", "", argparse::default_arguments::help);
+    parser.add_description("Serves a local language model, and computes no prompt token twice.");
+    parser.set_usage_max_line_width(120);
+    const std::vector<Option> all = options();
+    for (const Option& option : all) {
+        argparse::Argument& argument = declare(parser, split(option.flags, ' ')).help(option.help).append();
+        if (option.value.empty()) {
+            argument.flag();
+        } else {
+            argument.metavar(option.value);
+        }
+    }
+    try {
+        parser.parse_args(argc, argv);
+    } catch (const std::exception& error) {
+        throw InvalidInput(fmt::format("{} (see --help)", error.what()));
+    }
+
+    Config config;
+    for (const Option& option : all) apply(option, parser, config);
+    if (config.model.model.path.empty()) throw InvalidInput("no model: give one with -m FILE (see --help)");
+    return config;
+}
+
+}  // namespace reprise::config

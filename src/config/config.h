@@ -1,0 +1,19 @@
+#pragma once
+
+#include <string>
+
+#include "models/settings.h"
+
+namespace reprise::config {
+
+struct Config {
+    models::Settings model;
+    std::string host = "127.0.0.1";
+    int port = 8080;
+    bool verbose = false;
+};
+
+// Throws InvalidInput, which names the flag. Exits after --help.
+Config read_command_line(int argc, const char* const* argv);
+
+}  // namespace reprise::config

@@ -1,0 +1,107 @@
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <vector>
+
+#include "base/state_shape.h"
+#include "base/token.h"
+#include "engine/cell_ledger.h"
+#include "engine/context_handle.h"
+
+struct llama_memory_i;
+
+namespace reprise::engine {
+
+// The next tokens of one sequence.
+struct Feed {
+    int sequence = 0;
+    TokenSpan tokens;
+    bool wants_logits = false;
+};
+
+// Saved state that covers the positions [from, to).
+struct Saved {
+    int from = 0;
+    int to = 0;
+    std::span<const std::byte> bytes;
+};
+
+// All that a sequence needs to stand at `length`.
+struct Restoration {
+    int length = 0;
+    int donor = 0;                  // Lends its first rows; may be the sequence itself.
+    int lent = 0;                   // How many.
+    std::vector<Saved> spans;       // The remaining rows, in order. A span may hold more rows than `to` admits.
+    std::vector<Saved> checkpoint;  // In order. Only window rows come in more than one part.
+};
+
+// The sequences of one context, and their state. One thread at a time may use it.
+//
+// libllama accepts many calls that leave a wrong state. This class offers only whole operations: positions are its
+// own, and a sequence is either exact at its length or, after a call has thrown, empty.
+class Context {
+public:
+    Context(const Model& model, const ContextSettings& settings);
+
+    const StateShape& shape() const { return shape_; }
+    int size() const;
+    int batch_size() const;
+    int micro_batch_size() const;
+    int sequences() const { return spare_; }
+    bool has_flash_attention() const { return flash_attention_; }
+
+    int length(int sequence) const { return ledger_.lengths()[sequence]; }
+    const std::vector<int>& lengths() const { return ledger_.lengths(); }
+    // The cells in use if the sequences were cut down to `lengths`. Keep it within usable_cells().
+    int cells(std::span<const int> lengths) const { return ledger_.cells(lengths); }
+    int usable_cells() const { return size() - 1; }  // Saving a span can take one.
+    bool forks_share_cells() const { return forks_share_cells_; }
+
+    // Takes at most batch_size() tokens, and returns when they are computed. A failure empties every sequence.
+    void decode(std::span<const Feed> feeds);
+    // The logits after the last token of a feed of the last call.
+    std::span<const float> logits(int feed) const;
+
+    void clear(int sequence);
+    // Whether the live state also holds the state at an earlier length.
+    bool can_rewind(int sequence, int length) const;
+    void rewind(int sequence, int length);
+    // Nothing may be held.
+    void restore(int sequence, const Restoration& plan);
+
+    // Copies the rows [from, to) into `out`, which has shape().span.of(to - from) bytes. Nothing may be held.
+    void save_span(int sequence, int from, int to, std::span<std::byte> out);
+
+    // Sets aside the checkpoint at `to`, with the window rows from `from` on, while the sequence moves on.
+    // It copies nothing. Needs can_rewind(sequence, to), and that nothing is held.
+    void hold_checkpoint(int sequence, int from, int to);
+    // Copies the held checkpoint, lets go of it, and returns its size.
+    std::size_t save_held(std::span<std::byte> out);
+    void drop_held();
+
+private:
+    void measure_shape(const Model& model);
+    void add(int sequence, int position, Token token, bool wants_logits);
+    void submit();
+    void isolate_rows(int sequence, int from, int to);
+    void load_rows(int sequence, const Restoration& plan);
+    void load_checkpoint(int sequence, const Restoration& plan);
+    void load(int sequence, std::span<const std::byte> bytes, unsigned flags);
+    std::vector<std::byte> partial_state(int sequence);
+
+    ContextHandle handle_;
+    llama_memory_i* memory_;
+    int vocabulary_size_;
+    int spare_;  // The extra sequence that all saved state passes through.
+    bool flash_attention_;
+    bool forks_share_cells_ = true;
+    bool holding_ = false;
+    StateShape shape_;
+    CellLedger ledger_;
+    std::vector<int> last_tokens_;          // For each feed, the index in the batch of its last token.
+    std::vector<std::byte> empty_state_;    // Loading it removes a sequence's recurrent state.
+    std::vector<std::byte> distant_state_;  // One token beyond the context: loading it removes the window rows.
+};
+
+}  // namespace reprise::engine

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "engine/settings.h"
+#include "engine/vocabulary.h"
+
+struct llama_model;
+
+namespace reprise::engine {
+
+struct ModelFacts {
+    std::string description;
+    std::string weight_type;
+    int trained_context = 0;
+    int width = 0;
+    std::uint64_t parameters = 0;
+    std::uint64_t bytes = 0;
+};
+
+// A model's weights. Threads may share it.
+class Model {
+public:
+    // Throws with one line that names the file and the cause.
+    explicit Model(const ModelSettings& settings);
+
+    Vocabulary vocabulary() const;
+    ModelFacts facts() const;
+    std::optional<std::string> metadata(const std::string& key) const;
+
+    llama_model* handle() const { return model_.get(); }
+
+private:
+    std::unique_ptr<llama_model, void (*)(llama_model*)> model_;
+};
+
+}  // namespace reprise::engine

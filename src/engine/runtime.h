@@ -1,0 +1,23 @@
+// What the engine keeps per process: its back ends and its log.
+#pragma once
+
+#include <stdexcept>
+#include <string>
+#include <string_view>
+
+namespace reprise::engine {
+
+// Loads the back ends and takes over the engine's log. Later calls do nothing.
+void start();
+
+std::string version();
+std::string describe_devices();
+std::string describe_cpu_features();
+
+// A failed engine call. The message ends with the reason that the engine logged on this thread.
+class Error : public std::runtime_error {
+public:
+    explicit Error(std::string_view operation);
+};
+
+}  // namespace reprise::engine

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <string>
+#include <vector>
+
+namespace reprise::engine {
+
+struct TensorOverride {
+    std::string pattern;      // A regular expression over tensor names.
+    std::string buffer_type;  // "CPU", "CUDA0", ...
+};
+
+struct ModelSettings {
+    std::filesystem::path path;
+    int gpu_layers = -1;  // Negative: all.
+    int cpu_expert_layers = 0;
+    std::vector<TensorOverride> overrides;
+};
+
+enum class FlashAttention : std::uint8_t { automatic, off, on };
+
+struct ContextSettings {
+    int size = 0;  // Zero: the length that the model was trained for.
+    int batch = 2048;
+    int micro_batch = 512;
+    int sequences = 4;
+    int threads = 0;        // Zero: one per core.
+    int batch_threads = 0;  // Zero: as `threads`.
+    FlashAttention flash_attention = FlashAttention::automatic;
+    std::string key_type = "f16";
+    std::string value_type = "f16";
+};
+
+}  // namespace reprise::engine

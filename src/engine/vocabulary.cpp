@@ -1,0 +1,71 @@
+#include "engine/vocabulary.h"
+
+#include <llama.h>
+
+namespace reprise::engine {
+
+int Vocabulary::size() const { return llama_vocab_n_tokens(vocab_); }
+
+int Vocabulary::type() const { return llama_vocab_type(vocab_); }
+
+Tokens Vocabulary::tokenize(std::string_view text, Specials specials) const {
+    Tokens tokens(text.size() + 4);  // Enough, unless the tokenizer expands the text first.
+    const auto run = [&] {
+        return llama_tokenize(vocab_, text.data(), count(text), tokens.data(), count(tokens), specials.add,
+                              specials.parse);
+    };
+    const int needed = run();
+    tokens.resize(std::abs(needed));
+    if (needed < 0) run();
+    tokens.shrink_to_fit();
+    return tokens;
+}
+
+std::string Vocabulary::piece(Token token) const {
+    std::string bytes(15, '\0');
+    const auto run = [&] { return llama_token_to_piece(vocab_, token, bytes.data(), count(bytes), 0, true); };
+    const int needed = run();
+    bytes.resize(std::abs(needed));
+    if (needed < 0) run();
+    return bytes;
+}
+
+std::string Vocabulary::text(TokenSpan tokens) const {
+    std::string text;
+    for (const Token token : tokens) text += piece(token);
+    return text;
+}
+
+bool Vocabulary::is_control(Token token) const { return llama_vocab_is_control(vocab_, token); }
+
+bool Vocabulary::is_marker(Token token) const {
+    return is_control(token) || (llama_vocab_get_attr(vocab_, token) & LLAMA_TOKEN_ATTR_USER_DEFINED) != 0;
+}
+
+bool Vocabulary::ends_reply(Token token) const { return llama_vocab_is_eog(vocab_, token); }
+
+Tokens Vocabulary::reply_ends() const {
+    Tokens tokens;
+    for (Token token = 0, end = size(); token < end; ++token) {
+        if (ends_reply(token)) tokens.push_back(token);
+    }
+    return tokens;
+}
+
+TokenSpan Vocabulary::suppressed() const {
+    int size = 0;
+    const Token* tokens = llama_vocab_get_suppress_tokens(vocab_, &size);
+    return {tokens, static_cast<std::size_t>(size)};
+}
+
+bool Vocabulary::adds_start() const { return llama_vocab_get_add_bos(vocab_); }
+
+std::string Vocabulary::start_text() const {
+    return contains(llama_vocab_bos(vocab_)) ? piece(llama_vocab_bos(vocab_)) : "";
+}
+
+std::string Vocabulary::end_text() const {
+    return contains(llama_vocab_eos(vocab_)) ? piece(llama_vocab_eos(vocab_)) : "";
+}
+
+}  // namespace reprise::engine

@@ -1,0 +1,46 @@
+#include <spdlog/sinks/stdout_color_sinks.h>
+#include <spdlog/spdlog.h>
+
+#include <optional>
+
+#include "api/http_server.h"
+#include "base/os.h"
+#include "config/config.h"
+#include "engine/runtime.h"
+
+namespace reprise {
+namespace {
+
+void run(const config::Config& config) {
+    spdlog::set_level(config.verbose ? spdlog::level::debug : spdlog::level::info);
+    std::optional<models::ServedModel> model;
+    api::HttpServer server(config.host, config.port);  // First, so that a port in use shows before a long load.
+
+    engine::start();
+    spdlog::info("reprise {} on llama.cpp {}", REPRISE_VERSION, engine::version());
+    spdlog::info("devices: {}", engine::describe_devices());
+    spdlog::info("CPU features: {}", engine::describe_cpu_features());
+    model.emplace(config.model);
+
+    os::catch_stop_signals();
+    server.serve(*model);
+    spdlog::info("listening on http://{}:{}", config.host, server.port());
+    os::wait_for_stop_signal();
+    spdlog::info("stopping");
+    model->stop();
+}
+
+}  // namespace
+}  // namespace reprise
+
+int main(int argc, char** argv) {
+    try {
+        spdlog::set_default_logger(spdlog::stderr_color_mt("reprise"));
+        spdlog::set_pattern("%H:%M:%S.%e %^%l%$: %v");
+        reprise::run(reprise::config::read_command_line(argc, argv));
+        return 0;
+    } catch (const std::exception& error) {
+        spdlog::error("{}", error.what());
+        return 1;
+    }
+}

@@ -1,0 +1,30 @@
+// What the server records of each request.
+#pragma once
+
+#include <atomic>
+#include <filesystem>
+#include <string>
+#include <string_view>
+
+#include "scheduler/request.h"
+
+namespace reprise::models {
+
+// The request's log line. It holds no text of the user's.
+std::string describe(const scheduler::Report& report);
+
+// Writes each prompt to a file of its own. Threads may share it.
+class PromptLog {
+public:
+    // An empty path turns it off. Throws InvalidInput if the folder cannot be made.
+    explicit PromptLog(std::filesystem::path folder);
+
+    bool enabled() const { return !folder_.empty(); }
+    void write(std::string_view prompt);
+
+private:
+    std::filesystem::path folder_;
+    std::atomic<std::uint64_t> written_ = 0;
+};
+
+}  // namespace reprise::models

@@ -1,0 +1,150 @@
+#include "models/served_model.h"
+
+#include <spdlog/spdlog.h>
+
+#include <fstream>
+#include <sstream>
+
+namespace reprise::models {
+namespace {
+
+Settings with_name(Settings settings) {
+    if (settings.aliases.empty()) settings.aliases = {settings.model.path.string()};
+    return settings;
+}
+
+std::string read_template(const std::filesystem::path& path) {
+    constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
+    std::ostringstream buffer;
+    if (!(buffer << std::ifstream(path, std::ios::binary).rdbuf())) throw InvalidInput("the file is missing or empty");
+    const std::string source = std::move(buffer).str();
+    return source.substr(source.starts_with(kByteOrderMark) ? kByteOrderMark.size() : 0);
+}
+
+chat::Template load_template(const Settings& settings, const engine::Model& model) {
+    const bool from_file = !settings.template_file.empty();
+    const engine::Vocabulary vocabulary = model.vocabulary();
+    try {
+        return chat::Template({
+            .source = from_file ? read_template(settings.template_file)
+                                : model.metadata("tokenizer.chat_template").value_or(""),
+            .start_text = vocabulary.start_text(),
+            .end_text = vocabulary.end_text(),
+            .tokenizer_adds_start = vocabulary.adds_start(),
+            .variables = settings.template_variables,
+        });
+    } catch (const InvalidInput& error) {
+        throw InvalidInput(
+            from_file ? fmt::format("--chat-template-file {}: {}", settings.template_file.string(), error.what())
+                      : fmt::format("{}: {}; give another with --chat-template-file", settings.model.path.string(),
+                                    error.what()));
+    }
+}
+
+Tokens tokens_of(const chat::ReplyFormat& format, const engine::Vocabulary& vocabulary) {
+    Tokens all;
+    for (const std::string_view marker : format.markers())
+        std::ranges::copy(vocabulary.tokenize(marker, {}), std::back_inserter(all));
+    return all;
+}
+
+ReplySettings reply_defaults(const Settings& settings, const engine::Model& model) {
+    ReplySettings defaults{.most_tokens = settings.most_tokens};
+    const auto advised = [&](std::string_view key, const auto& apply) {
+        const std::string name = fmt::format("general.sampling.{}", key);
+        try {
+            if (const auto value = model.metadata(name)) apply(*value);
+        } catch (const std::exception& error) {
+            spdlog::warn("the model's {} is ignored: {}", name, error.what());
+        }
+    };
+    for (const engine::SamplingNumber& number : engine::sampling_numbers()) {
+        advised(number.gguf_key, [&](const std::string& value) { number.set(defaults.sampling, std::stod(value)); });
+    }
+    advised("sequence", [&](const std::string& value) { defaults.sampling.stages = engine::stages_from_list(value); });
+    for (const auto& change : settings.sampling) change(defaults.sampling);
+    for (const engine::LogitBias& entry : defaults.sampling.logit_bias) {
+        if (!model.vocabulary().contains(entry.token))
+            throw InvalidInput(fmt::format("--logit-bias: unknown token {}", entry.token));
+    }
+    return defaults;
+}
+
+}  // namespace
+
+ServedModel::ServedModel(const Settings& settings)
+    : settings_(with_name(settings)),
+      prompt_log_(settings.prompt_log),
+      model_(settings.model),
+      vocabulary_(model_.vocabulary()),
+      template_(load_template(settings, model_)),
+      format_(chat::ReplyFormat::of_template(template_.source())),
+      format_tokens_(tokens_of(format_, vocabulary_)),
+      defaults_(reply_defaults(settings, model_)),
+      context_(model_, settings.context),
+      context_size_(context_.size()),
+      prompts_(vocabulary_, {template_.seams_between_messages(), template_.seam_before_tool_result()}, context_size_),
+      worker_(context_, settings.scheduler) {
+    log_start();
+}
+
+void ServedModel::log_start() const {
+    const StateShape& shape = context_.shape();
+    const cache::Costs& costs = worker_.first_costs();
+    const std::size_t checkpoint = shape.checkpoint_bytes(shape.window);
+    spdlog::info("model: {}, {} tokens of context for up to {} requests at once", facts().description, context_size_,
+                 context_.sequences());
+    spdlog::info("state: {} bytes a token, checkpoint {} bytes", shape.span.per_token, checkpoint);
+    spdlog::info("costs: {:.3f} ms a prompt token, {:.2f} ms a split, {:.3f} ms a MiB copied", 1e3 * costs.token,
+                 1e3 * costs.split, 1e3 * costs.copy(std::size_t{1} << 20U));
+    if (checkpoint > settings_.scheduler.cache_bytes) {
+        spdlog::warn("--cache-ram cannot hold one checkpoint: a prompt is reused only if it continues a live one");
+    }
+}
+
+Replies ServedModel::complete(const std::vector<prompt::Prompt>& prompts, const ReplySettings& settings) {
+    if (prompt_log_.enabled()) {
+        std::string text;
+        for (const prompt::Prompt& prompt : prompts)
+            text += (text.empty() ? "" : "\n") + vocabulary_.text(prompt.tokens);
+        prompt_log_.write(text);
+    }
+    return start(prompts, settings, {});
+}
+
+Replies ServedModel::chat(const chat::Conversation& conversation, const ReplySettings& settings) {
+    const std::string text = template_.render(conversation);
+    const bool can_rewind = !context_.shape().needs_checkpoints();
+    const prompt::Prompt prompt =
+        prompts_.from_text(text, can_rewind ? std::nullopt : template_.lasting_bytes(conversation, text));
+    if (prompt_log_.enabled()) prompt_log_.write(text);
+
+    if (!conversation.continues_reply())
+        return start({prompt}, settings, {.parser = {format_, text}, .shown_controls = format_tokens_});
+    const chat::Message& begun = conversation.messages.back();
+    return start({prompt}, settings, {.given = {.reasoning = begun.reasoning.value_or(""), .content = begun.content}});
+}
+
+Replies ServedModel::start(const std::vector<prompt::Prompt>& prompts, const ReplySettings& settings,
+                           const ReplyReading& reading) {
+    const auto channel = std::make_shared<Channel>();
+    std::vector<scheduler::Request> requests;
+    for (const prompt::Prompt& prompt : prompts) {
+        ReplySettings own = settings;
+        for (int choice = 0; choice < settings.choices; ++choice) {
+            auto generation =
+                std::make_shared<Generation>(vocabulary_, own, reading, prompt.tokens, context_size_,
+                                             Generation::Address{.channel = channel, .reply = count(requests)});
+            requests.push_back({.prompt = prompt,
+                                .reuse = own.reuse,
+                                .most_tokens = own.most_tokens,
+                                .listener = std::move(generation)});
+            if (own.sampling.seed != engine::SamplingSettings::kRandomSeed) ++own.sampling.seed;
+        }
+    }
+    Replies replies(channel, count(requests));
+    worker_.submit(std::move(requests));
+    return replies;
+}
+
+}  // namespace reprise::models

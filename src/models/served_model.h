@@ -1,0 +1,74 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "chat/template.h"
+#include "engine/context.h"
+#include "models/generation.h"
+#include "models/request_log.h"
+#include "models/settings.h"
+#include "prompt/prompt_maker.h"
+#include "scheduler/worker.h"
+
+namespace reprise::models {
+
+// The replies to one request while they are generated: for each prompt, its choices. Dropping it cancels them.
+class Replies {
+public:
+    Replies(std::shared_ptr<Channel> channel, int size) : channel_(std::move(channel)), size_(size) {}
+    Replies(Replies&&) = default;
+    Replies& operator=(Replies&&) = delete;
+    ~Replies() {
+        if (channel_) channel_->cancel();
+    }
+
+    int size() const { return size_; }
+    std::optional<Event> next(std::chrono::milliseconds patience) { return channel_->receive(patience); }
+
+private:
+    std::shared_ptr<Channel> channel_;
+    int size_;
+};
+
+// A loaded model with its scheduler. Threads may share it.
+class ServedModel {
+public:
+    explicit ServedModel(const Settings& settings);
+
+    // These throw InvalidInput before anything is computed.
+    Replies complete(const std::vector<prompt::Prompt>& prompts, const ReplySettings& settings);
+    Replies chat(const chat::Conversation& conversation, const ReplySettings& settings);
+    // Ends every reply with an error.
+    void stop() { worker_.stop(); }
+
+    const Settings& settings() const { return settings_; }
+    const std::string& name() const { return settings_.aliases.front(); }
+    engine::ModelFacts facts() const { return model_.facts(); }
+    const engine::Vocabulary& vocabulary() const { return vocabulary_; }
+    const chat::Template& chat_template() const { return template_; }
+    const prompt::PromptMaker& prompts() const { return prompts_; }
+    const ReplySettings& defaults() const { return defaults_; }
+    int context_size() const { return context_size_; }
+
+private:
+    Replies start(const std::vector<prompt::Prompt>& prompts, const ReplySettings& settings,
+                  const ReplyReading& reading);
+    void log_start() const;
+
+    Settings settings_;
+    PromptLog prompt_log_;
+    engine::Model model_;
+    engine::Vocabulary vocabulary_;
+    chat::Template template_;
+    chat::ReplyFormat format_;
+    Tokens format_tokens_;
+    ReplySettings defaults_;
+    engine::Context context_;
+    int context_size_;
+    prompt::PromptMaker prompts_;
+    scheduler::Worker worker_;
+};
+
+}  // namespace reprise::models

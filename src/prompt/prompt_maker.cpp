@@ -1,0 +1,88 @@
+#include "prompt/prompt_maker.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <ranges>
+
+#include "base/text.h"
+
+namespace reprise::prompt {
+
+TooLong::TooLong(int prompt_tokens, int context_size)
+    : InvalidInput(
+          fmt::format("the prompt ({} tokens or more) exceeds the available context size ({} tokens); shorten it "
+                      "or raise -c",
+                      prompt_tokens, context_size)),
+      tokens(prompt_tokens),
+      context(context_size) {}
+
+PromptMaker::PromptMaker(const engine::Vocabulary& vocabulary, const Seams& seams, int context_size)
+    : vocabulary_(vocabulary), context_size_(context_size) {
+    for (const std::string& seam : seams.between_messages) {
+        // Of several markers, the first closes the message before.
+        const Tokens markers = markers_in(seam);
+        if (!markers.empty()) openers_.push_back(markers[markers.size() > 1 ? 1 : 0]);
+    }
+    // Gemma puts a tool's result inside the model's message. Quotes come twice; the result's own marker comes once.
+    const Tokens markers = markers_in(seams.before_tool_result);
+    if (std::ranges::any_of(markers, [&](Token token) { return opens_message(token); })) return;
+    for (const Token token : std::views::reverse(markers)) {
+        if (std::ranges::count(markers, token) > 1) continue;
+        openers_.push_back(token);
+        break;
+    }
+}
+
+Tokens PromptMaker::markers_in(std::string_view text) const {
+    Tokens tokens = vocabulary_.tokenize(text, {});
+    std::erase_if(tokens, [&](Token token) {
+        return !vocabulary_.is_marker(token) || trim_left(vocabulary_.piece(token)).empty();
+    });
+    return tokens;
+}
+
+bool PromptMaker::opens_message(Token token) const { return std::ranges::find(openers_, token) != openers_.end(); }
+
+// Tokenizing takes about a second a megabyte, so a text that is far too long is counted only until that is plain.
+void PromptMaker::refuse_if_huge(std::string_view text) const {
+    constexpr std::size_t kSlice = 16384;
+    constexpr std::size_t kBytesPerToken = 8;  // Twice the usual.
+    constexpr int kTokensPerCut = 16;          // More than a cut can add.
+    if (text.size() <= kBytesPerToken * context_size_) return;
+    for (int least = 0; !text.empty();) {
+        std::string_view slice = text.substr(0, kSlice);
+        if (slice.size() == kSlice) slice.remove_suffix(unfinished_character(slice));
+        text.remove_prefix(slice.size());
+        least += count(vocabulary_.tokenize(slice, {})) - kTokensPerCut;
+        if (least >= context_size_) throw TooLong(least, context_size_);
+    }
+}
+
+Tokens PromptMaker::tokenize(std::string_view text, bool starts_prompt) const {
+    refuse_if_huge(text);
+    return vocabulary_.tokenize(text, {.add = starts_prompt, .parse = true});
+}
+
+Prompt PromptMaker::from_tokens(Tokens tokens) const {
+    if (tokens.empty()) throw InvalidInput("the prompt is empty");
+    if (count(tokens) >= context_size_) throw TooLong(count(tokens), context_size_);
+    Prompt prompt{.tokens = std::move(tokens), .outline = {}};
+    for (int i = 0; i < count(prompt.tokens); ++i) {
+        if (opens_message(prompt.tokens[i])) prompt.outline.message_starts.push_back(i + 1);
+    }
+    return prompt;
+}
+
+Prompt PromptMaker::from_text(std::string_view text, std::optional<std::size_t> lasting) const {
+    Prompt prompt = from_tokens(tokenize(text, true));
+    if (!lasting) return prompt;
+    int position = count(prompt.tokens);
+    for (std::size_t tail = 0; position > 0 && tail < text.size() - *lasting;) {
+        tail += vocabulary_.piece(prompt.tokens[--position]).size();
+    }
+    prompt.outline.next_turn = position;
+    return prompt;
+}
+
+}  // namespace reprise::prompt

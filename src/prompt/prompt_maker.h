@@ -1,0 +1,49 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/errors.h"
+#include "engine/vocabulary.h"
+#include "prompt/prompt.h"
+
+namespace reprise::prompt {
+
+class TooLong : public InvalidInput {
+public:
+    TooLong(int prompt_tokens, int context_size);
+
+    int tokens;  // For a very long text, only those counted before giving up.
+    int context;
+};
+
+// What a chat template writes between two texts, which shows the token that opens a message.
+struct Seams {
+    std::vector<std::string> between_messages;
+    std::string before_tool_result;
+};
+
+// Turns text or tokens into a prompt that fits the context. Threads may share it.
+class PromptMaker {
+public:
+    PromptMaker(const engine::Vocabulary& vocabulary, const Seams& seams, int context_size);
+
+    // These throw InvalidInput or TooLong.
+    Tokens tokenize(std::string_view text, bool starts_prompt) const;
+    Prompt from_tokens(Tokens tokens) const;
+    // `lasting` is how many bytes of `text` the next turn's prompt is expected to keep.
+    Prompt from_text(std::string_view text, std::optional<std::size_t> lasting) const;
+
+private:
+    Tokens markers_in(std::string_view text) const;
+    bool opens_message(Token token) const;
+    void refuse_if_huge(std::string_view text) const;
+
+    engine::Vocabulary vocabulary_;
+    int context_size_;
+    Tokens openers_;
+};
+
+}  // namespace reprise::prompt

@@ -1,0 +1,33 @@
+// What goes into the next engine call.
+#pragma once
+
+#include <list>
+#include <vector>
+
+#include "scheduler/job.h"
+#include "scheduler/sequences.h"
+
+namespace reprise::scheduler {
+
+struct Share {
+    Job* job = nullptr;
+    int tokens = 0;
+    cache::Marks checkpoints;  // To take after the call.
+};
+
+class Batcher {
+public:
+    Batcher(const engine::Context& context, const Sequences& sequences) : context_(context), sequences_(sequences) {}
+
+    // One token for each job that generates, and a chunk of the most urgent prompts. Never empty if a job runs.
+    std::vector<Share> next(std::list<Job>& running, const cache::Costs& costs);
+
+private:
+    int chunk_size(const cache::Costs& costs, int generating) const;
+
+    const engine::Context& context_;
+    const Sequences& sequences_;
+    double owed_to_replies_ = 0;  // Seconds in which they have the engine to themselves.
+};
+
+}  // namespace reprise::scheduler

@@ -1,0 +1,59 @@
+#include "scheduler/calibration.h"
+
+#include <array>
+
+#include "base/stopwatch.h"
+#include "store/buffer_pool.h"
+
+namespace reprise::scheduler {
+namespace {
+
+// After a call this slow, neither a repeat nor a longer one is worth the user's wait: real prompts refine the costs.
+constexpr double kPatienceSeconds = 0.15;
+constexpr int kRepeats = 3;
+
+double time_call(engine::Context& context, int size) {
+    Tokens tokens(size);
+    // Equal tokens would all go to the same experts. Every vocabulary has the bytes, or as many tokens.
+    for (int i = 0; i < size; ++i) tokens[i] = 32 + (i * 37 % 200);
+    context.clear(0);
+    const Stopwatch watch;
+    context.decode(std::array{engine::Feed{.sequence = 0, .tokens = tokens, .wants_logits = true}});
+    return watch.seconds();
+}
+
+void time_copy(engine::Context& context, cache::CostMeter& meter) {
+    const StateShape& shape = context.shape();
+    const int length = std::min(context.length(0), cache::kShortCall);
+    const store::Buffer buffer(shape.recurrent ? shape.checkpoint_bytes(0) : shape.span.of(length));
+    for (int round = 0; round < 2; ++round) {
+        const Stopwatch watch;
+        if (shape.recurrent) {
+            context.hold_checkpoint(0, shape.window_start(context.length(0)), context.length(0));
+            context.save_held(buffer.bytes());
+        } else {
+            context.save_span(0, 0, length, buffer.bytes());
+        }
+        meter.record_copy(buffer.bytes().size(), watch.seconds());
+    }
+}
+
+}  // namespace
+
+void calibrate(engine::Context& context, cache::CostMeter& meter) {
+    const int longest = std::min(context.micro_batch_size(), context.usable_cells());
+    for (const int wanted : {4, cache::kShortCall, 128, 512}) {
+        const int size = std::min(wanted, longest);
+        // The first call of a size pays for page faults and compiled shaders.
+        double fastest = time_call(context, size);
+        for (int round = 1; round < kRepeats && (round == 1 || fastest < kPatienceSeconds); ++round) {
+            fastest = std::min(fastest, time_call(context, size));
+        }
+        meter.record_call(size, fastest);
+        if (size >= cache::kShortCall && fastest > kPatienceSeconds) break;
+    }
+    time_copy(context, meter);
+    context.clear(0);
+}
+
+}  // namespace reprise::scheduler

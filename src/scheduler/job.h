@@ -1,0 +1,34 @@
+#pragma once
+
+#include "base/stopwatch.h"
+#include "cache/costs.h"
+#include "scheduler/request.h"
+
+namespace reprise::scheduler {
+
+// A request on its way: waiting, or running in a sequence.
+struct Job {
+    Request request;  // Its prompt's tokens grow with the reply.
+    Report report;
+    cache::Marks marks;
+    int sequence = 0;
+    int position = 0;  // Its tokens that are computed; while it waits, those that it could reuse.
+    int parked_at = 0;
+    std::optional<Stopwatch> run;  // Since it first got a sequence.
+    double delay = 0;              // The estimated seconds that it has stood aside for others.
+
+    const Tokens& tokens() const { return request.prompt.tokens; }
+    int pending() const { return count(tokens()) - position; }
+    // As opposed to generating.
+    bool is_reading() const { return report.generated == 0 || pending() > 1; }
+    // Lowest goes first: short prompts overtake long ones, but not for ever.
+    double rank(const cache::Costs& costs) const { return (pending() * costs.token) - delay; }
+    double seconds() const { return run ? run->seconds() : 0; }
+
+    void tell_progress() const {
+        request.listener->on_progress(
+            {.total = report.prompt, .reused = report.reused, .done = position, .seconds = seconds()});
+    }
+};
+
+}  // namespace reprise::scheduler

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+
+#include "prompt/prompt.h"
+
+namespace reprise::scheduler {
+
+struct Progress {
+    int total = 0;
+    int reused = 0;
+    int done = 0;
+    double seconds = 0;
+};
+
+// Why tokens that the server had seen before were computed again.
+enum class Waste : std::uint8_t { no_checkpoint, evicted, cache_off, restore_failed };
+
+// The account of a finished request. Counts are of tokens.
+struct Report {
+    std::uint64_t id = 0;
+    int prompt = 0;
+    int known = 0;  // The longest prefix that the server had seen.
+    int reused = 0;
+    int computed = 0;  // More than prompt - reused only if the request was parked and its state was lost.
+    int generated = 0;
+    int calls = 0;        // Engine calls that read the prompt.
+    int checkpoints = 0;  // Taken meanwhile.
+    int parked = 0;       // Times.
+    Waste cause = Waste::no_checkpoint;
+    double prompt_seconds = 0;
+    double reply_seconds = 0;
+    std::size_t cache_bytes = 0;
+    bool cancelled = false;
+    bool context_full = false;
+    std::optional<std::string> error;
+
+    int wasted() const { return std::max(0, computed - std::max(1, prompt - known)); }
+};
+
+// The one who waits for a request. Every call comes from the scheduler's thread, and must not block.
+class Listener {
+public:
+    virtual ~Listener() = default;
+
+    virtual bool cancelled() const = 0;
+    virtual void on_progress(const Progress& progress) = 0;
+    // Returns the next token to feed, or nothing when the reply is complete.
+    virtual std::optional<Token> on_logits(std::span<const float> logits, const Report& so_far) = 0;
+    // The last call.
+    virtual void on_end(const Report& report) = 0;
+};
+
+struct Request {
+    prompt::Prompt prompt;  // Not empty, and shorter than the context.
+    bool reuse = true;
+    int most_tokens = -1;  // Only a hint at the reply's length; negative if unknown.
+    std::shared_ptr<Listener> listener;
+};
+
+}  // namespace reprise::scheduler

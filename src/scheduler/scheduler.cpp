@@ -1,0 +1,255 @@
+#include "scheduler/scheduler.h"
+
+#include <algorithm>
+
+#include "scheduler/calibration.h"
+
+namespace reprise::scheduler {
+namespace {
+
+// Cells left free for each running reply, so that a newcomer is not parked at once.
+constexpr int kHeadroom = 32;
+// A running prompt makes way for one that is this many times shorter.
+constexpr double kOvertakingRatio = 4;
+// The length assumed of a reply that has no limit.
+constexpr int kTypicalReply = 256;
+
+}  // namespace
+
+Scheduler::Scheduler(engine::Context& context, const Settings& settings)
+    : context_(context),
+      meter_(settings.pinned_costs),
+      sequences_(context, meter_, settings.cache_bytes),
+      batcher_(context, sequences_) {
+    calibrate(context_, meter_);
+}
+
+void Scheduler::submit(Request request) {
+    Job& job = waiting_.emplace_back();
+    job.request = std::move(request);
+    job.report.id = ++submitted_;
+    job.report.prompt = count(job.tokens());
+}
+
+void Scheduler::step() {
+    drop_cancelled();
+    admit();
+    make_room();
+    if (!running_.empty()) run(batcher_.next(running_, costs()));
+}
+
+void Scheduler::drop_cancelled() {
+    for (Jobs* jobs : {&waiting_, &running_}) {
+        for (auto next = jobs->begin(); next != jobs->end();) {
+            Job& job = *next++;
+            job.report.cancelled = job.request.listener->cancelled();
+            if (job.report.cancelled) finish(*jobs, job);
+        }
+    }
+}
+
+void Scheduler::admit() {
+    if (waiting_.empty() || (sequences_.all_busy() && std::ranges::none_of(running_, &Job::is_reading))) return;
+    for (Job& job : waiting_) job.position = look_up(job).match.resume;
+    waiting_.sort([now = costs()](const Job& a, const Job& b) { return a.rank(now) < b.rank(now); });
+
+    bool blocked = false;  // Nobody passes a job that finds no room, or it might never find any.
+    for (auto next = waiting_.begin(); next != waiting_.end();) {
+        const auto job = next++;
+        if (waits_for_shared_prefix(*job) || blocked) continue;
+        blocked = !start(job) && !(overtake_for(*job) && start(job));
+    }
+}
+
+Outlook Scheduler::look_up(const Job& job) const {
+    Outlook outlook = sequences_.look_up(job.tokens());
+    if (job.request.reuse) return outlook;
+    // Without reuse, a job returns only to where it was parked.
+    if (job.parked_at == 0 || outlook.match.resume != job.parked_at)
+        outlook = {.match = {.known = outlook.match.known}, .live = {}};
+    return outlook;
+}
+
+// If a running job is about to compute a prefix of this one, asks it for a checkpoint there.
+bool Scheduler::waits_for_shared_prefix(const Job& job) {
+    if (!job.request.reuse) return false;
+    const TokenSpan reusable = TokenSpan(job.tokens()).first(job.tokens().size() - 1);
+    bool waits = false;
+    for (Job& other : running_) {
+        const int common = other.is_reading() ? common_prefix(other.tokens(), reusable) : 0;
+        if (common <= other.position || !sequences_.placement().worth_waiting(common - job.position)) continue;
+        cache::add_mark(other.marks, {.position = common, .chance = cache::kCertain, .lasting = true});
+        waits = true;
+    }
+    return waits;
+}
+
+bool Scheduler::start(Jobs::iterator job) {
+    if (sequences_.all_busy()) return false;
+    const Stopwatch watch;
+    const Request& request = job->request;
+    const Outlook outlook = look_up(*job);
+    const cache::Match match = outlook.match;
+    const bool first = !job->run;
+    if (first) {
+        job->marks = cache::mark_prompt(request.prompt.outline, job->report.prompt, request.reuse ? match.known : 0,
+                                        match.resume);
+    }
+    const int reply = request.most_tokens < 0 ? kTypicalReply : std::min(request.most_tokens, kTypicalReply);
+    const std::optional<int> sequence = sequences_.open({
+        .tokens = job->tokens(),
+        .outlook = outlook,
+        .marks = &job->marks,
+        .in_conversation = request.prompt.outline.has_history(),
+        .reserved_cells = running_.empty() ? 0 : reserved_cells() + (kHeadroom * (count(running_) + 1)),
+        .seconds = costs().call(count(job->tokens()) - match.resume) + (reply * costs().call(1)),
+    });
+    if (!sequence) return false;
+
+    job->sequence = *sequence;
+    job->position = context_.length(*sequence);
+    Report& report = job->report;
+    if (first) {
+        job->run = watch;
+        report.known = match.known;
+        report.reused = job->position;
+        job->tell_progress();
+    }
+    if (!request.reuse) {
+        report.cause = Waste::cache_off;
+    } else if (job->position < match.resume) {
+        report.cause = Waste::restore_failed;
+    } else if (first ? match.evicted : job->position < job->parked_at) {
+        report.cause = Waste::evicted;
+    }
+    running_.splice(running_.end(), waiting_, job);
+    return true;
+}
+
+// Parks the longest running prompt, if `job` is much shorter.
+bool Scheduler::overtake_for(const Job& job) {
+    const cache::Costs now = costs();
+    const auto work = [&](const Job& other) { return other.is_reading() ? other.rank(now) : 0; };
+    const auto longest = std::ranges::max_element(running_, {}, work);
+    if (longest == running_.end() || longest->pending() <= context_.micro_batch_size()) return false;
+    const StateShape& shape = context_.shape();
+    const double parking = 2 * now.copy(shape.span.of(longest->position) + shape.checkpoint_bytes(shape.window));
+    if (work(*longest) <= kOvertakingRatio * (now.call(job.pending()) + parking)) return false;
+    if (!sequences_.can_park(longest->sequence)) return false;
+    park(longest);
+    return true;
+}
+
+int Scheduler::reserved_cells() const {
+    int cells = 0;
+    for (const Job& job : running_) cells += job.pending();
+    return cells;
+}
+
+// The youngest job yields, so that the oldest is sure to finish.
+void Scheduler::make_room() {
+    while (!sequences_.make_room(reserved_cells()) && running_.size() > 1) {
+        park(std::ranges::max_element(running_, {}, [](const Job& job) { return job.report.id; }));
+    }
+}
+
+void Scheduler::park(Jobs::iterator job) {
+    sequences_.park(job->sequence);
+    job->parked_at = job->position;
+    ++job->report.parked;
+    waiting_.splice(waiting_.end(), running_, job);
+}
+
+void Scheduler::run(const std::vector<Share>& shares) {
+    std::vector<engine::Feed> feeds;
+    feeds.reserve(shares.size());
+    for (const auto& [job, tokens, checkpoints] : shares) {
+        feeds.push_back({.sequence = job->sequence,
+                         .tokens = TokenSpan(job->tokens()).subspan(job->position, tokens),
+                         .wants_logits = tokens == job->pending()});
+    }
+    try {
+        const Stopwatch watch;
+        context_.decode(feeds);
+        account(shares, watch.seconds());
+    } catch (const std::exception& error) {
+        sequences_.abandon_all();
+        while (!running_.empty()) {
+            running_.front().report.error = error.what();
+            end(running_, running_.front());
+        }
+        return;
+    }
+
+    // Tokens go out before any state is copied.
+    std::vector<const Job*> done;
+    for (int feed = 0; feed < count(feeds); ++feed) {
+        Job& job = *shares[feed].job;
+        sequences_.advance(job.sequence, feeds[feed].tokens);
+        job.position += shares[feed].tokens;
+        if (job.report.generated == 0) job.tell_progress();
+        if (feeds[feed].wants_logits && !deliver(job, feed)) done.push_back(&job);
+    }
+    for (const auto& [job, tokens, checkpoints] : shares) {
+        for (const cache::Mark& mark : checkpoints)
+            job->report.checkpoints += sequences_.checkpoint(job->sequence, mark) ? 1 : 0;
+    }
+    for (const Job* job : done) finish(running_, *job);
+}
+
+void Scheduler::account(const std::vector<Share>& shares, double seconds) {
+    int total = 0;
+    for (const auto& [job, tokens, checkpoints] : shares) {
+        total += tokens;
+        if (!job->is_reading()) continue;
+        job->report.computed += tokens;
+        ++job->report.calls;
+    }
+    const double estimate = costs().call(total);
+    for (Jobs* jobs : {&waiting_, &running_}) {
+        for (Job& job : *jobs) job.delay += std::ranges::count(shares, &job, &Share::job) == 0 ? estimate : 0;
+    }
+    // Single tokens take other kernels, and several micro-batches hide the cost of one.
+    if (shares.size() == 1 && total > 1 && total <= context_.micro_batch_size()) meter_.record_call(total, seconds);
+}
+
+// Returns whether the job goes on.
+bool Scheduler::deliver(Job& job, int feed) {
+    Report& report = job.report;
+    if (report.generated++ == 0) report.prompt_seconds = job.seconds();
+    report.reply_seconds = job.seconds() - report.prompt_seconds;
+    std::optional<Token> next;
+    try {
+        next = job.request.listener->on_logits(context_.logits(feed), report);
+    } catch (const std::exception& error) {
+        report.error = error.what();
+    }
+    report.context_full = next && job.position == context_.usable_cells();
+    if (!next || report.context_full) return false;
+    job.request.prompt.tokens.push_back(*next);
+    return true;
+}
+
+// What a running job has computed stays in its sequence.
+void Scheduler::finish(Jobs& jobs, const Job& job) {
+    if (&jobs == &running_) sequences_.close(job.sequence);
+    end(jobs, job);
+}
+
+void Scheduler::end(Jobs& jobs, const Job& job) {
+    Report report = job.report;
+    report.cache_bytes = sequences_.cache_bytes();
+    job.request.listener->on_end(report);
+    jobs.remove_if([&](const Job& other) { return &other == &job; });
+}
+
+void Scheduler::fail_all(const std::string& reason) {
+    for (Jobs* jobs : {&waiting_, &running_}) {
+        while (!jobs->empty()) {
+            jobs->front().report.error = reason;
+            finish(*jobs, jobs->front());
+        }
+    }
+}
+
+}  // namespace reprise::scheduler

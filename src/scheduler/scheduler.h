@@ -1,0 +1,55 @@
+#pragma once
+
+#include <list>
+#include <string>
+
+#include "scheduler/batching.h"
+#include "scheduler/job.h"
+#include "scheduler/sequences.h"
+#include "scheduler/settings.h"
+
+namespace reprise::scheduler {
+
+// Runs requests on one context. It is for one thread, and with pinned costs its decisions do not depend on the clock.
+class Scheduler {
+public:
+    Scheduler(engine::Context& context, const Settings& settings);
+
+    void submit(Request request);
+    bool has_work() const { return !waiting_.empty() || !running_.empty(); }
+    // Admits what fits, and makes one engine call.
+    void step();
+    // Does a little of the work that was put off for idle time. Returns whether there was any.
+    bool tidy() { return sequences_.tidy(); }
+    void fail_all(const std::string& reason);
+
+    cache::Costs costs() const { return meter_.costs(); }
+
+private:
+    using Jobs = std::list<Job>;
+
+    void drop_cancelled();
+    void admit();
+    Outlook look_up(const Job& job) const;
+    bool waits_for_shared_prefix(const Job& job);
+    bool start(Jobs::iterator job);
+    bool overtake_for(const Job& job);
+    int reserved_cells() const;
+    void make_room();
+    void park(Jobs::iterator job);
+    void run(const std::vector<Share>& shares);
+    void account(const std::vector<Share>& shares, double seconds);
+    bool deliver(Job& job, int feed);
+    void finish(Jobs& jobs, const Job& job);
+    void end(Jobs& jobs, const Job& job);
+
+    engine::Context& context_;
+    cache::CostMeter meter_;
+    Sequences sequences_;
+    Batcher batcher_;
+    Jobs waiting_;
+    Jobs running_;
+    std::uint64_t submitted_ = 0;
+};
+
+}  // namespace reprise::scheduler

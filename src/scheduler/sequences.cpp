@@ -1,0 +1,237 @@
+#include "scheduler/sequences.h"
+
+#include <algorithm>
+#include <tuple>
+#include <utility>
+
+namespace reprise::scheduler {
+namespace {
+
+// A prompt that keeps all but this much of a sequence's last prompt is its next turn.
+constexpr int kTurnSlack = 32;
+// The share by which one idle cell slows every call, as measured on a CPU.
+constexpr double kDragWithFlashAttention = 4e-6;
+constexpr double kDragWithout = 2.5e-4;
+// After a shorter reply, the checkpoint before it does as well.
+constexpr int kLeastReply = 2;
+
+}  // namespace
+
+Sequences::Sequences(engine::Context& context, cache::CostMeter& meter, std::size_t budget)
+    : context_(context), meter_(meter), stash_(context, meter, budget), slots_(context.sequences()) {}
+
+cache::Placement Sequences::placement() const {
+    return {context_.shape(), meter_.costs(), context_.micro_batch_size()};
+}
+
+bool Sequences::all_busy() const { return std::ranges::all_of(slots_, &Slot::busy); }
+
+Outlook Sequences::look_up(TokenSpan tokens) const {
+    Outlook outlook{.match = stash_.tree().match(tokens), .live = std::nullopt};
+    if (!context_.shape().needs_checkpoints()) return outlook;  // Live rows are in the match already.
+    for (int sequence = 0; sequence < count(slots_); ++sequence) {
+        if (!slots_[sequence].idle()) continue;
+        const int common = common_prefix(slots_[sequence].tokens, tokens.first(tokens.size() - 1));
+        // Taking over another conversation's sequence for a few tokens would be a poor trade.
+        const bool better = common >= outlook.match.resume + (is_next_turn(sequence, common) ? 0 : kTurnSlack);
+        if (common > 0 && better && context_.can_rewind(sequence, common)) {
+            outlook.match.resume = common;
+            outlook.live = sequence;
+        }
+    }
+    return outlook;
+}
+
+bool Sequences::is_next_turn(int sequence, int common) const {
+    return common >= slots_[sequence].prompt_length - kTurnSlack;
+}
+
+std::optional<int> Sequences::open(const Demand& demand) {
+    if (all_busy()) return std::nullopt;
+    const TokenSpan prefix = demand.tokens.first(demand.outlook.match.resume);
+    const std::optional<int> live = demand.outlook.live;
+    const auto [donor, common] = live ? std::pair(*live, count(prefix)) : best_donor(prefix);
+    cache::Plan plan = stash_.tree().plan(prefix, common);
+    if (live) plan.checkpoint.clear();
+    const std::optional<Seat> seat = find_seat(demand, donor, plan);
+    if (!seat) return std::nullopt;
+
+    const int sequence = seat->sequence;
+    cache::Node* tip = stash_.tree().enter(prefix, *demand.marks, demand.in_conversation);
+    Stash::shield(plan, true);
+    clear_for(*seat, plan.lent);
+    const bool continues = live && count(prefix) == context_.length(sequence);
+    if (continues) {
+        // Nothing is lost, so nothing has to be copied, unless the new message is likely to be edited.
+        offer_checkpoint(sequence, cache::kPossible);
+        stash_.tree().leave(slots_[sequence].tip);
+    } else {
+        leave(sequence);
+    }
+    if (live) context_.rewind(sequence, count(prefix));
+    if (!live && !stash_.restore(sequence, seat->donor, plan)) {
+        stash_.tree().abandon(tip);
+        tip = stash_.tree().enter({}, {}, demand.in_conversation);
+    }
+    Stash::shield(plan, false);
+
+    Slot& slot = slots_[sequence];
+    slot.tokens.assign(prefix.begin(), prefix.begin() + context_.length(sequence));
+    slot.tip = tip;
+    slot.busy = true;
+    slot.in_conversation = demand.in_conversation;
+    slot.prompt_length = count(demand.tokens);
+    // The next request that diverges here may come too late for a rewind.
+    if (live && !continues) offer_checkpoint(sequence, cache::kLikely);
+    return sequence;
+}
+
+// The sequence that holds most of `prefix`, and how much. Of equals: its last turn, a busy one, the longest unused.
+std::pair<int, int> Sequences::best_donor(TokenSpan prefix) const {
+    std::vector<std::tuple<int, bool, bool, cache::Tick>> ranks;
+    for (int sequence = 0; sequence < count(slots_); ++sequence) {
+        const Slot& slot = slots_[sequence];
+        const int common = common_prefix(slot.tokens, prefix);
+        ranks.emplace_back(common, slot.idle() && is_next_turn(sequence, common), slot.busy, closed_ - slot.last_used);
+    }
+    const auto best = std::ranges::max_element(ranks);
+    return {static_cast<int>(best - ranks.begin()), std::get<0>(*best)};
+}
+
+// Among the sequences that are not busy and that `eligible` accepts, an empty one or else the longest unused.
+template <class Predicate>
+std::optional<int> Sequences::oldest_free(const Predicate& eligible) const {
+    std::optional<int> oldest;
+    for (int sequence = 0; sequence < count(slots_); ++sequence) {
+        if (slots_[sequence].busy || !eligible(sequence)) continue;
+        if (!oldest || slots_[sequence].last_used < slots_[*oldest].last_used) oldest = sequence;
+    }
+    return oldest;
+}
+
+std::optional<Sequences::Seat> Sequences::find_seat(const Demand& demand, int donor, const cache::Plan& plan) const {
+    const int own_cells = std::max(count(demand.tokens), plan.peak_cells()) + demand.reserved_cells;
+    const Seat in_place{
+        .sequence = donor, .donor = donor, .cells = own_cells - plan.lent, .clears_idle = is_crowded(demand)};
+    Seat forked = in_place;
+    forked.sequence = oldest_free([](int) { return true; }).value_or(donor);
+    if (!context_.forks_share_cells()) forked.cells = own_cells;
+
+    std::vector<int> lengths = context_.lengths();
+    for (int sequence = 0; sequence < count(slots_); ++sequence) {
+        if (!slots_[sequence].busy && sequence != donor) lengths[sequence] = 0;
+    }
+    if (slots_[donor].busy) return fits(forked.cells, lengths) ? std::optional(forked) : std::nullopt;
+
+    const bool donor_is_spent =
+        demand.outlook.live || is_next_turn(donor, plan.length) || (in_place.clears_idle && can_park(donor));
+    if (!donor_is_spent && forked.sequence != donor && fits(forked.cells, lengths)) return forked;
+    lengths[donor] = plan.lent;
+    return fits(in_place.cells, lengths) ? std::optional(in_place) : std::nullopt;
+}
+
+bool Sequences::fits(int cells, const std::vector<int>& lengths) const {
+    return context_.cells(lengths) + cells <= context_.usable_cells();
+}
+
+// Whether idle cells would slow the request by more than it takes to copy them out and back in.
+bool Sequences::is_crowded(const Demand& demand) const {
+    const double drag = context_.has_flash_attention() ? kDragWithFlashAttention : kDragWithout;
+    return demand.seconds * drag > 2 * meter_.costs().copy(context_.shape().span.per_token);
+}
+
+// Frees other idle sequences as the seat requires. The donor keeps at least `lent` rows.
+void Sequences::clear_for(const Seat& seat, int lent) {
+    const auto is_bystander = [&](int other) {
+        return slots_[other].idle() && other != seat.sequence && other != seat.donor;
+    };
+    for (int other = 0; other < count(slots_); ++other) {
+        if (seat.clears_idle && is_bystander(other) && can_park(other)) release(other);
+    }
+    for (;;) {
+        std::vector<int> lengths = context_.lengths();
+        lengths[seat.sequence] = seat.sequence == seat.donor ? lent : 0;
+        const std::optional<int> oldest = oldest_free(is_bystander);
+        if (fits(seat.cells, lengths) || !oldest) return;
+        release(*oldest);
+    }
+}
+
+void Sequences::advance(int sequence, TokenSpan tokens) {
+    Slot& slot = slots_[sequence];
+    slot.tokens.insert(slot.tokens.end(), tokens.begin(), tokens.end());
+    slot.tip = stash_.tree().extend(slot.tip, tokens, slot.in_conversation);
+}
+
+bool Sequences::checkpoint(int sequence, const cache::Mark& mark) {
+    return stash_.checkpoint(sequence, slots_[sequence].tip, mark);
+}
+
+void Sequences::close(int sequence) {
+    Slot& slot = slots_[sequence];
+    slot.busy = false;
+    slot.end_unsaved = true;
+    slot.last_used = ++closed_;
+}
+
+void Sequences::park(int sequence) {
+    checkpoint(sequence, {.position = context_.length(sequence), .chance = cache::kCertain, .lasting = false});
+    close(sequence);
+    release(sequence);
+}
+
+void Sequences::abandon_all() {
+    stash_.forget_held();
+    for (Slot& slot : slots_) {
+        if (slot.tip != nullptr) stash_.tree().abandon(slot.tip);
+        slot = {};
+    }
+}
+
+bool Sequences::make_room(int cells) {
+    while (!fits(cells, context_.lengths())) {
+        const std::optional<int> oldest = oldest_free([&](int sequence) { return slots_[sequence].idle(); });
+        if (!oldest) return false;
+        release(*oldest);
+    }
+    return true;
+}
+
+bool Sequences::tidy() {
+    if (stash_.copy_held()) return true;
+    for (int sequence = 0; sequence < count(slots_); ++sequence) {
+        Slot& slot = slots_[sequence];
+        if (!slot.idle()) continue;
+        // Idle time is free, so this checkpoint is not weighed.
+        const int end = context_.length(sequence);
+        if (std::exchange(slot.end_unsaved, false) && end - last_checkpoint(sequence) >= kLeastReply) {
+            checkpoint(sequence, {.position = end, .chance = cache::kLikely, .lasting = false});
+            return true;
+        }
+        if (stash_.save_ahead(sequence, slot.tip)) return true;
+    }
+    return stash_.prepare_buffer();
+}
+
+// Keeps the state at the end of a sequence, if that is worth the copy.
+void Sequences::offer_checkpoint(int sequence, double chance) {
+    const int end = context_.length(sequence);
+    if (placement().worth_copying(chance, end - last_checkpoint(sequence))) {
+        checkpoint(sequence, {.position = end, .chance = chance, .lasting = false});
+    }
+}
+
+// Leaves what an idle sequence holds in the tree. Its cells stay in the engine.
+void Sequences::leave(int sequence) {
+    if (slots_[sequence].tip == nullptr) return;
+    offer_checkpoint(sequence, cache::kLikely);
+    stash_.leave(sequence, slots_[sequence].tip);
+    slots_[sequence] = {};
+}
+
+void Sequences::release(int sequence) {
+    leave(sequence);
+    context_.clear(sequence);
+}
+
+}  // namespace reprise::scheduler

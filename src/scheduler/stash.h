@@ -1,0 +1,59 @@
+#pragma once
+
+#include <memory>
+
+#include "cache/cost_meter.h"
+#include "cache/prefix_tree.h"
+#include "engine/context.h"
+#include "store/buffer_pool.h"
+
+namespace reprise::scheduler {
+
+// Moves state between the engine and RAM as the tree books it, and keeps it within the budget.
+//
+// A checkpoint is at first only held in the engine, and copied when the spare sequence is next needed or the server is
+// idle. A failed copy costs only that state.
+class Stash {
+public:
+    Stash(engine::Context& context, cache::CostMeter& meter, std::size_t budget);
+
+    cache::PrefixTree& tree() { return tree_; }
+    const cache::PrefixTree& tree() const { return tree_; }
+    std::size_t held_bytes() const { return pool_.held_bytes(); }
+
+    // In each of these, `tip` is the tree's path for `sequence`.
+    // Returns whether a checkpoint was taken.
+    bool checkpoint(int sequence, cache::Node* tip, const cache::Mark& mark);
+    // Ends the path, saving the rows that no other sequence holds. The engine's sequence stays as it is.
+    void leave(int sequence, cache::Node* tip);
+    // Whether leave() would not have to give up much for want of memory.
+    bool can_keep(const cache::Node* tip) const;
+    // Saves one span ahead of need, if there is free memory. Returns whether it did.
+    bool save_ahead(int sequence, cache::Node* tip);
+
+    // Shields a plan's blobs from eviction, or stops doing so.
+    static void shield(const cache::Plan& plan, bool on);
+    // On failure the sequence is empty, and the plan's state has been dropped from the tree.
+    bool restore(int sequence, int donor, const cache::Plan& plan);
+
+    // Call when the engine has lost the held checkpoint.
+    void forget_held();
+
+    // These return whether there was anything to do.
+    bool copy_held();
+    bool prepare_buffer();
+
+private:
+    template <class Copy>
+    void fill(const cache::BlobRef& blob, const Copy& copy);
+    void fill_span(int sequence, const cache::BlobRef& span);
+    std::size_t free_bytes() const { return pool_.budget() - tree_.booked_bytes(); }
+
+    engine::Context& context_;
+    cache::CostMeter& meter_;
+    store::BufferPool pool_;
+    cache::PrefixTree tree_;
+    std::optional<std::weak_ptr<cache::Blob>> held_;
+};
+
+}  // namespace reprise::scheduler

@@ -1,0 +1,71 @@
+#include "scheduler/worker.h"
+
+#include <chrono>
+#include <future>
+#include <optional>
+#include <utility>
+
+namespace reprise::scheduler {
+namespace {
+
+// An agent's next request often follows at once, and should not have to wait for a copy that it may not need.
+constexpr std::chrono::milliseconds kIdleAfter{50};
+constexpr const char* kStopping = "the server is shutting down";
+
+}  // namespace
+
+Worker::Worker(engine::Context& context, const Settings& settings) {
+    std::promise<cache::Costs> started;
+    std::future<cache::Costs> costs = started.get_future();
+    thread_ = std::jthread([this, &context, settings, started = std::move(started)]() mutable {
+        std::optional<Scheduler> scheduler;
+        try {
+            started.set_value(scheduler.emplace(context, settings).costs());
+        } catch (...) {
+            started.set_exception(std::current_exception());
+        }
+        if (scheduler) serve(*scheduler);
+    });
+    first_costs_ = costs.get();
+}
+
+void Worker::submit(std::vector<Request> requests) {
+    const std::scoped_lock lock(mutex_);
+    for (Request& request : requests) {
+        if (stopping_) {
+            request.listener->on_end({.error = kStopping});
+        } else {
+            inbox_.push_back(std::move(request));
+        }
+    }
+    wake_.notify_one();
+}
+
+void Worker::stop() {
+    const std::scoped_lock lock(mutex_);
+    stopping_ = true;
+    wake_.notify_one();
+}
+
+void Worker::serve(Scheduler& scheduler) {
+    const auto called = [&] { return stopping_ || !inbox_.empty(); };
+    std::unique_lock lock(mutex_);
+    for (;;) {
+        if (!scheduler.has_work() && !wake_.wait_for(lock, kIdleAfter, called)) {
+            for (bool more = true; more && !called();) {
+                lock.unlock();
+                more = scheduler.tidy();
+                lock.lock();
+            }
+            wake_.wait(lock, called);
+        }
+        for (Request& request : std::exchange(inbox_, {})) scheduler.submit(std::move(request));
+        if (stopping_) break;
+        lock.unlock();
+        scheduler.step();
+        lock.lock();
+    }
+    scheduler.fail_all(kStopping);
+}
+
+}  // namespace reprise::scheduler

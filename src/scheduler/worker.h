@@ -1,0 +1,39 @@
+#pragma once
+
+#include <condition_variable>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+#include "scheduler/scheduler.h"
+
+namespace reprise::scheduler {
+
+// The one thread that drives a scheduler, and so the engine. Any thread may call these.
+class Worker {
+public:
+    // Returns once the engine is warmed up. The context then belongs to the worker's thread.
+    Worker(engine::Context& context, const Settings& settings);
+    Worker(const Worker&) = delete;
+    Worker& operator=(const Worker&) = delete;
+    ~Worker() { stop(); }
+
+    // The requests arrive together, so that they can share their prefixes.
+    void submit(std::vector<Request> requests);
+    // Ends every request, and any later one, with an error.
+    void stop();
+
+    const cache::Costs& first_costs() const { return first_costs_; }
+
+private:
+    void serve(Scheduler& scheduler);
+
+    cache::Costs first_costs_;
+    std::mutex mutex_;  // Guards inbox_ and stopping_.
+    std::condition_variable wake_;
+    std::vector<Request> inbox_;
+    bool stopping_ = false;
+    std::jthread thread_;
+};
+
+}  // namespace reprise::scheduler
