@@ -1,1 +1,10 @@
+# `exactness` drives the real engine and needs no Rust, so that it also builds quickly under the sanitizers.
+add_executable(exactness engine/exactness_test.cpp engine/late_checkpoints.cpp)
+target_link_libraries(exactness PRIVATE reprise_scheduler llama spdlog::spdlog GTest::gtest_main ${REPRISE_DEBIAN_RUNTIME})
+target_link_options(exactness PRIVATE LINKER:--wrap=llama_state_seq_set_data_ext)
 
+file(GLOB unit_sources CONFIGURE_DEPENDS unit/*.cpp)
+add_executable(unit ${unit_sources})
+target_link_libraries(unit PRIVATE reprise_models GTest::gtest_main ${REPRISE_DEBIAN_RUNTIME})
+
+add_custom_target(tests DEPENDS reprise exactness unit)

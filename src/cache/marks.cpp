@@ -5,8 +5,6 @@
 namespace reprise::cache {
 namespace {
 
-// A last message start this near the end opens the generation prompt.
-constexpr int kLongestGenerationPrompt = 16;
 // A template that rewrites a message leaves its first few tokens, the role, as they were.
 constexpr int kLongestRole = 8;
 // Two texts can agree by chance a little past where they part: the next may not ("10:17", "10:27", "11:07").

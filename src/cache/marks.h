@@ -29,6 +29,8 @@ inline constexpr double kLikely = 0.5;
 inline constexpr double kPossible = 0.1;
 // One first divergence inside a message is expected for this many new tokens.
 inline constexpr double kTokensPerDivergence = 32768;
+// A last message start this near the end opens the generation prompt.
+inline constexpr int kLongestGenerationPrompt = 16;
 
 void add_mark(Marks& marks, const Mark& mark);
 

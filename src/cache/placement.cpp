@@ -8,15 +8,18 @@ namespace reprise::cache {
 namespace {
 
 // Nobody notices this much, and costs so small cannot be told from noise.
-constexpr double kUnnoticedSeconds = 0.003;
+constexpr double kUnnoticedSeconds = 0.005;
 // Closer checkpoints would only use up memory.
 constexpr int kLeastGap = 4;
 constexpr int kLeastSpacing = 256;
 // The most that checkpoints inside messages may slow down a prompt that nobody returns to.
 constexpr double kSpacingOverhead = 0.02;
+// The engine's kernels are fastest on multiples of this many tokens.
+constexpr int kTile = 64;
 constexpr int kNever = std::numeric_limits<int>::max() / 4;
 
 int divide_up(int value, int divisor) { return (value + divisor - 1) / divisor; }
+int round_up(int value, int step) { return divide_up(value, step) * step; }
 
 }  // namespace
 
@@ -53,10 +56,10 @@ int Placement::next_interval(const Reading& reading, int last) const {
         return std::max(reading.position + 1, reading.last_checkpoint + spacing(split));
     };
     if (!shape_.recurrent) return due(0);
-    int uncut = reading.position + (divide_up(due(0) - reading.position, micro_batch_) * micro_batch_);
+    int uncut = reading.position + round_up(due(0) - reading.position, micro_batch_);
     if (due(0) <= last) uncut = std::min(uncut, last);
-    const int cut = due(costs_.split);
-    return uncut - cut < spacing(costs_.split) / 2 ? uncut : cut;
+    const int cut = reading.position + round_up(due(costs_.split) - reading.position, kTile);
+    return uncut - cut < spacing(costs_.split) ? uncut : cut;
 }
 
 // The first position that is due for a checkpoint. It may lie beyond `last`, where the call ends at the latest.
@@ -76,7 +79,7 @@ Call Placement::next_call(const Reading& reading, const Marks& marks, int limit)
     if (!shape_.needs_checkpoints()) return call;
     for (Reading rest = reading;;) {
         const Mark next = next_checkpoint(rest, marks, call.end);
-        if (next.position > call.end || next.position == reading.end) return call;
+        if (next.position > call.end || next.position == reading.end) break;
         call.checkpoints.push_back(next);
         if (shape_.recurrent) {
             call.end = next.position;
@@ -84,6 +87,13 @@ Call Placement::next_call(const Reading& reading, const Marks& marks, int limit)
         }
         rest.position = rest.last_checkpoint = next.position;
     }
+    // The split before the generation prompt was too dear. The end of the prompt needs none, and serves if the next
+    // turn keeps the generation prompt.
+    const int gap = reading.end - reading.last_checkpoint;
+    if (shape_.recurrent && call.end == reading.end && gap > kLongestGenerationPrompt && worth_copying(kLikely, gap)) {
+        call.checkpoints.push_back({.position = reading.end, .chance = kLikely, .lasting = false});
+    }
+    return call;
 }
 
 }  // namespace reprise::cache

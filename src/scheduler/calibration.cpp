@@ -24,12 +24,13 @@ double time_call(engine::Context& context, int size) {
 
 void time_copy(engine::Context& context, cache::CostMeter& meter) {
     const StateShape& shape = context.shape();
-    const int length = std::min(context.length(0), cache::kShortCall);
-    const store::Buffer buffer(shape.recurrent ? shape.checkpoint_bytes(0) : shape.span.of(length));
+    const int length = context.length(0);
+    const int from = shape.window_start(length);
+    const store::Buffer buffer(shape.needs_checkpoints() ? shape.checkpoint.of(length - from) : shape.span.of(length));
     for (int round = 0; round < 2; ++round) {
         const Stopwatch watch;
-        if (shape.recurrent) {
-            context.hold_checkpoint(0, shape.window_start(context.length(0)), context.length(0));
+        if (shape.needs_checkpoints()) {
+            context.hold_checkpoint(0, from, length);
             context.save_held(buffer.bytes());
         } else {
             context.save_span(0, 0, length, buffer.bytes());

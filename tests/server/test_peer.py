@@ -51,6 +51,6 @@ def test_chat_replies_equal_the_peers(peer, pico):
         return texts, choice["finish_reason"], usage["prompt_tokens"], usage["completion_tokens"]
 
     recall = [user("The password is plum."), assistant("Got it."), user("What is the password?")]
-    with serve(PICO, *EXACT, "--no-reasoning-preserve", program=peer) as theirs:
+    with serve(PICO, *EXACT, program=peer) as theirs:
         for messages in (recall, [user("Write a story about a fox")]):
             assert summary(pico, messages) == summary(theirs, messages)

@@ -74,7 +74,7 @@ def build_gemma4(m: Model) -> None:
         m.norm(f"{blk}.post_attention_norm", m.branch_gain)
         m.norm(f"{blk}.ffn_norm")
         add_ffn(m, blk)
-        m.norm(f"{blk}.post_ffw_norm", m.branch_gain)
+        m.norm(f"{blk}.post_ffw_norm", 0 if s.mute_gelu else m.branch_gain)
 
 
 def build_gpt_oss(m: Model) -> None:

@@ -12,7 +12,8 @@ from tools.models.shapes import TINY_SHAPES, Shape
 def lean(shape: Shape) -> Shape:
     layers = min(2, shape.full_every)
     one_head = replace(shape, heads=1, kv_heads=1, key_heads=1, value_heads=1, window_kv_heads=1)
-    return replace(one_head, layers=layers, full_every=layers, head_dim=64, ffn=32)
+    head_dim = shape.width if shape.arch == "jamba" else 64  # The engine wants Jamba's heads to fill its width.
+    return replace(one_head, layers=layers, full_every=layers, head_dim=head_dim, ffn=32)
 
 
 if __name__ == "__main__":

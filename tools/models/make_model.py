@@ -69,6 +69,12 @@ def make_parser() -> argparse.ArgumentParser:
         help="generate only ' word' tokens (default), or any printable ASCII token",
     )
     add("--allow-eos", action="store_true", help="make end-of-turn as likely as any word")
+    add(
+        "--mute-gelu",
+        action="store_true",
+        help="zero the output of gemma4's feed-forward layers, which hold no state. The engine's GELU rounds to f16, "
+        "which turns the last-bit noise of another order of cells into errors of up to 1e-3",
+    )
     return parser
 
 
@@ -85,6 +91,7 @@ def main(tiny_shapes: Mapping[str, Shape] = TINY_SHAPES) -> None:
         if not shape.window or args.window < 1:
             parser.error("--window needs a positive size and a sliding-window architecture")
         shape = replace(shape, window=args.window)
+    shape = replace(shape, mute_gelu=args.mute_gelu)
 
     quant, file_type = WEIGHT_TYPES[args.type or ("f32" if tiny else "q8_0")]
     family = FAMILIES[shape.arch]

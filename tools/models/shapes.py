@@ -24,6 +24,7 @@ class Shape:
     window: int = 0  # Sliding-window layers.
     window_kv_heads: int = 2
     window_head_dim: int = 64
+    mute_gelu: bool = False
 
     def is_full(self, layer: int) -> bool:
         return (layer + 1) % self.full_every == 0

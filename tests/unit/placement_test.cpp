@@ -1,0 +1,104 @@
+#include "cache/placement.h"
+
+#include <gtest/gtest.h>
+
+#include "cache/cost_meter.h"
+
+namespace reprise::cache {
+namespace {
+
+constexpr std::size_t kMiB = std::size_t{1} << 20U;
+const StateShape kHybrid{.recurrent = true, .span = {0, 20480}, .checkpoint = {63 * kMiB, 0}};
+const StateShape kWindowed{.window = 1024, .span = {0, 81920}, .checkpoint = {0, 819200}};
+const Costs kCheap{.token = 0.01, .split = 0.001, .short_split = 0.001, .byte = 0};
+const Costs kDear{.token = 1.0 / 1200, .split = 1, .short_split = 1, .byte = 0.025 / (63 * kMiB)};
+
+struct Read {
+    std::vector<int> checkpoints;
+    int calls = 0;
+};
+
+Read read(const StateShape& shape, const Costs& costs, int micro_batch, const Marks& marks, Reading reading) {
+    const Placement placement(shape, costs, micro_batch);
+    Read result;
+    for (; reading.position < reading.end; ++result.calls) {
+        const Call call = placement.next_call(reading, marks, micro_batch);
+        for (const Mark& mark : call.checkpoints) result.checkpoints.push_back(reading.last_checkpoint = mark.position);
+        reading.position = call.end;
+    }
+    return result;
+}
+
+TEST(Placement, CheapSplitsGiveEveryMessageStartACheckpoint) {
+    const Marks marks = mark_prompt({.message_starts = {1, 40, 90, 196}}, 200, 0, 0);
+    EXPECT_EQ(read(kHybrid, kCheap, 512, marks, {.end = 200}).checkpoints, (std::vector{40, 90, 196}));
+}
+
+TEST(Placement, WithoutAGenerationPromptTheLastTokenGetsOne) {
+    EXPECT_EQ(read(kHybrid, kCheap, 512, mark_prompt({}, 100, 0, 0), {.end = 100}).checkpoints, std::vector{99});
+}
+
+TEST(Placement, LongMessagesGetCheckpointsAtIntervals) {
+    EXPECT_EQ(read(kHybrid, kCheap, 512, {}, {.end = 1000}).checkpoints, (std::vector{256, 512, 768, 1000}));
+}
+
+TEST(Placement, ADivergenceGetsACheckpointAndOneJustBeforeIt) {
+    const Marks marks = mark_prompt({}, 400, 200, 0);
+    EXPECT_EQ(read(kHybrid, kCheap, 512, marks, {.end = 400}).checkpoints, (std::vector{192, 200, 399}));
+}
+
+TEST(Placement, DearSplitsLeaveAShortTurnInOneCall) {
+    const Marks marks = mark_prompt({.message_starts = {1, 5000, 5296}}, 5300, 4990, 4990);
+    const Read result = read(kHybrid, kDear, 4096, marks, {.position = 4990, .end = 5300, .last_checkpoint = 4990});
+    EXPECT_EQ(result.calls, 1);
+    EXPECT_EQ(result.checkpoints, std::vector{5300});
+}
+
+TEST(Placement, DearSplitsArePaidOnceEnoughIsAtStake) {
+    const Marks marks = mark_prompt({.message_starts = {1, 1996}}, 2000, 0, 0);
+    EXPECT_EQ(read(kHybrid, kDear, 4096, marks, {.end = 2000}).checkpoints, std::vector{1996});
+}
+
+TEST(Placement, WhereTheTemplateRewritesIsWorthADearSplit) {
+    Outline outline{.message_starts = {1, 10, 1500, 1996}};
+    const auto checkpoints = [&] {
+        return read(kHybrid, kDear, 4096, mark_prompt(outline, 2000, 0, 0), {.end = 2000}).checkpoints;
+    };
+    EXPECT_EQ(checkpoints(), std::vector{1996});
+    outline.next_turn = 1502;
+    EXPECT_EQ(checkpoints(), (std::vector{1500, 2000}));
+}
+
+TEST(Placement, MicroBatchEndsCostNoSplit) {
+    const Read result = read(kHybrid, kDear, 4096, {}, {.end = 3 * 4096});
+    EXPECT_EQ(result.checkpoints, (std::vector{4096, 8192, 12288}));
+    EXPECT_EQ(result.calls, 3);
+}
+
+TEST(Placement, AWindowNeedsNoSplit) {
+    const Read result =
+        read(kWindowed, kCheap, 512, mark_prompt({.message_starts = {1, 40, 196}}, 200, 0, 0), {.end = 200});
+    EXPECT_EQ(result.checkpoints, (std::vector{40, 196}));
+    EXPECT_EQ(result.calls, 1);
+}
+
+TEST(CostMeter, TellsShortCallsFromThoseThatMoveWeights) {
+    CostMeter meter({});
+    meter.record_call(4, 0.054);
+    meter.record_call(32, 1.032);
+    meter.record_call(4096, 5.096);
+    EXPECT_NEAR(meter.costs().token, 0.001, 1e-9);
+    EXPECT_NEAR(meter.costs().split, 1, 1e-9);
+    EXPECT_NEAR(meter.costs().short_split, 0.05, 1e-9);
+}
+
+TEST(CostMeter, OneDisturbedCallHardlyMovesIt) {
+    CostMeter meter({});
+    meter.record_call(4, 0.005);
+    meter.record_call(512, 0.513);
+    meter.record_call(4, 3);
+    EXPECT_LT(meter.costs().split, 0.002);
+}
+
+}  // namespace
+}  // namespace reprise::cache

@@ -1,0 +1,193 @@
+#include "cache/prefix_tree.h"
+
+#include <gtest/gtest.h>
+
+#include <random>
+
+namespace reprise::cache {
+namespace {
+
+const StateShape kPlain{.span = {0, 10}};
+const StateShape kHybrid{.recurrent = true, .span = {0, 10}, .checkpoint = {1000, 0}};
+const StateShape kWindowed{.window = 100, .span = {0, 10}, .checkpoint = {0, 50}};
+
+Tokens run_of(int first, int size, Tokens before = {}) {
+    for (int i = 0; i < size; ++i) before.push_back(first + i);
+    return before;
+}
+
+// Plays a request from its resume point to its end, and lets its sequence go.
+void compute(PrefixTree& tree, const Tokens& tokens, const std::vector<int>& checkpoints, bool in_conversation = true) {
+    const int resume = tree.match(tokens).resume;
+    Node* tip = tree.enter(TokenSpan(tokens).first(resume), {}, in_conversation);
+    tip = tree.extend(tip, TokenSpan(tokens).subspan(resume), in_conversation);
+    for (const int position : checkpoints) tree.add_checkpoint(tip, {.position = position});
+    tree.leave(tip);
+}
+
+TEST(PrefixTree, AHybridResumesOnlyAtACheckpoint) {
+    PrefixTree tree(kHybrid, 64);
+    compute(tree, run_of(0, 100), {30, 60});
+    const Match match = tree.match(run_of(500, 9, run_of(0, 50)));
+    EXPECT_EQ(match.known, 50);
+    EXPECT_EQ(match.resume, 30);
+}
+
+TEST(PrefixTree, PlainAttentionResumesAnywhereButAtTheEnd) {
+    PrefixTree tree(kPlain, 64);
+    compute(tree, run_of(0, 100), {});
+    EXPECT_EQ(tree.match(run_of(500, 9, run_of(0, 50))).resume, 50);
+    EXPECT_EQ(tree.match(run_of(0, 50)).resume, 49);
+}
+
+TEST(PrefixTree, ASharedPrefixIsStoredOnce) {
+    PrefixTree tree(kHybrid, 64);
+    for (int user = 1; user <= 16; ++user) compute(tree, run_of(1000 * user, 10, run_of(0, 500)), {500});
+    EXPECT_EQ(tree.booked_bytes(), kHybrid.span.of(500 + (16 * 10)) + 1000);
+}
+
+TEST(PrefixTree, NearCheckpointsShareTheirWindowRows) {
+    PrefixTree tree(kWindowed, 64);
+    compute(tree, run_of(0, 300), {200, 210, 230});
+    EXPECT_EQ(tree.booked_bytes(), kWindowed.span.of(300) + kWindowed.checkpoint.of(99 + 30));
+}
+
+TEST(Eviction, ThinsCheckpointsBeforeItDropsTheEnd) {
+    PrefixTree tree(kHybrid, 64);
+    const Tokens tokens = run_of(0, 1001);
+    compute(tree, tokens, {100, 200, 300, 400, 500, 600, 700, 800, 900, 1000});
+    tree.evict_down_to(kHybrid.span.of(1001) + 5000);
+    EXPECT_EQ(tree.match(tokens).resume, 1000);
+    EXPECT_GE(tree.match(run_of(0, 700)).resume, 400);
+}
+
+TEST(Eviction, OneOffRequestsDoNotPushOutAConversation) {
+    for (const StateShape& shape : {kPlain, kHybrid}) {
+        PrefixTree tree(shape, 64);
+        const Tokens conversation = run_of(0, 1001);
+        compute(tree, conversation, shape.recurrent ? std::vector{1000} : std::vector<int>());
+        for (int title = 1; title <= 50; ++title) {
+            compute(tree, run_of(2000 * title, 100), shape.recurrent ? std::vector{99} : std::vector<int>(), false);
+            tree.evict_down_to(14000);
+        }
+        EXPECT_EQ(tree.match(conversation).resume, 1000);
+    }
+}
+
+TEST(Eviction, APathIsStillKnownWhenItsStateIsGone) {
+    PrefixTree tree(kHybrid, 64);
+    compute(tree, run_of(0, 100), {90});
+    tree.evict_down_to(0);
+    const Match match = tree.match(run_of(0, 120));
+    EXPECT_EQ(tree.booked_bytes(), 0);
+    EXPECT_EQ(match.known, 100);
+    EXPECT_EQ(match.resume, 0);
+    EXPECT_TRUE(match.evicted);
+}
+
+// The model of the tree is a list of prompts. Each blob holds the tokens that it was computed from.
+class RandomUse {
+public:
+    RandomUse(const StateShape& shape, unsigned seed) : shape_(shape), tree_(shape, 16), random_(seed) {}
+
+    void request() {
+        Tokens tokens = seen_.empty() ? Tokens() : seen_[below(count(seen_))];
+        tokens.resize(below(3) == 0 ? below(count(tokens) + 1) : tokens.size());
+        for (int more = 1 + below(80); more > 0; --more) tokens.push_back(below(3));
+
+        const Match match = tree_.match(tokens);
+        int known = 0;
+        for (const Tokens& other : seen_) known = std::max(known, common_prefix(other, tokens));
+        ASSERT_EQ(match.known, known);
+        const TokenSpan prefix = TokenSpan(tokens).first(match.resume);
+        check_plan(prefix);
+
+        Live& live = live_.emplace_back(Live{.tokens = tokens, .tip = tree_.enter(prefix, {}, true)});
+        for (int at = match.resume; at < count(tokens);) {
+            const int size = std::min(1 + below(30), count(tokens) - at);
+            live.tip = tree_.extend(live.tip, TokenSpan(tokens).subspan(at, size), true);
+            at += size;
+            if (shape_.needs_checkpoints() && below(2) == 0)
+                fill({tree_.add_checkpoint(live.tip, {.position = at})}, tokens);
+        }
+        if (below(3) == 0) fill({tree_.add_span(live.tip, kBudget)}, tokens);
+        seen_.push_back(tokens);
+        while (count(live_) > below(4)) end_one();
+        ASSERT_LE(tree_.booked_bytes(), kBudget);
+    }
+
+    int resumed = 0;
+
+private:
+    static constexpr std::size_t kBudget = 30000;
+
+    struct Live {
+        Tokens tokens;
+        Node* tip;
+    };
+
+    int below(int limit) { return static_cast<int>(random_() % limit); }
+
+    void fill(const std::vector<std::weak_ptr<Blob>>& blobs, const Tokens& tokens) {
+        tree_.evict_down_to(kBudget);
+        for (const auto& blob : blobs) {
+            if (const BlobRef kept = blob.lock()) kept->content = std::make_shared<Tokens>(tokens);
+        }
+    }
+
+    void end_one() {
+        const auto live = live_.begin() + below(count(live_));
+        if (below(20) == 0) {
+            tree_.abandon(live->tip);
+        } else {
+            fill(tree_.leave(live->tip), live->tokens);
+        }
+        live_.erase(live);
+    }
+
+    void check_plan(TokenSpan prefix) {
+        int live = 0;
+        for (const Live& other : live_) live = std::max(live, common_prefix(other.tokens, prefix));
+        const Plan plan = tree_.plan(prefix, live);
+        ASSERT_LE(plan.lent, live);
+        int end = plan.lent;
+        for (const auto& [span, to] : plan.spans) check_part(span, end, to, prefix);
+        ASSERT_EQ(end, count(prefix));
+        resumed += plan.spans.empty() ? 0 : 1;
+        if (!shape_.needs_checkpoints() || prefix.empty()) return;
+        end = plan.checkpoint.at(0)->from;
+        ASSERT_LE(end, shape_.window_start(count(prefix)));
+        for (const BlobRef& part : plan.checkpoint) check_part(part, end, part->to, prefix);
+        ASSERT_EQ(end, count(prefix));
+    }
+
+    static void check_part(const BlobRef& blob, int& end, int to, TokenSpan prefix) {
+        ASSERT_TRUE(blob && blob->content);
+        ASSERT_EQ(blob->from, end);
+        ASSERT_LE(to, blob->to);
+        ASSERT_GE(common_prefix(*static_cast<const Tokens*>(blob->content.get()), prefix), to);
+        end = to;
+    }
+
+    StateShape shape_;
+    PrefixTree tree_;
+    std::mt19937 random_;
+    std::vector<Tokens> seen_;
+    std::vector<Live> live_;
+};
+
+TEST(PrefixTree, EveryPlanIsWholeAndFromTheSameTokens) {
+    for (const StateShape& shape : {kPlain, kHybrid, kWindowed}) {
+        int resumed = 0;
+        for (unsigned seed = 0; seed < 20; ++seed) {
+            SCOPED_TRACE(seed);
+            RandomUse use(shape, seed);
+            for (int i = 0; i < 80 && !HasFailure(); ++i) use.request();
+            resumed += use.resumed;
+        }
+        EXPECT_GT(resumed, 100);
+    }
+}
+
+}  // namespace
+}  // namespace reprise::cache
