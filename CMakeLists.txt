@@ -9,9 +9,8 @@ if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
 endif()
 
-option(REPRISE_WERROR "Treat warnings as errors" OFF)
 set(REPRISE_SANITIZE "" CACHE STRING "Sanitizers, as for -fsanitize")
-add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers $<$<BOOL:${REPRISE_WERROR}>:-Werror>)
+add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers)
 add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>) # GCC 12 sees overlaps in std::string that are not there.
 if(REPRISE_SANITIZE)
   add_compile_options(-fsanitize=${REPRISE_SANITIZE} -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS)
@@ -45,5 +44,6 @@ add_executable(reprise src/main.cpp)
 target_link_libraries(reprise PRIVATE reprise_api reprise_config spdlog::spdlog)
 
 if(GTest_FOUND)
+  enable_testing()
   add_subdirectory(tests)
 endif()

@@ -7,4 +7,8 @@ file(GLOB unit_sources CONFIGURE_DEPENDS unit/*.cpp)
 add_executable(unit ${unit_sources})
 target_link_libraries(unit PRIVATE reprise_models GTest::gtest_main ${REPRISE_DEBIAN_RUNTIME})
 
+include(GoogleTest)
+gtest_discover_tests(exactness DISCOVERY_MODE PRE_TEST PROPERTIES LABELS engine)
+gtest_discover_tests(unit DISCOVERY_MODE PRE_TEST)
+
 add_custom_target(tests DEPENDS reprise exactness unit)

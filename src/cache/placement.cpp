@@ -57,7 +57,7 @@ int Placement::next_interval(const Reading& reading, int last) const {
     };
     if (!shape_.recurrent) return due(0);
     int uncut = reading.position + round_up(due(0) - reading.position, micro_batch_);
-    if (due(0) <= last) uncut = std::min(uncut, last);
+    if (due(0) <= last && last < reading.end) uncut = std::min(uncut, last);
     const int cut = reading.position + round_up(due(costs_.split) - reading.position, kTile);
     return uncut - cut < spacing(costs_.split) ? uncut : cut;
 }
