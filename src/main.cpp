@@ -33,7 +33,7 @@ void run(const config::Config& config) {
 }  // namespace
 }  // namespace reprise
 
-int main(int argc, char** argv) {
+int main(int argc, const char** argv) {
     try {
         spdlog::set_default_logger(spdlog::stderr_color_mt("reprise"));
         spdlog::set_pattern("%H:%M:%S.%e %^%l%$: %v");

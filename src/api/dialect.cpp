@@ -31,8 +31,6 @@ StreamOptions::StreamOptions(const Field& body)
       progress(body.flag("return_progress", false)),
       timings_per_token(body.flag("timings_per_token", false)) {}
 
-std::string build_name() { return "reprise-" REPRISE_VERSION; }
-
 Json describe_progress(const scheduler::Progress& progress) {
     return {{"total", progress.total},
             {"cache", progress.reused},
@@ -73,8 +71,8 @@ OpenAiFrame::OpenAiFrame(std::string model, int choices)
     : id_(random_id()), model_(std::move(model)), created_(std::time(nullptr)), choices_(choices) {}
 
 Json OpenAiFrame::wrap(std::string_view object, Json choices) const {
-    return {{"choices", std::move(choices)},      {"created", created_}, {"id", id_}, {"model", model_},
-            {"system_fingerprint", build_name()}, {"object", object}};
+    return {{"choices", std::move(choices)},    {"created", created_}, {"id", id_}, {"model", model_},
+            {"system_fingerprint", kBuildName}, {"object", object}};
 }
 
 void OpenAiFrame::add_totals(Json& json, const std::vector<Reply>& replies) const {

@@ -47,7 +47,8 @@ struct Exchange {
     StreamOptions options;
 };
 
-std::string build_name();
+inline constexpr std::string_view kBuildName = "reprise-" REPRISE_VERSION;
+
 Json describe_progress(const scheduler::Progress& progress);
 Json describe_timings(const scheduler::Report& report);
 // The odds of those steps that have any.

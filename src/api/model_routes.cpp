@@ -71,7 +71,7 @@ Json properties(const models::ServedModel& model) {
             {"chat_template", model.chat_template().source()},
             {"bos_token", model.vocabulary().start_text()},
             {"eos_token", model.vocabulary().end_text()},
-            {"build_info", build_name()},
+            {"build_info", kBuildName},
             {"is_sleeping", false}};
 }
 

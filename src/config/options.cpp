@@ -6,6 +6,7 @@
 #include <cmath>
 #include <limits>
 #include <regex>
+#include <tuple>
 
 #include "base/errors.h"
 #include "base/text.h"
@@ -71,7 +72,7 @@ void add_overrides(Config& config, Text text) {
         if (equals == std::string::npos) throw InvalidInput(fmt::format("must be PATTERN=BUFFER, not '{}'", entry));
         const std::string pattern = entry.substr(0, equals);
         try {
-            const std::regex checked(pattern);
+            std::ignore = std::regex(pattern);
         } catch (const std::regex_error& error) {
             throw InvalidInput(fmt::format("has the invalid pattern '{}': {}", pattern, error.what()));
         }

@@ -11,8 +11,8 @@ int Vocabulary::type() const { return llama_vocab_type(vocab_); }
 Tokens Vocabulary::tokenize(std::string_view text, Specials specials) const {
     Tokens tokens(text.size() + 4);  // Enough, unless the tokenizer expands the text first.
     const auto run = [&] {
-        return llama_tokenize(vocab_, text.data(), count(text), tokens.data(), count(tokens), specials.add,
-                              specials.parse);
+        return llama_tokenize(vocab_, text.data(), static_cast<int>(text.size()), tokens.data(), count(tokens),
+                              specials.add, specials.parse);
     };
     const int needed = run();
     tokens.resize(std::abs(needed));

@@ -10,6 +10,8 @@
 
 namespace reprise::testing {
 
+inline constexpr int kEndless = 1'000'000;
+
 // One request. It "generates" a reply that was chosen beforehand.
 class Recorder : public scheduler::Listener {
 public:
@@ -50,7 +52,7 @@ public:
         if (count(tokens) >= context_size_) tokens.resize(context_size_ - between(1, 12));
         // Short alphabets make replies repeat, so that they run along paths that exist.
         const Tokens reply = chance(0.3) ? Tokens(between(1, 6), 'r') : text(1, chance(0.3) ? 60 : 8);
-        made.push_back(std::make_shared<Recorder>(tokens, reply, chance(0.15) ? between(0, 5) : 1 << 30));
+        made.push_back(std::make_shared<Recorder>(tokens, reply, chance(0.15) ? between(0, 5) : kEndless));
 
         scheduler::Request request{.prompt = {.tokens = tokens}, .reuse = !chance(0.04), .listener = made.back()};
         for (int i = 0; i < count(tokens); ++i) {
@@ -67,8 +69,8 @@ public:
 private:
     static constexpr Token kOpener = 1;
 
-    Tokens text(int shortest, int longest) {
-        Tokens tokens(between(shortest, longest));
+    Tokens text(int lowest, int highest) {
+        Tokens tokens(between(lowest, highest));
         for (Token& token : tokens) token = between(32, 500);
         return tokens;
     }

@@ -74,7 +74,7 @@ protected:
         Clients clients(seed, context.size());
         while (count(clients.made) < kRequests) {
             for (int burst = clients.between(1, 4); burst > 0; --burst) scheduler.submit(clients.next_request());
-            for (int steps = clients.chance(0.5) ? clients.between(1, 10) : 1 << 30; steps > 0 && scheduler.has_work();
+            for (int steps = clients.chance(0.5) ? clients.between(1, 10) : kEndless; steps > 0 && scheduler.has_work();
                  --steps) {
                 scheduler.step();
             }
