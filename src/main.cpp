@@ -1,7 +1,10 @@
 #include <spdlog/sinks/stdout_color_sinks.h>
 #include <spdlog/spdlog.h>
 
+#include <chrono>
+#include <cstdlib>
 #include <optional>
+#include <thread>
 
 #include "api/http_server.h"
 #include "base/os.h"
@@ -10,6 +13,9 @@
 
 namespace reprise {
 namespace {
+
+// A stalled client, or a long engine call, must not keep the process alive.
+constexpr std::chrono::seconds kStopDeadline{5};
 
 void run(const config::Config& config) {
     spdlog::set_level(config.verbose ? spdlog::level::debug : spdlog::level::info);
@@ -27,6 +33,10 @@ void run(const config::Config& config) {
     spdlog::info("listening on http://{}:{}", config.host, server.port());
     os::wait_for_stop_signal();
     spdlog::info("stopping");
+    std::thread([] {
+        std::this_thread::sleep_for(kStopDeadline);
+        std::_Exit(0);
+    }).detach();
     model->stop();
 }
 

@@ -169,6 +169,7 @@ private:
 Exchange chat_completion(const Field& body, models::ServedModel& model) {
     const chat::Conversation conversation = read_conversation(body);
     models::ReplySettings settings = read_reply_settings(body, model);
+    settings.split_reasoning = body.text_or_empty("reasoning_format") != "none";
     const auto rivals = body.find("top_logprobs");
     if (body.flag("logprobs", false)) {
         settings.odds = rivals ? rivals->integer(0) : kDefaultRivals;

@@ -63,9 +63,9 @@ void respond(const Json& answer, const httplib::Request& /*request*/, httplib::R
 
 void respond(Exchange exchange, const httplib::Request& request, httplib::Response& response) {
     if (!exchange.options.stream) {
-        if (const auto whole = collect(exchange, {.is_open = [&] { return !request.is_connection_closed(); }})) {
-            send(response, 200, *whole);
-        }
+        const auto whole = collect(exchange, {.is_open = [&] { return !request.is_connection_closed(); }});
+        if (!whole) throw InvalidInput("the client closed its side of the connection");
+        send(response, 200, *whole);
         return;
     }
     response.set_header("Cache-Control", "no-cache");

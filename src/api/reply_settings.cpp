@@ -111,8 +111,9 @@ models::ReplySettings read_reply_settings(const Field& body, const models::Serve
     models::ReplySettings settings = model.defaults();
     read_sampling(body, model.vocabulary(), settings.sampling);
     for (const char* name : {"max_tokens", "max_completion_tokens", "n_predict"}) {
-        if (const auto field = body.find(name); field && field->integer(-2) >= 0)
-            settings.most_tokens = field->integer(0);
+        const auto field = body.find(name);
+        const int most = field && field->number() < model.context_size() ? field->integer(-2) : model.context_size();
+        if (field && most >= 0) settings.most_tokens = most;
     }
     for (const char* name : {"n", "n_cmpl"}) {
         if (const auto field = body.find(name)) settings.choices = field->integer(1, kMostReplies);

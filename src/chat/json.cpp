@@ -5,22 +5,25 @@
 namespace reprise {
 namespace {
 
-constexpr int kDeepest = 100;  // The template engine takes 128.
+constexpr std::size_t kDeepest = 100;  // The template engine takes 128.
+constexpr int kMostKeys = 10000;       // Ordered keys take quadratic time.
 
-// The library's own depth callback makes long arrays quadratic.
-void limit_depth(std::string_view text) {
-    int depth = 0;
+// The library's own callback would do this too, but makes long arrays quadratic.
+void limit_structure(std::string_view text) {
+    std::vector<int> keys = {0};  // For each open container, and the top level.
     bool quoted = false;
     for (std::size_t i = 0; i < text.size(); ++i) {
         const char c = text[i];
-        if (c == '\\') {
-            ++i;
-        } else if (c == '"') {
-            quoted = !quoted;
-        } else if (!quoted && (c == ']' || c == '}')) {
-            --depth;
-        } else if (!quoted && (c == '[' || c == '{') && ++depth > kDeepest) {
+        if (c == '\\') ++i;
+        if (c == '"') quoted = !quoted;
+        if (quoted) continue;
+        if (c == '[' || c == '{') keys.push_back(0);
+        if ((c == ']' || c == '}') && keys.size() > 1) keys.pop_back();
+        if (keys.size() > kDeepest + 1) {
             throw InvalidInput("the JSON is nested more than " + std::to_string(kDeepest) + " levels deep");
+        }
+        if (c == ':' && ++keys.back() > kMostKeys) {
+            throw InvalidInput("a JSON object has more than " + std::to_string(kMostKeys) + " keys");
         }
     }
 }
@@ -28,7 +31,7 @@ void limit_depth(std::string_view text) {
 }  // namespace
 
 Json parse_json(std::string_view text) {
-    limit_depth(text);
+    limit_structure(text);
     try {
         return Json::parse(text);
     } catch (const Json::exception& error) {

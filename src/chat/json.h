@@ -9,7 +9,7 @@ namespace reprise {
 // Keys keep their order, since the prompt depends on it.
 using Json = nlohmann::ordered_json;
 
-// Throws InvalidInput, also on nesting that would overflow the stack later.
+// Throws InvalidInput, also on nesting that would overflow the stack later, and on huge objects.
 Json parse_json(std::string_view text);
 
 // Bytes that are not UTF-8 become U+FFFD.

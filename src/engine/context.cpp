@@ -92,8 +92,7 @@ void Context::decode(std::span<const Feed> feeds) {
     } catch (...) {
         // A failed call can leave positions that were never computed, and other sequences' state half moved.
         llama_batch_ext_clear(handle_.batch());
-        for (int sequence = 0; sequence < sequences(); ++sequence) clear(sequence);
-        drop_held();
+        clear_all();
         throw;
     }
 }
@@ -121,6 +120,11 @@ std::span<const float> Context::logits(int feed) const {
 void Context::clear(int sequence) {
     llama_memory_seq_rm(memory_, sequence, 0, kOpenEnd);
     ledger_.resize(sequence, 0);
+}
+
+void Context::clear_all() {
+    for (int sequence = 0; sequence < sequences(); ++sequence) clear(sequence);
+    drop_held();
 }
 
 bool Context::can_rewind(int sequence, int length) const {

@@ -64,6 +64,7 @@ public:
     std::span<const float> logits(int feed) const;
 
     void clear(int sequence);
+    void clear_all();
     // Whether the live state also holds the state at an earlier length.
     bool can_rewind(int sequence, int length) const;
     void rewind(int sequence, int length);

@@ -4,12 +4,15 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 #include <numeric>
 
 namespace reprise::engine {
 namespace {
 
 constexpr int kMirostatSample = 100;  // As in llama-server.
+// The engine searches a shortlist for each biased token, but indexes the whole vocabulary.
+constexpr int kMostShortlistBiases = 256;
 
 int look_back(int setting, int longest) { return setting < 0 ? longest : std::min(setting, longest); }
 
@@ -17,14 +20,15 @@ bool penalizes(const SamplingSettings& s) {
     return s.repeat_last_n != 0 && (s.repeat_penalty != 1 || s.frequency_penalty != 0 || s.presence_penalty != 0);
 }
 
+// One for each token: on a shortlist, the engine applies only a token's first.
 std::vector<llama_logit_bias> biases(const Vocabulary& vocabulary, const SamplingSettings& settings) {
+    std::map<Token, float> sums;
+    for (const auto& [token, bias] : settings.logit_bias) sums[token] += bias;
+    for (const Token token : vocabulary.suppressed()) sums[token] = -INFINITY;
+    for (const Token token : settings.ignore_eos ? vocabulary.reply_ends() : Tokens()) sums[token] = -INFINITY;
     std::vector<llama_logit_bias> all;
-    all.reserve(settings.logit_bias.size());
-    for (const auto& [token, bias] : settings.logit_bias) all.push_back({token, bias});
-    for (const Token token : vocabulary.suppressed()) all.push_back({token, -INFINITY});
-    if (settings.ignore_eos) {
-        for (const Token token : vocabulary.reply_ends()) all.push_back({token, -INFINITY});
-    }
+    all.reserve(sums.size());
+    for (const auto& [token, bias] : sums) all.push_back({token, bias});
     return all;
 }
 
@@ -51,6 +55,7 @@ llama_sampler* make_stage(Stage stage, const Vocabulary& vocabulary, const Sampl
         case Stage::xtc: return llama_sampler_init_xtc(s.xtc_probability, s.xtc_threshold, keep, s.seed);
         case Stage::temperature:
             return llama_sampler_init_temp_ext(s.temperature, s.dynatemp_range, s.dynatemp_exponent);
+        case Stage::retired: return llama_sampler_init_top_k(0);
         case Stage::adaptive_p: return llama_sampler_init_adaptive_p(s.adaptive_target, s.adaptive_decay, s.seed);
     }
     return nullptr;
@@ -59,7 +64,7 @@ llama_sampler* make_stage(Stage stage, const Vocabulary& vocabulary, const Sampl
 // When top-k comes first and all before it only lower a few logits, the rest of a large vocabulary cannot matter.
 int shortlist_size(const Vocabulary& vocabulary, const SamplingSettings& s, int biased, int longest) {
     const int all = vocabulary.size();
-    if (s.mirostat != 0 || s.top_k <= 0 || s.top_k >= all) return all;
+    if (s.mirostat != 0 || s.top_k <= 0 || s.top_k >= all || biased > kMostShortlistBiases) return all;
     if (std::ranges::any_of(s.logit_bias, [](const LogitBias& entry) { return entry.bias > 0; })) return all;
     int lowered = biased;
     for (const Stage stage : s.stages) {

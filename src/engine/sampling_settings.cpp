@@ -62,6 +62,7 @@ constexpr auto kStages = std::to_array<StageName>({
     {Stage::xtc, "xtc", 'x'},
     {Stage::temperature, "temperature", 't'},
     {Stage::adaptive_p, "adaptive_p", 'a'},
+    {Stage::retired, "tfs_z", 'f'},
     {Stage::temperature, "temp", 't'},
     {Stage::top_p, "nucleus", 'p'},
     {Stage::typical_p, "typical_p", 'y'},

@@ -22,7 +22,8 @@ enum class Stage : std::uint8_t {
     min_p,
     xtc,
     temperature,
-    adaptive_p
+    adaptive_p,
+    retired,  // Older clients still name it. It does nothing.
 };
 
 struct LogitBias {

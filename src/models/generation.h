@@ -16,6 +16,7 @@ struct ReplySettings {
     int most_tokens = -1;  // Negative: until the context is full.
     int choices = 1;       // Replies to each prompt.
     bool reuse = true;
+    bool split_reasoning = true;
     std::optional<int> odds;    // How many rivals of each token to report.
     bool sampled_odds = false;  // Report probabilities after the samplers, not the model's log-probabilities.
 };

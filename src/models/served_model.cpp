@@ -119,10 +119,14 @@ Replies ServedModel::chat(const chat::Conversation& conversation, const ReplySet
         prompts_.from_text(text, can_rewind ? std::nullopt : template_.lasting_bytes(conversation, text));
     if (prompt_log_.enabled()) prompt_log_.write(text);
 
-    if (!conversation.continues_reply())
-        return start({prompt}, settings, {.parser = {format_, text}, .shown_controls = format_tokens_});
-    const chat::Message& begun = conversation.messages.back();
-    return start({prompt}, settings, {.given = {.reasoning = begun.reasoning.value_or(""), .content = begun.content}});
+    ReplyReading reading{.shown_controls = format_tokens_};
+    if (conversation.continues_reply()) {
+        const chat::Message& begun = conversation.messages.back();
+        reading.given = {.reasoning = begun.reasoning.value_or(""), .content = begun.content};
+    } else if (settings.split_reasoning) {
+        reading.parser = {format_, text};
+    }
+    return start({prompt}, settings, reading);
 }
 
 Replies ServedModel::start(const std::vector<prompt::Prompt>& prompts, const ReplySettings& settings,

@@ -24,7 +24,7 @@ int Batcher::chunk_size(const cache::Costs& costs, int generating) const {
     return std::max(1, tokens / micro_batch) * micro_batch;
 }
 
-std::vector<Share> Batcher::next(std::list<Job>& running, const cache::Costs& costs) {
+std::vector<Share> Batcher::next(std::list<Job>& running, const Sequences& sequences, const cache::Costs& costs) {
     std::vector<Share> shares;
     std::vector<Job*> readers;
     for (Job& job : running) {
@@ -44,13 +44,13 @@ std::vector<Share> Batcher::next(std::list<Job>& running, const cache::Costs& co
         return shares;
     }
 
-    const cache::Placement placement = sequences_.placement();
+    const cache::Placement placement = sequences.placement();
     for (Job* job : readers) {
         // Others join the first only if they finish in this call, and keep it short.
         if (job != readers.front() && job->pending() > room) break;
         const cache::Reading reading{.position = job->position,
                                      .end = count(job->tokens()),
-                                     .last_checkpoint = sequences_.last_checkpoint(job->sequence)};
+                                     .last_checkpoint = sequences.last_checkpoint(job->sequence)};
         cache::Call call = placement.next_call(reading, job->marks, room);
         const int tokens = call.end - job->position;
         shares.push_back({.job = job, .tokens = tokens, .checkpoints = std::move(call.checkpoints)});

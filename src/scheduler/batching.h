@@ -17,16 +17,15 @@ struct Share {
 
 class Batcher {
 public:
-    Batcher(const engine::Context& context, const Sequences& sequences) : context_(context), sequences_(sequences) {}
+    explicit Batcher(const engine::Context& context) : context_(context) {}
 
     // One token for each job that generates, and a chunk of the most urgent prompts. Never empty if a job runs.
-    std::vector<Share> next(std::list<Job>& running, const cache::Costs& costs);
+    std::vector<Share> next(std::list<Job>& running, const Sequences& sequences, const cache::Costs& costs);
 
 private:
     int chunk_size(const cache::Costs& costs, int generating) const;
 
     const engine::Context& context_;
-    const Sequences& sequences_;
     double owed_to_replies_ = 0;  // Seconds in which they have the engine to themselves.
 };
 

@@ -14,6 +14,7 @@ struct Job {
     int sequence = 0;
     int position = 0;  // Its tokens that are computed; while it waits, those that it could reuse.
     int parked_at = 0;
+    int awaited = 0;               // Another job waits for it to reach this position.
     std::optional<Stopwatch> run;  // Since it first got a sequence.
     double delay = 0;              // The estimated seconds that it has stood aside for others.
 
@@ -22,7 +23,9 @@ struct Job {
     // As opposed to generating.
     bool is_reading() const { return report.generated == 0 || pending() > 1; }
     // Lowest goes first: short prompts overtake long ones, but not for ever.
-    double rank(const cache::Costs& costs) const { return (pending() * costs.token) - delay; }
+    double rank(const cache::Costs& costs) const {
+        return ((awaited > position ? awaited - position : pending()) * costs.token) - delay;
+    }
     double seconds() const { return run ? run->seconds() : 0; }
 
     void tell_progress() const {

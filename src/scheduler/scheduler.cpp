@@ -1,5 +1,7 @@
 #include "scheduler/scheduler.h"
 
+#include <spdlog/spdlog.h>
+
 #include <algorithm>
 
 #include "scheduler/calibration.h"
@@ -19,8 +21,9 @@ constexpr int kTypicalReply = 256;
 Scheduler::Scheduler(engine::Context& context, const Settings& settings)
     : context_(context),
       meter_(settings.pinned_costs),
-      sequences_(context, meter_, settings.cache_bytes),
-      batcher_(context, sequences_) {
+      cache_bytes_(settings.cache_bytes),
+      sequences_(std::make_unique<Sequences>(context, meter_, cache_bytes_)),
+      batcher_(context) {
     calibrate(context_, meter_);
 }
 
@@ -32,10 +35,31 @@ void Scheduler::submit(Request request) {
 }
 
 void Scheduler::step() {
-    drop_cancelled();
-    admit();
-    make_room();
-    if (!running_.empty()) run(batcher_.next(running_, costs()));
+    try {
+        drop_cancelled();
+        admit();
+        make_room();
+        if (!running_.empty()) run(batcher_.next(running_, *sequences_, costs()));
+    } catch (const std::exception& error) {
+        start_over(error.what());
+    }
+}
+
+bool Scheduler::tidy() {
+    try {
+        return sequences_->tidy();
+    } catch (const std::exception& error) {
+        start_over(error.what());
+        return false;
+    }
+}
+
+// After an engine failure, or one of our own, no state can be trusted. The server goes on without it.
+void Scheduler::start_over(const std::string& reason) {
+    spdlog::error("the cache is emptied after a failure: {}", reason);
+    fail_all(reason);
+    context_.clear_all();
+    sequences_ = std::make_unique<Sequences>(context_, meter_, cache_bytes_);
 }
 
 void Scheduler::drop_cancelled() {
@@ -49,7 +73,7 @@ void Scheduler::drop_cancelled() {
 }
 
 void Scheduler::admit() {
-    if (waiting_.empty() || (sequences_.all_busy() && std::ranges::none_of(running_, &Job::is_reading))) return;
+    if (waiting_.empty() || (sequences_->all_busy() && std::ranges::none_of(running_, &Job::is_reading))) return;
     for (Job& job : waiting_) job.position = look_up(job).match.resume;
     waiting_.sort([now = costs()](const Job& a, const Job& b) { return a.rank(now) < b.rank(now); });
 
@@ -62,12 +86,11 @@ void Scheduler::admit() {
 }
 
 Outlook Scheduler::look_up(const Job& job) const {
-    Outlook outlook = sequences_.look_up(job.tokens());
+    const Outlook outlook = sequences_->look_up(job.tokens());
     if (job.request.reuse) return outlook;
     // Without reuse, a job returns only to where it was parked.
-    if (job.parked_at == 0 || outlook.match.resume != job.parked_at)
-        outlook = {.match = {.known = outlook.match.known}, .live = {}};
-    return outlook;
+    if (job.parked_at > 0) return sequences_->look_up(TokenSpan(job.tokens()).first(job.parked_at + 1));
+    return {.match = {.known = outlook.match.known}, .live = std::nullopt};
 }
 
 // If a running job is about to compute a prefix of this one, asks it for a checkpoint there.
@@ -77,15 +100,16 @@ bool Scheduler::waits_for_shared_prefix(const Job& job) {
     bool waits = false;
     for (Job& other : running_) {
         const int common = other.is_reading() ? common_prefix(other.tokens(), reusable) : 0;
-        if (common <= other.position || !sequences_.placement().worth_waiting(common - job.position)) continue;
+        if (common <= other.position || !sequences_->placement().worth_waiting(common - job.position)) continue;
         cache::add_mark(other.marks, {.position = common, .chance = cache::kCertain, .lasting = true});
+        other.awaited = other.awaited > other.position ? std::min(other.awaited, common) : common;
         waits = true;
     }
     return waits;
 }
 
 bool Scheduler::start(Jobs::iterator job) {
-    if (sequences_.all_busy()) return false;
+    if (sequences_->all_busy()) return false;
     const Stopwatch watch;
     const Request& request = job->request;
     const Outlook outlook = look_up(*job);
@@ -96,7 +120,7 @@ bool Scheduler::start(Jobs::iterator job) {
                                         match.resume);
     }
     const int reply = request.most_tokens < 0 ? kTypicalReply : std::min(request.most_tokens, kTypicalReply);
-    const std::optional<int> sequence = sequences_.open({
+    const std::optional<int> sequence = sequences_->open({
         .tokens = job->tokens(),
         .outlook = outlook,
         .marks = &job->marks,
@@ -135,7 +159,7 @@ bool Scheduler::overtake_for(const Job& job) {
     const StateShape& shape = context_.shape();
     const double parking = 2 * now.copy(shape.span.of(longest->position) + shape.checkpoint_bytes(shape.window));
     if (work(*longest) <= kOvertakingRatio * (now.call(job.pending()) + parking)) return false;
-    if (!sequences_.can_park(longest->sequence)) return false;
+    if (!sequences_->can_park(longest->sequence)) return false;
     park(longest);
     return true;
 }
@@ -148,13 +172,13 @@ int Scheduler::reserved_cells() const {
 
 // The youngest job yields, so that the oldest is sure to finish.
 void Scheduler::make_room() {
-    while (!sequences_.make_room(reserved_cells()) && running_.size() > 1) {
+    while (!sequences_->make_room(reserved_cells()) && running_.size() > 1) {
         park(std::ranges::max_element(running_, {}, [](const Job& job) { return job.report.id; }));
     }
 }
 
 void Scheduler::park(Jobs::iterator job) {
-    sequences_.park(job->sequence);
+    sequences_->park(job->sequence);
     job->parked_at = job->position;
     ++job->report.parked;
     waiting_.splice(waiting_.end(), running_, job);
@@ -168,31 +192,22 @@ void Scheduler::run(const std::vector<Share>& shares) {
                          .tokens = TokenSpan(job->tokens()).subspan(job->position, tokens),
                          .wants_logits = tokens == job->pending()});
     }
-    try {
-        const Stopwatch watch;
-        context_.decode(feeds);
-        account(shares, watch.seconds());
-    } catch (const std::exception& error) {
-        sequences_.abandon_all();
-        while (!running_.empty()) {
-            running_.front().report.error = error.what();
-            end(running_, running_.front());
-        }
-        return;
-    }
+    const Stopwatch watch;
+    context_.decode(feeds);
+    account(shares, watch.seconds());
 
     // Tokens go out before any state is copied.
     std::vector<const Job*> done;
     for (int feed = 0; feed < count(feeds); ++feed) {
         Job& job = *shares[feed].job;
-        sequences_.advance(job.sequence, feeds[feed].tokens);
+        sequences_->advance(job.sequence, feeds[feed].tokens);
         job.position += shares[feed].tokens;
         if (job.report.generated == 0) job.tell_progress();
         if (feeds[feed].wants_logits && !deliver(job, feed)) done.push_back(&job);
     }
     for (const auto& [job, tokens, checkpoints] : shares) {
         for (const cache::Mark& mark : checkpoints)
-            job->report.checkpoints += sequences_.checkpoint(job->sequence, mark) ? 1 : 0;
+            job->report.checkpoints += sequences_->checkpoint(job->sequence, mark) ? 1 : 0;
     }
     for (const Job* job : done) finish(running_, *job);
 }
@@ -232,13 +247,9 @@ bool Scheduler::deliver(Job& job, int feed) {
 
 // What a running job has computed stays in its sequence.
 void Scheduler::finish(Jobs& jobs, const Job& job) {
-    if (&jobs == &running_) sequences_.close(job.sequence);
-    end(jobs, job);
-}
-
-void Scheduler::end(Jobs& jobs, const Job& job) {
+    if (&jobs == &running_) sequences_->close(job.sequence);
     Report report = job.report;
-    report.cache_bytes = sequences_.cache_bytes();
+    report.cache_bytes = sequences_->cache_bytes();
     job.request.listener->on_end(report);
     jobs.remove_if([&](const Job& other) { return &other == &job; });
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <list>
+#include <memory>
 #include <string>
 
 #include "scheduler/batching.h"
@@ -20,7 +21,7 @@ public:
     // Admits what fits, and makes one engine call.
     void step();
     // Does a little of the work that was put off for idle time. Returns whether there was any.
-    bool tidy() { return sequences_.tidy(); }
+    bool tidy();
     void fail_all(const std::string& reason);
 
     cache::Costs costs() const { return meter_.costs(); }
@@ -41,11 +42,12 @@ private:
     void account(const std::vector<Share>& shares, double seconds);
     bool deliver(Job& job, int feed);
     void finish(Jobs& jobs, const Job& job);
-    void end(Jobs& jobs, const Job& job);
+    void start_over(const std::string& reason);
 
     engine::Context& context_;
     cache::CostMeter meter_;
-    Sequences sequences_;
+    std::size_t cache_bytes_;
+    std::unique_ptr<Sequences> sequences_;
     Batcher batcher_;
     Jobs waiting_;
     Jobs running_;

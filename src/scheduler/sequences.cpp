@@ -32,8 +32,9 @@ Outlook Sequences::look_up(TokenSpan tokens) const {
     for (int sequence = 0; sequence < count(slots_); ++sequence) {
         if (!slots_[sequence].idle()) continue;
         const int common = common_prefix(slots_[sequence].tokens, tokens.first(tokens.size() - 1));
-        // Taking over another conversation's sequence for a few tokens would be a poor trade.
-        const bool better = common >= outlook.match.resume + (is_next_turn(sequence, common) ? 0 : kTurnSlack);
+        // Taking over another conversation's sequence must gain more than a few tokens, and lose nothing.
+        const int gain = common - outlook.match.resume;
+        const bool better = is_next_turn(sequence, common) ? gain >= 0 : gain >= kTurnSlack && can_park(sequence);
         if (common > 0 && better && context_.can_rewind(sequence, common)) {
             outlook.match.resume = common;
             outlook.live = sequence;
@@ -43,7 +44,8 @@ Outlook Sequences::look_up(TokenSpan tokens) const {
 }
 
 bool Sequences::is_next_turn(int sequence, int common) const {
-    return common >= slots_[sequence].prompt_length - kTurnSlack;
+    const int last_prompt = slots_[sequence].prompt_length;
+    return common >= last_prompt - std::min(kTurnSlack, last_prompt / 2);
 }
 
 std::optional<int> Sequences::open(const Demand& demand) {
@@ -68,12 +70,19 @@ std::optional<int> Sequences::open(const Demand& demand) {
     } else {
         leave(sequence);
     }
-    if (live) context_.rewind(sequence, count(prefix));
-    if (!live && !stash_.restore(sequence, seat->donor, plan)) {
+    const bool restored = live || stash_.restore(sequence, seat->donor, plan);
+    Stash::shield(plan, false);
+    if (!restored) {
         stash_.tree().abandon(tip);
         tip = stash_.tree().enter({}, {}, demand.in_conversation);
     }
-    Stash::shield(plan, false);
+    if (live && !context_.can_rewind(sequence, count(prefix))) {
+        // Saving the old tail has recycled a window row that the rewind needs. The next try finds a checkpoint.
+        stash_.leave(sequence, tip);
+        context_.clear(sequence);
+        return std::nullopt;
+    }
+    if (live) context_.rewind(sequence, count(prefix));
 
     Slot& slot = slots_[sequence];
     slot.tokens.assign(prefix.begin(), prefix.begin() + context_.length(sequence));
@@ -178,14 +187,6 @@ void Sequences::park(int sequence) {
     checkpoint(sequence, {.position = context_.length(sequence), .chance = cache::kCertain, .lasting = false});
     close(sequence);
     release(sequence);
-}
-
-void Sequences::abandon_all() {
-    stash_.forget_held();
-    for (Slot& slot : slots_) {
-        if (slot.tip != nullptr) stash_.tree().abandon(slot.tip);
-        slot = {};
-    }
 }
 
 bool Sequences::make_room(int cells) {

@@ -33,8 +33,8 @@ public:
 
     Outlook look_up(TokenSpan tokens) const;
     bool all_busy() const;
-    // Returns a sequence that stands at outlook.match.resume, or at zero if loading failed; nothing if there is no
-    // room.
+    // Returns a sequence that stands at outlook.match.resume, or at zero if loading failed. Returns nothing if there is
+    // no room, or the outlook has turned out stale.
     std::optional<int> open(const Demand& demand);
     // Call after the engine has computed `tokens`.
     void advance(int sequence, TokenSpan tokens);
@@ -44,8 +44,6 @@ public:
     // Closes a sequence and frees its cells, keeping its state in RAM.
     void park(int sequence);
     bool can_park(int sequence) const { return stash_.can_keep(slots_[sequence].tip); }
-    // Closes every sequence, after the engine has lost them.
-    void abandon_all();
 
     // Frees idle sequences until `cells` more fit. Returns whether they do.
     bool make_room(int cells);

@@ -81,11 +81,6 @@ bool Stash::copy_held() {
     return true;
 }
 
-void Stash::forget_held() {
-    const auto held = std::exchange(held_, std::nullopt);
-    if (const cache::BlobRef part = held ? held->lock() : nullptr) tree_.discard(part.get());
-}
-
 void Stash::leave(int sequence, cache::Node* tip) {
     copy_held();
     const auto spans = tree_.leave(tip);

@@ -36,9 +36,6 @@ public:
     // On failure the sequence is empty, and the plan's state has been dropped from the tree.
     bool restore(int sequence, int donor, const cache::Plan& plan);
 
-    // Call when the engine has lost the held checkpoint.
-    void forget_held();
-
     // These return whether there was anything to do.
     bool copy_held();
     bool prepare_buffer();

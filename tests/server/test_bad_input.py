@@ -18,6 +18,7 @@ BAD_BODIES = {
     "cut short": b'{"messages": [',
     "not UTF-8": b'{"prompt": "\xff\xfe"}',
     "not an object": b"[1, 2]",
+    "too many keys": b'{"prompt": "a", ' + b", ".join(b'"%d": 0' % key for key in range(20000)) + b"}",
     "deep and open": b"[" * DEPTH,
     "deep arrays": b'{"messages": ' + b"[" * DEPTH + b"]" * DEPTH + b"}",
     "deep objects": b'{"a":' * DEPTH + b"1" + b"}" * DEPTH,

@@ -21,6 +21,12 @@ def message_of(server, messages, **fields):
     return chat(server, messages, **{"max_tokens": 100, **fields})["choices"][0]["message"]
 
 
+def test_reasoning_format_none_leaves_the_reasoning_in_the_content(pico):
+    message = message_of(pico, QUESTION, reasoning_format="none")
+    assert "reasoning_content" not in message
+    assert message["content"].endswith(f"</think>\n\n{ANSWER}")
+
+
 def test_think_block_becomes_reasoning_content(pico):
     message = message_of(pico, QUESTION)
     assert message["content"] == ANSWER

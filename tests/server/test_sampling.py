@@ -82,3 +82,8 @@ def test_openai_routes_take_the_samplers_too(babbler, path):
     assert choices() == choices() != choices(seed=2)
     assert choices(top_k=1) == choices(temperature=0)
     assert str(choices(logit_bias={token_id(babbler, " water"): 100})).count("water") == 16
+
+
+def test_biases_on_one_token_add_up(babbler):
+    (best,) = complete(babbler, words(20), n_predict=1)["tokens"]
+    assert complete(babbler, words(20), n_predict=1, logit_bias=[[best, -0.0001], [best, False]])["tokens"] != [best]

@@ -105,3 +105,27 @@ def test_concurrent_conversations_under_eviction_never_swap_their_secrets():
 
     with serve(PICO, "-c", 1024, "-np", 3, "--cache-ram", 1, *CHEAP_SPLITS) as server:
         assert at_once(converse, names) == [{f"Your name is {name}."} for name in names]
+
+
+def test_short_request_does_not_wait_behind_a_queued_prompt_that_shares_its_prefix(tiny_model):
+    shared = words(300, "shared")
+    texts = words(6000), f"{shared} {words(9000)}"
+    first, second = ({"prompt": text, "n_predict": 1, "return_progress": True} for text in texts)
+    with serve(tiny_model("qwen35"), "-c", 16384, *SMALL_BATCHES) as server:
+        with streaming(server, "/completion", first) as reading, streaming(server, "/completion", second) as queued:
+            await_progress(reading, 1)
+            await_progress(queued, 0)
+            complete(server, f"{shared} hello", n_predict=1)
+            assert len(logged_requests(server)) == 1
+
+
+def test_overtaken_request_without_reuse_still_computes_each_token_once(tiny_model):
+    body = {"prompt": words(4000), "n_predict": 1, "return_progress": True, "cache_prompt": False}
+    with serve(tiny_model("qwen3"), "-c", 8192, "-np", 1, *SMALL_BATCHES) as server:
+        complete(server, body["prompt"], n_predict=1)
+        with streaming(server, "/completion", body) as events:
+            await_progress(events, 1)
+            complete(server, "Hello")
+            list(events)
+        last = logged_requests(server)[-1]
+    assert last.computed == last.prompt
