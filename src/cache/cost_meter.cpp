@@ -6,7 +6,10 @@
 namespace reprise::cache {
 namespace {
 
-constexpr double kRise = 1.1;  // The most that one slow call can raise an estimate.
+constexpr int kFewestTokens = 4;  // Smaller calls take other kernels.
+constexpr double kFade = 0.7;
+// One call can count as at most this many times slower than expected.
+constexpr double kMostSurprise = 2;
 // Without it, two noisy calls of equal duration would make tokens look free.
 constexpr double kLeastTokenShare = 0.05;
 
@@ -14,36 +17,54 @@ int size_class(int tokens) { return std::ilogb(tokens); }
 
 }  // namespace
 
-void CostMeter::record(Sample& estimate, double size, double seconds) {
-    // Within a class the cost may be all fixed or all by size, so allow for the dearer.
-    const double limit = estimate.seconds * std::max(1.0, size / estimate.size) * kRise;
-    estimate = {.size = size, .seconds = estimate.size > 0 ? std::min(seconds, limit) : seconds};
+void CostMeter::record_call(int tokens, double seconds) {
+    if (tokens < kFewestTokens) return;
+    const Sample call{.size = static_cast<double>(tokens), .seconds = seconds};
+    const double per_token = best_case().token;
+    Sample& fastest = fastest_.try_emplace(size_class(tokens), call).first->second;
+    if (call.fixed_part(per_token) < fastest.fixed_part(per_token)) fastest = call;
+
+    if (tokens < kShortCall) return;
+    const double believed = std::min(seconds, kMostSurprise * measured().call(tokens));
+    recent_ = {.size = (kFade * recent_.size) + tokens, .seconds = (kFade * recent_.seconds) + believed};
+    recent_calls_ = (kFade * recent_calls_) + 1;
 }
 
-void CostMeter::record_call(int tokens, double seconds) { record(calls_[size_class(tokens)], tokens, seconds); }
-
 void CostMeter::record_copy(std::size_t bytes, double seconds) {
-    // Small copies are mostly fixed cost, and would make large ones look slow.
-    if (2 * static_cast<double>(bytes) >= copy_.size) record(copy_, static_cast<double>(bytes), seconds);
+    const auto size = static_cast<double>(bytes);
+    if (2 * size < copy_.size) return;  // Small copies are mostly fixed cost, and would make large ones look slow.
+    const double expected = copy_.size > 0 ? copy_.seconds * size / copy_.size : seconds;
+    const double risen = (kFade * expected) + ((1 - kFade) * std::min(seconds, kMostSurprise * expected));
+    copy_ = {.size = size, .seconds = std::min(seconds, risen)};
+}
+
+// A line through the longest call and the shortest one that the engine treats alike.
+Costs CostMeter::best_case() const {
+    if (fastest_.empty()) return {};
+    const Sample longest = fastest_.rbegin()->second;
+    const Sample shortest = fastest_.begin()->second;
+    const auto first_long = fastest_.lower_bound(size_class(kShortCall));
+    const bool far_apart = first_long != fastest_.end() && longest.size >= 3 * first_long->second.size;
+    const Sample other = far_apart ? first_long->second : shortest;
+    const double mean = longest.seconds / longest.size;
+    const double slope =
+        longest.size > other.size ? (longest.seconds - other.seconds) / (longest.size - other.size) : mean;
+    const double token = std::clamp(slope, kLeastTokenShare * mean, mean);
+    const double short_split = std::max(0.0, shortest.fixed_part(token));
+    return {
+        .token = token, .split = std::max(short_split, other.fixed_part(token)), .short_split = short_split, .byte = 0};
+}
+
+Costs CostMeter::measured() const {
+    Costs costs = best_case();
+    if (recent_.size > 0)
+        costs.token = std::max(costs.token, (recent_.seconds - (recent_calls_ * costs.split)) / recent_.size);
+    if (copy_.size > 0) costs.byte = copy_.seconds / copy_.size;
+    return costs;
 }
 
 Costs CostMeter::costs() const {
-    Costs costs;
-    if (!calls_.empty()) {
-        // A line through the longest call and the shortest one that the engine treats alike.
-        const Sample longest = calls_.rbegin()->second;
-        const Sample shortest = calls_.begin()->second;
-        const auto first_long = calls_.lower_bound(size_class(kShortCall));
-        const bool far_apart = first_long != calls_.end() && longest.size >= 3 * first_long->second.size;
-        const Sample other = far_apart ? first_long->second : shortest;
-        const double mean = longest.seconds / longest.size;
-        const double slope =
-            longest.size > other.size ? (longest.seconds - other.seconds) / (longest.size - other.size) : mean;
-        costs.token = std::clamp(slope, kLeastTokenShare * mean, mean);
-        costs.short_split = std::max(0.0, shortest.seconds - (shortest.size * costs.token));
-        costs.split = std::max(costs.short_split, other.seconds - (other.size * costs.token));
-    }
-    if (copy_.size > 0) costs.byte = copy_.seconds / copy_.size;
+    const Costs costs = measured();
     return {.token = pinned_.token.value_or(costs.token),
             .split = pinned_.split.value_or(costs.split),
             .short_split = pinned_.split.value_or(costs.short_split),

@@ -15,8 +15,10 @@ struct PinnedCosts {
     std::optional<double> byte;
 };
 
-// Estimates costs from the engine's own calls. Disturbances only ever add time, so an estimate falls at once and rises
-// slowly.
+// Estimates costs from the engine's own calls.
+//
+// A call's fixed cost belongs to the machine, and disturbances only ever add time, so it comes from the fastest calls
+// seen. A token's cost grows with the context, so it follows the recent ones.
 class CostMeter {
 public:
     explicit CostMeter(const PinnedCosts& pinned) : pinned_(pinned) {}
@@ -29,12 +31,17 @@ private:
     struct Sample {
         double size = 0;  // In tokens or bytes.
         double seconds = 0;
+
+        double fixed_part(double per_token) const { return seconds - (size * per_token); }
     };
 
-    static void record(Sample& estimate, double size, double seconds);
+    Costs best_case() const;
+    Costs measured() const;
 
     PinnedCosts pinned_;
-    std::map<int, Sample> calls_;  // By the logarithm of their size.
+    std::map<int, Sample> fastest_;  // By the logarithm of their size.
+    Sample recent_;                  // Fading sums over long calls.
+    double recent_calls_ = 0;
     Sample copy_;
 };
 

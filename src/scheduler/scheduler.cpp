@@ -224,8 +224,8 @@ void Scheduler::account(const std::vector<Share>& shares, double seconds) {
     for (Jobs* jobs : {&waiting_, &running_}) {
         for (Job& job : *jobs) job.delay += std::ranges::count(shares, &job, &Share::job) == 0 ? estimate : 0;
     }
-    // Single tokens take other kernels, and several micro-batches hide the cost of one.
-    if (shares.size() == 1 && total > 1 && total <= context_.micro_batch_size()) meter_.record_call(total, seconds);
+    // Several micro-batches would hide the cost of one.
+    if (shares.size() == 1 && total <= context_.micro_batch_size()) meter_.record_call(total, seconds);
 }
 
 // Returns whether the job goes on.

@@ -92,6 +92,16 @@ TEST(CostMeter, TellsShortCallsFromThoseThatMoveWeights) {
     EXPECT_NEAR(meter.costs().short_split, 0.05, 1e-9);
 }
 
+TEST(CostMeter, ALongContextMakesTokensDearerNotSplits) {
+    CostMeter meter({});
+    meter.record_call(4, 0.005);
+    meter.record_call(32, 0.033);
+    meter.record_call(512, 0.513);
+    for (int turn = 0; turn < 20; ++turn) meter.record_call(40, 0.121);
+    EXPECT_NEAR(meter.costs().token, 0.003, 1e-4);
+    EXPECT_NEAR(meter.costs().split, 0.001, 1e-9);
+}
+
 TEST(CostMeter, OneDisturbedCallHardlyMovesIt) {
     CostMeter meter({});
     meter.record_call(4, 0.005);
