@@ -36,7 +36,7 @@ llama_context* create(const Model& model, const ContextSettings& settings) {
     params.n_batch = settings.batch;
     params.n_ubatch = settings.micro_batch;
     params.n_seq_max = with_spare;
-    params.n_outputs_max = with_spare;
+    params.n_outputs_max = with_spare;  // It aborts with fewer outputs than sequences.
     params.n_threads = settings.threads > 0 ? settings.threads : os::usable_cores();
     params.n_threads_batch = settings.batch_threads > 0 ? settings.batch_threads : params.n_threads;
     params.flash_attn_type = flash_attention_type(settings.flash_attention);
