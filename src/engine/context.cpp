@@ -37,7 +37,7 @@ Context::Context(const Model& model, const ContextSettings& settings)
       spare_(settings.sequences),
       flash_attention_(settings.flash_attention != FlashAttention::off),
       ledger_(settings.sequences) {
-    measure_shape(model);
+    on_passing_thread([&] { measure_shape(model); });
     // Forks never share window rows. Where the context is smaller than all windows, those run out first.
     forks_share_cells_ = shape_.window == 0 || size() >= (shape_.window * (spare_ + 1)) + micro_batch_size();
 }

@@ -46,7 +46,8 @@ llama_model* load(const ModelSettings& settings) {
 
 }  // namespace
 
-Model::Model(const ModelSettings& settings) : model_(load(settings), llama_model_free) {
+Model::Model(const ModelSettings& settings)
+    : model_(on_passing_thread([&] { return load(settings); }), llama_model_free) {
     if (llama_model_has_encoder(handle()) || llama_model_is_diffusion(handle()) ||
         vocabulary().type() == LLAMA_VOCAB_TYPE_NONE) {
         throw InvalidInput(fmt::format("{} is not a decoder-only text model", settings.path.string()));

@@ -1,6 +1,7 @@
 // What the engine keeps per process: its back ends and its log.
 #pragma once
 
+#include <future>
 #include <stdexcept>
 #include <string>
 #include <string_view>
@@ -13,6 +14,13 @@ void start();
 std::string version();
 std::string describe_devices();
 std::string describe_cpu_features();
+
+// For set-up that computes. OpenMP keeps a team for each living thread that has computed, and stops spinning once they
+// outnumber the cores: a team left on the caller's thread would make the scheduler's sleep at every barrier.
+template <class Work>
+auto on_passing_thread(const Work& work) {
+    return std::async(std::launch::async, work).get();
+}
 
 // A failed engine call. The message ends with the reason that the engine logged on this thread.
 class Error : public std::runtime_error {
