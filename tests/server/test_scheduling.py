@@ -111,12 +111,15 @@ def test_short_request_does_not_wait_behind_a_queued_prompt_that_shares_its_pref
     shared = words(300, "shared")
     texts = words(6000), f"{shared} {words(9000)}"
     first, second = ({"prompt": text, "n_predict": 1, "return_progress": True} for text in texts)
-    with serve(tiny_model("qwen35"), "-c", 16384, *SMALL_BATCHES) as server:
-        with streaming(server, "/completion", first) as reading, streaming(server, "/completion", second) as queued:
-            await_progress(reading, 1)
-            await_progress(queued, 0)
-            complete(server, f"{shared} hello", n_predict=1)
-            assert len(logged_requests(server)) == 1
+    with (
+        serve(tiny_model("qwen35"), "-c", 16384, *SMALL_BATCHES) as server,
+        streaming(server, "/completion", first) as reading,
+        streaming(server, "/completion", second) as queued,
+    ):
+        await_progress(reading, 1)
+        await_progress(queued, 0)
+        complete(server, f"{shared} hello", n_predict=1)
+        assert len(logged_requests(server)) == 1
 
 
 def test_overtaken_request_without_reuse_still_computes_each_token_once(tiny_model):
