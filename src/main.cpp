@@ -43,7 +43,7 @@ void run(const config::Config& config) {
 }  // namespace
 }  // namespace reprise
 
-int main(int argc, const char** argv) {
+int main(int argc, char** argv) {  // NOLINT(misc-const-correctness): the standard fixes the signature
     try {
         spdlog::set_default_logger(spdlog::stderr_color_mt("reprise"));
         spdlog::set_pattern("%H:%M:%S.%e %^%l%$: %v");
