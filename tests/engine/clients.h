@@ -61,6 +61,13 @@ public:
         return request;
     }
 
+    // Two of these fit the context at first, but not with their replies.
+    scheduler::Request crowding_request() {
+        const int length = (context_size_ / 2) - 40;
+        made.push_back(std::make_shared<Recorder>(text(length, length), text(90, 90), kEndless));
+        return {.prompt = {.tokens = made.back()->prompt}, .listener = made.back()};
+    }
+
     int between(int lowest, int highest) { return lowest + static_cast<int>(random_() % (highest - lowest + 1)); }
     bool chance(double probability) { return between(0, 999) < 1000 * probability; }
 

@@ -81,6 +81,9 @@ protected:
             while (!scheduler.has_work() && clients.chance(0.7)) scheduler.tidy();
         }
         while (scheduler.has_work()) scheduler.step();
+        scheduler.submit(clients.crowding_request());
+        scheduler.submit(clients.crowding_request());
+        while (scheduler.has_work()) scheduler.step();
         judge(clients, settings.cache_bytes, outcome);
     }
 
