@@ -2,13 +2,12 @@
 
 import time
 from argparse import Namespace
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 from functools import partial
-from statistics import median
 from typing import Any
 
+from bench.comparison import Row
 from bench.timing import Pair, Reply, stream
 from tools.replay.client import Client
 from tools.replay.scenarios import SCENARIOS
@@ -16,19 +15,6 @@ from tools.replay.server import Json, Server
 
 SHORT_PROMPT = 16
 SHORT_REPLY = 4  # gpt-oss spends three tokens on a header before the first that a client sees.
-
-
-@dataclass(frozen=True)
-class Row:
-    label: str
-    unit: str
-    server: float
-    peer: float
-
-
-def medians(label: str, unit: str, samples: Iterable[tuple[float, float]]) -> Row:
-    ours, theirs = zip(*samples, strict=True)
-    return Row(label, unit, median(ours), median(theirs))
 
 
 class Script(Client):
@@ -48,14 +34,20 @@ class Script(Client):
         return {"messages": [self.say("user", prompt_tokens)], "max_tokens": max_tokens}
 
 
-def decode_rate(server: Server, bodies: list[Json]) -> float:
-    """Tokens a second over concurrent requests, from the first token of any to the last of all."""
+def decode_rate(server: Server, body: Json) -> float:
+    """Tokens a second, from the first token to the last."""
+    reply = stream(server, body)
+    if reply.last_token == reply.first_token:
+        raise RuntimeError("the reply came in one piece, so it has no rate: ask for more tokens")
+    return (reply.generated - 1) / (reply.last_token - reply.first_token)
+
+
+def joint_rate(server: Server, bodies: list[Json]) -> float:
+    """Tokens a second over concurrent requests. Prompts count, since a server may read one while it answers another."""
     with ThreadPoolExecutor(len(bodies)) as pool:
         replies = list(pool.map(partial(stream, server), bodies))
-    seconds = max(reply.last_token for reply in replies) - min(reply.first_token for reply in replies)
-    if seconds == 0:
-        raise RuntimeError("the reply came in one piece, so it has no rate: ask for more tokens")
-    return (sum(reply.generated for reply in replies) - 1) / seconds
+    seconds = max(reply.last_token for reply in replies) - min(reply.sent for reply in replies)
+    return sum(reply.generated for reply in replies) / seconds
 
 
 def back_to_back(server: Server, bodies: list[Json], pause_s: float) -> list[Reply]:
@@ -72,22 +64,23 @@ def cold(pair: Pair, args: Namespace) -> Iterator[Row]:
     for _ in range(args.cold_repeats):
         ours, theirs = pair.run(partial(stream, body=script.fresh(args.cold_tokens, max_tokens=1)))
         samples.append((ours.computed / ours.wait_s, theirs.computed / theirs.wait_s))
-    yield medians(f"cold prompt of {args.cold_tokens} tokens", "tokens/s", samples)
-
-
-def decode_together(pair: Pair, label: str, count: int, tokens: int, repeats: int) -> Row:
-    script = Script(pair.servers[0], f"decode {label}")
-    rounds = ([script.fresh(SHORT_PROMPT, tokens) for _ in range(count)] for _ in range(repeats))
-    return medians(label, "tokens/s", (pair.run(partial(decode_rate, bodies=bodies)) for bodies in rounds))
+    yield Row(f"cold prompt of {args.cold_tokens} tokens", "tokens/s", samples)
 
 
 def decode(pair: Pair, args: Namespace) -> Iterator[Row]:
-    yield decode_together(pair, f"decode of {args.decode_tokens} tokens", 1, args.decode_tokens, args.decode_repeats)
+    script = Script(pair.servers[0], "decode")
+    bodies = (script.fresh(SHORT_PROMPT, args.decode_tokens) for _ in range(args.decode_repeats))
+    samples = (pair.run(partial(decode_rate, body=body)) for body in bodies)
+    yield Row(f"decode of {args.decode_tokens} tokens", "tokens/s", samples)
 
 
 def streams(pair: Pair, args: Namespace) -> Iterator[Row]:
-    label = f"{args.streams_count} streams of {args.streams_tokens} tokens, in all"
-    yield decode_together(pair, label, args.streams_count, args.streams_tokens, args.streams_repeats)
+    script = Script(pair.servers[0], "streams")
+    samples = []
+    for _ in range(args.streams_repeats):
+        bodies = [script.fresh(SHORT_PROMPT, args.streams_tokens) for _ in range(args.streams_count)]
+        samples.append(pair.run(partial(joint_rate, bodies=bodies)))
+    yield Row(f"{args.streams_count} streams of {args.streams_tokens} tokens, prompts included", "tokens/s", samples)
 
 
 def append(pair: Pair, args: Namespace) -> Iterator[Row]:
@@ -105,7 +98,7 @@ def append(pair: Pair, args: Namespace) -> Iterator[Row]:
         ours, theirs = pair.run(partial(back_to_back, bodies=bodies, pause_s=args.pause))
         # The first turn of a run follows a rest, so it is left out.
         samples += [(1000 * a.wait_s, 1000 * b.wait_s) for a, b in zip(ours[1:], theirs[1:], strict=True)]
-    yield medians(f"first token, {args.append_tokens} tokens appended to {args.append_context}", "ms", samples)
+    yield Row(f"first token, {args.append_tokens} tokens appended to {args.append_context}", "ms", samples)
 
 
 def scenario(name: str, pair: Pair, args: Namespace) -> Iterator[Row]:
@@ -118,8 +111,8 @@ def scenario(name: str, pair: Pair, args: Namespace) -> Iterator[Row]:
         ours, theirs = zip(*replies[1:], strict=True)
         waits.append((1000 * sum(r.wait_s for r in ours), 1000 * sum(r.wait_s for r in theirs)))
         computed.append((sum(r.computed for r in ours), sum(r.computed for r in theirs)))
-    yield medians(f"`{name}` at scale {args.scale:g}, first tokens", "ms", waits)
-    yield medians(f"`{name}` at scale {args.scale:g}, computed", "tokens", computed)
+    yield Row(f"`{name}` at scale {args.scale:g}, first tokens", "ms", waits)
+    yield Row(f"`{name}` at scale {args.scale:g}, computed", "tokens", computed)
 
 
 MEASUREMENTS: dict[str, Callable[[Pair, Namespace], Iterator[Row]]] = {

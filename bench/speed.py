@@ -3,8 +3,8 @@
     python -m bench.speed --model M.gguf
     python -m bench.speed --model M.gguf --flags '-ngl 99 -np 1' --device-memory --append-context 8192 cold append
 
-Both servers stay up and take turns on identical prompts. Figures are medians by the client's clock, and a ratio is the
-server's figure over the peer's. Sizes are in tokens, without the template's own.
+Both servers stay up and take turns on identical prompts. Figures are medians by the client's clock. A ratio is the
+median, over these pairs, of the server's figure over the peer's. Sizes are in tokens, without the template's own.
 
 The default scale keeps a CPU run short, but under about 0.6 the change in `dated_system` falls in the prompt's last 512
 tokens, which the peer handles well. `--scale 1` gives the scenarios as the replay harness plays them.
@@ -17,7 +17,8 @@ import sys
 from contextlib import ExitStack
 from pathlib import Path
 
-from bench.measurements import MEASUREMENTS, Row, Script
+from bench.comparison import HEADER, Row
+from bench.measurements import MEASUREMENTS, Script
 from bench.timing import Pair, stream
 from tools.replay.server import Server
 
@@ -44,16 +45,16 @@ def parse_arguments() -> argparse.Namespace:
     add("--scale", type=float, default=0.5, help="multiplies the scenarios' lengths (default: %(default)s)")
     for flag, default, meaning in (
         ("--cold-tokens", 1024, "length of a cold prompt, and of the warm-up"),
-        ("--cold-repeats", 6, "cold prompts"),
-        ("--decode-tokens", 128, "length of a reply"),
-        ("--decode-repeats", 6, "replies"),
+        ("--cold-repeats", 12, "cold prompts"),
+        ("--decode-tokens", 32, "length of a reply"),
+        ("--decode-repeats", 60, "replies"),
         ("--append-context", 2048, "length of the conversation before the turns"),
         ("--append-tokens", 32, "length of a turn: the reply before it and the new message"),
         ("--append-turns", 4, "timed turns that one server gets in a run"),
-        ("--append-repeats", 4, "runs of turns"),
+        ("--append-repeats", 12, "runs of turns"),
         ("--streams-count", 4, "concurrent replies"),
-        ("--streams-tokens", 64, "length of each"),
-        ("--streams-repeats", 4, "rounds of concurrent replies"),
+        ("--streams-tokens", 32, "length of each"),
+        ("--streams-repeats", 12, "rounds of concurrent replies"),
         ("--scenario-repeats", 1, "plays of each scenario, on new text"),
     ):
         add(flag, type=positive, default=default, metavar="N", help=f"{meaning} (default: %(default)s)")
@@ -80,27 +81,21 @@ def start(stack: ExitStack, command: str, args: argparse.Namespace) -> tuple[Ser
     return server, [started - before, used() - before]
 
 
-def print_row(row: Row) -> None:
-    ours, theirs = (f"{value:,.{int(row.unit in ('ms', 'tokens/s'))}f}" for value in (row.server, row.peer))
-    ratio = f"{row.server / row.peer:.3f}" if row.peer else "-"
-    print(f"| {row.label} | {row.unit} | {ours} | {theirs} | {ratio} |", flush=True)
-
-
 def compare(args: argparse.Namespace) -> None:
     with ExitStack() as stack:
         server, our_device = start(stack, args.server, args)
         peer, their_device = start(stack, args.peer, args)
-        print(f"| {args.model.name} | unit | server | peer | ratio |\n|---|---|--:|--:|--:|", flush=True)
+        print(f"| {args.model.name} | {HEADER}", flush=True)
         if args.device_memory:
             moments = ("at start", "after the first prompt")
             for moment, ours, theirs in zip(moments, our_device, their_device, strict=True):
-                print_row(Row(f"device memory {moment}", "MiB", ours, theirs))
+                print(Row(f"device memory {moment}", "MiB", [(ours, theirs)]), flush=True)
         pair = Pair(server, peer)
         for name in dict.fromkeys(args.measurements or MEASUREMENTS):  # A second run would find its prompts cached.
             for row in MEASUREMENTS[name](pair, args):
-                print_row(row)
-        peaks = (each.peak_resident_bytes() / MIB for each in pair.servers)
-        print_row(Row("peak resident memory", "MiB", *peaks))
+                print(row, flush=True)
+        peaks = server.peak_resident_bytes() / MIB, peer.peak_resident_bytes() / MIB
+        print(Row("peak resident memory", "MiB", [peaks]))
 
 
 if __name__ == "__main__":
