@@ -2,22 +2,39 @@
 
 #include <llama.h>
 
+#include "engine/long_runs.h"
+
 namespace reprise::engine {
+namespace {
 
-int Vocabulary::size() const { return llama_vocab_n_tokens(vocab_); }
-
-int Vocabulary::type() const { return llama_vocab_type(vocab_); }
-
-Tokens Vocabulary::tokenize(std::string_view text, Specials specials) const {
+Tokens tokenize_whole(const llama_vocab* vocab, std::string_view text, Vocabulary::Specials specials) {
     Tokens tokens(text.size() + 4);  // Enough, unless the tokenizer expands the text first.
     const auto run = [&] {
-        return llama_tokenize(vocab_, text.data(), static_cast<int>(text.size()), tokens.data(), count(tokens),
+        return llama_tokenize(vocab, text.data(), static_cast<int>(text.size()), tokens.data(), count(tokens),
                               specials.add, specials.parse);
     };
     const int needed = run();
     tokens.resize(std::abs(needed));
     if (needed < 0) run();
     tokens.shrink_to_fit();
+    return tokens;
+}
+
+}  // namespace
+
+int Vocabulary::size() const { return llama_vocab_n_tokens(vocab_); }
+
+int Vocabulary::type() const { return llama_vocab_type(vocab_); }
+
+Tokens Vocabulary::tokenize(std::string_view text, Specials specials) const {
+    // Only BPE uses regular expressions, and the others would put a space before each part.
+    const auto parts = type() == LLAMA_VOCAB_TYPE_BPE ? cut_long_runs(text) : std::vector{text};
+    Tokens tokens = tokenize_whole(vocab_, parts.front(), specials);
+    const int closing = specials.add && llama_vocab_get_add_eos(vocab_) ? 1 : 0;
+    for (const std::string_view part : std::span(parts).subspan(1)) {
+        const Tokens more = tokenize_whole(vocab_, part, {.add = false, .parse = specials.parse});
+        tokens.insert(tokens.end() - closing, more.begin(), more.end());
+    }
     return tokens;
 }
 
