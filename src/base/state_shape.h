@@ -25,6 +25,7 @@ struct StateShape {
 
     // The bytes that a checkpoint adds to one that lies `gap` tokens before it.
     std::size_t checkpoint_bytes(int gap) const { return checkpoint.of(recurrent ? window : std::min(gap, window)); }
+    std::size_t whole_checkpoint_bytes() const { return checkpoint_bytes(window); }
 };
 
 }  // namespace reprise

@@ -18,6 +18,7 @@ int size_class(int tokens) { return std::ilogb(tokens); }
 }  // namespace
 
 void CostMeter::record_call(int tokens, double seconds) {
+    if (tokens == 1) fastest_single_ = std::min(seconds, fastest_single_.value_or(seconds));
     if (tokens < kFewestTokens) return;
     const Sample call{.size = static_cast<double>(tokens), .seconds = seconds};
     const double per_token = best_case().token;
@@ -50,7 +51,8 @@ Costs CostMeter::best_case() const {
     const double slope =
         longest.size > other.size ? (longest.seconds - other.seconds) / (longest.size - other.size) : mean;
     const double token = std::clamp(slope, kLeastTokenShare * mean, mean);
-    const double short_split = std::max(0.0, shortest.fixed_part(token));
+    // One slow call tilts the line and makes calls look free, but none is cheaper than that of a single token.
+    const double short_split = std::max({0.0, shortest.fixed_part(token), fastest_single_.value_or(0) - token});
     return {
         .token = token, .split = std::max(short_split, other.fixed_part(token)), .short_split = short_split, .byte = 0};
 }

@@ -40,7 +40,8 @@ private:
 
     PinnedCosts pinned_;
     std::map<int, Sample> fastest_;  // By the logarithm of their size.
-    Sample recent_;                  // Fading sums over long calls.
+    std::optional<double> fastest_single_;
+    Sample recent_;  // Fading sums over long calls.
     double recent_calls_ = 0;
     Sample copy_;
 };

@@ -284,7 +284,7 @@ Node* PrefixTree::node_ending_at(Node* below, int position) {
 
 // Undoes a split that nothing needs any more, so that a reply is one node and not one for each token.
 void PrefixTree::merge_into_child(Node* node) {
-    if (node == root_ || node->checkpoint || node->children.size() != 1) return;
+    if (node == root_ || node->checkpoint || node->lost_checkpoint || node->children.size() != 1) return;
     Node* child = node->children.begin()->second;
     if (child->live != node->live || child->span != node->span) return;
 

@@ -43,7 +43,7 @@ void time_copy(engine::Context& context, cache::CostMeter& meter) {
 
 void calibrate(engine::Context& context, cache::CostMeter& meter) {
     const int longest = std::min(context.micro_batch_size(), context.usable_cells());
-    for (const int wanted : {4, cache::kShortCall, 128, 512}) {
+    for (const int wanted : {1, 4, cache::kShortCall, 128, 512}) {
         const int size = std::min(wanted, longest);
         // The first call of a size pays for page faults and compiled shaders.
         double fastest = time_call(context, size);

@@ -16,16 +16,20 @@ struct Job {
     int parked_at = 0;
     int awaited = 0;               // Another job waits for it to reach this position.
     std::optional<Stopwatch> run;  // Since it first got a sequence.
-    double delay = 0;              // The estimated seconds that it has stood aside for others.
+    double credit = 0;             // Seconds of its work that count as done, because it stood aside for others.
 
     const Tokens& tokens() const { return request.prompt.tokens; }
     int pending() const { return count(tokens()) - position; }
     // As opposed to generating.
     bool is_reading() const { return report.generated == 0 || pending() > 1; }
-    // Lowest goes first: short prompts overtake long ones, but not for ever.
-    double rank(const cache::Costs& costs) const {
-        return ((awaited > position ? awaited - position : pending()) * costs.token) - delay;
+    // The seconds until its prompt is read, or as far as another job needs.
+    double work(const cache::Costs& costs) const {
+        return (awaited > position ? awaited - position : pending()) * costs.token;
     }
+    // Lowest goes first: short prompts overtake long ones, but not for ever.
+    double rank(const cache::Costs& costs) const { return work(costs) - credit; }
+    // Once served it ranks no lower than zero, which a short newcomer soon undercuts.
+    void spend_credit(const cache::Costs& costs) { credit = std::min(credit, work(costs)); }
     double seconds() const { return run ? run->seconds() : 0; }
 
     void tell_progress() const {

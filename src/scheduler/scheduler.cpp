@@ -13,6 +13,8 @@ namespace {
 constexpr int kHeadroom = 32;
 // A running prompt makes way for one that is this many times shorter.
 constexpr double kOvertakingRatio = 4;
+// A second of waiting earns this much credit. At 1, two long prompts would take turns, and both finish late.
+constexpr double kCreditRate = 0.5;
 // The length assumed of a reply that has no limit.
 constexpr int kTypicalReply = 256;
 
@@ -77,11 +79,13 @@ void Scheduler::admit() {
     for (Job& job : waiting_) job.position = look_up(job).match.resume;
     waiting_.sort([now = costs()](const Job& a, const Job& b) { return a.rank(now) < b.rank(now); });
 
-    bool blocked = false;  // Nobody passes a job that finds no room, or it might never find any.
+    bool blocked = false;
     for (auto next = waiting_.begin(); next != waiting_.end();) {
         const auto job = next++;
         if (waits_for_shared_prefix(*job) || blocked) continue;
-        blocked = !start(job) && !(overtake_for(*job) && start(job));
+        if (start(job) || (overtake_for(*job) && start(job))) continue;
+        // Others pass a job that finds no room only while an older one runs, or it might never find any.
+        blocked = std::ranges::none_of(running_, [&](const Job& other) { return other.report.id < job->report.id; });
     }
 }
 
@@ -132,6 +136,7 @@ bool Scheduler::start(Jobs::iterator job) {
 
     job->sequence = *sequence;
     job->position = context_.length(*sequence);
+    job->spend_credit(costs());
     Report& report = job->report;
     if (first) {
         job->run = watch;
@@ -153,12 +158,14 @@ bool Scheduler::start(Jobs::iterator job) {
 // Parks the longest running prompt, if `job` is much shorter.
 bool Scheduler::overtake_for(const Job& job) {
     const cache::Costs now = costs();
-    const auto work = [&](const Job& other) { return other.is_reading() ? other.rank(now) : 0; };
+    const auto work = [&](const Job& other) { return other.is_reading() ? other.work(now) : 0; };
     const auto longest = std::ranges::max_element(running_, {}, work);
     if (longest == running_.end() || longest->pending() <= context_.micro_batch_size()) return false;
     const StateShape& shape = context_.shape();
-    const double parking = 2 * now.copy(shape.span.of(longest->position) + shape.checkpoint_bytes(shape.window));
+    const double parking = 2 * now.copy(shape.span.of(longest->position) + shape.whole_checkpoint_bytes());
     if (work(*longest) <= kOvertakingRatio * (now.call(job.pending()) + parking)) return false;
+    // Otherwise a stream of short requests would have it moved in and out, and never read.
+    if (longest->parked_at > 0 && (longest->position - longest->parked_at) * now.token <= parking) return false;
     if (!sequences_->can_park(longest->sequence)) return false;
     park(longest);
     return true;
@@ -202,6 +209,7 @@ void Scheduler::run(const std::vector<Share>& shares) {
         Job& job = *shares[feed].job;
         sequences_->advance(job.sequence, feeds[feed].tokens);
         job.position += shares[feed].tokens;
+        job.spend_credit(costs());
         if (job.report.generated == 0) job.tell_progress();
         if (feeds[feed].wants_logits && !deliver(job, feed)) done.push_back(&job);
     }
@@ -220,9 +228,9 @@ void Scheduler::account(const std::vector<Share>& shares, double seconds) {
         job->report.computed += tokens;
         ++job->report.calls;
     }
-    const double estimate = costs().call(total);
+    const double credit = kCreditRate * costs().call(total);
     for (Jobs* jobs : {&waiting_, &running_}) {
-        for (Job& job : *jobs) job.delay += std::ranges::count(shares, &job, &Share::job) == 0 ? estimate : 0;
+        for (Job& job : *jobs) job.credit += std::ranges::count(shares, &job, &Share::job) == 0 ? credit : 0;
     }
     // Several micro-batches would hide the cost of one.
     if (shares.size() == 1 && total <= context_.micro_batch_size()) meter_.record_call(total, seconds);

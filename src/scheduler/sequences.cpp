@@ -49,7 +49,6 @@ bool Sequences::is_next_turn(int sequence, int common) const {
 }
 
 std::optional<int> Sequences::open(const Demand& demand) {
-    if (all_busy()) return std::nullopt;
     const TokenSpan prefix = demand.tokens.first(demand.outlook.match.resume);
     const std::optional<int> live = demand.outlook.live;
     const auto [donor, common] = live ? std::pair(*live, count(prefix)) : best_donor(prefix);
@@ -68,7 +67,9 @@ std::optional<int> Sequences::open(const Demand& demand) {
         offer_checkpoint(sequence, cache::kPossible);
         stash_.tree().leave(slots_[sequence].tip);
     } else {
-        leave(sequence);
+        // A conversation seldom returns to a reply that it has just replaced.
+        const bool replaced = sequence == donor && is_next_turn(sequence, common);
+        leave(sequence, replaced ? cache::kPossible : cache::kLikely);
     }
     const bool restored = live || stash_.restore(sequence, seat->donor, plan);
     Stash::shield(plan, false);
@@ -76,13 +77,7 @@ std::optional<int> Sequences::open(const Demand& demand) {
         stash_.tree().abandon(tip);
         tip = stash_.tree().enter({}, {}, demand.in_conversation);
     }
-    if (live && !context_.can_rewind(sequence, count(prefix))) {
-        // Saving the old tail has recycled a window row that the rewind needs. The next try finds a checkpoint.
-        stash_.leave(sequence, tip);
-        context_.clear(sequence);
-        return std::nullopt;
-    }
-    if (live) context_.rewind(sequence, count(prefix));
+    if (live && !rewind(sequence, count(prefix), tip)) return std::nullopt;
 
     Slot& slot = slots_[sequence];
     slot.tokens.assign(prefix.begin(), prefix.begin() + context_.length(sequence));
@@ -93,6 +88,18 @@ std::optional<int> Sequences::open(const Demand& demand) {
     // The next request that diverges here may come too late for a rewind.
     if (live && !continues) offer_checkpoint(sequence, cache::kLikely);
     return sequence;
+}
+
+// Fails if saving the old tail has recycled a window row that the rewind needs. The sequence is then empty, and the
+// next try finds a checkpoint.
+bool Sequences::rewind(int sequence, int length, cache::Node* tip) {
+    if (context_.can_rewind(sequence, length)) {
+        context_.rewind(sequence, length);
+        return true;
+    }
+    stash_.leave(sequence, tip);
+    context_.clear(sequence);
+    return false;
 }
 
 // The sequence that holds most of `prefix`, and how much. Of equals: its last turn, a busy one, the longest unused.
@@ -180,6 +187,7 @@ void Sequences::close(int sequence) {
     Slot& slot = slots_[sequence];
     slot.busy = false;
     slot.end_unsaved = true;
+    slot.prompt_length = std::min(slot.prompt_length, count(slot.tokens));  // It may have been cancelled.
     slot.last_used = ++closed_;
 }
 
@@ -222,16 +230,17 @@ void Sequences::offer_checkpoint(int sequence, double chance) {
     }
 }
 
-// Leaves what an idle sequence holds in the tree. Its cells stay in the engine.
-void Sequences::leave(int sequence) {
+// Leaves what an idle sequence holds in the tree, with the chance that a request resumes at its end. Its cells stay in
+// the engine.
+void Sequences::leave(int sequence, double chance) {
     if (slots_[sequence].tip == nullptr) return;
-    offer_checkpoint(sequence, cache::kLikely);
+    offer_checkpoint(sequence, chance);
     stash_.leave(sequence, slots_[sequence].tip);
     slots_[sequence] = {};
 }
 
 void Sequences::release(int sequence) {
-    leave(sequence);
+    leave(sequence, cache::kLikely);
     context_.clear(sequence);
 }
 

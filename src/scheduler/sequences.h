@@ -34,7 +34,7 @@ public:
     Outlook look_up(TokenSpan tokens) const;
     bool all_busy() const;
     // Returns a sequence that stands at outlook.match.resume, or at zero if loading failed. Returns nothing if there is
-    // no room, or the outlook has turned out stale.
+    // no room, or the outlook has turned out stale. Needs a sequence that is not busy.
     std::optional<int> open(const Demand& demand);
     // Call after the engine has computed `tokens`.
     void advance(int sequence, TokenSpan tokens);
@@ -81,8 +81,9 @@ private:
     bool fits(int cells, const std::vector<int>& lengths) const;
     bool is_crowded(const Demand& demand) const;
     void clear_for(const Seat& seat, int lent);
+    bool rewind(int sequence, int length, cache::Node* tip);
     void offer_checkpoint(int sequence, double chance);
-    void leave(int sequence);
+    void leave(int sequence, double chance);
     void release(int sequence);
 
     engine::Context& context_;

@@ -92,8 +92,7 @@ void Stash::leave(int sequence, cache::Node* tip) {
 
 bool Stash::can_keep(const cache::Node* tip) const {
     const StateShape& shape = context_.shape();
-    return tree_.unsaved_bytes(tip) + shape.checkpoint_bytes(shape.window) <=
-           std::max(free_bytes(), pool_.budget() / 2);
+    return tree_.unsaved_bytes(tip) + shape.whole_checkpoint_bytes() <= std::max(free_bytes(), pool_.budget() / 2);
 }
 
 bool Stash::save_ahead(int sequence, cache::Node* tip) {
@@ -127,7 +126,7 @@ bool Stash::restore(int sequence, int donor, const cache::Plan& plan) {
 bool Stash::prepare_buffer() {
     const StateShape& shape = context_.shape();
     try {
-        return shape.recurrent && pool_.prepare(shape.checkpoint_bytes(0));
+        return shape.recurrent && pool_.prepare(shape.whole_checkpoint_bytes());
     } catch (const std::bad_alloc&) {
         return false;
     }

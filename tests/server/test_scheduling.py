@@ -64,9 +64,36 @@ def test_short_request_overtakes_a_long_prompt(tiny_model, sequences):
     assert lines[1].computed <= lines[1].prompt
 
 
+@pytest.mark.parametrize("sequences", [1, 4])
+def test_short_request_overtakes_a_long_prompt_that_has_waited(tiny_model, sequences):
+    first, second = ({"prompt": words(n, n), "n_predict": 1, "return_progress": True} for n in (5000, 5001))
+    with (
+        serve(tiny_model("qwen3"), "-c", 16384, "-np", sequences, *SMALL_BATCHES, *CHEAP_SPLITS) as server,
+        streaming(server, "/completion", first) as reading,
+    ):
+        await_progress(reading, 1)
+        with streaming(server, "/completion", second) as queued:
+            await_progress(queued, 3000)
+            complete(server, "Hello", n_predict=1)
+            list(queued)
+        assert [line.prompt > 1000 for line in logged_requests(server)] == [True, False, True]
+
+
+def test_short_request_passes_one_that_waits_for_room(tiny_model):
+    endless = {"prompt": words(5000), "n_predict": -1, "ignore_eos": True}
+    with serve(tiny_model("qwen3"), "-c", 8192, *CHEAP_SPLITS) as server:
+        complete(server, words(4000, 1), n_predict=1)  # with its prompt cached, it ranks before any newcomer
+        with streaming(server, "/completion", endless) as generating:
+            next(generating)
+            with streaming(server, "/completion", {"prompt": words(4000, 1), "n_predict": 1}):
+                complete(server, words(20, 2), n_predict=1)
+                assert len(logged_requests(server)) == 2
+
+
+@pytest.mark.parametrize("ram", [0, 8192])
 @pytest.mark.parametrize("family", MEMORY_KINDS)
-def test_streaming_client_that_disconnects_keeps_its_progress(tiny_model, family):
-    with serve(tiny_model(family), "-c", 32768, *SMALL_BATCHES) as server:
+def test_streaming_client_that_disconnects_keeps_its_progress(tiny_model, family, ram):
+    with serve(tiny_model(family), "-c", 32768, "--cache-ram", ram, *SMALL_BATCHES) as server:
         with streaming(server, CHAT, {**VERY_LONG_CHAT, "return_progress": True}) as events:
             progress = await_progress(events, 700)
         wait_until(lambda: "cancelled" in server.log_text())
@@ -90,6 +117,15 @@ def test_answers_too_long_to_share_the_context_all_finish_unchanged(tiny_model, 
         alone = [complete(server, prompt, n_predict=300, cache_prompt=False) for prompt in prompts]
     assert [reply["tokens_predicted"] for reply in together] == [300] * 4
     assert [reply["content"] for reply in together] == [reply["content"] for reply in alone]
+
+
+@pytest.mark.parametrize("family", MEMORY_KINDS)
+def test_replies_that_nearly_fill_a_micro_batch_all_finish_unchanged(tiny_model, family):
+    prompts = [words(40, seed) for seed in range(12)]
+    with serve(tiny_model(family), *EXACT, "-np", 7, "-b", 8, "-ub", 8) as server:
+        together = at_once(lambda prompt: complete(server, prompt, n_predict=60), prompts)
+        alone = [complete(server, prompt, n_predict=60, cache_prompt=False) for prompt in prompts]
+    assert [reply["tokens"] for reply in together] == [reply["tokens"] for reply in alone]
 
 
 def test_concurrent_conversations_under_eviction_never_swap_their_secrets():

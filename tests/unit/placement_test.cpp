@@ -102,6 +102,14 @@ TEST(CostMeter, ALongContextMakesTokensDearerNotSplits) {
     EXPECT_NEAR(meter.costs().split, 0.001, 1e-9);
 }
 
+TEST(CostMeter, ASlowLongCallDoesNotMakeSplitsLookFree) {
+    CostMeter meter({});
+    meter.record_call(1, 0.06);
+    meter.record_call(4, 0.09);
+    meter.record_call(32, 0.72);  // 0.37 if undisturbed.
+    EXPECT_GT(meter.costs().short_split, 0.03);
+}
+
 TEST(CostMeter, OneDisturbedCallHardlyMovesIt) {
     CostMeter meter({});
     meter.record_call(4, 0.005);
