@@ -1,7 +1,8 @@
 # `exactness` drives the real engine and needs no Rust, so that it also builds quickly under the sanitizers.
-add_executable(exactness engine/exactness_test.cpp engine/late_checkpoints.cpp)
+add_executable(exactness engine/exactness_test.cpp engine/faults.cpp)
 target_link_libraries(exactness PRIVATE reprise_scheduler llama spdlog::spdlog GTest::gtest_main ${REPRISE_DEBIAN_RUNTIME})
-target_link_options(exactness PRIVATE LINKER:--wrap=llama_state_seq_set_data_ext)
+target_link_options(exactness PRIVATE
+    LINKER:--wrap=llama_process,--wrap=llama_state_seq_get_data_ext,--wrap=llama_state_seq_set_data_ext)
 
 file(GLOB unit_sources CONFIGURE_DEPENDS unit/*.cpp)
 add_executable(unit ${unit_sources})

@@ -9,7 +9,7 @@
 #include <cstdlib>
 
 #include "clients.h"
-#include "late_checkpoints.h"
+#include "faults.h"
 #include "scheduler/worker.h"
 
 namespace reprise::testing {
@@ -41,7 +41,7 @@ engine::ContextSettings context_settings(unsigned seed) {
 }
 
 scheduler::Settings scheduler_settings(unsigned seed, const StateShape& shape) {
-    const std::size_t conversation = shape.span.of(500) + (2 * shape.checkpoint_bytes(shape.window));
+    const std::size_t conversation = shape.span.of(500) + (2 * shape.whole_checkpoint_bytes());
     return {.cache_bytes = conversation * std::array{3, 100, 6, 1, 10}.at(seed % 5),
             // Dear copies keep idle sequences in the context; cheap ones move them out.
             .pinned_costs = {.token = 0.004, .split = 0.005, .byte = seed % 2 == 0 ? 1e-11 : 1e-7}};
@@ -54,6 +54,7 @@ struct Outcome {
     int cancelled = 0;
     int parked = 0;
     int evicted = 0;
+    int failed = 0;
 };
 
 class Exactness : public ::testing::TestWithParam<std::string> {
@@ -64,14 +65,18 @@ protected:
     }
 
     // A failed save or restore only costs time, so the logits would not show it.
-    void TearDown() override { EXPECT_EQ(warnings_->last_formatted(), std::vector<std::string>()); }
+    void TearDown() override { EXPECT_EQ(warnings(), std::vector<std::string>()); }
 
-    void play(unsigned seed, Outcome& outcome) const {
+    std::vector<std::string> warnings() const { return warnings_->last_formatted(); }
+
+    void play(unsigned seed, Outcome& outcome, std::optional<Operation> failing = std::nullopt) const {
         SCOPED_TRACE("seed " + std::to_string(seed));
         engine::Context context(model_, context_settings(seed));
         const scheduler::Settings settings = scheduler_settings(seed, context.shape());
         scheduler::Scheduler scheduler(context, settings);
         Clients clients(seed, context.size());
+        std::optional<Failures> failures;
+        if (failing) failures.emplace(*failing, *failing == Operation::compute ? 97 : 5);
         while (count(clients.made) < kRequests) {
             for (int burst = clients.between(1, 4); burst > 0; --burst) scheduler.submit(clients.next_request());
             for (int steps = clients.chance(0.5) ? clients.between(1, 10) : kEndless; steps > 0 && scheduler.has_work();
@@ -84,6 +89,7 @@ protected:
         scheduler.submit(clients.crowding_request());
         scheduler.submit(clients.crowding_request());
         while (scheduler.has_work()) scheduler.step();
+        failures.reset();
         judge(clients, settings.cache_bytes, outcome);
     }
 
@@ -94,12 +100,14 @@ protected:
         engine::Context cold(model_, settings);
         for (const auto& request : clients.made) {
             const scheduler::Report& report = request->report;
-            EXPECT_EQ(report.error, std::nullopt);
+            EXPECT_TRUE(request->ended);
             EXPECT_LE(report.cache_bytes, budget);
-            EXPECT_TRUE(report.cancelled || report.context_full || request->logits.size() == request->reply.size());
+            EXPECT_TRUE(report.error || report.cancelled || report.context_full ||
+                        request->logits.size() == request->reply.size());
             outcome.error = std::max(outcome.error, error_of(*request, cold));
             outcome.prompt += report.prompt;
             outcome.reused += report.reused;
+            outcome.failed += report.error ? 1 : 0;
             outcome.parked += report.parked;
             outcome.cancelled += report.cancelled ? 1 : 0;
             outcome.evicted += report.cause == scheduler::Waste::evicted ? 1 : 0;
@@ -134,6 +142,7 @@ TEST_P(Exactness, LogitsEqualAColdRun) {
     const int seeds = std::stoi(environment("REPRISE_TEST_SEEDS", "4"));
     for (int seed = 0; seed < seeds; ++seed) play(seed, outcome);
     EXPECT_LE(outcome.error, kTolerance);
+    EXPECT_EQ(outcome.failed, 0);
     // The run must have been through what it claims to test.
     EXPECT_GT(outcome.reused, outcome.prompt / 4);
     EXPECT_GT(outcome.cancelled, 0);
@@ -163,6 +172,7 @@ TEST_P(Exactness, LogitsEqualAColdRunWithClientsOnThreads) {
     Outcome outcome;
     for (const Clients& clients : all) judge(clients, budget, outcome);
     EXPECT_LE(outcome.error, kTolerance);
+    EXPECT_EQ(outcome.failed, 0);
     EXPECT_GT(outcome.reused, 0);
 }
 
@@ -175,13 +185,38 @@ TEST_P(Sensitivity, ACheckpointOneTokenOffIsCaught) {
     EXPECT_GT(outcome.error, 100 * kTolerance);
 }
 
+class Recovery : public Exactness {
+protected:
+    void TearDown() override { EXPECT_NE(warnings(), std::vector<std::string>()); }
+
+    // Returns how many requests failed.
+    int play_with_failing(Operation operation) const {
+        Outcome outcome;
+        play(1, outcome, operation);
+        EXPECT_LE(outcome.error, kTolerance);
+        EXPECT_GT(outcome.reused, 0);
+        return outcome.failed;
+    }
+};
+
+TEST_P(Recovery, AFailedSaveCostsOnlyTime) { EXPECT_EQ(play_with_failing(Operation::save), 0); }
+
+TEST_P(Recovery, AFailedLoadCostsOnlyTime) { EXPECT_EQ(play_with_failing(Operation::load), 0); }
+
+TEST_P(Recovery, AFailedCallEndsOnlyTheRequestsOfThatMoment) {
+    const int failed = play_with_failing(Operation::compute);
+    EXPECT_GT(failed, 0);
+    EXPECT_LT(failed, kRequests / 2);
+}
+
 std::string family_name(const ::testing::TestParamInfo<std::string>& info) {
     return info.param == "gpt-oss" ? "gpt_oss" : info.param;
 }
 
 INSTANTIATE_TEST_SUITE_P(Families, Exactness,
                          ::testing::Values("qwen35", "qwen35moe", "gemma4", "gpt-oss", "jamba", "qwen3"), family_name);
-INSTANTIATE_TEST_SUITE_P(Families, Sensitivity, ::testing::Values("qwen35", "jamba"), family_name);
+INSTANTIATE_TEST_SUITE_P(Families, Sensitivity, ::testing::Values("qwen35", "jamba", "gemma4", "gpt-oss"), family_name);
+INSTANTIATE_TEST_SUITE_P(Families, Recovery, ::testing::Values("qwen35", "gemma4", "qwen3"), family_name);
 
 }  // namespace
 }  // namespace reprise::testing

@@ -56,11 +56,6 @@ def fail_to_start(model: Path, *flags: object) -> str:
     return output
 
 
-def exit_status(server: Server) -> int:
-    """The status of a server that has been stopped."""
-    return server._process.returncode
-
-
 def wait_until(condition: Callable[[], object]) -> None:
     deadline = time.monotonic() + PATIENCE_S
     while not condition():

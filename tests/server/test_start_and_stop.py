@@ -1,10 +1,11 @@
 """How the process fails to start, and how it ends."""
 
 import signal
+from pathlib import Path
 
 import pytest
 
-from .harness import PICO, await_progress, exit_status, fail_to_start, fetch, serve, streaming, words
+from .harness import PICO, await_progress, complete, fail_to_start, fetch, serve, streaming, words
 
 BROKEN_MODELS = {
     "missing": None,
@@ -30,11 +31,21 @@ def test_port_in_use_is_refused_and_its_owner_goes_on(pico):
     assert fetch(pico, "/health")[0] == 200
 
 
+def test_the_engine_has_one_team_of_threads(tiny_model):
+    """With a second team, OpenMP's threads outnumber the cores and stop spinning, which slows every token."""
+
+    def threads_with(engine_threads):
+        with serve(tiny_model("qwen35"), "-t", engine_threads) as server:
+            complete(server, words(100))
+            return len(list(Path(f"/proc/{server.pid}/task").iterdir()))
+
+    assert threads_with(3) - threads_with(1) == 2
+
+
 @pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGINT], ids=lambda how: how.name)
 def test_signal_ends_an_idle_server_cleanly(how):
     with serve(PICO) as server:
-        server.stop(how)
-        assert exit_status(server) == 0
+        assert server.stop(how) == 0
 
 
 @pytest.mark.parametrize("prompt_tokens", [10, 30000], ids=["while generating", "while reading the prompt"])
@@ -45,5 +56,4 @@ def test_sigterm_ends_the_server_cleanly_mid_stream(tiny_model, prompt_tokens):
         streaming(server, "/completion", body) as events,
     ):
         await_progress(events, 10)
-        server.stop(signal.SIGTERM)
-        assert exit_status(server) == 0
+        assert server.stop(signal.SIGTERM) == 0

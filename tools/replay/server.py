@@ -79,10 +79,11 @@ class Server:
         self._process.wait()
         raise RuntimeError("the server did not start:\n" + self.log_text()[-1500:])
 
-    def stop(self, how: signal.Signals) -> None:
+    def stop(self, how: signal.Signals) -> int:
+        """Returns the exit status."""
         self._earlier_cpu_seconds = self.cpu_seconds()
         self._process.send_signal(how)
-        self._process.wait(timeout=120)
+        return self._process.wait(timeout=120)
 
     @property
     def pid(self) -> int:
