@@ -164,15 +164,24 @@ private:
     std::set<int> opened_;
 };
 
+bool splits_reasoning(const Field& body) {
+    const auto field = body.find("reasoning_format");
+    if (!field) return true;
+    if (!std::set<std::string>{"auto", "deepseek", "deepseek-legacy", "none"}.contains(field->text())) {
+        field->reject("must be auto, deepseek, deepseek-legacy or none");
+    }
+    return field->text() != "none";
+}
+
 }  // namespace
 
 Exchange chat_completion(const Field& body, models::ServedModel& model) {
     const chat::Conversation conversation = read_conversation(body);
     models::ReplySettings settings = read_reply_settings(body, model);
-    settings.split_reasoning = body.text_or_empty("reasoning_format") != "none";
+    settings.split_reasoning = splits_reasoning(body);
     const auto rivals = body.find("top_logprobs");
     if (body.flag("logprobs", false)) {
-        settings.odds = rivals ? rivals->integer(0) : kDefaultRivals;
+        settings.odds = rivals ? read_rivals(*rivals, settings, model) : kDefaultRivals;
     } else if (rivals && rivals->integer(0) > 0) {
         rivals->reject("needs 'logprobs' to be true");
     }

@@ -41,7 +41,7 @@ std::vector<prompt::Prompt> read_prompts(const Field& body, const models::Served
 models::ReplySettings read_settings(const Field& body, const models::ServedModel& model) {
     models::ReplySettings settings = read_reply_settings(body, model);
     if (const auto field = body.find("logprobs"); field && field->json() != false) {
-        settings.odds = field->json() == true ? 1 : field->integer(0);
+        settings.odds = field->json() == true ? 1 : read_rivals(*field, settings, model);
     }
     return settings;
 }

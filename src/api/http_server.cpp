@@ -30,8 +30,13 @@ void send_error(httplib::Response& response, int status, std::string_view messag
     send(response, status, describe_error(status, message));
 }
 
-void send_exception(const httplib::Request& /*request*/, httplib::Response& response,
-                    const std::exception_ptr& thrown) {
+// The message may quote the request, so it is escaped and cut short.
+void log_refusal(const httplib::Request& request, const std::exception& error) {
+    constexpr std::size_t kLongestMessage = 300;
+    spdlog::warn("refused at {}: {:?}", request.path, std::string_view(error.what()).substr(0, kLongestMessage));
+}
+
+void send_exception(const httplib::Request& request, httplib::Response& response, const std::exception_ptr& thrown) {
     try {
         std::rethrow_exception(thrown);
     } catch (const prompt::TooLong& error) {
@@ -39,12 +44,15 @@ void send_exception(const httplib::Request& /*request*/, httplib::Response& resp
         body["error"].update(
             {{"type", "exceed_context_size_error"}, {"n_prompt_tokens", error.tokens}, {"n_ctx", error.context}});
         send(response, 400, body);
+        log_refusal(request, error);
     } catch (const InvalidInput& error) {
         send_error(response, 400, error.what());
+        log_refusal(request, error);
     } catch (const Loading&) {
         send_error(response, 503, "Loading model");
     } catch (const std::exception& error) {
         send_error(response, 500, error.what());
+        log_refusal(request, error);
     }
 }
 

@@ -106,6 +106,19 @@ Token read_token(const Field& field, const engine::Vocabulary& vocabulary) {
     return field.json().get<Token>();
 }
 
+int read_rivals(const Field& field, const models::ReplySettings& settings, const models::ServedModel& model) {
+    constexpr int kAlwaysAllowed = 1000;
+    constexpr std::int64_t kMostInAll = 2'000'000;
+    const int rivals = field.integer(0);
+    const std::int64_t tokens = settings.most_tokens < 0 ? model.context_size() : settings.most_tokens;
+    const int listed = std::min(rivals, model.vocabulary().size());
+    if (listed > kAlwaysAllowed && listed * tokens * settings.choices > kMostInAll) {
+        field.reject(fmt::format("is over {} and asks for over {} probabilities in all; lower it or 'max_tokens'",
+                                 kAlwaysAllowed, kMostInAll));
+    }
+    return rivals;
+}
+
 models::ReplySettings read_reply_settings(const Field& body, const models::ServedModel& model) {
     refuse_constraints(body);
     models::ReplySettings settings = model.defaults();
@@ -119,7 +132,9 @@ models::ReplySettings read_reply_settings(const Field& body, const models::Serve
         if (const auto field = body.find(name)) settings.choices = field->integer(1, kMostReplies);
     }
     if (const auto field = body.find("stop")) settings.stops = read_stops(*field);
-    if (const auto field = body.find("n_probs"); field && field->integer(0) > 0) settings.odds = field->integer(0);
+    if (const auto field = body.find("n_probs"); field && field->integer(0) > 0) {
+        settings.odds = read_rivals(*field, settings, model);
+    }
     settings.sampled_odds = body.flag("post_sampling_probs", false);
     settings.reuse = body.flag("cache_prompt", true);
     return settings;

@@ -12,5 +12,7 @@ models::ReplySettings read_reply_settings(const Field& body, const models::Serve
 Json describe_settings(const models::ReplySettings& settings, bool stream);
 
 Token read_token(const Field& field, const engine::Vocabulary& vocabulary);
+// How many rivals of each token to report. A reply is built in memory, so very many are refused.
+int read_rivals(const Field& field, const models::ReplySettings& settings, const models::ServedModel& model);
 
 }  // namespace reprise::api

@@ -91,7 +91,7 @@ ServedModel::ServedModel(const Settings& settings)
 void ServedModel::log_start() const {
     const StateShape& shape = context_.shape();
     const cache::Costs& costs = worker_.first_costs();
-    const std::size_t checkpoint = shape.checkpoint_bytes(shape.window);
+    const std::size_t checkpoint = shape.whole_checkpoint_bytes();
     spdlog::info("model: {}, {} tokens of context for up to {} requests at once", facts().description, context_size_,
                  context_.sequences());
     spdlog::info("state: {} bytes a token, checkpoint {} bytes", shape.span.per_token, checkpoint);
@@ -114,10 +114,10 @@ Replies ServedModel::complete(const std::vector<prompt::Prompt>& prompts, const 
 
 Replies ServedModel::chat(const chat::Conversation& conversation, const ReplySettings& settings) {
     const std::string text = template_.render(conversation);
+    if (prompt_log_.enabled()) prompt_log_.write(text);
     const bool can_rewind = !context_.shape().needs_checkpoints();
     const prompt::Prompt prompt =
         prompts_.from_text(text, can_rewind ? std::nullopt : template_.lasting_bytes(conversation, text));
-    if (prompt_log_.enabled()) prompt_log_.write(text);
 
     ReplyReading reading{.shown_controls = format_tokens_};
     if (conversation.continues_reply()) {

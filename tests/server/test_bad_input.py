@@ -51,6 +51,7 @@ BAD_FIELDS = [
     (CHAT, {**HELLO, "tools": "read"}, "tools"),
     (CHAT, {**HELLO, "chat_template_kwargs": [1]}, "chat_template_kwargs"),
     (CHAT, {**HELLO, "logprobs": True, "top_logprobs": -1}, "top_logprobs"),
+    (CHAT, {**HELLO, "reasoning_format": "bogus"}, "reasoning_format"),
     ("/apply-template", {"messages": 5}, "messages"),
     ("/v1/completions", {}, "prompt"),
     ("/completion", {**RAW, "prompt": 5}, "prompt"),

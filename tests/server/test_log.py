@@ -8,6 +8,7 @@ from .harness import (
     assistant,
     chat,
     complete,
+    fetch,
     logged_requests,
     serve,
     state_sizes,
@@ -78,6 +79,22 @@ def test_waste_is_blamed_on_eviction(tiny_model):
         wasteful = [line for line in logged_requests(server)[3:] if line.computed > 100]
     assert wasteful
     assert all(re.search(r"wasted \d+: .*evicted", line.remarks) for line in wasteful)
+
+
+def test_waste_is_blamed_on_a_budget_too_small_for_any_checkpoint(lean_model):
+    with serve(lean_model("qwen35"), "--cache-ram", 0, *CHEAP_SPLITS) as server:
+        for _ in range(2):
+            chat(server, [user(words(100))])
+        assert "--cache-ram" in last_waste(server)[1]
+
+
+def test_refused_request_gets_one_line_whatever_it_holds(lean_model):
+    with serve(lean_model("qwen35")) as server:
+        before = server.log_text()
+        assert fetch(server, "/completion", {"prompt": "Hello", "samplers": ["first\nsecond"]})[0] == 400
+        (line,) = server.log_text().removeprefix(before).splitlines()
+    assert "refused at /completion" in line
+    assert r"first\nsecond" in line
 
 
 def test_cancelled_request_says_so(lean_model):

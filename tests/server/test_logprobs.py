@@ -4,7 +4,7 @@ import math
 
 import pytest
 
-from .harness import CHAT, chat, complete, render, stream, user
+from .harness import CHAT, chat, complete, fetch, render, stream, user
 
 MESSAGES = [user("Hello")]
 FIELDS = {"max_tokens": 4, "temperature": 0, "chat_template_kwargs": {"enable_thinking": False}}
@@ -79,3 +79,12 @@ def test_sdk_reads_the_logprobs_of_reasoning_and_content(sdk):
 
 def test_logprobs_are_sent_only_on_request(babbler):
     assert not chat(babbler, MESSAGES)["choices"][0].get("logprobs")
+
+
+def test_whole_vocabulary_is_listed_only_for_a_short_reply(pico):
+    body = {"prompt": "Hello", "n_probs": 1_000_000}
+    (entry,) = complete(pico, n_predict=1, **body)["completion_probabilities"]
+    assert len(entry["top_logprobs"]) > 1000
+    status, reply = fetch(pico, "/completion", body)
+    assert status == 400
+    assert "n_probs" in reply["error"]["message"]
