@@ -125,8 +125,9 @@ models::ReplySettings read_reply_settings(const Field& body, const models::Serve
     read_sampling(body, model.vocabulary(), settings.sampling);
     for (const char* name : {"max_tokens", "max_completion_tokens", "n_predict"}) {
         const auto field = body.find(name);
-        const int most = field && field->number() < model.context_size() ? field->integer(-2) : model.context_size();
-        if (field && most >= 0) settings.most_tokens = most;
+        if (!field) continue;
+        const int most = field->number() < model.context_size() ? field->integer(-2) : model.context_size();
+        if (most >= 0) settings.most_tokens = most;
     }
     for (const char* name : {"n", "n_cmpl"}) {
         if (const auto field = body.find(name)) settings.choices = field->integer(1, kMostReplies);

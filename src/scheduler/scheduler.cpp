@@ -90,11 +90,11 @@ void Scheduler::admit() {
 }
 
 Outlook Scheduler::look_up(const Job& job) const {
-    const Outlook outlook = sequences_->look_up(job.tokens());
-    if (job.request.reuse) return outlook;
+    const TokenSpan tokens = job.tokens();
+    if (job.request.reuse) return sequences_->look_up(tokens);
     // Without reuse, a job returns only to where it was parked.
-    if (job.parked_at > 0) return sequences_->look_up(TokenSpan(job.tokens()).first(job.parked_at + 1));
-    return {.match = {.known = outlook.match.known}, .live = std::nullopt};
+    if (job.parked_at > 0) return sequences_->look_up(tokens.first(job.parked_at + 1));
+    return {.match = {.known = sequences_->look_up(tokens).match.known}, .live = std::nullopt};
 }
 
 // If a running job is about to compute a prefix of this one, asks it for a checkpoint there.

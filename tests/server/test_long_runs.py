@@ -2,7 +2,7 @@
 
 import pytest
 
-from .harness import FAMILIES, serve
+from .harness import FAMILIES, serve, token_id
 
 RUNS = ["a", "A", "7", ".", " ", "\n", "\n/", "\u4e2d", "e\u0301", "\U0001f600", "a b "]
 
@@ -21,6 +21,6 @@ def test_long_run_comes_back_whole(lean_model, family):
 
 def test_control_token_at_the_end_of_a_run_stays_whole(lean_model):
     with serve(lean_model("gpt-oss")) as server:
-        (end,) = server.post("/tokenize", {"content": "<|end|>"})["tokens"]
+        end = token_id(server, "<|end|>")
         for length in range(8188, 8196):
             assert server.post("/tokenize", {"content": "." * length + "<|end|>"})["tokens"][-1] == end
