@@ -21,6 +21,7 @@ find_package(fmt REQUIRED)
 find_package(spdlog REQUIRED)
 find_package(nlohmann_json 3.11 REQUIRED)
 find_package(argparse 3.2 REQUIRED)
+find_package(blake3 REQUIRED)
 find_package(Corrosion REQUIRED)
 find_package(GTest)
 
@@ -48,3 +49,10 @@ target_link_libraries(httplib INTERFACE "${httplib_library}")
 
 corrosion_import_crate(MANIFEST_PATH rust/Cargo.toml PROFILE release LOCKED)
 target_include_directories(reprise_rust INTERFACE rust/include)
+
+# llguidance's C header comes with its crate.
+execute_process(COMMAND "${Rust_CARGO_CACHED}" metadata --locked --format-version 1 --manifest-path rust/Cargo.toml
+                WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}" OUTPUT_VARIABLE crates COMMAND_ERROR_IS_FATAL ANY)
+string(REGEX MATCH "\"manifest_path\":\"([^\"]*llguidance[^\"]*)Cargo.toml\"" unused "${crates}")
+target_include_directories(reprise_rust SYSTEM INTERFACE "${CMAKE_MATCH_1}")
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS rust/Cargo.lock)

@@ -20,7 +20,8 @@ constexpr std::chrono::seconds kStopDeadline{5};
 void run(const config::Config& config) {
     spdlog::set_level(config.verbose ? spdlog::level::debug : spdlog::level::info);
     std::optional<models::ServedModel> model;
-    api::HttpServer server(config.host, config.port);  // First, so that a port in use shows before a long load.
+    // First, so that a port in use shows before a long load.
+    api::HttpServer server(config.host, config.port, config.heartbeat_seconds);
 
     engine::start();
     spdlog::info("reprise {} on llama.cpp {}", REPRISE_VERSION, engine::version());

@@ -7,6 +7,7 @@ target_link_options(exactness PRIVATE
 file(GLOB unit_sources CONFIGURE_DEPENDS unit/*.cpp)
 add_executable(unit ${unit_sources})
 target_link_libraries(unit PRIVATE reprise_models GTest::gtest_main ${REPRISE_DEBIAN_RUNTIME})
+target_compile_definitions(unit PRIVATE REPRISE_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 
 include(GoogleTest)
 gtest_discover_tests(exactness DISCOVERY_MODE PRE_TEST PROPERTIES LABELS engine)

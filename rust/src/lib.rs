@@ -1,4 +1,4 @@
-//! The C interface declared in `include/reprise_rust.h`.
+//! The C interface declared in `include/reprise_rust.h`, and llguidance's.
 
 mod jinja;
 mod python;
@@ -7,6 +7,8 @@ use std::ffi::c_void;
 use std::panic::{catch_unwind, AssertUnwindSafe};
 
 use jinja::Jinja;
+// Its own C interface goes into the same library.
+pub use llguidance::ffi;
 
 type Sink = unsafe extern "C" fn(target: *mut c_void, text: *const u8, size: usize);
 

@@ -10,7 +10,7 @@ namespace {
 
 // A text, or an array of token ids and texts.
 prompt::Prompt read_prompt(const Field& field, const models::ServedModel& model) {
-    if (field.json().is_string()) return model.prompts().from_text(field.text(), std::nullopt);
+    if (field.json().is_string()) return model.prompts().from_text(field.text());
     if (!field.json().is_array()) field.reject("must be a string or an array");
     if (field.json().size() >= static_cast<std::size_t>(model.context_size())) {
         throw prompt::TooLong(count(field.json()), model.context_size());
@@ -53,7 +53,7 @@ public:
           vocabulary_(model.vocabulary()),
           sampled_odds_(settings.sampled_odds) {}
 
-    Json whole(const std::vector<Reply>& replies) const override {
+    Json whole(const std::vector<Reply>& replies) override {
         Json choices;
         for (const Reply& reply : replies) {
             choices.push_back(choice(count(choices), reply.text, reply.steps, OpenAiFrame::finish_reason(reply.end)));
@@ -63,22 +63,22 @@ public:
         return json;
     }
 
-    Json progress(int reply, const scheduler::Progress& /*progress*/) const override {
+    Json progress(int reply, const scheduler::Progress& /*progress*/) override {
         return chunk(choice(reply, {}, {}, nullptr));
     }
 
-    std::vector<Json> step(int reply, const models::Step& step) override {
+    Events step(int reply, const models::Step& step) override {
         if (step.text.empty() && !step.odds) return {};
-        return std::vector<Json>(1, chunk(choice(reply, step.text, {&step, 1}, nullptr)));
+        return Events(1, chunk(choice(reply, step.text, {&step, 1}, nullptr)));
     }
 
-    std::vector<Json> end(int reply, const models::End& end, const std::vector<Reply>& all) override {
-        std::vector<Json> chunks(1, chunk(choice(reply, end.text, {}, OpenAiFrame::finish_reason(end))));
+    Events end(int reply, const models::End& end, const std::vector<Reply>& all) override {
+        Events chunks(1, chunk(choice(reply, end.text, {}, OpenAiFrame::finish_reason(end))));
         if (!all.empty()) frame_.add_totals(chunks.back(), all);
         return chunks;
     }
 
-    bool closes_with_done() const override { return true; }
+    Framing framing() const override { return Framing::with_done; }
 
 private:
     static constexpr std::string_view kObject = "text_completion";
@@ -109,7 +109,7 @@ public:
         has_new_line_.resize(prompts.size() * settings_.choices);
     }
 
-    Json whole(const std::vector<Reply>& replies) const override {
+    Json whole(const std::vector<Reply>& replies) override {
         Json all;
         for (const Reply& reply : replies) {
             Json json = summary(count(all), reply.text.content, reply.end, false);
@@ -122,27 +122,27 @@ public:
         return all.size() == 1 ? all.front() : all;
     }
 
-    Json progress(int reply, const scheduler::Progress& progress) const override {
+    Json progress(int reply, const scheduler::Progress& progress) override {
         return partial(reply, "", {.prompt = progress.total});
     }
 
-    std::vector<Json> step(int reply, const models::Step& step) override {
+    Events step(int reply, const models::Step& step) override {
         if (contains(step.text.content, "\n")) has_new_line_[reply] = true;
-        std::vector<Json> chunks(1, partial(reply, step.text.content, step.so_far));
+        Events chunks(1, partial(reply, step.text.content, step.so_far));
         chunks.back()["tokens"].push_back(step.token);
         add_odds(chunks.back(), {&step, 1});
         return chunks;
     }
 
-    std::vector<Json> end(int reply, const models::End& end, const std::vector<Reply>& /*all*/) override {
+    Events end(int reply, const models::End& end, const std::vector<Reply>& /*all*/) override {
         // Clients take no text from the last chunk.
-        std::vector<Json> chunks;
+        Events chunks;
         if (!end.text.empty()) chunks.push_back(partial(reply, end.text.content, end.report));
         chunks.push_back(select(summary(reply, "", end, true)));
         return chunks;
     }
 
-    bool closes_with_done() const override { return false; }
+    Framing framing() const override { return Framing::plain; }
 
 private:
     static Json partial(int reply, const std::string& text, const scheduler::Report& report) {
@@ -200,7 +200,9 @@ private:
 
 }  // namespace
 
-Exchange text_completion(const Field& body, models::ServedModel& model) {
+Exchange text_completion(const Call& call) {
+    const Field& body = call.body;
+    models::ServedModel& model = call.model;
     if (body.flag("echo", false)) body.at("echo").reject("is not supported");
     if (!body.text_or_empty("suffix").empty()) body.at("suffix").reject("is not supported");
     const models::ReplySettings settings = read_settings(body, model);
@@ -210,7 +212,9 @@ Exchange text_completion(const Field& body, models::ServedModel& model) {
             .options = options};
 }
 
-Exchange native_completion(const Field& body, models::ServedModel& model) {
+Exchange native_completion(const Call& call) {
+    const Field& body = call.body;
+    models::ServedModel& model = call.model;
     const models::ReplySettings settings = read_settings(body, model);
     const std::vector<prompt::Prompt> prompts = read_prompts(body, model, settings.choices);
     const StreamOptions options(body);

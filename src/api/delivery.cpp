@@ -10,17 +10,23 @@ namespace {
 
 // How soon a client that has left is noticed.
 constexpr std::chrono::milliseconds kPatience{20};
-// Clients and proxies drop a connection that stays silent during a long prompt.
-constexpr double kHeartbeatSeconds = 10;
 
-std::string as_event(const Json& chunk) { return "data: " + to_text(chunk) + "\n\n"; }
+std::string as_text(const Events& events, Framing framing) {
+    std::string text;
+    for (const Json& event : events) {
+        if (framing == Framing::named) text += "event: " + event.at("type").get<std::string>() + "\n";
+        text += event.is_null() ? ":\n\n" : "data: " + to_text(event) + "\n\n";
+    }
+    return text;
+}
 
 // Gathers replies from events.
 class Progression {
 public:
-    explicit Progression(int replies) : replies_(replies), open_(replies) {}
+    explicit Progression(int replies) : replies_(replies), ended_(replies) {}
 
-    bool done() const { return open_ == 0; }
+    int first_open() const { return static_cast<int>(std::find(ended_.begin(), ended_.end(), false) - ended_.begin()); }
+    bool done() const { return first_open() == count(ended_); }
     const std::vector<Reply>& replies() const { return replies_; }
 
     void add_step(int reply, const models::Step& step) {
@@ -32,18 +38,19 @@ public:
         if (end.report.error) throw std::runtime_error(*end.report.error);
         replies_[reply].text += end.text;
         replies_[reply].end = end;
-        --open_;
+        ended_[reply] = true;
     }
 
 private:
     std::vector<Reply> replies_;
-    int open_;
+    std::vector<bool> ended_;
 };
 
-std::vector<Json> chunks_for(const models::Event& event, Exchange& exchange, Progression& progression) {
+Events chunks_for(const models::Event& event, Exchange& exchange, Progression& progression) {
     Dialect& dialect = *exchange.dialect;
-    std::vector<Json> chunks;
+    Events chunks;
     if (const auto* progress = std::get_if<scheduler::Progress>(&event.what)) {
+        chunks = dialect.admit(*progress);
         if (!exchange.options.progress) return chunks;
         chunks.emplace_back(dialect.progress(event.reply, *progress))["prompt_progress"] = describe_progress(*progress);
     } else if (const auto* step = std::get_if<models::Step>(&event.what)) {
@@ -60,13 +67,6 @@ std::vector<Json> chunks_for(const models::Event& event, Exchange& exchange, Pro
 
 }  // namespace
 
-Json describe_error(int status, std::string_view message) {
-    static const std::map<int, std::string_view> kTypes = {
-        {404, "not_found_error"}, {500, "server_error"}, {503, "unavailable_error"}};
-    const std::string_view type = kTypes.contains(status) ? kTypes.at(status) : "invalid_request_error";
-    return {{"error", {{"code", status}, {"message", message}, {"type", type}}}};
-}
-
 std::optional<Json> collect(Exchange& exchange, const Connection& connection) {
     Progression progression(exchange.replies.size());
     while (!progression.done()) {
@@ -79,23 +79,30 @@ std::optional<Json> collect(Exchange& exchange, const Connection& connection) {
     return exchange.dialect->whole(progression.replies());
 }
 
-bool stream(Exchange& exchange, const Connection& connection) {
+bool stream(Exchange& exchange, const Connection& connection, double heartbeat_seconds) {
+    Dialect& dialect = *exchange.dialect;
+    const double interval = exchange.options.heartbeat_seconds.value_or(heartbeat_seconds);
     Progression progression(exchange.replies.size());
     Stopwatch silence;
+    const auto send = [&](const Events& events) {
+        if (events.empty()) return connection.is_open();
+        silence = {};
+        return connection.write(as_text(events, dialect.framing()));
+    };
     try {
+        if (!send(dialect.begin())) return false;
         while (!progression.done()) {
-            std::string text;
-            if (const std::optional<models::Event> event = exchange.replies.next(kPatience)) {
-                for (const Json& chunk : chunks_for(*event, exchange, progression)) text += as_event(chunk);
+            const std::optional<models::Event> event = exchange.replies.next(kPatience);
+            Events events = event ? chunks_for(*event, exchange, progression) : Events();
+            if (events.empty() && interval > 0 && silence.seconds() > interval) {
+                events.push_back(dialect.heartbeat(progression.first_open()));
             }
-            if (text.empty() && silence.seconds() > kHeartbeatSeconds) text = ":\n\n";
-            if (text.empty() ? !connection.is_open() : !connection.write(text)) return false;
-            if (!text.empty()) silence = {};
+            if (!send(events)) return false;
         }
     } catch (const std::exception& error) {
-        return connection.write(as_event(describe_error(500, error.what())));
+        return send(Events(1, dialect.failure(error.what())));
     }
-    return !exchange.dialect->closes_with_done() || connection.write("data: [DONE]\n\n");
+    return dialect.framing() != Framing::with_done || connection.write("data: [DONE]\n\n");
 }
 
 }  // namespace reprise::api

@@ -14,12 +14,10 @@ struct Connection {
     std::function<bool(const std::string&)> write;  // Only for a stream.
 };
 
-Json describe_error(int status, std::string_view message);
-
 // Returns nothing if the client has left. Throws if a reply fails.
 std::optional<Json> collect(Exchange& exchange, const Connection& connection);
 
-// Returns whether the client stayed to the end.
-bool stream(Exchange& exchange, const Connection& connection);
+// Returns whether the client stayed to the end. There are heartbeats if their interval is positive.
+bool stream(Exchange& exchange, const Connection& connection, double heartbeat_seconds);
 
 }  // namespace reprise::api

@@ -1,10 +1,8 @@
 #include "api/dialect.h"
 
-#include <fmt/format.h>
-
 #include <ctime>
-#include <random>
 
+#include "api/errors.h"
 #include "base/text.h"
 
 namespace reprise::api {
@@ -19,17 +17,16 @@ Json describe_token(const engine::Likelihood& entry, const engine::Vocabulary& v
              std::max(entry.value, std::numeric_limits<float>::lowest())}};  // JSON has no infinity.
 }
 
-std::string random_id() {
-    std::random_device device;
-    return fmt::format("chatcmpl-{:08x}{:08x}{:08x}{:08x}", device(), device(), device(), device());
-}
-
 }  // namespace
 
 StreamOptions::StreamOptions(const Field& body)
     : stream(body.flag("stream", false)),
       progress(body.flag("return_progress", false)),
-      timings_per_token(body.flag("timings_per_token", false)) {}
+      timings_per_token(body.flag("timings_per_token", false)) {
+    if (const auto field = body.find("sse_ping_interval")) heartbeat_seconds = field->number();
+}
+
+Json Dialect::failure(std::string_view message) { return describe_error(ErrorForm::llama_server, 500, message); }
 
 Json describe_progress(const scheduler::Progress& progress) {
     return {{"total", progress.total},
@@ -68,7 +65,7 @@ Json describe_odds(std::span<const models::Step> steps, const engine::Vocabulary
 Json byte_values(std::string_view text) { return std::vector<std::uint8_t>(text.begin(), text.end()); }
 
 OpenAiFrame::OpenAiFrame(std::string model, int choices)
-    : id_(random_id()), model_(std::move(model)), created_(std::time(nullptr)), choices_(choices) {}
+    : id_("chatcmpl-" + random_word(32)), model_(std::move(model)), created_(std::time(nullptr)), choices_(choices) {}
 
 Json OpenAiFrame::wrap(std::string_view object, Json choices) const {
     return {{"choices", std::move(choices)},    {"created", created_}, {"id", id_}, {"model", model_},
@@ -94,7 +91,8 @@ void OpenAiFrame::add_totals(Json& json, const std::vector<Reply>& replies) cons
 }
 
 const char* OpenAiFrame::finish_reason(const models::End& end) {
-    return end.stop == models::Stop::limit ? "length" : "stop";
+    if (end.stop == models::Stop::limit) return "length";
+    return end.called ? "tool_calls" : "stop";
 }
 
 }  // namespace reprise::api

@@ -17,19 +17,34 @@ struct Reply {
     models::End end;
 };
 
+using Events = std::vector<Json>;
+
+enum class Framing : std::uint8_t {
+    plain,
+    with_done,  // "[DONE]" comes last.
+    named,      // Each event is named after its `type`.
+};
+
 // Translates reply events into one API's JSON.
 class Dialect {
 public:
     virtual ~Dialect() = default;
 
-    virtual Json whole(const std::vector<Reply>& replies) const = 0;
+    virtual Json whole(const std::vector<Reply>& replies) = 0;
 
-    // These give the chunks of a stream.
-    virtual Json progress(int reply, const scheduler::Progress& progress) const = 0;
-    virtual std::vector<Json> step(int reply, const models::Step& step) = 0;
+    // The rest is for streams.
+    virtual Framing framing() const = 0;
+    virtual Events begin() { return {}; }
+    // At each report on the prompt, the first of which comes when the request leaves the queue.
+    virtual Events admit(const scheduler::Progress& /*progress*/) { return {}; }
+    // An event that says nothing, to which the report is added.
+    virtual Json progress(int reply, const scheduler::Progress& /*progress*/) { return heartbeat(reply); }
+    // Clients and proxies drop a stream that stays silent during a long prompt. Null: a comment will do.
+    virtual Json heartbeat(int /*reply*/) { return {}; }
+    virtual Events step(int reply, const models::Step& step) = 0;
     // `all` has the ends of all replies once this is the last, and is empty before.
-    virtual std::vector<Json> end(int reply, const models::End& end, const std::vector<Reply>& all) = 0;
-    virtual bool closes_with_done() const = 0;
+    virtual Events end(int reply, const models::End& end, const std::vector<Reply>& all) = 0;
+    virtual Json failure(std::string_view message);
 };
 
 struct StreamOptions {
@@ -38,6 +53,7 @@ struct StreamOptions {
     bool stream;
     bool progress;
     bool timings_per_token;
+    std::optional<double> heartbeat_seconds;
 };
 
 // A request that has been accepted, and is being computed.

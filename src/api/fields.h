@@ -5,6 +5,7 @@
 #include <string>
 #include <string_view>
 
+#include "base/errors.h"
 #include "chat/json.h"
 
 namespace reprise::api {
@@ -17,6 +18,15 @@ public:
 
     const Json& json() const { return *value_; }
     [[noreturn]] void reject(std::string_view complaint) const;
+    // For code that says what is wrong with a value, but not where.
+    template <class Read>
+    void naming(const Read& read) const {
+        try {
+            read();
+        } catch (const InvalidInput& error) {
+            reject(error.what());
+        }
+    }
 
     // These need an object.
     std::optional<Field> find(std::string_view name) const;

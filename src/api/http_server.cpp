@@ -7,6 +7,7 @@
 #include <thread>
 
 #include "api/delivery.h"
+#include "api/errors.h"
 #include "api/routes.h"
 #include "base/os.h"
 
@@ -26,8 +27,14 @@ void send(httplib::Response& response, int status, const Json& body) {
     response.set_content(to_text(body), "application/json; charset=utf-8");
 }
 
-void send_error(httplib::Response& response, int status, std::string_view message) {
-    send(response, status, describe_error(status, message));
+void send_error(const httplib::Request& request, httplib::Response& response, int status, std::string_view message) {
+    send(response, status, describe_error(error_form_at(request.path), status, message));
+}
+
+std::string api_key_of(const httplib::Request& request) {
+    const std::string authorization = request.get_header_value("Authorization");
+    return authorization.empty() ? request.get_header_value("x-api-key")
+                                 : authorization.substr(authorization.find(' ') + 1);
 }
 
 // The message may quote the request, so it is escaped and cut short.
@@ -39,19 +46,13 @@ void log_refusal(const httplib::Request& request, const std::exception& error) {
 void send_exception(const httplib::Request& request, httplib::Response& response, const std::exception_ptr& thrown) {
     try {
         std::rethrow_exception(thrown);
-    } catch (const prompt::TooLong& error) {
-        Json body = describe_error(400, error.what());
-        body["error"].update(
-            {{"type", "exceed_context_size_error"}, {"n_prompt_tokens", error.tokens}, {"n_ctx", error.context}});
-        send(response, 400, body);
-        log_refusal(request, error);
     } catch (const InvalidInput& error) {
-        send_error(response, 400, error.what());
+        send(response, 400, describe_refusal(error_form_at(request.path), error));
         log_refusal(request, error);
     } catch (const Loading&) {
-        send_error(response, 503, "Loading model");
+        send_error(request, response, 503, "Loading model");
     } catch (const std::exception& error) {
-        send_error(response, 500, error.what());
+        send_error(request, response, 500, error.what());
         log_refusal(request, error);
     }
 }
@@ -62,14 +63,11 @@ void explain_status(const httplib::Request& request, httplib::Response& response
     std::string message = httplib::status_message(response.status);
     if (response.status == 404) message = fmt::format("there is no route {} {}", request.method, request.path);
     if (response.status == 413) message = fmt::format("the body is too large: the limit is {} MiB", kLargestBodyMiB);
-    send_error(response, response.status, message);
+    send_error(request, response, response.status, message);
 }
 
-void respond(const Json& answer, const httplib::Request& /*request*/, httplib::Response& response) {
-    send(response, 200, answer);
-}
-
-void respond(Exchange exchange, const httplib::Request& request, httplib::Response& response) {
+void deliver(Exchange exchange, const httplib::Request& request, httplib::Response& response,
+             double heartbeat_seconds) {
     if (!exchange.options.stream) {
         const auto whole = collect(exchange, {.is_open = [&] { return !request.is_connection_closed(); }});
         if (!whole) throw InvalidInput("the client closed its side of the connection");
@@ -78,10 +76,10 @@ void respond(Exchange exchange, const httplib::Request& request, httplib::Respon
     }
     response.set_header("Cache-Control", "no-cache");
     response.set_header("X-Accel-Buffering", "no");
-    const auto provide = [shared = std::make_shared<Exchange>(std::move(exchange))](std::size_t /*offset*/,
-                                                                                    httplib::DataSink& sink) {
+    const auto provide = [shared = std::make_shared<Exchange>(std::move(exchange)), heartbeat_seconds](
+                             std::size_t /*offset*/, httplib::DataSink& sink) {
         const auto write = [&](const std::string& text) { return sink.write(text.data(), text.size()); };
-        if (!stream(*shared, {.is_open = sink.is_writable, .write = write})) return false;
+        if (!stream(*shared, {.is_open = sink.is_writable, .write = write}, heartbeat_seconds)) return false;
         sink.done();
         return true;
     };
@@ -92,7 +90,8 @@ void respond(Exchange exchange, const httplib::Request& request, httplib::Respon
 
 class HttpServer::Listener {
 public:
-    Listener(const std::string& host, int wanted_port) {
+    Listener(const std::string& host, int wanted_port, double heartbeat_seconds)
+        : heartbeat_seconds_(heartbeat_seconds) {
         configure();
         add_routes();
         os::Socket socket = 0;
@@ -134,6 +133,10 @@ private:
         get({"/v1/models", "/models"}, list_models);
         get({"/props"}, properties);
         post({"/v1/chat/completions", "/chat/completions"}, chat_completion);
+        post({"/v1/messages"}, create_message);
+        post({"/v1/messages/count_tokens"}, count_message_tokens);
+        post({"/v1/responses", "/responses"}, create_response);
+        post({"/v1/responses/input_tokens", "/responses/input_tokens"}, count_response_tokens);
         post({"/v1/completions"}, text_completion);
         post({"/completion", "/completions"}, native_completion);
         post({"/apply-template"}, apply_template);
@@ -154,8 +157,8 @@ private:
         }
     }
 
-    template <class Route>
-    void post(std::initializer_list<const char*> paths, Route route) {
+    template <class Answer>
+    void post(std::initializer_list<const char*> paths, Answer (*route)(const Call&)) {
         // With a reader, the library leaves the body alone whatever its type: plain `curl -d` calls it a form.
         const auto handle = [this, route](const httplib::Request& request, httplib::Response& response,
                                           const httplib::ContentReader& read) {
@@ -167,16 +170,25 @@ private:
             };
             if (!read(append)) return;  // The library has set the status.
             const Json body = parse_json(text);
-            respond(route(Field(body, ""), loaded()), request, response);
+            const Call call{
+                .body = {body, ""}, .api_key = api_key_of(request), .model = loaded(), .responses = responses_};
+            if constexpr (std::is_same_v<Answer, Exchange>) {
+                deliver(route(call), request, response, heartbeat_seconds_);
+            } else {
+                send(response, 200, route(call));
+            }
         };
         for (const char* path : paths) server_.Post(path, handle);
     }
 
+    double heartbeat_seconds_;
+    ResponseStore responses_;
     httplib::Server server_;
     std::jthread thread_;
 };
 
-HttpServer::HttpServer(const std::string& host, int port) : listener_(std::make_unique<Listener>(host, port)) {}
+HttpServer::HttpServer(const std::string& host, int port, double heartbeat_seconds)
+    : listener_(std::make_unique<Listener>(host, port, heartbeat_seconds)) {}
 
 HttpServer::~HttpServer() = default;
 

@@ -11,7 +11,7 @@ namespace reprise::api {
 class HttpServer {
 public:
     // Throws InvalidInput if it cannot bind. Port 0 takes any free one.
-    HttpServer(const std::string& host, int port);
+    HttpServer(const std::string& host, int port, double heartbeat_seconds);
     // Waits for the requests in progress: stop the model first.
     ~HttpServer();
 

@@ -15,7 +15,9 @@ Json describe_piece(const std::string& piece) {
 
 }  // namespace
 
-Json tokenize(const Field& body, const models::ServedModel& model) {
+Json tokenize(const Call& call) {
+    const Field& body = call.body;
+    const models::ServedModel& model = call.model;
     const engine::Vocabulary& vocabulary = model.vocabulary();
     const Tokens tokens = vocabulary.tokenize(
         body.at("content").text(), {.add = body.flag("add_special", false), .parse = body.flag("parse_special", true)});
@@ -26,7 +28,9 @@ Json tokenize(const Field& body, const models::ServedModel& model) {
     return {{"tokens", std::move(pieces)}};
 }
 
-Json detokenize(const Field& body, const models::ServedModel& model) {
+Json detokenize(const Call& call) {
+    const Field& body = call.body;
+    const models::ServedModel& model = call.model;
     Tokens tokens;
     for (const Field& item : body.at("tokens").items()) tokens.push_back(read_token(item, model.vocabulary()));
     return {{"content", model.vocabulary().text(tokens)}};

@@ -12,16 +12,6 @@ namespace {
 constexpr std::size_t kMostStops = 256;
 constexpr std::size_t kLongestStop = 1024;
 
-// The engine's settings say what is wrong with a value, and the field says where.
-template <class Read>
-void naming(const Field& field, const Read& read) {
-    try {
-        read();
-    } catch (const InvalidInput& error) {
-        field.reject(error.what());
-    }
-}
-
 void add_bias(const Field& target, const Field& amount, const engine::Vocabulary& vocabulary,
               engine::SamplingSettings& sampling) {
     constexpr double kLargest = 1e30;
@@ -53,24 +43,34 @@ void read_biases(const Field& field, const engine::Vocabulary& vocabulary, engin
 
 void read_stages(const Field& field, engine::SamplingSettings& sampling) {
     if (field.json().is_string()) {
-        naming(field, [&] { sampling.stages = engine::stages_from_letters(field.text()); });
+        field.naming([&] { sampling.stages = engine::stages_from_letters(field.text()); });
         return;
     }
     sampling.stages.clear();
     for (const std::string& name : field.texts())
-        naming(field, [&] { sampling.stages.push_back(engine::stage_named(name)); });
+        field.naming([&] { sampling.stages.push_back(engine::stage_named(name)); });
 }
 
 void read_sampling(const Field& body, const engine::Vocabulary& vocabulary, engine::SamplingSettings& sampling) {
     for (const engine::SamplingNumber& number : engine::sampling_numbers()) {
         if (const auto field = body.find(number.field))
-            naming(*field, [&, value = field->number()] { number.set(sampling, value); });
+            field->naming([&, value = field->number()] { number.set(sampling, value); });
     }
     sampling.ignore_eos = body.flag("ignore_eos", sampling.ignore_eos);
     if (const auto field = body.find("dry_sequence_breakers")) sampling.dry_sequence_breakers = field->texts();
     if (const auto field = body.find("logit_bias")) read_biases(*field, vocabulary, sampling);
     if (const auto field = body.find("samplers")) read_stages(*field, sampling);
 }
+
+void read_demands(const Field& body, grammar::Demands& demands) {
+    demands.gbnf = body.text_or_empty("grammar");
+    if (const auto field = body.find("json_schema")) demands.schema = to_text(field->object());
+    if (const auto field = body.find("response_format"); field && !read_format(*field).empty()) {
+        demands.schema = read_format(*field);
+    }
+}
+
+}  // namespace
 
 std::vector<std::string> read_stops(const Field& field) {
     std::vector<std::string> stops = field.json().is_string() ? std::vector{field.text()} : field.texts();
@@ -81,21 +81,14 @@ std::vector<std::string> read_stops(const Field& field) {
     return stops;
 }
 
-// Ignoring one of these would give an answer that the client cannot rely on.
-void refuse_constraints(const Field& body) {
-    constexpr std::string_view kComplaint = "is not supported: replies cannot be constrained";
-    if (!body.text_or_empty("grammar").empty()) body.at("grammar").reject(kComplaint);
-    if (const auto field = body.find("json_schema")) field->reject(kComplaint);
-    if (const auto field = body.find("response_format")) {
-        if (const std::string type = field->text_or_empty("type"); !type.empty() && type != "text")
-            field->reject(kComplaint);
-    }
-    if (const auto field = body.find("tool_choice"); field && field->json() != "auto" && field->json() != "none") {
-        field->reject(kComplaint);
-    }
+std::string read_format(const Field& format) {
+    const std::string type = format.text_or_empty("type");
+    if (type.empty() || type == "text") return "";
+    if (type != "json_object" && type != "json_schema")
+        format.at("type").reject("must be text, json_object or json_schema");
+    const auto schema = format.find("json_schema").value_or(format).find("schema");
+    return to_text(schema ? schema->object() : Json{{"type", "object"}});
 }
-
-}  // namespace
 
 Token read_token(const Field& field, const engine::Vocabulary& vocabulary) {
     if (!field.json().is_number_integer()) field.reject("must be a token id");
@@ -120,10 +113,10 @@ int read_rivals(const Field& field, const models::ReplySettings& settings, const
 }
 
 models::ReplySettings read_reply_settings(const Field& body, const models::ServedModel& model) {
-    refuse_constraints(body);
     models::ReplySettings settings = model.defaults();
     read_sampling(body, model.vocabulary(), settings.sampling);
-    for (const char* name : {"max_tokens", "max_completion_tokens", "n_predict"}) {
+    read_demands(body, settings.demands);
+    for (const char* name : {"max_tokens", "max_completion_tokens", "max_output_tokens", "n_predict"}) {
         const auto field = body.find(name);
         if (!field) continue;
         const int most = field->number() < model.context_size() ? field->integer(-2) : model.context_size();

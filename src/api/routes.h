@@ -2,16 +2,29 @@
 #pragma once
 
 #include "api/dialect.h"
+#include "api/response_store.h"
 
 namespace reprise::api {
 
-Exchange chat_completion(const Field& body, models::ServedModel& model);
-Exchange text_completion(const Field& body, models::ServedModel& model);
-Exchange native_completion(const Field& body, models::ServedModel& model);
+// A POST.
+struct Call {
+    Field body;
+    std::string api_key;  // Any is accepted. It only keeps clients' replies apart.
+    models::ServedModel& model;
+    ResponseStore& responses;
+};
 
-Json apply_template(const Field& body, const models::ServedModel& model);
-Json tokenize(const Field& body, const models::ServedModel& model);
-Json detokenize(const Field& body, const models::ServedModel& model);
+Exchange chat_completion(const Call& call);
+Exchange create_message(const Call& call);
+Exchange create_response(const Call& call);
+Exchange text_completion(const Call& call);
+Exchange native_completion(const Call& call);
+
+Json count_message_tokens(const Call& call);
+Json count_response_tokens(const Call& call);
+Json apply_template(const Call& call);
+Json tokenize(const Call& call);
+Json detokenize(const Call& call);
 
 Json list_models(const models::ServedModel& model);
 Json properties(const models::ServedModel& model);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <random>
 #include <ranges>
 
 namespace reprise {
@@ -36,5 +37,13 @@ std::string_view trim_left(std::string_view text) {
 }
 
 std::string_view trim_right(std::string_view text) { return text.substr(0, text.find_last_not_of(kBlanks) + 1); }
+
+std::string random_word(std::size_t size) {
+    constexpr std::string_view kAlphabet = "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789";
+    std::random_device device;
+    std::string word(size, ' ');
+    for (char& c : word) c = kAlphabet[device() % kAlphabet.size()];
+    return word;
+}
 
 }  // namespace reprise

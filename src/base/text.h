@@ -11,6 +11,19 @@ inline constexpr std::string_view kBlanks = " \t\r\n";
 
 inline bool contains(std::string_view text, std::string_view part) { return text.find(part) != std::string_view::npos; }
 
+inline bool is_blank(char c) { return kBlanks.find(c) != std::string_view::npos; }
+// In ASCII, whatever the locale.
+inline bool is_letter_or_digit(char c) {
+    return (c >= '0' && c <= '9') || (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z');
+}
+
+// Removes and returns up to `size` bytes from the front.
+inline std::string_view take(std::string_view& text, std::size_t size) {
+    const std::string_view front = text.substr(0, size);
+    text.remove_prefix(front.size());
+    return front;
+}
+
 // The length of the longest end of `text` that could grow into `marker`.
 std::size_t partial_match(std::string_view text, std::string_view marker);
 
@@ -22,5 +35,9 @@ std::vector<std::string> split(std::string_view text, char separator);
 
 std::string_view trim_left(std::string_view text);
 std::string_view trim_right(std::string_view text);
+inline std::string_view trim(std::string_view text) { return trim_left(trim_right(text)); }
+
+// Capitals and digits that nobody can guess.
+std::string random_word(std::size_t size);
 
 }  // namespace reprise

@@ -27,10 +27,14 @@ struct Conversation {
     std::string tools;      // A JSON array in OpenAI's form, or empty.
     std::string variables;  // A JSON object for the template, or empty.
     bool add_generation_prompt = true;
+    bool may_continue = true;
+    // What is recalled for one client is not recalled for another.
+    std::string api_key;
+    std::string session;
 
     // A last message from the assistant is the beginning of the reply.
     bool continues_reply() const {
-        return add_generation_prompt && !messages.empty() && messages.back().role == "assistant" &&
+        return may_continue && add_generation_prompt && !messages.empty() && messages.back().role == "assistant" &&
                messages.back().tool_calls.empty();
     }
 };

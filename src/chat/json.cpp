@@ -1,5 +1,8 @@
 #include "chat/json.h"
 
+#include <algorithm>
+#include <cmath>
+
 #include "base/errors.h"
 
 namespace reprise {
@@ -38,6 +41,29 @@ Json parse_json(std::string_view text) {
         constexpr std::size_t kLongestReason = 300;  // It quotes the input.
         throw InvalidInput("invalid JSON: " + std::string(error.what()).substr(0, kLongestReason));
     }
+}
+
+std::optional<Json> try_parse_json(std::string_view text) {
+    try {
+        return parse_json(text);
+    } catch (const InvalidInput&) {
+        return std::nullopt;
+    }
+}
+
+std::string as_sent(const std::string& text) { return Json::parse(to_text(text)); }
+
+std::string canonical_text(const Json& value) {  // NOLINT(misc-no-recursion): parsing has limited the depth
+    constexpr double kLargestExact = 9e15;
+    const double number = value.is_number_float() ? value.get<double>() : NAN;
+    if (number == std::trunc(number) && std::abs(number) < kLargestExact) return std::to_string(std::llround(number));
+    if (!value.is_structured()) return to_text(value);
+    std::vector<std::string> members;
+    for (const auto& [key, item] : value.items()) members.push_back(to_text(key) + ":" + canonical_text(item) + ",");
+    std::ranges::sort(members);
+    std::string text = value.is_array() ? "[" : "{";
+    for (const std::string& entry : members) text += entry;
+    return text + "}";
 }
 
 std::string to_text(const Json& value) { return value.dump(-1, ' ', false, Json::error_handler_t::replace); }

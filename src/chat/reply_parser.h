@@ -1,34 +1,21 @@
-// Parts a reply's reasoning from its content, while it streams.
+// Parts a reply into reasoning, content and tool calls, while it streams.
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
-#include <vector>
+
+#include "chat/call_reader.h"
 
 namespace reprise::chat {
 
-struct Delta {
-    std::string reasoning;
-    std::string content;
-
-    bool empty() const { return reasoning.empty() && content.empty(); }
-    Delta& operator+=(const Delta& more) {
-        reasoning += more.reasoning;
-        content += more.content;
-        return *this;
-    }
-};
-
-// How a model marks its reasoning. Harmony has a header before each part of a reply instead.
-struct ReplyFormat {
-    std::string_view open;
-    std::string_view close;
-    bool harmony = false;
-
-    static ReplyFormat of_template(std::string_view source);
-    // The parser needs to see these, even where they are control tokens.
-    std::vector<std::string_view> markers() const;
+struct ParserOptions {
+    std::shared_ptr<const Tools> tools;  // Without them, calls are text.
+    bool single_call = false;
+    bool calls_end_reasoning = true;  // Models forget to close it first.
+    bool inline_reasoning = false;    // It stays in the content, with its markers.
+    bool continues_content = false;
 };
 
 // The result does not depend on how the text is cut into pieces.
@@ -36,24 +23,48 @@ class ReplyParser {
 public:
     // Passes everything on as content.
     ReplyParser() = default;
-    // The end of `prompt` may have opened the reasoning already.
-    ReplyParser(const ReplyFormat& format, std::string_view prompt);
+    // The format must outlive it. The end of `prompt` may have opened the reasoning already.
+    ReplyParser(const ReplyFormat& format, std::string_view prompt, ParserOptions options = {});
 
-    Delta feed(std::string_view text);
-    Delta finish();
+    Delta feed(std::string_view text, Flow flow = Flow::open);
+    Delta read_all(std::string_view text) { return feed(text, Flow::complete); }
+
+    bool is_reasoning() const { return state_ == State::reasoning; }
+    // Before any text: whether the prompt leaves the model free to begin.
+    bool may_reason() const { return !has_reasoned_ && (state_ == State::undecided || state_ == State::header); }
+    // Whether there has been a block of reasoning, even an empty one in the prompt.
+    bool has_reasoned() const { return has_reasoned_; }
+    // Whether the one call that was allowed is complete.
+    bool has_all() const { return calls_ && calls_->has_all(); }
 
 private:
-    enum class State : std::uint8_t { undecided, reasoning, content, header };
+    enum class State : std::uint8_t { undecided, reasoning, content, calls, header, harmony_call };
 
-    bool advance(Delta& delta);
-    bool decide();
-    bool read_header();
-    bool pass_until(std::string_view marker, std::string& out);
+    // These remove what they have read from `rest`, and return whether there may be more to read.
+    bool advance(std::string_view& rest, Flow flow, Delta& delta);
+    bool decide(std::string_view& rest, Flow flow, Delta& delta);
+    bool read_header(std::string_view& rest, Flow flow, Delta& delta);
+    bool read_text(std::string_view& rest, Flow flow, Delta& delta);
+    Fit read_marker(std::string_view& rest, Flow flow, Delta& delta);
+    Fit read_call(std::string_view& rest, Flow flow, Delta& delta);
 
-    ReplyFormat format_;
+    void begin_reasoning();
+    void add_text(std::string_view text, Delta& delta);
+    void add_markup(std::string_view text, Delta& delta);
+    void add_content(std::string_view text, Delta& delta);
+
+    const ReplyFormat* format_ = nullptr;
+    ParserOptions options_;
+    std::optional<CallReader> calls_;
     State state_ = State::content;
-    bool skip_blanks_ = false;
+    std::string marker_starts_;
     std::string pending_;
+    std::string blanks_;  // They end the content so far, and are dropped if a call follows.
+    bool skip_blanks_ = false;
+    bool has_reasoned_ = false;
+    bool has_content_ = false;
+    bool has_called_ = false;
+    int harmony_calls_ = 0;
 };
 
 }  // namespace reprise::chat

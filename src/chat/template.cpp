@@ -6,6 +6,7 @@
 #include "base/errors.h"
 #include "base/text.h"
 #include "chat/json.h"
+#include "chat/probes.h"
 
 namespace reprise::chat {
 namespace {
@@ -14,54 +15,62 @@ constexpr const char* kChatMl =
     "{% for m in messages %}{{ '<|im_start|>' + m.role + '\\n' + m.content + '<|im_end|>\\n' }}{% endfor %}"
     "{% if add_generation_prompt %}{{ '<|im_start|>assistant\\n' }}{% endif %}";
 
-// Texts that no template has, and that none would escape or trim.
-constexpr const char* kQuestion = "QZXquestion";
-constexpr const char* kAnswer = "JZXanswer";
-constexpr const char* kFollowUp = "VZXfollowup";
-constexpr const char* kArgument = "KZXargument";
-constexpr const char* kResult = "WZXresult";
-constexpr const char* kCallId = "call00001";  // Mistral's templates insist on nine characters.
+using namespace probes;
 
 TemplateSettings with_source(TemplateSettings settings) {
     if (settings.source.empty()) settings.source = kChatMl;
     return settings;
 }
 
-Message say(const char* role, const char* text) { return {.role = role, .content = text}; }
-
-Conversation tool_loop() {
-    Message call = say("assistant", "");
-    call.tool_calls = {{.id = kCallId, .name = "f", .arguments = to_text({{"key", kArgument}})}};
-    Message result = say("tool", kResult);
-    result.tool_call_id = kCallId;
-    return {
-        .messages = {say("user", kQuestion), call, result},
-        .tools = R"([{"type": "function", "function": {"name": "f", "description": "d", "parameters": {"type": "object",
-                       "properties": {"key": {"type": "string", "description": "d"}}, "required": ["key"]}}}])"};
-}
-
-std::string between(const std::string& text, std::string_view before, std::string_view after) {
-    const std::size_t from = text.find(before);
-    const std::size_t to = text.find(after, from);
-    return to == std::string::npos ? "" : text.substr(from + before.size(), to - from - before.size());
-}
-
-Json call_to_json(const ToolCall& call, bool arguments_as_text) {
-    Json arguments = call.arguments;
-    try {
-        if (!arguments_as_text) arguments = call.arguments.empty() ? Json::object() : parse_json(call.arguments);
-    } catch (const InvalidInput&) {
-        arguments = call.arguments;  // A model wrote it, and the conversation has to go on.
-    }
-    Json json = {{"type", "function"}, {"function", {{"name", call.name}, {"arguments", std::move(arguments)}}}};
+Json call_to_json(const ToolCall& call, bool as_text, bool as_object) {
+    std::optional<Json> arguments;
+    if (!as_text) arguments = try_parse_json(call.arguments.empty() ? "{}" : call.arguments);
+    // A model may have written anything, and the conversation has to go on.
+    if (as_object && !(arguments && arguments->is_object())) arguments = Json{{"arguments", call.arguments}};
+    Json json = {{"type", "function"},
+                 {"function", {{"name", call.name}, {"arguments", arguments.value_or(call.arguments)}}}};
     if (!call.id.empty()) json["id"] = call.id;
     return json;
+}
+
+// Gives each call a message of its own, followed by its result.
+std::vector<Message> separate_calls(std::vector<Message> messages) {
+    std::vector<Message> separated;
+    for (auto next = messages.begin(); next != messages.end();) {
+        Message& message = *next++;
+        if (message.tool_calls.size() < 2) {
+            separated.push_back(std::move(message));
+            continue;
+        }
+        const auto end = std::find_if(next, messages.end(), [](const Message& other) { return other.role != "tool"; });
+        for (const ToolCall& call : std::exchange(message.tool_calls, {})) {
+            separated.emplace_back(std::exchange(message, say("assistant", ""))).tool_calls = {call};
+            const auto own = std::find_if(next, end, [&](const Message& it) { return it.tool_call_id == call.id; });
+            if (own != end) std::rotate(next, own, own + 1);
+            if (next != end) separated.push_back(std::move(*next++));
+        }
+    }
+    return separated;
+}
+
+// As in llama-server: think, and keep the reasoning of earlier turns, under each name that templates have for that.
+Json with_defaults(const Json& given) {
+    const bool preserve = given.value("preserve_reasoning", Json()) != false;
+    Json variables = {{"enable_thinking", true},
+                      {"preserve_thinking", preserve},
+                      {"clear_thinking", !preserve},
+                      {"drop_thinking", !preserve},
+                      {"truncate_history_thinking", !preserve}};
+    variables.update(given);
+    return variables;
 }
 
 }  // namespace
 
 Template::Template(TemplateSettings settings) : settings_(with_source(std::move(settings))), jinja_(settings_.source) {
     probe_needs();
+    late_system_ = LateSystem([this](const Conversation& conversation) { return try_render(conversation); },
+                              contains(source(), "<|start|>developer") ? "developer" : "system");
 }
 
 void Template::probe_needs() {
@@ -73,29 +82,36 @@ void Template::probe_needs() {
     };
     probe(needs_.content_parts, {.messages = {say("user", kQuestion)}}, kQuestion);
     probe(needs_.arguments_as_text, tool_loop(), kArgument);
+    Conversation broken = tool_loop();
+    broken.messages[1].tool_calls[0].arguments = kArgument;
+    probe(needs_.arguments_as_object, broken, kArgument);
+    probe(needs_.single_calls, tool_loop(true), kSecondArgument);
     Conversation reasoned = tool_loop();
     reasoned.messages[1].reasoning = kAnswer;
     probe(needs_.thinking_field, reasoned, kAnswer);
 }
 
 std::string Template::render(const Conversation& conversation) const {
-    if (!conversation.continues_reply()) return render_as_is(conversation);
+    if (!conversation.continues_reply()) return render_whole(conversation);
     Conversation open = conversation;
     open.add_generation_prompt = false;
     open.messages.back().content += kAnswer;
-    const std::string text = render_as_is(open);
+    const std::string text = render_whole(std::move(open));
     const std::size_t end = text.rfind(kAnswer);
     if (end == std::string::npos) throw InvalidInput("the chat template cannot continue an assistant message");
     return text.substr(0, end);
 }
 
+std::string Template::render_whole(Conversation conversation) const {
+    if (needs_.single_calls) conversation.messages = separate_calls(std::move(conversation.messages));
+    return late_system_.render(std::move(conversation), [this](const Conversation& it) { return render_as_is(it); });
+}
+
 std::string Template::render_as_is(const Conversation& conversation) const {
-    // As in llama-server: think, and keep the reasoning of earlier turns where the template can.
-    Json variables = {{"bos_token", settings_.start_text}, {"eos_token", settings_.end_text}, {"enable_thinking", true},
-                      {"preserve_thinking", true},         {"clear_thinking", false},         {"drop_thinking", false},
-                      {"truncate_history_thinking", false}};
-    if (!settings_.variables.empty()) variables.update(parse_json(settings_.variables));
-    if (!conversation.variables.empty()) variables.update(parse_json(conversation.variables));
+    Json given = {{"bos_token", settings_.start_text}, {"eos_token", settings_.end_text}};
+    if (!settings_.variables.empty()) given.update(parse_json(settings_.variables));
+    if (!conversation.variables.empty()) given.update(parse_json(conversation.variables));
+    Json variables = with_defaults(given);
     variables["add_generation_prompt"] = conversation.add_generation_prompt;
     if (!conversation.tools.empty()) variables["tools"] = parse_json(conversation.tools);
 
@@ -113,7 +129,7 @@ std::string Template::render_as_is(const Conversation& conversation) const {
         if (!message.name.empty()) json["name"] = message.name;
         if (!message.tool_call_id.empty()) json["tool_call_id"] = message.tool_call_id;
         for (const ToolCall& call : message.tool_calls)
-            json["tool_calls"].push_back(call_to_json(call, needs_.arguments_as_text));
+            json["tool_calls"].push_back(call_to_json(call, needs_.arguments_as_text, needs_.arguments_as_object));
     }
 
     std::string text = jinja_.render(to_text(variables));
@@ -122,10 +138,9 @@ std::string Template::render_as_is(const Conversation& conversation) const {
     return text;
 }
 
-// Empty if the template refuses.
 std::string Template::try_render(const Conversation& conversation) const {
     try {
-        return render_as_is(conversation);
+        return render_whole(conversation);
     } catch (const InvalidInput&) {
         return "";
     }

@@ -6,6 +6,7 @@
 
 #include "chat/conversation.h"
 #include "chat/jinja.h"
+#include "chat/late_system.h"
 
 namespace reprise::chat {
 
@@ -26,6 +27,9 @@ public:
 
     // Throws InvalidInput if the template refuses.
     std::string render(const Conversation& conversation) const;
+    // Empty if it refuses.
+    std::string try_render(const Conversation& conversation) const;
+    bool prints_parallel_calls() const { return !needs_.single_calls; }
     // How many bytes of `rendered` will still be there after a reply and another user message.
     std::optional<std::size_t> lasting_bytes(Conversation conversation, const std::string& rendered) const;
 
@@ -38,16 +42,19 @@ private:
     struct Needs {
         bool content_parts = false;
         bool arguments_as_text = false;
+        bool arguments_as_object = false;
         bool thinking_field = false;
+        bool single_calls = false;
     };
 
+    std::string render_whole(Conversation conversation) const;
     std::string render_as_is(const Conversation& conversation) const;
-    std::string try_render(const Conversation& conversation) const;
     void probe_needs();
 
     TemplateSettings settings_;
     Jinja jinja_;
     Needs needs_;
+    LateSystem late_system_;
 };
 
 }  // namespace reprise::chat

@@ -10,6 +10,7 @@ struct Config {
     models::Settings model;
     std::string host = "127.0.0.1";
     int port = 8080;
+    double heartbeat_seconds = 10;  // None unless it is positive.
     bool verbose = false;
 };
 

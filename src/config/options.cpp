@@ -51,11 +51,18 @@ bool among(std::string_view text, std::initializer_list<std::string_view> words)
     return std::ranges::count(words, text) > 0;
 }
 
-engine::FlashAttention flash_attention(Text text) {
-    if (among(text, {"on", "true", "enabled", "1"})) return engine::FlashAttention::on;
-    if (among(text, {"off", "false", "disabled", "0"})) return engine::FlashAttention::off;
-    if (among(text, {"auto", "-1"})) return engine::FlashAttention::automatic;
+// Nothing for "auto".
+std::optional<bool> on_or_off(Text text) {
+    if (among(text, {"on", "true", "enabled", "1"})) return true;
+    if (among(text, {"off", "false", "disabled", "0"})) return false;
+    if (among(text, {"auto", "-1"})) return std::nullopt;
     throw InvalidInput(fmt::format("must be on, off or auto, not '{}'", text));
+}
+
+engine::FlashAttention flash_attention(Text text) {
+    const std::optional<bool> on = on_or_off(text);
+    if (!on) return engine::FlashAttention::automatic;
+    return *on ? engine::FlashAttention::on : engine::FlashAttention::off;
 }
 
 std::string cache_type(Text text) {
@@ -89,9 +96,20 @@ void set_cache_ram(Config& config, Text text) {
     config.model.scheduler.cache_bytes = mebibytes < 0 ? std::numeric_limits<std::size_t>::max() : mebibytes * kMiB;
 }
 
-void set_variables(Config& config, Text text) {
-    if (!parse_json(text).is_object()) throw InvalidInput("must be a JSON object");
-    config.model.template_variables = text;
+void add_variables(Config& config, const Json& more) {
+    if (!more.is_object()) throw InvalidInput("must be a JSON object");
+    std::string& text = config.model.template_variables;
+    Json variables = text.empty() ? Json::object() : parse_json(text);
+    variables.update(more);
+    text = to_text(variables);
+}
+
+void set_reasoning(Config& config, Text text) {
+    if (const std::optional<bool> on = on_or_off(text)) add_variables(config, {{"enable_thinking", *on}});
+}
+
+void set_effort(Config& config, Text text) {
+    if (text != "default") add_variables(config, {{"reasoning_effort", text}});
 }
 
 void add_bias(Config& config, Text text) {
@@ -161,7 +179,28 @@ std::vector<Option> server_options() {
          [](Config& c, Text v) { c.model.scheduler.pinned_costs.byte = seconds(v) / kMiB; }},
         {"--chat-template-file", "FILE", "a Jinja template to use instead of the model's",
          [](Config& c, Text v) { c.model.template_file = v; }},
-        {"--chat-template-kwargs", "JSON", "default variables for the template", set_variables},
+        {"--chat-template-kwargs", "JSON", "default variables for the template",
+         [](Config& c, Text v) { add_variables(c, parse_json(v)); }},
+        {"-rea --reasoning", "on|off|auto", "whether the model thinks first (default: auto, which is on)", set_reasoning},
+        {"--reasoning-effort", "LEVEL", "how hard, for templates that take a level (default: the template's)", set_effort},
+        {"--reasoning-budget", "N", "most tokens of reasoning in a reply (default: -1, no limit)",
+         [](Config& c, Text v) { c.model.reasoning.budget = whole(v, -1); }},
+        {"--reasoning-budget-message", "TEXT", "what ends the reasoning when the budget is spent",
+         [](Config& c, Text v) { c.model.reasoning.budget_message = v; }},
+        {"--reasoning-format", "FORMAT", "none leaves reasoning in the content; auto or deepseek part it (default: auto)",
+         [](Config& c, Text v) { c.model.reasoning.set_format(v); }},
+        {"--reasoning-preserve", "", "keep the reasoning of earlier turns, if the template can (the default)",
+         [](Config& c, Text /*unused*/) { add_variables(c, {{"preserve_reasoning", true}}); }},
+        {"--no-reasoning-preserve", "", "let the template drop it",
+         [](Config& c, Text /*unused*/) { add_variables(c, {{"preserve_reasoning", false}}); }},
+        {"--no-recall", "", "take earlier replies and tools as the client sends them",
+         [](Config& c, Text /*unused*/) { c.model.chat.recall = false; }},
+        {"--no-work-ahead", "", "compute nothing between requests",
+         [](Config& c, Text /*unused*/) { c.model.chat.works_ahead = false; }},
+        {"--keep-billing-header", "", "leave Claude Code's billing line in the prompt",
+         [](Config& c, Text /*unused*/) { c.model.chat.keeps_billing_header = true; }},
+        {"--sse-ping-interval", "SECONDS", "the longest silence in a stream; -1 is no limit (default: 10)",
+         [](Config& c, Text v) { c.heartbeat_seconds = number(v); }},
         {"--jinja", "", "accepted for llama-server's sake: templates are always Jinja",
          [](Config& /*unused*/, Text /*unused*/) {}},
         {"--log-prompts-dir", "FOLDER", "write each request's prompt to a file there",

@@ -143,17 +143,17 @@ Sampler::Sampler(const Vocabulary& vocabulary, const SamplingSettings& settings,
 
 Sampler::~Sampler() = default;
 
-Token Sampler::sample(std::span<const float> logits) {
+Token Sampler::pick(std::span<const float> logits) {
     select_best(logits, shortlist_, candidates_);
     llama_token_data_array array{candidates_.data(), candidates_.size(), -1, false};
     llama_sampler_apply(chain_.get(), &array);
     survivors_ = {array.data, array.size};
     if (array.selected < 0 || array.selected >= count(survivors_))
         throw std::runtime_error("the samplers left no token");
-    const Token token = survivors_[array.selected].id;
-    llama_sampler_accept(chain_.get(), token);
-    return token;
+    return survivors_[array.selected].id;
 }
+
+void Sampler::accept(Token token) { llama_sampler_accept(chain_.get(), token); }
 
 Odds Sampler::sampled_odds(Token chosen, int top) const {
     Odds odds;

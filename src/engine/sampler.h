@@ -35,7 +35,9 @@ public:
     Sampler& operator=(const Sampler&) = delete;
     ~Sampler();
 
-    Token sample(std::span<const float> logits);
+    // A pick may be turned down. Only accept() makes a token part of the reply.
+    Token pick(std::span<const float> logits);
+    void accept(Token token);
     // Probabilities among the candidates that the chain left in the last call.
     Odds sampled_odds(Token chosen, int top) const;
 

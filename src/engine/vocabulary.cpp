@@ -38,6 +38,14 @@ Tokens Vocabulary::tokenize(std::string_view text, Specials specials) const {
     return tokens;
 }
 
+Tokens Vocabulary::tokenize_rest(std::string_view text) const {
+    const Tokens lead = tokenize("\n", {});
+    if (this->text(lead) == "\n") return tokenize(text, {});
+    const Tokens tokens = tokenize("\n" + std::string(text), {});
+    if (common_prefix(lead, tokens) < count(lead)) return tokenize(text, {});
+    return {tokens.begin() + count(lead), tokens.end()};
+}
+
 std::string Vocabulary::piece(Token token) const {
     std::string bytes(15, '\0');
     const auto run = [&] { return llama_token_to_piece(vocab_, token, bytes.data(), count(bytes), 0, true); };

@@ -23,6 +23,8 @@ public:
         bool parse = true;  // Read text that spells a control token as that token.
     };
     Tokens tokenize(std::string_view text, Specials specials) const;
+    // For text that goes on from other text, without the space that some tokenizers put first.
+    Tokens tokenize_rest(std::string_view text) const;
 
     // A token's bytes, which need not be whole characters. Control tokens are spelled out.
     std::string piece(Token token) const;

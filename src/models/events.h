@@ -9,7 +9,7 @@
 #include <optional>
 #include <variant>
 
-#include "chat/reply_parser.h"
+#include "chat/delta.h"
 #include "engine/sampler.h"
 #include "scheduler/request.h"
 
@@ -29,6 +29,8 @@ struct End {
     chat::Delta text;
     Stop stop = Stop::limit;
     std::string word;
+    bool called = false;  // Whether the reply has tool calls.
+    int reasoning_tokens = 0;
     scheduler::Report report;
 };
 

@@ -5,16 +5,23 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/text.h"
 #include "models/request_log.h"
 
 namespace reprise::models {
+namespace {
 
-Generation::Generation(const engine::Vocabulary& vocabulary, const ReplySettings& settings, ReplyReading reading,
+constexpr std::size_t kIdSize = 9;  // Mistral's templates take no other.
+
+}  // namespace
+
+Generation::Generation(const engine::Vocabulary& vocabulary, const ReplySettings& settings, ReplyPlan plan,
                        TokenSpan prompt, int context_size, Address address)
     : vocabulary_(vocabulary),
       settings_(settings),
-      reading_(std::move(reading)),
+      plan_(std::move(plan)),
       sampler_(vocabulary, settings.sampling, prompt, context_size),
+      steering_(vocabulary, plan_.rules, plan_.parser, prompt),
       filter_(settings.stops),
       address_(std::move(address)) {}
 
@@ -24,37 +31,64 @@ void Generation::on_progress(const scheduler::Progress& progress) {
 
 std::optional<Token> Generation::on_logits(std::span<const float> logits, const scheduler::Report& so_far) {
     if (settings_.most_tokens == 0) return std::nullopt;
-    const Token token = sampler_.sample(logits);
+    const Token token = steering_.choose(sampler_, logits);
     const bool is_end = vocabulary_.ends_reply(token);
-    Step step{.token = token, .text = parse(filter_.feed(is_end ? "" : text_of(token))), .odds = {}, .so_far = so_far};
+    const std::string text = is_end ? "" : text_of(token);
+    sampler_.accept(token);
+    steering_.accept(token, text);
+    tokens_.push_back(token);
+    if (plan_.parser.is_reasoning()) ++reasoning_tokens_;
+
+    Step step{.token = token, .text = parse(filter_.feed(text), chat::Flow::open), .odds = {}, .so_far = so_far};
     if (const auto rivals = settings_.odds) {
         step.odds =
             settings_.sampled_odds ? sampler_.sampled_odds(token, *rivals) : engine::model_odds(logits, token, *rivals);
     }
     address_.channel->send({.reply = address_.reply, .what = std::move(step)});
 
-    if (is_end) stop_ = Stop::end_token;
+    if (is_end || plan_.parser.has_all()) stop_ = Stop::end_token;
     if (filter_.met()) stop_ = Stop::word;
-    if (++generated_ == settings_.most_tokens || stop_ != Stop::limit) return std::nullopt;
+    if (count(tokens_) == settings_.most_tokens || stop_ != Stop::limit) return std::nullopt;
     return token;
 }
 
 void Generation::on_end(const scheduler::Report& report) {
-    End end{.text = parse(filter_.finish()), .stop = stop_, .word = filter_.met().value_or(""), .report = report};
-    end.text += reading_.parser.finish();
-    end.report.generated = generated_;
+    End end{.text = parse(filter_.finish(), stop_ == Stop::end_token ? chat::Flow::complete : chat::Flow::cut_off),
+            .stop = stop_,
+            .word = filter_.met().value_or(""),
+            .called = !said_.calls.empty(),
+            .reasoning_tokens = reasoning_tokens_,
+            .report = report};
+    end.report.generated = count(tokens_);
     spdlog::log(report.error ? spdlog::level::warn : spdlog::level::info, "{}", describe(end.report));
+    if (plan_.on_outcome && !report.error && !report.cancelled && !tokens_.empty()) plan_.on_outcome(outcome());
     address_.channel->send({.reply = address_.reply, .what = std::move(end)});
 }
 
 std::string Generation::text_of(Token token) const {
-    const bool hidden = vocabulary_.is_control(token) && std::ranges::count(reading_.shown_controls, token) == 0;
+    const bool hidden = vocabulary_.is_control(token) && std::ranges::count(plan_.shown_controls, token) == 0;
     return hidden ? "" : vocabulary_.piece(token);
 }
 
-chat::Delta Generation::parse(std::string_view text) {
-    chat::Delta delta = std::exchange(reading_.given, {});
-    return delta += reading_.parser.feed(text);
+chat::Delta Generation::parse(std::string_view text, chat::Flow flow) {
+    chat::Delta delta = std::exchange(plan_.given, {});
+    delta += plan_.parser.feed(text, flow);
+    for (chat::CallPiece& piece : delta.calls) {
+        if (piece.begins()) piece.id = random_word(kIdSize);
+    }
+    said_ += delta;
+    return delta;
+}
+
+Outcome Generation::outcome() const {
+    Outcome outcome{.message = said_.message(), .tokens = tokens_, .cut_off = stop_ == Stop::limit};
+    // Templates tell an empty block of reasoning from none.
+    if (plan_.parser.has_reasoned() && settings_.reasoning.split) outcome.message.reasoning = said_.reasoning;
+    const std::string word = filter_.met().value_or("");
+    for (std::string dropped; !contains(dropped, word) && !outcome.tokens.empty(); outcome.tokens.pop_back()) {
+        dropped.insert(0, text_of(outcome.tokens.back()));
+    }
+    return outcome;
 }
 
 }  // namespace reprise::models

@@ -1,31 +1,30 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <string>
-#include <vector>
 
 #include "models/events.h"
+#include "models/steering.h"
 #include "models/stop_filter.h"
 
 namespace reprise::models {
 
-// How to generate, whatever the prompt.
-struct ReplySettings {
-    engine::SamplingSettings sampling;
-    std::vector<std::string> stops;
-    int most_tokens = -1;  // Negative: until the context is full.
-    int choices = 1;       // Replies to each prompt.
-    bool reuse = true;
-    bool split_reasoning = true;
-    std::optional<int> odds;    // How many rivals of each token to report.
-    bool sampled_odds = false;  // Report probabilities after the samplers, not the model's log-probabilities.
+// A reply that its client has received to the end.
+struct Outcome {
+    chat::Message message;
+    Tokens tokens;  // Without a stop string's.
+    bool cut_off = false;
 };
 
-// How to read what the model writes.
-struct ReplyReading {
+// How to read and steer what the model writes.
+struct ReplyPlan {
     chat::ReplyParser parser;
     Tokens shown_controls;  // Other control tokens have no text.
     chat::Delta given;      // A beginning that the client wrote.
+    Rules rules;
+    // Called on the scheduler's thread, before the client learns of the end.
+    std::function<void(Outcome)> on_outcome;
 };
 
 // One reply: turns logits into tokens for the scheduler, and into events for the client.
@@ -36,8 +35,8 @@ public:
         int reply = 0;
     };
 
-    Generation(const engine::Vocabulary& vocabulary, const ReplySettings& settings, ReplyReading reading,
-               TokenSpan prompt, int context_size, Address address);
+    Generation(const engine::Vocabulary& vocabulary, const ReplySettings& settings, ReplyPlan plan, TokenSpan prompt,
+               int context_size, Address address);
 
     bool cancelled() const override { return address_.channel->cancelled(); }
     void on_progress(const scheduler::Progress& progress) override;
@@ -46,15 +45,19 @@ public:
 
 private:
     std::string text_of(Token token) const;
-    chat::Delta parse(std::string_view text);
+    chat::Delta parse(std::string_view text, chat::Flow flow);
+    Outcome outcome() const;
 
     engine::Vocabulary vocabulary_;
     ReplySettings settings_;
-    ReplyReading reading_;
+    ReplyPlan plan_;
     engine::Sampler sampler_;
+    Steering steering_;
     StopFilter filter_;
     Address address_;
-    int generated_ = 0;
+    Tokens tokens_;
+    int reasoning_tokens_ = 0;
+    chat::Delta said_;
     Stop stop_ = Stop::limit;
 };
 

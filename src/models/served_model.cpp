@@ -41,15 +41,8 @@ chat::Template load_template(const Settings& settings, const engine::Model& mode
     }
 }
 
-Tokens tokens_of(const chat::ReplyFormat& format, const engine::Vocabulary& vocabulary) {
-    Tokens all;
-    for (const std::string_view marker : format.markers())
-        std::ranges::copy(vocabulary.tokenize(marker, {}), std::back_inserter(all));
-    return all;
-}
-
 ReplySettings reply_defaults(const Settings& settings, const engine::Model& model) {
-    ReplySettings defaults{.most_tokens = settings.most_tokens};
+    ReplySettings defaults{.most_tokens = settings.most_tokens, .reasoning = settings.reasoning};
     const auto advised = [&](std::string_view key, const auto& apply) {
         const std::string name = fmt::format("general.sampling.{}", key);
         try {
@@ -78,12 +71,15 @@ ServedModel::ServedModel(const Settings& settings)
       model_(settings.model),
       vocabulary_(model_.vocabulary()),
       template_(load_template(settings, model_)),
-      format_(chat::ReplyFormat::of_template(template_.source())),
-      format_tokens_(tokens_of(format_, vocabulary_)),
+      format_(chat::ReplyFormat::of(template_)),
+      compiler_(vocabulary_, format_),
       defaults_(reply_defaults(settings, model_)),
       context_(model_, settings.context),
       context_size_(context_.size()),
       prompts_(vocabulary_, {template_.seams_between_messages(), template_.seam_before_tool_result()}, context_size_),
+      chat_prompts_({vocabulary_, template_, format_, prompts_}, settings.chat, context_.shape().needs_checkpoints()),
+      foresight_(chat_prompts_, prompts_, vocabulary_,
+                 [this](scheduler::Forecast forecast) { worker_.expect(std::move(forecast)); }),
       worker_(context_, settings.scheduler) {
     log_start();
 }
@@ -109,35 +105,54 @@ Replies ServedModel::complete(const std::vector<prompt::Prompt>& prompts, const 
             text += (text.empty() ? "" : "\n") + vocabulary_.text(prompt.tokens);
         prompt_log_.write(text);
     }
-    return start(prompts, settings, {});
+    return start(prompts, settings, {.rules = {.constraint = compiler_.compile(settings.demands, "", false)}});
 }
 
-Replies ServedModel::chat(const chat::Conversation& conversation, const ReplySettings& settings) {
-    const std::string text = template_.render(conversation);
-    if (prompt_log_.enabled()) prompt_log_.write(text);
-    const bool can_rewind = !context_.shape().needs_checkpoints();
-    const prompt::Prompt prompt =
-        prompts_.from_text(text, can_rewind ? std::nullopt : template_.lasting_bytes(conversation, text));
-
-    ReplyReading reading{.shown_controls = format_tokens_};
-    if (conversation.continues_reply()) {
-        const chat::Message& begun = conversation.messages.back();
-        reading.given = {.reasoning = begun.reasoning.value_or(""), .content = begun.content};
-    } else if (settings.split_reasoning) {
-        reading.parser = {format_, text};
+Replies ServedModel::chat(chat::Conversation conversation, const ReplySettings& settings) {
+    const auto turn = std::make_shared<const Turn>(chat_prompts_.prepare(std::move(conversation)));
+    ReplyPlan plan = plan_reply(*turn, settings);
+    if (prompt_log_.enabled()) prompt_log_.write(turn->text);
+    if (turn->conversation.add_generation_prompt && !turn->conversation.continues_reply()) {
+        const bool works_ahead = settings_.chat.works_ahead && settings.reuse && settings.choices == 1;
+        plan.on_outcome = [this, turn, works_ahead](Outcome outcome) {
+            chat_prompts_.remember(*turn, outcome);
+            if (works_ahead) foresight_.consider(turn, std::move(outcome));
+        };
     }
-    return start({prompt}, settings, reading);
+    return start({turn->prompt}, settings, plan);
+}
+
+ReplyPlan ServedModel::plan_reply(const Turn& turn, const ReplySettings& settings) const {
+    const chat::Conversation& conversation = turn.conversation;
+    const bool continues = conversation.continues_reply();
+    const bool may_call = !conversation.tools.empty() && settings.demands.tool_choice != grammar::ToolChoice::none;
+    ReplyPlan plan{.shown_controls =
+                       vocabulary_.tokenize(format_.reasoning_markup() + (may_call ? format_.call_markup() : ""), {}),
+                   .rules = {.constraint = compiler_.compile(settings.demands, conversation.tools, !continues)}};
+    plan.parser = {format_,
+                   turn.text,
+                   {.tools = may_call ? std::make_shared<chat::Tools>(conversation.tools) : nullptr,
+                    .single_call = !settings.demands.parallel_calls,
+                    .calls_end_reasoning = !plan.rules.constraint,
+                    .inline_reasoning = !settings.reasoning.split,
+                    .continues_content = continues}};
+    plan.rules.add_for_chat(settings, format_, plan.parser, vocabulary_);
+    if (continues && settings.repeats_beginning) {
+        const chat::Message& begun = conversation.messages.back();
+        plan.given = {.reasoning = begun.reasoning.value_or(""), .content = begun.content};
+    }
+    return plan;
 }
 
 Replies ServedModel::start(const std::vector<prompt::Prompt>& prompts, const ReplySettings& settings,
-                           const ReplyReading& reading) {
+                           const ReplyPlan& plan) {
     const auto channel = std::make_shared<Channel>();
     std::vector<scheduler::Request> requests;
     for (const prompt::Prompt& prompt : prompts) {
         ReplySettings own = settings;
         for (int choice = 0; choice < settings.choices; ++choice) {
             auto generation =
-                std::make_shared<Generation>(vocabulary_, own, reading, prompt.tokens, context_size_,
+                std::make_shared<Generation>(vocabulary_, own, plan, prompt.tokens, context_size_,
                                              Generation::Address{.channel = channel, .reply = count(requests)});
             requests.push_back({.prompt = prompt,
                                 .reuse = own.reuse,

@@ -6,7 +6,8 @@
 
 #include "chat/template.h"
 #include "engine/context.h"
-#include "models/generation.h"
+#include "grammar/compiler.h"
+#include "models/foresight.h"
 #include "models/request_log.h"
 #include "models/settings.h"
 #include "prompt/prompt_maker.h"
@@ -36,10 +37,11 @@ private:
 class ServedModel {
 public:
     explicit ServedModel(const Settings& settings);
+    ~ServedModel() { foresight_.stop(); }
 
     // These throw InvalidInput before anything is computed.
     Replies complete(const std::vector<prompt::Prompt>& prompts, const ReplySettings& settings);
-    Replies chat(const chat::Conversation& conversation, const ReplySettings& settings);
+    Replies chat(chat::Conversation conversation, const ReplySettings& settings);
     // Ends every reply with an error.
     void stop() { worker_.stop(); }
 
@@ -49,12 +51,13 @@ public:
     const engine::Vocabulary& vocabulary() const { return vocabulary_; }
     const chat::Template& chat_template() const { return template_; }
     const prompt::PromptMaker& prompts() const { return prompts_; }
+    ChatPrompts& chat_prompts() { return chat_prompts_; }
     const ReplySettings& defaults() const { return defaults_; }
     int context_size() const { return context_size_; }
 
 private:
-    Replies start(const std::vector<prompt::Prompt>& prompts, const ReplySettings& settings,
-                  const ReplyReading& reading);
+    ReplyPlan plan_reply(const Turn& turn, const ReplySettings& settings) const;
+    Replies start(const std::vector<prompt::Prompt>& prompts, const ReplySettings& settings, const ReplyPlan& plan);
     void log_start() const;
 
     Settings settings_;
@@ -63,11 +66,13 @@ private:
     engine::Vocabulary vocabulary_;
     chat::Template template_;
     chat::ReplyFormat format_;
-    Tokens format_tokens_;
+    grammar::Compiler compiler_;
     ReplySettings defaults_;
     engine::Context context_;
     int context_size_;
     prompt::PromptMaker prompts_;
+    ChatPrompts chat_prompts_;
+    Foresight foresight_;
     scheduler::Worker worker_;
 };
 

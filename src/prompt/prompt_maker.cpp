@@ -74,15 +74,40 @@ Prompt PromptMaker::from_tokens(Tokens tokens) const {
     return prompt;
 }
 
-Prompt PromptMaker::from_text(std::string_view text, std::optional<std::size_t> lasting) const {
-    Prompt prompt = from_tokens(tokenize(text, true));
-    if (!lasting) return prompt;
-    int position = count(prompt.tokens);
-    for (std::size_t tail = 0; position > 0 && tail < text.size() - *lasting;) {
-        tail += vocabulary_.piece(prompt.tokens[--position]).size();
+void PromptMaker::append(const Draft& draft, std::size_t from, std::size_t to, Tokens& tokens) const {
+    for (auto cut = std::ranges::upper_bound(draft.cuts, from); from < to;) {
+        const std::size_t end = cut == draft.cuts.end() ? to : std::min(to, *cut++);
+        const std::string_view part = std::string_view(draft.text).substr(from, end - from);
+        const bool begins = from == 0 || tokens.empty() || vocabulary_.is_marker(tokens.back());
+        std::ranges::copy(begins ? vocabulary_.tokenize(part, {}) : vocabulary_.tokenize_rest(part),
+                          std::back_inserter(tokens));
+        from = end;
     }
-    prompt.outline.next_turn = position;
+}
+
+Prompt PromptMaker::from_draft(const Draft& draft) const {
+    refuse_if_huge(draft.text);
+    const Tokens frame = tokenize("", true);
+    const auto middle = frame.begin() + (vocabulary_.adds_start() && !frame.empty() ? 1 : 0);
+    Tokens tokens(frame.begin(), middle);
+    std::size_t done = 0;
+    for (const Draft::Pin& pin : draft.pins) {
+        append(draft, done, pin.start, tokens);
+        tokens.insert(tokens.end(), pin.tokens.begin(), pin.tokens.end());
+        done = pin.end;
+    }
+    append(draft, done, draft.text.size(), tokens);
+    tokens.insert(tokens.end(), middle, frame.end());
+
+    Prompt prompt = from_tokens(std::move(tokens));
+    if (draft.lasting) prompt.outline.next_turn = position_from_end(prompt.tokens, draft.text.size() - *draft.lasting);
     return prompt;
+}
+
+int PromptMaker::position_from_end(TokenSpan tokens, std::size_t bytes) const {
+    int position = count(tokens);
+    for (std::size_t tail = 0; position > 0 && tail < bytes;) tail += vocabulary_.piece(tokens[--position]).size();
+    return position;
 }
 
 }  // namespace reprise::prompt

@@ -1,12 +1,12 @@
 #pragma once
 
-#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "base/errors.h"
 #include "engine/vocabulary.h"
+#include "prompt/draft.h"
 #include "prompt/prompt.h"
 
 namespace reprise::prompt {
@@ -33,13 +33,18 @@ public:
     // These throw InvalidInput or TooLong.
     Tokens tokenize(std::string_view text, bool starts_prompt) const;
     Prompt from_tokens(Tokens tokens) const;
-    // `lasting` is how many bytes of `text` the next turn's prompt is expected to keep.
-    Prompt from_text(std::string_view text, std::optional<std::size_t> lasting) const;
+    Prompt from_text(std::string_view text) const { return from_tokens(tokenize(text, true)); }
+    Prompt from_draft(const Draft& draft) const;
+    void refuse_if_huge(std::string_view text) const;
+
+    int context_size() const { return context_size_; }
+    // The position from which `tokens` spell at least their last `bytes` bytes.
+    int position_from_end(TokenSpan tokens, std::size_t bytes) const;
 
 private:
     Tokens markers_in(std::string_view text) const;
     bool opens_message(Token token) const;
-    void refuse_if_huge(std::string_view text) const;
+    void append(const Draft& draft, std::size_t from, std::size_t to, Tokens& tokens) const;
 
     engine::Vocabulary vocabulary_;
     int context_size_;

@@ -21,10 +21,10 @@ public:
 
     // One token for each job that generates, and a chunk of the most urgent prompts. Never empty if a job runs.
     std::vector<Share> next(std::list<Job>& running, const Sequences& sequences, const cache::Costs& costs);
-
-private:
+    // The most prompt tokens for a call that holds up `generating` replies.
     int chunk_size(const cache::Costs& costs, int generating) const;
 
+private:
     const engine::Context& context_;
     double owed_to_replies_ = 0;  // Seconds in which they have the engine to themselves.
 };

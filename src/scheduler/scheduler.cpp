@@ -25,7 +25,8 @@ Scheduler::Scheduler(engine::Context& context, const Settings& settings)
       meter_(settings.pinned_costs),
       cache_bytes_(settings.cache_bytes),
       sequences_(std::make_unique<Sequences>(context, meter_, cache_bytes_)),
-      batcher_(context) {
+      batcher_(context),
+      ahead_(context) {
     calibrate(context_, meter_);
 }
 
@@ -34,10 +35,14 @@ void Scheduler::submit(Request request) {
     job.request = std::move(request);
     job.report.id = ++submitted_;
     job.report.prompt = count(job.tokens());
+    ahead_.drop_outdated(job.tokens(), *sequences_);
 }
+
+void Scheduler::expect(Forecast forecast) { ahead_.add(std::move(forecast), *sequences_); }
 
 void Scheduler::step() {
     try {
+        ahead_.pause(*sequences_);
         drop_cancelled();
         admit();
         make_room();
@@ -49,7 +54,7 @@ void Scheduler::step() {
 
 bool Scheduler::tidy() {
     try {
-        return sequences_->tidy();
+        return sequences_->tidy() || ahead_.advance(*sequences_, batcher_.chunk_size(costs(), 1));
     } catch (const std::exception& error) {
         start_over(error.what());
         return false;
@@ -263,6 +268,7 @@ void Scheduler::finish(Jobs& jobs, const Job& job) {
 }
 
 void Scheduler::fail_all(const std::string& reason) {
+    ahead_.clear(*sequences_);
     for (Jobs* jobs : {&waiting_, &running_}) {
         while (!jobs->empty()) {
             jobs->front().report.error = reason;

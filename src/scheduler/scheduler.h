@@ -4,6 +4,7 @@
 #include <memory>
 #include <string>
 
+#include "scheduler/ahead.h"
 #include "scheduler/batching.h"
 #include "scheduler/job.h"
 #include "scheduler/sequences.h"
@@ -17,6 +18,7 @@ public:
     Scheduler(engine::Context& context, const Settings& settings);
 
     void submit(Request request);
+    void expect(Forecast forecast);
     bool has_work() const { return !waiting_.empty() || !running_.empty(); }
     // Admits what fits, and makes one engine call.
     void step();
@@ -49,6 +51,7 @@ private:
     std::size_t cache_bytes_;
     std::unique_ptr<Sequences> sequences_;
     Batcher batcher_;
+    WorkAhead ahead_;
     Jobs waiting_;
     Jobs running_;
     std::uint64_t submitted_ = 0;

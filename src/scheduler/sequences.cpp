@@ -26,6 +26,10 @@ cache::Placement Sequences::placement() const {
 
 bool Sequences::all_busy() const { return std::ranges::all_of(slots_, &Slot::busy); }
 
+bool Sequences::can_park_all() const {
+    return std::ranges::all_of(slots_, [&](const Slot& slot) { return !slot.idle() || stash_.can_keep(slot.tip); });
+}
+
 Outlook Sequences::look_up(TokenSpan tokens) const {
     Outlook outlook{.match = stash_.tree().match(tokens), .live = std::nullopt};
     if (!context_.shape().needs_checkpoints()) return outlook;  // Live rows are in the match already.

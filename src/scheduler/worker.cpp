@@ -41,6 +41,12 @@ void Worker::submit(std::vector<Request> requests) {
     wake_.notify_one();
 }
 
+void Worker::expect(Forecast forecast) {
+    const std::scoped_lock lock(mutex_);
+    forecasts_.push_back(std::move(forecast));
+    wake_.notify_one();
+}
+
 void Worker::stop() {
     const std::scoped_lock lock(mutex_);
     stopping_ = true;
@@ -49,16 +55,22 @@ void Worker::stop() {
 
 void Worker::serve(Scheduler& scheduler) {
     const auto called = [&] { return stopping_ || !inbox_.empty(); };
+    const auto told = [&] { return called() || !forecasts_.empty(); };
+    const auto take_forecasts = [&] {
+        for (Forecast& forecast : std::exchange(forecasts_, {})) scheduler.expect(std::move(forecast));
+    };
     std::unique_lock lock(mutex_);
     for (;;) {
         if (!scheduler.has_work() && !wake_.wait_for(lock, kIdleAfter, called)) {
-            for (bool more = true; more && !called();) {
+            take_forecasts();
+            for (bool more = true; more && !told();) {
                 lock.unlock();
                 more = scheduler.tidy();
                 lock.lock();
             }
-            wake_.wait(lock, called);
+            wake_.wait(lock, told);
         }
+        take_forecasts();
         for (Request& request : std::exchange(inbox_, {})) scheduler.submit(std::move(request));
         if (stopping_) break;
         lock.unlock();

@@ -20,6 +20,7 @@ public:
 
     // The requests arrive together, so that they can share their prefixes.
     void submit(std::vector<Request> requests);
+    void expect(Forecast forecast);
     // Ends every request, and any later one, with an error.
     void stop();
 
@@ -29,9 +30,10 @@ private:
     void serve(Scheduler& scheduler);
 
     cache::Costs first_costs_;
-    std::mutex mutex_;  // Guards inbox_ and stopping_.
+    std::mutex mutex_;  // Guards the inboxes and stopping_.
     std::condition_variable wake_;
     std::vector<Request> inbox_;
+    std::vector<Forecast> forecasts_;
     bool stopping_ = false;
     std::jthread thread_;
 };

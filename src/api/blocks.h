@@ -1,0 +1,46 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "api/dialect.h"
+
+namespace reprise::api {
+
+// One stretch of reasoning or text, or one call.
+struct Block {
+    enum class Kind : std::uint8_t { reasoning, text, call };
+
+    Kind kind = Kind::text;
+    int index = 0;
+    std::string id;  // Of a call.
+    std::string name;
+    std::string text;  // A call's is its arguments.
+};
+
+// For the APIs in which a reply is a list of blocks, of which a stream has one open at a time.
+class BlockDialect : public Dialect {
+public:
+    Json whole(const std::vector<Reply>& replies) override;
+    Events step(int reply, const models::Step& step) override;
+    Events end(int reply, const models::End& end, const std::vector<Reply>& all) override;
+    Framing framing() const override { return Framing::named; }
+
+protected:
+    // These add to `events`.
+    virtual void open(const Block& block, Events& events) = 0;
+    virtual void grow(const Block& block, const std::string& text, Events& events) = 0;
+    virtual void close(const Block& block, bool cut_off, Events& events) = 0;
+    // Returns the whole reply.
+    virtual Json finish(const models::End& end, Events& events) = 0;
+
+private:
+    void add(const chat::Delta& delta, Events& events);
+    void add(Block block, Events& events);
+    Json end_with(const chat::Delta& delta, const models::End& end, Events& events);
+
+    std::vector<Block> blocks_;
+};
+
+}  // namespace reprise::api

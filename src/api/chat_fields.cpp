@@ -1,0 +1,105 @@
+#include "api/chat_fields.h"
+
+#include "api/reply_settings.h"
+#include "chat/schema.h"
+
+namespace reprise::api {
+namespace {
+
+grammar::ToolChoice read_mode(const Field& field) {
+    if (field.text() == "auto") return grammar::ToolChoice::automatic;
+    if (field.text() == "none") return grammar::ToolChoice::none;
+    if (field.text() != "required") field.reject("must be auto, none, required or a tool");
+    return grammar::ToolChoice::required;
+}
+
+// A malformed key only costs recall, so it is no error.
+std::string read_session(const Json& body) {
+    using chat::member;
+    for (const Json* key :
+         {&member(body, "prompt_cache_key"), &member(body, "user"), &member(member(body, "metadata"), "user_id")}) {
+        if (!key->is_null()) return to_text(*key);
+    }
+    return "";
+}
+
+}  // namespace
+
+std::string read_part(const Field& part, PartReader other) {
+    const std::string& type = part.at("type").text();
+    if (type == "text" || type == "input_text" || type == "output_text") return part.at("text").text();
+    if (type == "refusal") return part.at("refusal").text();
+    if (auto text = other == nullptr ? std::nullopt : other(part)) return std::move(*text);
+    part.reject("has the type '" + type + "'; only text is supported");
+}
+
+std::string read_text(const Field& content, PartReader other) {
+    if (content.json().is_string()) return content.text();
+    if (!content.json().is_array()) content.reject("must be a string or an array of parts");
+    std::string text;
+    for (const Field& part : content.items()) text += (text.empty() ? "" : "\n") + read_part(part, other);
+    return text;
+}
+
+std::string read_role(const Field& message) {
+    const std::string& role = message.at("role").text();
+    return role == "developer" ? "system" : role;
+}
+
+// In llama-server's key order, so that the prompt is the same.
+void ToolList::add(const std::string& name, const std::string& description, const Json& parameters) {
+    tools_.push_back({{"type", "function"},
+                      {"function", {{"name", name}, {"description", description}, {"parameters", parameters}}}});
+}
+
+void ToolList::add_from(const Field& tool, std::string_view schema_field, const std::string& prefix) {
+    const auto schema = tool.find(schema_field);
+    add(prefix + tool.at("name").text(), tool.text_or_empty("description"), schema ? schema->object() : Json::object());
+}
+
+Json effort_variables(const std::string& effort) {
+    if (effort.empty()) return Json::object();
+    return effort == "none" ? Json{{"enable_thinking", false}} : Json{{"reasoning_effort", effort}};
+}
+
+chat::Conversation begin_conversation(const Call& call, Json variables) {
+    if (const auto given = call.body.find("chat_template_kwargs")) {
+        given->flag("enable_thinking", true);  // A template would take the string "false" as true.
+        variables.update(given->object());
+    }
+    return {.variables = to_text(variables), .api_key = call.api_key, .session = read_session(call.body.json())};
+}
+
+models::ReplySettings read_chat_settings(const Call& call) {
+    models::ReplySettings settings = read_reply_settings(call.body, call.model);
+    models::ReasoningSettings& reasoning = settings.reasoning;
+    if (const auto field = call.body.find("reasoning_format")) {
+        field->naming([&, name = field->text()] { reasoning.set_format(name); });
+    }
+    for (const char* name : {"thinking_budget_tokens", "reasoning_budget_tokens"}) {
+        const auto field = call.body.find(name);
+        if (field && field->integer(-1) >= 0) reasoning.budget = field->integer(0);
+    }
+    if (const auto field = call.body.find("reasoning_budget_message")) reasoning.budget_message = field->text();
+    return settings;
+}
+
+void read_tool_choice(const Field& body, const std::function<std::string(const Field&)>& name_of,
+                      grammar::Demands& demands) {
+    demands.parallel_calls = body.flag("parallel_tool_calls", true);
+    const auto choice = body.find("tool_choice");
+    if (!choice) return;
+    if (choice->json().is_string()) {
+        demands.tool_choice = read_mode(*choice);
+    } else if (choice->at("type").text() == "allowed_tools") {
+        const Field allowed = choice->find("allowed_tools").value_or(*choice);
+        demands.tool_choice = read_mode(allowed.at("mode"));
+        for (const Field& tool : allowed.at("tools").items()) demands.chosen_tools.push_back(name_of(tool));
+    } else {
+        demands.tool_choice = grammar::ToolChoice::required;
+        demands.chosen_tools = {name_of(*choice)};
+        demands.parallel_calls = false;
+    }
+}
+
+}  // namespace reprise::api

@@ -1,0 +1,53 @@
+#include "api/errors.h"
+
+#include <fmt/format.h>
+
+#include <map>
+
+namespace reprise::api {
+namespace {
+
+std::string_view type_of(ErrorForm form, int status) {
+    using Types = std::map<int, std::string_view>;
+    static const Types kUsual = {{404, "not_found_error"}, {500, "server_error"}, {503, "unavailable_error"}};
+    static const Types kAnthropic = {
+        {404, "not_found_error"}, {413, "request_too_large"}, {500, "api_error"}, {503, "overloaded_error"}};
+    const Types& types = form == ErrorForm::messages ? kAnthropic : kUsual;
+    return types.contains(status) ? types.at(status) : "invalid_request_error";
+}
+
+}  // namespace
+
+ErrorForm error_form_at(std::string_view path) {
+    if (path.starts_with("/v1/")) path.remove_prefix(3);
+    if (path.starts_with("/messages")) return ErrorForm::messages;
+    return path.starts_with("/responses") ? ErrorForm::responses : ErrorForm::llama_server;
+}
+
+Json describe_error(ErrorForm form, int status, std::string_view message) {
+    const std::string_view type = type_of(form, status);
+    if (form == ErrorForm::messages) return {{"type", "error"}, {"error", {{"type", type}, {"message", message}}}};
+    if (form == ErrorForm::llama_server) return {{"error", {{"code", status}, {"message", message}, {"type", type}}}};
+    return {{"error", {{"code", nullptr}, {"message", message}, {"param", nullptr}, {"type", type}}}};
+}
+
+Json describe_refusal(ErrorForm form, const InvalidInput& error) {
+    Json body = describe_error(form, 400, error.what());
+    Json& details = body["error"];
+    if (const auto* coded = dynamic_cast<const Coded*>(&error)) details["code"] = coded->code;
+    const auto* excess = dynamic_cast<const prompt::TooLong*>(&error);
+    if (excess == nullptr) return body;
+    // Agents shorten their history when they see these words and codes.
+    if (form == ErrorForm::messages) {
+        details["message"] =
+            fmt::format("prompt is too long: {} tokens > {} maximum", excess->tokens, excess->context - 1);
+    } else if (form == ErrorForm::responses) {
+        details.update({{"code", "context_length_exceeded"}, {"param", "input"}});
+    } else {
+        details.update(
+            {{"type", "exceed_context_size_error"}, {"n_prompt_tokens", excess->tokens}, {"n_ctx", excess->context}});
+    }
+    return body;
+}
+
+}  // namespace reprise::api

@@ -1,0 +1,133 @@
+#include "api/messages_request.h"
+
+#include "api/chat_fields.h"
+#include "api/reply_settings.h"
+
+namespace reprise::api {
+namespace {
+
+// The blocks that stand for text.
+std::optional<std::string> read_other_block(const Field& block) {
+    const std::string& type = block.at("type").text();
+    if (type == "tool_reference") return block.at("tool_name").text();
+    if (type == "search_result") return block.at("title").text() + "\n" + read_text(block.at("content"));
+    if (type != "document") return std::nullopt;
+    const Field source = block.at("source");
+    if (source.at("type").text() == "content") return read_text(source.at("content"));
+    return source.at("type").text() == "text" ? std::optional(source.at("data").text()) : std::nullopt;
+}
+
+// Text that a call has parted in a stream is put together again.
+chat::Message read_reply(const Field& content) {
+    chat::Message reply{.role = "assistant"};
+    for (const Field& block : content.items()) {
+        const std::string& type = block.at("type").text();
+        if (type == "text") {
+            reply.content += block.at("text").text();
+        } else if (type == "thinking") {
+            reply.reasoning = reply.reasoning.value_or("") + block.at("thinking").text();
+        } else if (type == "tool_use") {
+            reply.tool_calls.push_back(
+                {block.at("id").text(), block.at("name").text(), to_text(block.at("input").object())});
+        } else if (type != "redacted_thinking" && type != "server_tool_use" && !type.ends_with("_tool_result")) {
+            block.reject("has the type '" + type + "', which is not supported");
+        }
+    }
+    return reply;
+}
+
+// Templates take each result as a message, straight after the calls.
+void read_blocks(const std::string& role, const Field& content, std::vector<chat::Message>& messages) {
+    std::optional<std::string> text;
+    for (const Field& block : content.items()) {
+        if (block.at("type").text() != "tool_result") {
+            text = (text ? *text + "\n" : "") + read_part(block, read_other_block);
+            continue;
+        }
+        const auto result = block.find("content");
+        messages.push_back({.role = "tool",
+                            .content = result ? read_text(*result, read_other_block) : "",
+                            .tool_call_id = block.at("tool_use_id").text()});
+    }
+    if (text || content.json().empty()) messages.push_back({.role = role, .content = text.value_or("")});
+}
+
+void read_message(const Field& message, std::vector<chat::Message>& messages) {
+    const std::string role = read_role(message);
+    if (role != "user" && role != "assistant" && role != "system") {
+        message.at("role").reject("must be user, assistant or system");
+    }
+    const Field content = message.at("content");
+    if (!content.json().is_array()) {
+        messages.push_back({.role = role, .content = read_text(content)});
+    } else if (role == "assistant") {
+        messages.push_back(read_reply(content));
+    } else {
+        read_blocks(role, content, messages);
+    }
+}
+
+// Tools of other types run on Anthropic's servers, or have schemas that only its models know.
+std::string read_tools(const Field& field) {
+    ToolList tools;
+    for (const Field& tool : field.items()) {
+        const std::string type = tool.text_or_empty("type");
+        if (type.empty() || type == "custom") tools.add_from(tool, "input_schema");
+    }
+    return tools.text();
+}
+
+void read_choice(const Field& choice, grammar::Demands& demands) {
+    const Field type = choice.at("type");
+    if (type.text() == "tool") demands.chosen_tools = {choice.at("name").text()};
+    if (type.text() == "tool" || type.text() == "any") {
+        demands.tool_choice = grammar::ToolChoice::required;
+    } else if (type.text() == "none") {
+        demands.tool_choice = grammar::ToolChoice::none;
+    } else if (type.text() != "auto") {
+        type.reject("must be auto, any, tool or none");
+    }
+    demands.parallel_calls = !choice.flag("disable_parallel_tool_use", false);
+}
+
+}  // namespace
+
+chat::Conversation read_messages_conversation(const Call& call) {
+    const Field& body = call.body;
+    const auto output = body.find("output_config");
+    Json variables = effort_variables(output ? output->text_or_empty("effort") : "");
+    if (const auto thinking = body.find("thinking")) {
+        // "adaptive" leaves it to the server.
+        const std::string& type = thinking->at("type").text();
+        if (type == "enabled" || type == "disabled") variables["enable_thinking"] = type == "enabled";
+    }
+    chat::Conversation conversation = begin_conversation(call, std::move(variables));
+    if (const auto system = body.find("system"); system && !read_text(*system).empty()) {
+        conversation.messages.push_back({.role = "system", .content = read_text(*system)});
+    }
+    const Field messages = body.at("messages");
+    for (const Field& message : messages.items()) read_message(message, conversation.messages);
+    if (messages.json().empty()) messages.reject("must not be empty");
+    if (const auto tools = body.find("tools")) conversation.tools = read_tools(*tools);
+    return conversation;
+}
+
+models::ReplySettings read_messages_settings(const Call& call) {
+    const Field& body = call.body;
+    models::ReplySettings settings = read_chat_settings(call);
+    settings.choices = 1;
+    settings.repeats_beginning = false;
+    if (const auto stops = body.find("stop_sequences")) settings.stops = read_stops(*stops);
+    if (const auto choice = body.find("tool_choice")) read_choice(*choice, settings.demands);
+    const auto thinking = body.find("thinking");
+    if (const auto budget = thinking ? thinking->find("budget_tokens") : std::nullopt) {
+        settings.reasoning.budget = budget->integer(0);
+    }
+    const auto output = body.find("output_config");
+    for (const auto& format : {body.find("output_format"), output ? output->find("format") : std::nullopt}) {
+        if (format) settings.demands.schema = read_format(*format);
+    }
+    return settings;
+}
+
+}  // namespace reprise::api

@@ -1,0 +1,45 @@
+#include "api/response_store.h"
+
+#include <ranges>
+
+#include "base/digest.h"
+
+namespace reprise::api {
+
+void ResponseStore::keep(std::string_view kind, const std::string& api_key, const Json& value) {
+    const auto text = std::make_shared<std::string>(to_text(value));
+    texts_.put(digest_of({kind, api_key, value.at("id").get<std::string>()}), text, text->size());
+}
+
+std::optional<Json> ResponseStore::find(std::string_view kind, const std::string& api_key, const std::string& id) {
+    const auto text = texts_.find(digest_of({kind, api_key, id}));
+    if (!text) return std::nullopt;
+    return Json::parse(*text);
+}
+
+void ResponseStore::put(const std::string& api_key, const Json& response, const std::string& previous, Json input) {
+    for (const Json& item : response.at("output")) {
+        keep("item", api_key, item);
+        input.push_back(item);
+    }
+    keep("response", api_key, {{"id", response.at("id")}, {"previous", previous}, {"items", std::move(input)}});
+}
+
+std::optional<Json> ResponseStore::history(const std::string& api_key, std::string id) {
+    std::vector<Json> chain;
+    while (!id.empty()) {
+        std::optional<Json> entry = find("response", api_key, id);
+        if (!entry) return std::nullopt;
+        id = entry->at("previous");
+        chain.push_back(std::move(entry->at("items")));
+    }
+    Json items = Json::array();
+    for (const Json& part : std::views::reverse(chain)) items.insert(items.end(), part.begin(), part.end());
+    return items;
+}
+
+std::optional<Json> ResponseStore::item(const std::string& api_key, const std::string& id) {
+    return find("item", api_key, id);
+}
+
+}  // namespace reprise::api

@@ -1,0 +1,32 @@
+// BLAKE3, for keys that a client must not be able to forge.
+#pragma once
+
+#include <initializer_list>
+#include <memory>
+#include <string>
+#include <string_view>
+
+namespace reprise {
+
+using Digest = std::string;
+
+// Hashes a text that grows.
+class Hasher {
+public:
+    Hasher();
+    Hasher(const Hasher& other);
+    Hasher& operator=(const Hasher& other);
+    ~Hasher();
+
+    void add(std::string_view bytes);
+    Digest digest() const;
+
+private:
+    struct State;
+    std::unique_ptr<State> state_;
+};
+
+// It also depends on where each part ends.
+Digest digest_of(std::initializer_list<std::string_view> parts);
+
+}  // namespace reprise

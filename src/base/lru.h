@@ -1,0 +1,62 @@
+#pragma once
+
+#include <list>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <unordered_map>
+
+namespace reprise {
+
+// Keeps the values that were used last, within a budget of bytes. Threads may share it.
+template <class Value>
+class Lru {
+public:
+    using Ref = std::shared_ptr<const Value>;
+
+    explicit Lru(std::size_t budget) : budget_(budget) {}
+
+    Ref find(const std::string& key) {
+        const std::scoped_lock lock(mutex_);
+        const auto found = index_.find(key);
+        if (found == index_.end()) return nullptr;
+        entries_.splice(entries_.begin(), entries_, found->second);
+        return found->second->value;
+    }
+
+    // A value larger than the budget is not kept.
+    void put(const std::string& key, Ref value, std::size_t bytes) {
+        const std::scoped_lock lock(mutex_);
+        if (const auto found = index_.find(key); found != index_.end()) erase(found->second);
+        bytes += kBytesPerEntry + (2 * key.size());
+        if (bytes > budget_) return;
+        while (bytes_ + bytes > budget_) erase(std::prev(entries_.end()));
+        entries_.push_front({key, std::move(value), bytes});
+        index_[key] = entries_.begin();
+        bytes_ += bytes;
+    }
+
+private:
+    static constexpr std::size_t kBytesPerEntry = 256;
+
+    struct Entry {
+        std::string key;
+        Ref value;
+        std::size_t bytes;
+    };
+    using Entries = std::list<Entry>;
+
+    void erase(Entries::iterator entry) {
+        bytes_ -= entry->bytes;
+        index_.erase(entry->key);
+        entries_.erase(entry);
+    }
+
+    std::size_t budget_;
+    std::mutex mutex_;  // Guards all below.
+    std::size_t bytes_ = 0;
+    Entries entries_;  // The last used first.
+    std::unordered_map<std::string, typename Entries::iterator> index_;
+};
+
+}  // namespace reprise

@@ -1,0 +1,133 @@
+#include "chat/call_probe.h"
+
+#include <algorithm>
+#include <ranges>
+#include <regex>
+
+#include "base/text.h"
+#include "chat/json.h"
+#include "chat/probes.h"
+#include "chat/reply_parser.h"
+#include "chat/template.h"
+
+namespace reprise::chat {
+namespace {
+
+using namespace probes;
+using Syntax = CallFormat::Syntax;
+
+// What the template prints from the end of the question to the end of the reply.
+std::string print_reply(const Template& chat_template, Conversation conversation) {
+    conversation.messages.resize(2);
+    conversation.add_generation_prompt = false;
+    return after(chat_template.try_render(conversation), kQuestion);
+}
+
+// What stands before the first call's name, but not before an answer.
+std::string opening(std::string head, const std::string& answer_head, const ReplyFormat& reasoning) {
+    std::size_t shared = std::ranges::mismatch(head, answer_head).in1 - head.begin();
+    // Two tags may begin alike.
+    const std::size_t bracket = head.substr(0, shared).find_last_of("<>[]");
+    if (bracket != std::string::npos && (head[bracket] == '<' || head[bracket] == '[')) shared = bracket;
+    head.erase(0, shared);
+    return std::string(trim_left(contains(head, reasoning.close) ? after(head, reasoning.close) : head));
+}
+
+// A model need not write the id that its template prints.
+std::vector<std::string> with_and_without_id(const std::string& text) {
+    const std::string without = std::regex_replace(text, std::regex(R"(,\s*"id":\s*"\d+")"), "");
+    return without == text ? std::vector{text} : std::vector{text, without};
+}
+
+// A model may stop after any tag, or forget the brace before the first.
+std::vector<Pattern> ways_to_close(const std::string& tail) {
+    std::vector<std::string> forms = with_and_without_id(tail);
+    if (const std::size_t tag = tail.find('<'); tag != std::string::npos && !trim(tail.substr(0, tag)).empty()) {
+        forms.push_back(tail.substr(tag));
+    }
+    std::vector<Pattern> closes = {Pattern(tail)};
+    for (const std::string& form : forms) {
+        for (std::size_t size = form.size(); size > 0; --size) {
+            if (contains(">]}`", form.substr(size - 1, 1))) closes.emplace_back(form.substr(0, size));
+        }
+    }
+    return closes;
+}
+
+// Fills in what stands between a call's name and its last value. Returns what ends the arguments after that value.
+std::string read_arguments(const std::string& call, CallFormat& format) {
+    const std::string name_to_key = between(call, kTool, kTextKey);
+    const std::string key_to_text = between(call, kTextKey, kArgument);
+    if (name_to_key == "(") {
+        format.syntax = Syntax::python;
+        return ")";
+    }
+    if (const std::size_t brace = name_to_key.rfind('{'); brace != std::string::npos) {
+        format.after_name = Pattern(name_to_key.substr(0, brace));
+        if (key_to_text.starts_with(':')) {
+            format.syntax = Syntax::gemma;
+            format.quote = trim(key_to_text.substr(1));
+        }
+        return "}";
+    }
+    const std::string text_to_key = between(call, kArgument, kNumberKey);
+    const auto differs = std::ranges::mismatch(std::views::reverse(name_to_key), std::views::reverse(text_to_key));
+    std::string key_open(differs.in1.base(), name_to_key.end());
+    key_open.erase(0, key_open.find('<'));
+    format.syntax = Syntax::tagged;
+    format.after_name = Pattern(name_to_key.substr(0, name_to_key.size() - key_open.size()));
+    format.key_open = Pattern(key_open);
+    format.key_closes = {Pattern(key_to_text), Pattern(between(call, kNumberKey, std::to_string(kNumber)))};
+    format.value_close = text_to_key.substr(0, text_to_key.size() - key_open.size());
+    format.padded = key_to_text.ends_with('\n') && format.value_close.starts_with('\n');
+    return format.value_close;
+}
+
+// Under other names, since a name that the template prints twice has ended up in a marker.
+bool reads_back(const Template& chat_template, const ReplyFormat& format) {
+    Conversation conversation = tool_loop();
+    const Json arguments = {{"first", "one two"}, {"second", 3}};
+    ToolCall& call = conversation.messages[1].tool_calls.front();
+    call.name = kSecondTool;
+    call.arguments = to_text(arguments);
+    const std::string reply = print_reply(chat_template, conversation);
+    const std::string& open = format.calls->open.sample();
+    ReplyParser parser(format, "", {.tools = std::make_shared<Tools>(conversation.tools)});
+    const Delta read = parser.read_all(open + after(reply, open));
+    return read.calls.size() == 1 && read.calls[0].name == call.name &&
+           try_parse_json(read.calls[0].arguments) == arguments;
+}
+
+}  // namespace
+
+std::optional<CallFormat> probe_calls(const Template& chat_template, const ReplyFormat& reasoning) {
+    Conversation answered = tool_loop();
+    answered.messages[1] = say("assistant", kAnswer);
+    const std::string one = print_reply(chat_template, tool_loop());
+    const std::string number = std::to_string(kNumber);
+    if (!contains(one, number)) return std::nullopt;
+
+    CallFormat format;
+    format.open = Pattern(opening(between(one, "", kTool), print_reply(chat_template, answered), reasoning));
+    format.cdata = contains(chat_template.source(), "<![CDATA[");
+    const std::string end = read_arguments(one, format);
+    if (format.open.empty() || trim(end).empty()) return std::nullopt;
+    const auto after_arguments = [&](const std::string& text) {
+        const std::string rest = after(after(text, number), trim(end));
+        const std::string_view blanks = std::string_view(end).substr(trim_right(end).size());
+        return rest.substr(rest.starts_with(blanks) ? blanks.size() : 0);
+    };
+    format.closes = ways_to_close(after_arguments(one));
+    if (chat_template.prints_parallel_calls()) {
+        const std::string next = between(after_arguments(print_reply(chat_template, tool_loop(true))), "", kSecondTool);
+        for (const std::string& form : with_and_without_id(next)) {
+            if (!trim(form).empty()) format.nexts.emplace_back(form);
+        }
+    }
+
+    ReplyFormat whole = reasoning;
+    whole.calls = format;
+    return reads_back(chat_template, whole) ? whole.calls : std::nullopt;
+}
+
+}  // namespace reprise::chat

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+
+namespace reprise::chat {
+
+// Whether more of a streamed text may come.
+enum class Flow : std::uint8_t { open, cut_off, complete };
+
+enum class Fit : std::uint8_t { no, maybe, yes };
+
+struct Match {
+    Fit fit = Fit::no;
+    std::size_t size = 0;
+};
+
+// A marker as a model may write it: with other blanks than the sample has, and any word where the sample has a number.
+class Pattern {
+public:
+    Pattern() = default;
+    explicit Pattern(std::string_view sample);
+
+    // Matches at the start of `text`. Blanks after the marker are not part of it.
+    Match match(std::string_view text, Flow flow) const;
+
+    const std::string& sample() const { return sample_; }
+    bool empty() const { return shape_.empty(); }
+    char first() const { return shape_.c_str()[0]; }
+
+private:
+    std::string sample_;
+    std::string shape_;
+};
+
+// The first match that is not a no.
+Match match_first(std::span<const Pattern> patterns, std::string_view text, Flow flow);
+
+// The fit of a text that ends too soon to tell.
+inline Fit undecided(Flow flow) { return flow == Flow::open ? Fit::maybe : Fit::no; }
+
+}  // namespace reprise::chat

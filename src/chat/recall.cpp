@@ -1,0 +1,94 @@
+#include "chat/recall.h"
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "chat/json.h"
+
+namespace reprise::chat {
+namespace {
+
+Digest extend(const Digest& history, const Message& message) { return digest_of({history, gist_of(message)}); }
+
+// Tells apart two generations of the same calls, for clients that keep ids.
+Digest with_ids(Digest key, const Message& message) {
+    for (const ToolCall& call : message.tool_calls) key = digest_of({key, call.id});
+    return key;
+}
+
+// Returns whether the message now is what was generated.
+bool put_back(const Message& generated, Message& message, bool& added_reasoning) {
+    message.content = generated.content;
+    for (std::size_t i = 0; i < message.tool_calls.size(); ++i) {
+        message.tool_calls[i].arguments = generated.tool_calls[i].arguments;
+    }
+    const std::string sent(trim(message.reasoning.value_or("")));
+    const std::string known(trim(generated.reasoning.value_or("")));
+    if (!sent.empty() && sent != known) return false;
+    added_reasoning = added_reasoning || sent != known;
+    message.reasoning = generated.reasoning;
+    return true;
+}
+
+}  // namespace
+
+Digest gist_of(const Message& message) {
+    Digest gist = digest_of({message.role, trim(message.content)});
+    for (const ToolCall& call : message.tool_calls) {
+        const std::optional<Json> arguments = try_parse_json(call.arguments.empty() ? "{}" : call.arguments);
+        gist = digest_of({gist, call.name, arguments ? canonical_text(*arguments) : call.arguments});
+    }
+    return gist;
+}
+
+Recall::Restored Recall::restore(Conversation& conversation) {
+    std::vector<Message>& messages = conversation.messages;
+    std::vector<Digest> histories = {digest_of({conversation.api_key, conversation.session})};
+    for (const Message& message : messages) histories.push_back(extend(histories.back(), message));
+
+    Restored restored{.next = {.history = histories.back()}};
+    std::shared_ptr<const Memory> later;
+    for (std::size_t index = messages.size() - (conversation.continues_reply() ? 1 : 0); index-- > 0;) {
+        Message& message = messages[index];
+        if (message.role != "assistant") continue;
+        const Digest& key = histories[index + 1];
+        auto memory = later && later->place.previous_index == index ? replies_.find(later->place.previous) : nullptr;
+        if (!memory) memory = replies_.find(with_ids(key, message));
+        if (!memory) memory = replies_.find(key);
+        if (!memory) continue;
+        if (!later) restored.next = {.history = histories.back(), .previous = memory->key, .previous_index = index};
+        if (put_back(memory->message, message, restored.added_reasoning)) restored.replies.push_back(memory);
+        later = memory;
+    }
+    std::ranges::reverse(restored.replies);
+    return restored;
+}
+
+void Recall::restore_tools(Conversation& conversation) {
+    if (conversation.tools.empty()) return;
+    std::vector<std::string> tools;
+    for (const Json& tool : parse_json(conversation.tools)) tools.push_back(canonical_text(tool));
+    std::ranges::sort(tools);
+    Digest key = digest_of({conversation.api_key});
+    for (const std::string& tool : tools) key = digest_of({key, tool});
+    if (const auto first = tools_.find(key)) {
+        conversation.tools = *first;
+    } else {
+        tools_.put(key, std::make_shared<std::string>(conversation.tools), conversation.tools.size());
+    }
+}
+
+void Recall::remember(const Place& place, Message reply, Spelling spelling) {
+    reply.content = as_sent(reply.content);
+    std::size_t bytes = sizeof(Memory) + reply.content.size() + (reply.reasoning ? reply.reasoning->size() : 0) +
+                        (spelling.tokens.size() * sizeof(Token));
+    for (const ToolCall& call : reply.tool_calls) bytes += sizeof(call) + call.name.size() + call.arguments.size();
+
+    const Digest key = extend(place.history, reply);
+    const auto memory = std::make_shared<Memory>(
+        Memory{.message = std::move(reply), .spelling = std::move(spelling), .place = place, .key = random_word(24)});
+    // Any one key can keep it alive, so each counts it in full.
+    for (const Digest& name : {memory->key, with_ids(key, memory->message), key}) replies_.put(name, memory, bytes);
+}
+
+}  // namespace reprise::chat

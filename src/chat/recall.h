@@ -1,0 +1,61 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "base/digest.h"
+#include "base/lru.h"
+#include "base/token.h"
+#include "chat/conversation.h"
+
+namespace reprise::chat {
+
+// The tokens of a reply, and the prompt that they followed.
+struct Spelling {
+    std::size_t prompt_bytes = 0;
+    Digest prompt;
+    Tokens tokens;
+};
+
+// Equal for messages that differ only in reasoning, ids, outer blanks and the spelling of their arguments' JSON.
+Digest gist_of(const Message& message);
+
+// Remembers one template's replies as they were generated, and puts them back where a client returns them in another
+// form. Threads may share it.
+class Recall {
+public:
+    // Where the next reply stands.
+    struct Place {
+        Digest history;
+        // The same words can come from two generations. This is the one that the conversation went on from.
+        Digest previous;
+        std::size_t previous_index = 0;
+    };
+
+    struct Memory {
+        Message message;
+        Spelling spelling;
+        Place place;
+        Digest key;
+    };
+    using Memories = std::vector<std::shared_ptr<const Memory>>;
+
+    struct Restored {
+        Place next;
+        Memories replies;  // In order, those that now stand as they were generated.
+        bool added_reasoning = false;
+    };
+
+    explicit Recall(std::size_t budget) : replies_(budget), tools_(budget / 8) {}
+
+    Restored restore(Conversation& conversation);
+    // Equal lists of tools keep the order, of tools and of keys, in which they were first seen.
+    void restore_tools(Conversation& conversation);
+    void remember(const Place& place, Message reply, Spelling spelling);
+
+private:
+    Lru<Memory> replies_;
+    Lru<std::string> tools_;
+};
+
+}  // namespace reprise::chat

@@ -1,0 +1,59 @@
+// How a model marks the parts of a reply.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "chat/pattern.h"
+
+namespace reprise::chat {
+
+class Template;
+
+// Calls are `open` NAME `after_name` ARGUMENTS, then `nexts` NAME ... for each further one, then `closes`.
+struct CallFormat {
+    enum class Syntax : std::uint8_t {
+        json,    // {"key": "text"}
+        gemma,   // {key:<|"|>text<|"|>}
+        python,  // (key='text')
+        tagged,  // `key_open` key `key_closes` text `value_close`, for each
+    };
+
+    Syntax syntax = Syntax::json;
+    Pattern open;
+    Pattern after_name;
+    // In these lists the template's own form comes first, then others that models write.
+    std::vector<Pattern> nexts;
+    std::vector<Pattern> closes;  // The first runs to the end of the turn.
+
+    std::string quote;
+    Pattern key_open;
+    std::vector<Pattern> key_closes;  // Before a string, and before another value.
+    std::string value_close;
+    bool padded = false;  // A line end on each side of a value is not part of it.
+    bool cdata = false;   // A value may be an XML CDATA section.
+
+    // Without a marker, only a reply's first text can be a call.
+    bool is_bare() const { return open.first() == '{'; }
+};
+
+struct ReplyFormat {
+    std::string open;  // Of the reasoning.
+    std::string close;
+    std::vector<std::string> wrappers;  // Markup around the content.
+    std::string bridge;                 // What the template writes after `close`.
+    // Harmony has a header before each part of a reply. `open`, `answer_open` and `calls` then only say what to force.
+    bool harmony = false;
+    std::string answer_open;
+    std::optional<CallFormat> calls;  // Nothing if the template prints no call that can be read back.
+
+    static ReplyFormat of(const Template& chat_template);
+
+    // The parser needs to see the tokens of these, even control tokens.
+    std::string reasoning_markup() const;
+    std::string call_markup() const;
+};
+
+}  // namespace reprise::chat

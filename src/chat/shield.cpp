@@ -1,0 +1,114 @@
+#include "chat/shield.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/text.h"
+#include "chat/json.h"
+
+namespace reprise::chat {
+namespace {
+
+constexpr std::size_t kWedgeSize = 12;
+
+// Between a word and a sign, where a tokenizer would part the text anyway. Otherwise after the first character.
+std::size_t wedge_place(std::string_view marker) {
+    std::size_t place = marker.size() - 1;
+    while (place > 0 && !is_letter_or_digit(marker[place - 1])) --place;
+    while (place == 0 || unfinished_character(marker.substr(0, place)) > 0) {
+        if (++place == marker.size()) break;
+    }
+    return place;
+}
+
+}  // namespace
+
+Markers::Markers(std::vector<std::string> spellings) {
+    std::ranges::sort(spellings);
+    for (std::string& spelling : spellings) {
+        if (trim(spelling).empty() || (!sorted_.empty() && spelling.starts_with(sorted_.back()))) continue;
+        first_bytes_.set(static_cast<unsigned char>(spelling.front()));
+        longest_ = std::max(longest_, spelling.size());
+        sorted_.push_back(std::move(spelling));
+    }
+}
+
+std::size_t Markers::size_at(std::string_view text) const {
+    if (text.empty() || !first_bytes_[static_cast<unsigned char>(text.front())]) return 0;
+    const auto after = std::upper_bound(sorted_.begin(), sorted_.end(), text);
+    return after != sorted_.begin() && text.starts_with(after[-1]) ? after[-1].size() : 0;
+}
+
+bool Markers::spans(std::string_view text, std::size_t place) const {
+    for (std::size_t back = 1; back <= std::min(place, longest_); ++back) {
+        if (size_at(text.substr(place - back)) > back) return true;
+    }
+    return false;
+}
+
+Shield::Shield(Markers in_messages, Markers in_replies)
+    : in_messages_(std::move(in_messages)), in_replies_(std::move(in_replies)), wedge_(random_word(kWedgeSize)) {}
+
+bool Shield::protect_text(std::string& text, const Markers& markers) const {
+    std::vector<std::size_t> places;
+    for (std::string_view rest = text; !rest.empty(); rest.remove_prefix(1)) {
+        const std::size_t size = markers.size_at(rest);
+        if (size > 0) places.push_back(text.size() - rest.size() + wedge_place(rest.substr(0, size)));
+    }
+    if (places.empty()) return false;
+    std::ranges::sort(places);
+    const std::string plain = std::exchange(text, {});
+    std::size_t copied = 0;
+    for (const std::size_t place : places) {
+        text.append(plain, copied, place - copied).append(wedge_);
+        copied = place;
+    }
+    text.append(plain, copied);
+    return true;
+}
+
+// JSON can hide a marker behind escapes, which a template undoes.
+void Shield::protect_json(std::string& text, const Markers& markers) const {
+    std::optional<Json> json = contains(text, "\\") ? try_parse_json(text) : std::nullopt;
+    bool found = false;
+    for (std::vector<Json*> open(json ? 1 : 0, json ? &*json : nullptr); !open.empty();) {
+        Json& value = *open.back();
+        open.pop_back();
+        if (value.is_string()) found = protect_text(value.get_ref<std::string&>(), markers) || found;
+        if (!value.is_structured()) continue;
+        for (Json& item : value) open.push_back(&item);
+    }
+    if (json && found) text = to_text(*json);
+    protect_text(text, markers);
+}
+
+void Shield::protect(Conversation& conversation) const {
+    std::vector<Message>& messages = conversation.messages;
+    const auto end = messages.end() - (conversation.continues_reply() ? 1 : 0);
+    const auto first = std::find_if(messages.begin(), end, [](const Message& it) { return it.role != "system"; });
+    for (auto message = first; message != end; ++message) {
+        protect_text(message->content, message->role == "assistant" ? in_replies_ : in_messages_);
+        if (message->reasoning) protect_text(*message->reasoning, in_replies_);
+        for (std::string* text : {&message->role, &message->name, &message->tool_call_id})
+            protect_text(*text, in_messages_);
+        for (ToolCall& call : message->tool_calls) {
+            for (std::string* text : {&call.id, &call.name}) protect_text(*text, in_messages_);
+            protect_json(call.arguments, in_messages_);
+        }
+    }
+    protect_json(conversation.tools, in_messages_);
+}
+
+std::vector<std::size_t> Shield::lift(std::string& rendered) const {
+    std::vector<std::size_t> places;
+    std::string plain;
+    std::string_view rest = rendered;
+    for (std::size_t found = 0; (found = rest.find(wedge_)) != std::string_view::npos; take(rest, wedge_.size())) {
+        plain += take(rest, found);
+        places.push_back(plain.size());
+    }
+    rendered = std::move(plain.append(rest));
+    return places;
+}
+
+}  // namespace reprise::chat

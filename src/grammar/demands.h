@@ -1,0 +1,20 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace reprise::grammar {
+
+enum class ToolChoice : std::uint8_t { automatic, none, required };
+
+// What a client asks of a reply's form. Texts are empty where it asks nothing.
+struct Demands {
+    std::string gbnf;
+    std::string schema;
+    ToolChoice tool_choice = ToolChoice::automatic;
+    std::vector<std::string> chosen_tools;  // Of which one is required. Empty: all.
+    bool parallel_calls = true;
+};
+
+}  // namespace reprise::grammar

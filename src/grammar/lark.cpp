@@ -1,0 +1,98 @@
+#include "grammar/lark.h"
+
+#include <fmt/ranges.h>
+
+#include "base/errors.h"
+#include "base/text.h"
+#include "chat/schema.h"
+
+namespace reprise::grammar {
+namespace {
+
+using chat::member;
+
+constexpr std::size_t kLongestGrammar = std::size_t{4} << 20U;
+
+bool names_all_it_needs(const Json& schema) {
+    const Json& properties = member(schema, "properties");
+    const auto is_listed = [&](const Json& key) {
+        return key.is_string() && properties.contains(key.get<std::string>());
+    };
+    return properties.is_object() && std::ranges::all_of(member(schema, "required"), is_listed);
+}
+
+// As in llama-server, an object that lists its properties has no others unless it says so. That is left out where
+// schemas are joined, since it would make them contradict each other.
+void close_objects(Json& root) {
+    if (contains(to_text(root), "\"allOf\"")) return;
+    for (std::vector<Json*> open = {&root}; !open.empty();) {
+        Json& schema = *open.back();
+        open.pop_back();
+        const bool branches = schema.contains("anyOf") || schema.contains("oneOf") || schema.contains("$ref");
+        if (!schema.is_object() || (branches && schema.contains("properties"))) continue;
+        if (names_all_it_needs(schema)) schema.emplace("additionalProperties", false);
+        for (const char* keyword : {"properties", "$defs", "definitions", "prefixItems", "anyOf", "oneOf"}) {
+            if (!schema.contains(keyword)) continue;
+            for (Json& part : schema[keyword]) open.push_back(&part);
+        }
+        if (schema.contains("items")) open.push_back(&schema["items"]);
+    }
+}
+
+}  // namespace
+
+std::vector<std::string> Lark::parts_of(std::string_view text) const {
+    const engine::Vocabulary& vocabulary = guidance_.vocabulary();
+    std::vector<std::string> parts;
+    const auto add_text = [&](std::string_view plain) {
+        if (!plain.empty()) parts.push_back(to_text(plain));
+    };
+    for (const Token token : vocabulary.tokenize(text, {})) {
+        if (!guidance_.is_special(token)) continue;
+        const std::string piece = vocabulary.piece(token);
+        add_text(take(text, text.find(piece)));
+        if (vocabulary.ends_reply(token)) return parts;
+        parts.push_back(fmt::format("<[{}]>", token));
+        take(text, piece.size());
+    }
+    add_text(text);
+    return parts;
+}
+
+std::string Lark::markup(std::string_view text) const { return fmt::format(" {} ", fmt::join(parts_of(text), " ")); }
+
+std::string Lark::until(std::string_view end) {
+    const std::vector<std::string> parts = parts_of(end);
+    const bool begins_with_text = !parts.empty() && parts.front().starts_with('"');
+    const std::string terminal =
+        define("TEXT_" + std::to_string(++names_), "/(?s:.*)/ " + (begins_with_text ? parts.front() : ""));
+    const std::span<const std::string> rest = std::span(parts).subspan(begins_with_text ? 1 : 0);
+    if (!rest.empty()) return rule(fmt::format("{} {}", terminal, fmt::join(rest, " ")));
+    // With no special token to end it, the text has to stop at the first chance.
+    const std::string name = new_name();
+    define(name + "[lazy]", terminal);
+    return name;
+}
+
+std::string Lark::json(const Json& schema, const Json& root) {
+    Json whole = schema.is_object() ? schema : Json::object();
+    for (const char* keyword : {"$defs", "definitions"}) {
+        if (root.contains(keyword)) whole.emplace(keyword, Json(root[keyword]));
+    }
+    close_objects(whole);
+    // Blanks are bounded, or a model could write them for ever.
+    whole["x-guidance"] = {{"lenient", true}, {"whitespace_pattern", R"( |\n{1,2}[ \t]{0,20})"}};
+    return rule("%json " + to_text(whole));
+}
+
+std::string Lark::one_of(const std::vector<std::string>& choices) {
+    return fmt::format(" ({}) ", fmt::join(choices, " | "));
+}
+
+std::string Lark::define(const std::string& name, const std::string& expression) {
+    text_ += fmt::format("{}: {}\n", name, expression);
+    if (text_.size() > kLongestGrammar) throw InvalidInput("it makes a grammar of more than 4 MiB");
+    return name;
+}
+
+}  // namespace reprise::grammar

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <condition_variable>
+#include <deque>
+#include <functional>
+#include <mutex>
+#include <thread>
+
+#include "models/chat_prompts.h"
+#include "scheduler/ahead.h"
+
+namespace reprise::models {
+
+// Finds out after each reply whether the template will rewrite the history at the next user turn, and into what. It has
+// a thread of its own, since that takes as long as preparing a prompt.
+class Foresight {
+public:
+    using Deliver = std::function<void(scheduler::Forecast)>;
+
+    Foresight(ChatPrompts& chat, const prompt::PromptMaker& maker, const engine::Vocabulary& vocabulary,
+              Deliver deliver);
+
+    // Does not block.
+    void consider(std::shared_ptr<const Turn> turn, Outcome outcome);
+    // Nothing is delivered after this.
+    void stop() { thread_ = {}; }
+
+private:
+    struct Task {
+        std::shared_ptr<const Turn> turn;
+        Outcome outcome;
+    };
+
+    void work(const std::stop_token& stop);
+    std::optional<scheduler::Forecast> foresee(const Turn& turn, const Outcome& outcome) const;
+
+    ChatPrompts& chat_;
+    const prompt::PromptMaker& maker_;
+    engine::Vocabulary vocabulary_;
+    Deliver deliver_;
+    std::mutex mutex_;  // Guards tasks_.
+    std::condition_variable_any wake_;
+    std::deque<Task> tasks_;
+    std::jthread thread_;
+};
+
+}  // namespace reprise::models

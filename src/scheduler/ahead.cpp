@@ -1,0 +1,79 @@
+#include "scheduler/ahead.h"
+
+#include <spdlog/spdlog.h>
+
+namespace reprise::scheduler {
+namespace {
+
+constexpr std::size_t kMostForecasts = 4;
+
+int end_of(const Forecast& forecast) { return count(forecast.prompt.tokens) - 1; }
+
+}  // namespace
+
+void WorkAhead::add(Forecast forecast, Sequences& sequences) {
+    drop_outdated(forecast.prompt.tokens, sequences);
+    forecasts_.push_front(std::move(forecast));
+    if (forecasts_.size() > kMostForecasts) forecasts_.pop_back();
+}
+
+void WorkAhead::drop_outdated(TokenSpan newer, Sequences& sequences) {
+    pause(sequences);
+    forecasts_.remove_if([&](const Forecast& old) { return common_prefix(old.prompt.tokens, newer) >= old.fork; });
+}
+
+void WorkAhead::clear(Sequences& sequences) {
+    pause(sequences);
+    forecasts_.clear();
+}
+
+void WorkAhead::pause(Sequences& sequences) {
+    if (!run_) return;
+    sequences.close(run_->sequence);
+    const int end = end_of(forecasts_.front());
+    spdlog::info("ahead: prompt {}, reused {}, computed {}, {:.3f} s{}", end, run_->reused,
+                 run_->position - run_->reused, run_->watch.seconds(), run_->position < end ? "; interrupted" : "");
+    run_.reset();
+}
+
+std::optional<WorkAhead::Run> WorkAhead::start(const Forecast& forecast, Sequences& sequences) const {
+    const auto& [tokens, outline] = forecast.prompt;
+    const Outlook outlook = sequences.look_up(tokens);
+    const cache::Match& match = outlook.match;
+    if (end_of(forecast) - match.known < forecast.least_work) return std::nullopt;
+    if (forecast.doubtful && (match.evicted || !sequences.can_park_all())) return std::nullopt;
+
+    // That it leaves a known path says nothing of what clients do.
+    Run run{.marks = cache::mark_prompt(outline, count(tokens), 0, match.resume)};
+    const std::optional<int> sequence = sequences.open(
+        {.tokens = tokens, .outlook = outlook, .marks = &run.marks, .in_conversation = outline.has_history()});
+    if (!sequence) return std::nullopt;
+    run.sequence = *sequence;
+    run.position = run.reused = context_.length(*sequence);
+    return run;
+}
+
+bool WorkAhead::advance(Sequences& sequences, int limit) {
+    if (forecasts_.empty()) return false;
+    const Forecast& forecast = forecasts_.front();
+    if (!run_) run_ = start(forecast, sequences);
+    if (run_) {
+        const int sequence = run_->sequence;
+        const cache::Reading reading{.position = run_->position,
+                                     .end = end_of(forecast),
+                                     .last_checkpoint = sequences.last_checkpoint(sequence)};
+        const cache::Call call = sequences.placement().next_call(reading, run_->marks, limit);
+        const TokenSpan tokens = TokenSpan(forecast.prompt.tokens).first(call.end).subspan(reading.position);
+        const engine::Feed feed{.sequence = sequence, .tokens = tokens, .wants_logits = false};
+        context_.decode({&feed, 1});
+        sequences.advance(sequence, tokens);
+        for (const cache::Mark& mark : call.checkpoints) sequences.checkpoint(sequence, mark);
+        run_->position = call.end;
+        if (call.end < reading.end) return true;
+    }
+    pause(sequences);
+    forecasts_.pop_front();
+    return true;
+}
+
+}  // namespace reprise::scheduler

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <list>
+#include <optional>
+
+#include "base/stopwatch.h"
+#include "prompt/prompt.h"
+#include "scheduler/sequences.h"
+
+namespace reprise::scheduler {
+
+// How a conversation's next prompt is expected to begin.
+struct Forecast {
+    prompt::Prompt prompt;  // Its last token only stands for what follows, and is not computed.
+    int fork = 0;           // Where it leaves the last prompt. A request that gets this far is the next turn.
+    int least_work = 1;     // In tokens. With less, it is not worth a start.
+    bool doubtful = false;  // Then no other state may be lost for it.
+};
+
+// Computes forecasts while nothing else runs, the latest first. Every call must get the same sequences.
+class WorkAhead {
+public:
+    explicit WorkAhead(engine::Context& context) : context_(context) {}
+
+    void add(Forecast forecast, Sequences& sequences);
+    void drop_outdated(TokenSpan newer, Sequences& sequences);
+    void clear(Sequences& sequences);
+
+    // Computes at most `limit` tokens. Returns whether there was anything to do.
+    bool advance(Sequences& sequences, int limit);
+    // Gives up its sequence, which keeps what has been computed.
+    void pause(Sequences& sequences);
+
+private:
+    // Of the first forecast.
+    struct Run {
+        int sequence = 0;
+        cache::Marks marks;
+        int reused = 0;
+        int position = 0;
+        Stopwatch watch;
+    };
+
+    std::optional<Run> start(const Forecast& forecast, Sequences& sequences) const;
+
+    engine::Context& context_;
+    std::list<Forecast> forecasts_;
+    std::optional<Run> run_;
+};
+
+}  // namespace reprise::scheduler

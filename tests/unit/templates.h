@@ -1,0 +1,36 @@
+// Chat templates for tests: the project's own, and real ones if there are any.
+#pragma once
+
+#include <cstdlib>
+#include <filesystem>
+#include <fstream>
+#include <set>
+#include <sstream>
+
+#include "chat/template.h"
+
+namespace reprise::testing {
+
+inline chat::Template load_template(const std::filesystem::path& path) {
+    std::ostringstream source;
+    source << std::ifstream(path).rdbuf();
+    return chat::Template({.source = source.str(), .start_text = "<s>", .end_text = "</s>"});
+}
+
+inline std::filesystem::path own_template(const std::string& style) {
+    const std::filesystem::path models = REPRISE_SOURCE_DIR "/tools/models";
+    return style == "xml" ? models / "train/chat_template.jinja" : models / "templates" / (style + "_style.jinja");
+}
+
+inline std::set<std::filesystem::path> all_templates() {
+    std::set paths = {own_template("xml"), own_template("hermes"), own_template("gemma4"), own_template("harmony")};
+    const char* named = std::getenv("REPRISE_TEMPLATES");  // NOLINT(concurrency-mt-unsafe): there is one thread
+    std::error_code missing;
+    for (const auto& entry : std::filesystem::directory_iterator(
+             named == nullptr ? REPRISE_SOURCE_DIR "/../shared/templates" : named, missing)) {
+        if (entry.path().extension() == ".jinja") paths.insert(entry.path());
+    }
+    return paths;
+}
+
+}  // namespace reprise::testing
