@@ -24,6 +24,7 @@ impl Jinja {
         env.set_unknown_method_callback(minijinja_contrib::pycompat::unknown_method_callback);
         env.set_formatter(|out, _, value| Ok(out.write_str(&python::str(value))?));
         env.add_filter("string", |value: &Value| python::str(value).into_owned());
+        env.add_filter("indent", python::indent);
         env.add_filter("tojson", python::tojson);
         env.add_test("iterable", |v: &Value| v.kind() != ValueKind::None && v.try_iter().is_ok());
         env.add_function("raise_exception", |message: String| -> Result<Value, Error> {

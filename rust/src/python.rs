@@ -111,3 +111,15 @@ impl JsonWriter {
         }
     }
 }
+
+/// jinja2's `indent`, which unlike minijinja's keeps a last line end.
+pub fn indent(text: &str, width: Option<usize>, first: Option<bool>, options: Kwargs) -> Result<String, Error> {
+    let margin = " ".repeat(width.or(options.get("width")?).unwrap_or(4));
+    let first = first.or(options.get("first")?).unwrap_or(false);
+    let blank = options.get::<Option<bool>>("blank")?.unwrap_or(false);
+    let indented = text.split('\n').enumerate().map(|(index, line)| {
+        let moves = if index == 0 { first } else { blank || !line.is_empty() };
+        format!("{}{line}", if moves { margin.as_str() } else { "" })
+    });
+    Ok(indented.collect::<Vec<_>>().join("\n"))
+}

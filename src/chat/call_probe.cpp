@@ -78,6 +78,11 @@ std::string read_arguments(const std::string& call, CallFormat& format) {
     format.after_name = Pattern(name_to_key.substr(0, name_to_key.size() - key_open.size()));
     format.key_open = Pattern(key_open);
     format.key_closes = {Pattern(key_to_text), Pattern(between(call, kNumberKey, std::to_string(kNumber)))};
+    // Kimi K3 names the value's type.
+    if (const std::string typed = format.key_closes[1].sample(); contains(typed, "number")) {
+        for (const char* type : {"boolean", "array", "object", "null"})
+            format.key_closes.emplace_back(between(typed, "", "number") + type + after(typed, "number"));
+    }
     format.value_close = text_to_key.substr(0, text_to_key.size() - key_open.size());
     format.padded = key_to_text.ends_with('\n') && format.value_close.starts_with('\n');
     return format.value_close;

@@ -8,6 +8,20 @@ namespace {
 // A reply may quote its own end token.
 constexpr int kMostEndsTried = 8;
 
+// How much of `text` is `said` but for blanks, if it begins so.
+std::optional<std::size_t> size_but_for_blanks(std::string_view said, std::string_view text) {
+    if (trim(said).empty()) return std::nullopt;
+    std::string_view rest = text;
+    for (const char c : trim_right(said)) {
+        if (is_blank(c)) continue;
+        rest = trim_left(rest);
+        if (!rest.starts_with(c)) return std::nullopt;
+        rest.remove_prefix(1);
+    }
+    const std::string_view last_blanks = said.substr(trim_right(said).size());
+    return text.size() - rest.size() + (std::ranges::mismatch(last_blanks, rest).in2 - rest.begin());
+}
+
 }  // namespace
 
 void Splicer::splice(prompt::Draft& draft, const chat::Recall::Memories& replies) const {
@@ -24,31 +38,28 @@ void Splicer::splice(prompt::Draft& draft, const chat::Recall::Memories& replies
         hasher = further;
         hashed = start;
 
-        TokenSpan tokens = spelling.tokens;
-        if (const Token end = tokens.back(); vocabulary.ends_reply(end)) {
-            tokens = tokens.first(tokens.size() - 1);
-            respell(draft, *memory, vocabulary.text(tokens), end);
-        }
+        const bool has_end = vocabulary.ends_reply(spelling.tokens.back());
+        const TokenSpan tokens = TokenSpan(spelling.tokens).first(spelling.tokens.size() - (has_end ? 1 : 0));
+        const std::string said = vocabulary.text(tokens);
+        const std::string end = has_end ? vocabulary.piece(spelling.tokens.back()) : "";
+        if (const auto size = printed_size(draft.text, *memory, said, end)) draft.replace(start, start + *size, said);
         pin(draft, start, tokens);
     }
 }
 
-// Templates sort keys and trim blanks. Where the printed reply means the same, the generated one takes its place.
-void Splicer::respell(prompt::Draft& draft, const chat::Recall::Memory& memory, const std::string& said,
-                      Token end) const {
-    const std::size_t start = memory.spelling.prompt_bytes;
-    const std::string_view prompt = std::string_view(draft.text).substr(0, start);
-    const std::string_view rest = std::string_view(draft.text).substr(start);
-    const std::string end_text = vocabulary.piece(end);
-    if (rest.starts_with(said + end_text)) return;
-    std::size_t size = rest.find(end_text);
+// Templates sort keys and trim blanks. Where the printed reply means the same, the generated one can take its place.
+std::optional<std::size_t> Splicer::printed_size(std::string_view text, const chat::Recall::Memory& memory,
+                                                 const std::string& said, const std::string& end) const {
+    const std::string_view prompt = take(text, memory.spelling.prompt_bytes);
+    if (text.starts_with(said)) return std::nullopt;
+    const auto loose = size_but_for_blanks(said, text);
+    if (loose && !markers.spans(text, *loose)) return loose;
+    std::size_t size = end.empty() ? std::string_view::npos : text.find(end);
     for (int tried = 0; tried < kMostEndsTried && size != std::string_view::npos; ++tried) {
-        if (means(memory.message, prompt, rest.substr(0, size))) {
-            draft.replace(start, start + size, said);
-            return;
-        }
-        size = rest.find(end_text, size + 1);
+        if (means(memory.message, prompt, text.substr(0, size))) return size;
+        size = text.find(end, size + 1);
     }
+    return std::nullopt;
 }
 
 bool Splicer::means(const chat::Message& reply, std::string_view prompt, std::string_view printed) const {

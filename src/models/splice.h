@@ -19,7 +19,8 @@ struct Splicer {
     void splice(prompt::Draft& draft, const chat::Recall::Memories& replies) const;
 
 private:
-    void respell(prompt::Draft& draft, const chat::Recall::Memory& memory, const std::string& said, Token end) const;
+    std::optional<std::size_t> printed_size(std::string_view text, const chat::Recall::Memory& memory,
+                                            const std::string& said, const std::string& end) const;
     bool means(const chat::Message& reply, std::string_view prompt, std::string_view printed) const;
     void pin(prompt::Draft& draft, std::size_t start, TokenSpan tokens) const;
 };

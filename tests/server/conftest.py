@@ -4,6 +4,7 @@ import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+import anthropic
 import openai
 import pytest
 
@@ -64,6 +65,13 @@ def babbler(tiny_model) -> Iterator[Server]:
 def sdk(pico) -> Iterator[openai.OpenAI]:
     """The official client, connected to `pico`."""
     with openai.OpenAI(base_url=pico.url("/v1"), api_key="unused", max_retries=0, timeout=PATIENCE_S) as client:
+        yield client
+
+
+@pytest.fixture(scope="module")
+def claude(pico) -> Iterator[anthropic.Anthropic]:
+    """Anthropic's official client, connected to `pico`."""
+    with anthropic.Anthropic(base_url=pico.url(""), api_key="unused", max_retries=0, timeout=PATIENCE_S) as client:
         yield client
 
 

@@ -20,6 +20,7 @@ PROGRAM = Path(os.environ.get("REPRISE_PROGRAM", ROOT / "build/reprise"))
 PEER = Path(os.environ.get("REPRISE_PEER", ROOT / ".deps/debian/bin/llama-server"))
 TEMPLATES = Path(os.environ.get("REPRISE_TEMPLATES", ROOT / "../shared/templates"))
 PICO = ROOT / "tools/models/pico.gguf"
+STYLES = ROOT / "tools/models/templates"
 
 FAMILIES = ("qwen35", "qwen35moe", "gemma4", "gpt-oss", "jamba", "qwen3")
 MEMORY_KINDS = ("qwen35", "gemma4", "qwen3")  # recurrent state, sliding window, plain attention
@@ -29,6 +30,8 @@ CHEAP_SPLITS = ("--pin-split-ms", 1, "--pin-token-ms", 1, "--pin-copy-ms", 1)  #
 NO_THINKING = {"chat_template_kwargs": {"enable_thinking": False}}
 
 CHAT = "/v1/chat/completions"
+MESSAGES = "/v1/messages"
+RESPONSES = "/v1/responses"
 MIB = 1 << 20
 ALLOWED_WASTE = 8  # tokens a request
 PATIENCE_S = 60  # only ends a test that would otherwise hang
@@ -81,6 +84,11 @@ def user(text: str) -> Json:
 
 def assistant(text: str) -> Json:
     return {"role": "assistant", "content": text}
+
+
+def tool(name: str, **properties: Json) -> Json:
+    parameters = {"type": "object", "properties": properties, "required": list(properties)}
+    return {"type": "function", "function": {"name": name, "description": f"Runs {name}.", "parameters": parameters}}
 
 
 def render(server: Server, messages: list[Json], **fields: object) -> str:
@@ -176,6 +184,11 @@ class Logged:
 def logged_requests(server: Server) -> list[Logged]:
     """In the order in which they ended."""
     return [Logged(*map(int, numbers), remarks) for *numbers, remarks in _REQUEST_LINE.findall(server.log_text())]
+
+
+def worked_ahead(server: Server) -> list[int]:
+    """The tokens computed for each forecast that is complete."""
+    return [int(n) for n in re.findall(r"ahead: prompt \d+, reused \d+, computed (\d+), [\d.]+ s\n", server.log_text())]
 
 
 def state_sizes(server: Server) -> tuple[int, int]:

@@ -52,6 +52,19 @@ BAD_FIELDS = [
     (CHAT, {**HELLO, "chat_template_kwargs": [1]}, "chat_template_kwargs"),
     (CHAT, {**HELLO, "logprobs": True, "top_logprobs": -1}, "top_logprobs"),
     (CHAT, {**HELLO, "reasoning_format": "bogus"}, "reasoning_format"),
+    (CHAT, {"messages": [{"role": "user", "content": [IMAGE]}]}, "image"),
+    (CHAT, {**HELLO, "thinking_budget_tokens": "all"}, "thinking_budget_tokens"),
+    (CHAT, {**HELLO, "tool_choice": "required"}, "no 'tools'"),
+    (CHAT, {**HELLO, "tools": TOOLS, "tool_choice": "always"}, "tool_choice"),
+    (CHAT, {**HELLO, "tools": TOOLS, "tool_choice": {"type": "function", "function": {"name": "rm"}}}, "'rm'"),
+    (CHAT, {**HELLO, "response_format": {"type": "yaml"}}, "response_format.type"),
+    (CHAT, {**HELLO, "json_schema": {"type": "colour"}}, "colour"),
+    (CHAT, {**HELLO, "json_schema": {"$ref": "#/$defs/gone"}}, "gone"),
+    (CHAT, {**HELLO, "json_schema": {}, "grammar": 'root ::= "a"'}, "grammar"),
+    (CHAT, {**HELLO, "grammar": 'start ::= "a"'}, "grammar"),
+    (CHAT, {**HELLO, "grammar": 'root ::= root "a"'}, "grammar"),
+    (CHAT, {**HELLO, "grammar": "root ::= " + "(" * DEPTH}, "nested"),
+    (CHAT, {**HELLO, "grammar": "#" * 300_000}, "longer"),
     ("/apply-template", {"messages": 5}, "messages"),
     ("/v1/completions", {}, "prompt"),
     ("/completion", {**RAW, "prompt": 5}, "prompt"),
@@ -61,13 +74,6 @@ BAD_FIELDS = [
     ("/tokenize", {"content": 5}, "content"),
     ("/detokenize", {"tokens": "Hello"}, "tokens"),
 ]
-UNSUPPORTED = {
-    "grammar": {"grammar": 'root ::= "a"'},
-    "json_schema": {"json_schema": {"type": "object"}},
-    "response_format": {"response_format": {"type": "json_object"}},
-    "tool_choice": {"tools": TOOLS, "tool_choice": "required"},
-    "image": {"messages": [{"role": "user", "content": [IMAGE]}]},
-}
 
 
 @pytest.fixture(autouse=True)
@@ -108,7 +114,7 @@ def test_bad_sampling_field_is_refused_by_name(pico, field, value):
     assert field in refusal(pico, "/v1/completions", {"prompt": "Hello", "max_tokens": 1, field: value})
 
 
-@pytest.mark.parametrize(("path", "body", "field"), BAD_FIELDS)
+@pytest.mark.parametrize(("path", "body", "field"), BAD_FIELDS, ids=lambda value: str(value)[-40:])
 def test_missing_or_mistyped_field_is_refused_by_name(pico, path, body, field):
     assert field in refusal(pico, path, body)
 
@@ -137,15 +143,7 @@ def test_unknown_route_is_not_found(pico, body):
     assert refusal(pico, "/v1/no-such-route", body, status=404, kind="not_found_error")
 
 
-@pytest.mark.parametrize("feature", UNSUPPORTED)
-def test_unsupported_feature_is_refused_rather_than_ignored(pico, feature):
-    status, reply = fetch(pico, CHAT, {**HELLO, **UNSUPPORTED[feature]})
-    assert (status, reply["error"]["code"]) == (400, 400)
-    assert reply["error"]["type"]
-    assert feature in reply["error"]["message"].lower()
-
-
-def test_harmless_values_of_unsupported_features_are_accepted(pico):
+def test_harmless_values_of_constraints_are_accepted(pico):
     body = {**HELLO, "grammar": "", "response_format": {"type": "text"}, "tools": TOOLS, "tool_choice": "auto"}
     assert fetch(pico, CHAT, body)[0] == 200
 

@@ -1,8 +1,10 @@
 """Reasoning comes back as reasoning_content, in each family's format."""
 
+import re
+
 import pytest
 
-from .harness import CHAT, NO_THINKING, assistant, chat, joined_deltas, render, serve, stream, user
+from .harness import CHAT, NO_THINKING, PICO, assistant, chat, joined_deltas, render, serve, stream, user
 from .scripted_model import SCRIPT_FIELDS
 
 QUESTION = [user("My name is Tester."), assistant("Got it."), user("What is my name?")]
@@ -78,3 +80,36 @@ def test_reply_without_a_thought_channel_is_all_content(tiny_model, family):
     assert message["content"].replace(" ", "").isalpha()
     assert not message["content"].startswith("final")
     assert not message.get("reasoning_content")
+
+
+@pytest.mark.parametrize("budget", [0, 2])
+def test_budget_ends_the_reasoning_and_the_answer_follows(pico, budget):
+    message = message_of(pico, QUESTION, thinking_budget_tokens=budget)
+    assert len(pico.tokenize(message.get("reasoning_content", ""))) == budget
+    assert message["content"] == ANSWER
+
+
+@pytest.mark.parametrize("family", SCRIPTS)
+def test_budget_closes_a_thought_channel(scripted_model, family):
+    script = SCRIPTS[family].replace("Pondering", "Pondering further still").split()
+    flags = ("--reasoning-budget", 2, "--reasoning-budget-message", " Enough.")
+    with serve(scripted_model(family, script), *flags) as server:
+        message = message_of(server, [user("Hello")], **SCRIPT_FIELDS)
+    assert re.fullmatch(r"Pondering(further)? Enough\.", message["reasoning_content"])
+    assert message["content"] == "Done"
+
+
+def test_flags_set_what_a_request_may_override():
+    flags = ("--reasoning", "off", "--reasoning-format", "none", "--no-reasoning-preserve")
+    history = [QUESTION[0], {**QUESTION[1], "reasoning_content": "An old thought."}, QUESTION[2]]
+    with serve(PICO, *flags) as server:
+        assert "An old thought." not in render(server, history)
+        assert message_of(server, QUESTION)["content"] == ANSWER
+        assert message_of(server, QUESTION, **THINKING)["content"].startswith("<think>\n")
+        assert message_of(server, QUESTION, **THINKING, reasoning_format="deepseek")["reasoning_content"]
+
+
+def test_effort_reaches_the_template(lean_model):
+    with serve(lean_model("gpt-oss"), "--reasoning-effort", "low") as server:
+        assert "Reasoning: low" in render(server, QUESTION)
+        assert "Reasoning: high" in render(server, QUESTION, reasoning_effort="high")

@@ -1,28 +1,62 @@
 """Real chat templates render as they do in Hugging Face transformers."""
 
+import html
+import itertools
 import json
 import re
 from datetime import datetime
 
 import jinja2
+import jinja2.ext
 import jinja2.sandbox
 import pytest
 
-from .harness import assistant, render, serve, system, user
+from .harness import TEMPLATES, assistant, fetch, render, serve, system, tool, user
 
-# A template, a test model that has its special tokens, and that model's start and end tokens.
-MODELS = {
-    "Qwen-Qwen3-0.6B.jinja": ("qwen3", "<|endoftext|>", "<|im_end|>"),
-    "Qwen3.5-4B.jinja": ("qwen35", "<|endoftext|>", "<|im_end|>"),
-    "google-gemma-4-31B-it.jinja": ("gemma4", "<bos>", "<turn|>"),
-    "openai-gpt-oss-120b.jinja": ("gpt-oss", "<|startoftext|>", "<|return|>"),
+BOS, EOS = "<|endoftext|>", "<|im_end|>"  # of the test model
+CALL = {"id": "abcdefghi", "type": "function", "function": {"name": "read", "arguments": {"path": "é<a>", "line": 7}}}
+TOOLS = [tool("read", path={"type": "string", "description": "Where."}, line={"type": "integer", "description": "é"})]
+TOOL_LOOP = [
+    user("Read it."),
+    {**assistant(""), "tool_calls": [CALL]},
+    {"role": "tool", "name": "read", "tool_call_id": CALL["id"], "content": 'A "line".\n'},
+]
+# What reprise gives a template unless told otherwise.
+DEFAULTS = {
+    "preserve_thinking": True,
+    "clear_thinking": False,
+    "drop_thinking": False,
+    "truncate_history_thinking": False,
+}
+# docs/templates.md has the reasons.
+EXCEPTIONS = {
+    "Kimi-K2-Instruct": "both refuse",
+    "Kimi-K2-Thinking": "both refuse",
+    "fireworks-ai-llama-3-firefunction-v2": "both refuse",
+    "google-gemma-2-2b-it": "both refuse",
+    "llama-cpp-deepseek-r1": "only reprise renders",
+    "meetkai-functionary-medium-v3.2": "only reprise renders",
+    "meetkai-functionary-medium-v3.1": "jinja2 escapes HTML",
 }
 CONVERSATIONS = [
     [user("Hello")],
     [system("Be brief."), user("Hello")],
     [system("Be brief."), user("One"), assistant("Two"), user("Three"), assistant("Four"), user("Five")],
     [user('  Padded, "quoted" & <angled>\n\n{{ not a tag }} \\ é€🦊 \n'), assistant(" Yes \n"), user("More")],
+    [user("One"), {**assistant("Two"), "reasoning_content": "Hm.", "thinking": "Hm."}, user("Three")],
+    TOOL_LOOP,
+    [system("Be brief."), *TOOL_LOOP, assistant("Done."), user("Thanks.")],
 ]
+
+
+class Generation(jinja2.ext.Extension):
+    """transformers' `generation` block, which only marks text for training."""
+
+    tags = frozenset({"generation"})
+
+    def parse(self, parser):
+        next(parser.stream)
+        return parser.parse_statements(("name:endgeneration",), drop_needle=True)
 
 
 def transformers_template(source: str) -> jinja2.Template:
@@ -30,7 +64,7 @@ def transformers_template(source: str) -> jinja2.Template:
         raise jinja2.TemplateError(message)
 
     environment = jinja2.sandbox.ImmutableSandboxedEnvironment(
-        trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"]
+        trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols", Generation]
     )
     environment.filters["tojson"] = lambda value, **options: json.dumps(value, **{"ensure_ascii": False, **options})
     environment.globals["raise_exception"] = raise_exception
@@ -38,23 +72,36 @@ def transformers_template(source: str) -> jinja2.Template:
     return environment.from_string(source)
 
 
-def comparable(prompt: str, bos: str) -> str:
-    """Drops the start token, which a server may leave to the tokenizer, and the date, which changes at midnight."""
-    return re.sub(r"\d{4}-\d\d-\d\d", "DATE", prompt.removeprefix(bos))
+def comparable(prompt: str) -> str:
+    """Drops the date and time, which move on."""
+    return re.sub(r"\d{4}-\d\d-\d\d|\d\d:\d\d:\d\d", "DATE", prompt)
 
 
-@pytest.mark.parametrize("name", MODELS)
-def test_prompt_equals_jinja2s(real_templates, lean_model, name):
-    family, bos, eos = MODELS[name]
-    template = transformers_template((real_templates / name).read_text(encoding="utf-8"))
-    with serve(lean_model(family), "--chat-template-file", real_templates / name) as server:
-        for messages in CONVERSATIONS:
-            for options in ({"enable_thinking": True}, {"enable_thinking": False}):
-                expected = template.render(
-                    messages=messages, add_generation_prompt=True, bos_token=bos, eos_token=eos, **options
-                )
-                prompt = render(server, messages, chat_template_kwargs=options)
-                assert comparable(prompt, bos) == comparable(expected, bos)
+def render_with_jinja2(template, body):
+    """None if it fails."""
+    variables = {"add_generation_prompt": True, "bos_token": BOS, "eos_token": EOS, **DEFAULTS}
+    try:
+        return comparable(template.render(**body, **body["chat_template_kwargs"], **variables))
+    except (jinja2.TemplateError, TypeError):
+        return None
+
+
+@pytest.mark.parametrize("path", sorted(TEMPLATES.glob("*.jinja")), ids=lambda path: path.stem)
+def test_prompt_equals_jinja2s(lean_model, path):
+    template = transformers_template(path.read_text(encoding="utf-8"))
+    outcomes = set()
+    with serve(lean_model("qwen3"), "--chat-template-file", path) as server:
+        for messages, thinks in itertools.product(CONVERSATIONS, (True, False)):
+            tools = {"tools": TOOLS} if TOOL_LOOP[0] in messages else {}
+            body = {"messages": messages, "chat_template_kwargs": {"enable_thinking": thinks}, **tools}
+            expected = render_with_jinja2(template, body)
+            status, reply = fetch(server, "/apply-template", body)
+            if expected is None:
+                outcomes.add("only reprise renders" if status == 200 else "both refuse")
+            elif comparable(reply["prompt"]) != expected:
+                assert comparable(reply["prompt"]) == html.unescape(expected)
+                outcomes.add("jinja2 escapes HTML")
+    assert outcomes == ({EXCEPTIONS[path.stem]} if path.stem in EXCEPTIONS else set())
 
 
 def test_start_token_is_not_doubled_when_the_template_writes_it(real_templates, lean_model):

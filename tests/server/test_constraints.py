@@ -1,0 +1,123 @@
+"""JSON formats, grammars, `tool_choice` and the reasoning budget hold even for a model that writes at random."""
+
+import json
+import re
+
+import pytest
+
+from .harness import CHAT, NO_THINKING, PICO, STYLES, chat, complete, fetch, serve, tool, user
+
+SCHEMA = {
+    "type": "object",
+    "properties": {"colour": {"enum": ["red", "green"]}, "size": {"type": "integer", "minimum": 1, "maximum": 9}},
+    "required": ["colour", "size"],
+}
+FORMAT = {"type": "json_schema", "json_schema": {"name": "thing", "schema": SCHEMA}}
+PAINT = tool("paint", **SCHEMA["properties"], inner={"$ref": "#/$defs/inner"})
+PAINT["function"]["parameters"]["$defs"] = {"inner": SCHEMA}
+TOOLS = [tool("wait"), PAINT]
+SEARCH = [tool("search", query={"type": "string"}), tool("read_file", path={"type": "string"})]
+RANDOM = {"temperature": 1, "max_tokens": 400, "thinking_budget_tokens": 3}
+FORMATS = {
+    "xml": ("qwen35",),
+    "hermes": ("qwen3", "--chat-template-file", STYLES / "hermes_style.jinja"),
+    "gemma": ("gemma4",),
+    "harmony": ("gpt-oss",),
+}
+
+
+@pytest.fixture(scope="module", params=FORMATS)
+def random_writer(request, tiny_model):
+    family, *flags = FORMATS[request.param]
+    with serve(tiny_model(family), *flags) as server:
+        yield server
+
+
+def choice_of(server, text="Hello", **fields):
+    return chat(server, [user(text)], **{"max_tokens": 200, **fields})["choices"][0]
+
+
+def named(name):
+    return {"type": "function", "function": {"name": name}}
+
+
+def check_thing(thing):
+    assert thing.keys() == {"colour", "size"}
+    assert thing["colour"] in ("red", "green")
+    assert thing["size"] in range(1, 10)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_reply_follows_the_schema(random_writer, seed):
+    choice = choice_of(random_writer, response_format=FORMAT, seed=seed, **RANDOM)
+    assert choice["finish_reason"] == "stop"
+    check_thing(json.loads(choice["message"]["content"]))
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_named_tool_is_called_with_fitting_arguments(random_writer, seed):
+    choice = choice_of(random_writer, tools=TOOLS, tool_choice=named("paint"), seed=seed, **RANDOM)
+    assert (choice["finish_reason"], choice["message"]["content"]) == ("tool_calls", "")
+    (call,) = choice["message"]["tool_calls"]
+    arguments = json.loads(call["function"]["arguments"])
+    assert call["function"]["name"] == "paint"
+    check_thing(arguments.pop("inner"))
+    check_thing(arguments)
+
+
+def test_reply_follows_the_grammar(random_writer):
+    content = choice_of(random_writer, grammar='root ::= [a-c]{3} "-" [0-9]', **RANDOM)["message"]["content"]
+    assert re.fullmatch(r"[a-c]{3}-\d", content)
+
+
+def test_raw_completions_are_constrained_too(babbler):
+    assert complete(babbler, "Hello", grammar='root ::= "yes" | "no"')["content"] in ("yes", "no")
+    check_thing(json.loads(complete(babbler, "Hello", json_schema=SCHEMA, n_predict=200)["content"]))
+
+
+@pytest.mark.parametrize("mirostat", [0, 1, 2])
+def test_a_complete_grammar_ends_the_reply_even_under_ignore_eos(babbler, mirostat):
+    reply = complete(babbler, "Hello", grammar='root ::= "yes"', ignore_eos=True, mirostat=mirostat, temperature=1)
+    assert (reply["content"], reply["stop_type"]) == ("yes", "eos")
+
+
+def test_reasoning_is_free_before_a_constrained_answer(pico):
+    free = choice_of(pico, "What is my name?")["message"]
+    held = choice_of(pico, "What is my name?", response_format=FORMAT)["message"]
+    assert held["reasoning_content"] == free["reasoning_content"]
+    check_thing(json.loads(held["content"]))
+
+
+def test_json_object_format_gives_an_object(pico):
+    content = choice_of(pico, response_format={"type": "json_object"}, **NO_THINKING)["message"]["content"]
+    assert content.startswith("{")
+
+
+@pytest.mark.parametrize("fields", [{"tool_choice": "required"}, {"response_format": FORMAT}], ids=str)
+def test_a_constraint_leaves_room_for_the_call_that_the_model_wants(pico, fields):
+    choice = choice_of(pico, "Call search with query set to apples", tools=SEARCH, **fields)
+    assert [call["function"] for call in choice["message"]["tool_calls"]] == [
+        {"name": "search", "arguments": '{"query":"apples"}'}
+    ]
+
+
+def test_tool_choice_none_prevents_a_call(pico):
+    message = choice_of(pico, "Call search with query set to apples", tools=SEARCH, tool_choice="none")["message"]
+    assert "tool_calls" not in message
+    assert "<tool_call>" not in message["content"]
+
+
+def test_without_parallel_calls_the_reply_ends_after_one(pico):
+    order = "Call search with query set to apples and call read_file with path set to notes"
+    assert len(choice_of(pico, order, tools=SEARCH)["message"]["tool_calls"]) == 2
+    choice = choice_of(pico, order, tools=SEARCH, parallel_tool_calls=False)
+    assert (len(choice["message"]["tool_calls"]), choice["finish_reason"]) == (1, "tool_calls")
+
+
+def test_forced_call_is_refused_if_the_template_has_no_calls(tmp_path):
+    template = tmp_path / "plain.jinja"
+    template.write_text("{% for message in messages %}{{ message.content }}{% endfor %}")
+    with serve(PICO, "--chat-template-file", template) as server:
+        status, reply = fetch(server, CHAT, {"messages": [user("Hello")], "tools": SEARCH, "tool_choice": "required"})
+    assert status == 400
+    assert "template" in reply["error"]["message"]

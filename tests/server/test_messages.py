@@ -1,0 +1,139 @@
+"""Anthropic's Messages API. Every reply and event is checked against the SDK's types."""
+
+import json
+
+import anthropic
+import pydantic
+import pytest
+
+from .harness import MESSAGES, assistant, fetch, render, stream, system, user, words
+
+BASE = {"model": "any", "max_tokens": 100, "extra_body": {"temperature": 0}}
+QUESTION = [user("My name is Tester."), assistant("Got it."), user("What is my name?")]
+SCHEMA = {"type": "object", "properties": {"query": {"type": "string"}}, "required": ["query"]}
+TOOLS = [{"name": "search", "description": "Searches.", "input_schema": SCHEMA}]
+ORDER = [user("Call search with query set to apples")]
+NO_THINKING = {"thinking": {"type": "disabled"}}
+IMAGE = {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": "AAAA"}}
+
+
+def test_whole_reply_has_the_sdks_type(pico):
+    reply = anthropic.types.Message.model_validate(pico.post(MESSAGES, {"messages": QUESTION, "temperature": 0}))
+    assert [block.type for block in reply.content] == ["thinking", "text"]
+    assert (reply.content[1].text, reply.stop_reason) == ("Your name is Tester.", "end_turn")
+
+
+def test_events_have_the_sdks_types_and_order(pico):
+    events = stream(pico, MESSAGES, {"messages": ORDER, "tools": TOOLS, "temperature": 0})
+    pydantic.TypeAdapter(list[anthropic.types.RawMessageStreamEvent]).validate_python(events)
+    order = [(event["type"], event.get("index")) for event in events]
+    blocks = [(f"content_block_{step}", index) for index in (0, 1) for step in ("start", "delta", "stop")]
+    assert list(dict.fromkeys(order)) == [
+        ("message_start", None),
+        *blocks,
+        ("message_delta", None),
+        ("message_stop", None),
+    ]
+
+
+def test_usage_parts_cached_from_computed_tokens(claude):
+    fields = {"model": "any", "system": words(200), "messages": QUESTION, "tools": TOOLS}
+    total = claude.messages.count_tokens(**fields).input_tokens
+    first = claude.messages.create(**{**BASE, **fields}).usage
+    with claude.messages.stream(**{**BASE, **fields}) as events:
+        second = next(iter(events)).message.usage
+    assert first.input_tokens + first.cache_read_input_tokens == total
+    assert second.input_tokens + second.cache_read_input_tokens == total
+    assert second.input_tokens <= 8 < first.input_tokens
+
+
+def test_prompt_equals_that_of_chat_completions(pico, claude):
+    blocks = [
+        {"type": "thinking", "thinking": "Hm.", "signature": ""},
+        {"type": "text", "text": "Looking."},
+        {"type": "tool_use", "id": "1", "name": "search", "input": {"query": "é"}},
+    ]
+    results = [
+        {"type": "text", "text": "Go on."},
+        {"type": "tool_result", "tool_use_id": "1", "content": [{"type": "text", "text": "None."}]},
+    ]
+    call = {"id": "1", "type": "function", "function": {"name": "search", "arguments": json.dumps({"query": "é"})}}
+    expected = [
+        system("Be brief."),
+        user("Find it."),
+        {**assistant("Looking."), "reasoning_content": "Hm.", "tool_calls": [call]},
+        {"role": "tool", "tool_call_id": "1", "content": "None."},
+        user("Go on."),
+    ]
+    functions = [{"type": "function", "function": {"name": "search", "description": "Searches.", "parameters": SCHEMA}}]
+    tokens = pico.post("/completion", {"prompt": render(pico, expected, tools=functions), "n_predict": 1})[
+        "tokens_evaluated"
+    ]
+    hosted = {"type": "web_search_20250305", "name": "web_search"}
+    messages = [user("Find it."), assistant(blocks), user(results)]
+    usage = claude.messages.create(**BASE, system="Be brief.", messages=messages, tools=[*TOOLS, hosted]).usage
+    assert usage.input_tokens + usage.cache_read_input_tokens == tokens
+    assert usage.input_tokens <= 8
+
+
+def test_stop_reasons(claude):
+    stopped = claude.messages.create(**BASE, **NO_THINKING, messages=QUESTION, stop_sequences=[" is"])
+    assert (stopped.stop_reason, stopped.stop_sequence, stopped.content[0].text) == (
+        "stop_sequence",
+        " is",
+        "Your name",
+    )
+    assert claude.messages.create(**{**BASE, "max_tokens": 2}, messages=QUESTION).stop_reason == "max_tokens"
+
+
+def test_a_begun_reply_is_continued_without_its_beginning(claude):
+    reply = claude.messages.create(**BASE, messages=[*QUESTION, assistant("Your name")])
+    assert [block.text for block in reply.content] == [" is Tester."]
+
+
+@pytest.mark.parametrize(
+    ("choice", "text", "stop"),
+    [
+        ({"type": "none"}, ORDER[0]["content"], False),
+        ({"type": "any"}, "Hello", True),
+        ({"type": "tool", "name": "wait", "disable_parallel_tool_use": True}, "Hello", True),
+    ],
+)
+def test_tool_choice(claude, choice, text, stop):
+    tools = [{"name": "wait", "input_schema": {"type": "object"}}] if stop else TOOLS
+    reply = claude.messages.create(**BASE, messages=[user(text)], tools=tools, tool_choice=choice)
+    assert (reply.content[-1].type == "tool_use") == stop
+
+
+def test_thinking_budget_and_output_format(claude):
+    output = {"format": {"type": "json_schema", "schema": {"enum": [[1, 2]]}}}
+    thinking = {"type": "enabled", "budget_tokens": 0}
+    reply = claude.messages.create(**BASE, messages=QUESTION, thinking=thinking, output_config=output)
+    assert [json.loads(block.text) for block in reply.content] == [[1, 2]]
+
+
+@pytest.mark.parametrize(
+    ("body", "cause"),
+    [
+        (b"{", "JSON"),
+        ({}, "'messages' is required"),
+        ({"messages": []}, "empty"),
+        ({"messages": [{"role": "tool", "content": "a"}]}, "messages[0].role"),
+        ({"messages": [user([IMAGE])]}, "'messages[0].content[0]' has the type 'image'"),
+        ({"messages": [user([{"type": "tool_result"}])]}, "tool_use_id"),
+        ({"messages": QUESTION, "tool_choice": {"type": "all"}}, "tool_choice.type"),
+        ({"messages": [user(words(5000))]}, "prompt is too long"),
+    ],
+    ids=lambda value: str(value)[:40],
+)
+def test_refusals_have_anthropics_form(pico, body, cause):
+    status, reply = fetch(pico, MESSAGES, body)
+    error = anthropic.types.ErrorResponse.model_validate({"request_id": None, **reply}).error
+    assert (status, error.type) == (400, "invalid_request_error")
+    assert cause in error.message
+
+
+def test_a_prompt_that_is_too_long_is_still_counted(pico, claude):
+    messages = [user(words(5000))]
+    counted = claude.messages.count_tokens(model="any", messages=messages).input_tokens
+    assert counted == len(pico.tokenize(render(pico, messages))) > 4096

@@ -1,0 +1,138 @@
+"""OpenAI's Responses API. Every reply and event is checked against the SDK's types."""
+
+import json
+
+import openai
+import pydantic
+import pytest
+from openai.types.responses import Response, ResponseStreamEvent
+
+from .harness import RESPONSES, assistant, fetch, serve, stream, user, words
+from .scripted_model import SCRIPT_FIELDS
+
+BASE = {"model": "any", "temperature": 0}
+SCHEMA = {"type": "object", "properties": {"query": {"type": "string"}}, "required": ["query"]}
+SEARCH = {"type": "function", "name": "search", "parameters": SCHEMA, "strict": False}
+ORDER = "Call search with query set to apples"
+
+
+def checked_stream(server, body):
+    """Returns the final response, which the events must add up to."""
+    events = stream(server, RESPONSES, {**BASE, **body})
+    pydantic.TypeAdapter(list[ResponseStreamEvent]).validate_python(events)
+    assert [event["sequence_number"] for event in events] == list(range(len(events)))
+    assert events[0]["type"] == "response.created"
+    final = events[-1]["response"]
+    assert events[-1]["type"] == f"response.{final['status']}"
+    assert [event["item"] for event in events if event["type"] == "response.output_item.done"] == final["output"]
+    for item in final["output"]:
+        deltas = "".join(event.get("delta", "") for event in events if event.get("item_id") == item["id"])
+        assert deltas == (item["content"][0]["text"] if "content" in item else item.get("arguments", item.get("input")))
+    return final
+
+
+@pytest.mark.parametrize(
+    ("body", "kinds", "status"),
+    [
+        ({"input": "What is my name?"}, ["reasoning", "message"], "completed"),
+        ({"input": "What is my name?", "reasoning": {"effort": "none"}}, ["message"], "completed"),
+        ({"input": "What is my name?", "max_output_tokens": 2}, ["reasoning"], "incomplete"),
+        ({"input": ORDER, "tools": [SEARCH, {"type": "web_search"}]}, ["reasoning", "function_call"], "completed"),
+    ],
+)
+def test_replies_have_the_sdks_types(pico, body, kinds, status):
+    for reply in (pico.post(RESPONSES, {**BASE, **body}), checked_stream(pico, body)):
+        response = Response.model_validate(reply)
+        assert ([item.type for item in response.output], response.status) == (kinds, status)
+        assert (response.usage.output_tokens_details.reasoning_tokens > 0) == ("reasoning" in kinds)
+
+
+def test_previous_response_id_continues_from_the_cache(sdk):
+    first = sdk.responses.create(**BASE, input="My name is Tester.")
+    second = sdk.responses.create(**BASE, input="The password is apple.", previous_response_id=first.id)
+    fields = {"model": "any", "input": "What is my name?", "previous_response_id": second.id}
+    third = sdk.responses.create(**fields, temperature=0)
+    assert third.output_text == "Your name is Tester."
+    assert third.usage.input_tokens_details.cached_tokens == second.usage.total_tokens - 1
+    assert sdk.responses.input_tokens.count(**fields).input_tokens == third.usage.input_tokens
+
+
+def test_item_references_stand_for_stored_output(sdk):
+    first = sdk.responses.create(**BASE, input="Hello")
+    references = [{"type": "item_reference", "id": item.id} for item in first.output]
+    second = sdk.responses.create(**BASE, input=[user("Hello"), *references, user("Next")])
+    assert second.usage.input_tokens_details.cached_tokens == first.usage.total_tokens - 1
+
+
+@pytest.mark.parametrize("why", ["unknown", "not stored", "another key"])
+def test_unknown_previous_response_is_refused(sdk, why):
+    first = sdk.responses.create(**BASE, input="Hello", store=why != "not stored")
+    client = sdk.with_options(api_key="other") if why == "another key" else sdk
+    with pytest.raises(openai.BadRequestError) as refusal:
+        client.responses.create(**BASE, input="Next", previous_response_id="resp_0" if why == "unknown" else first.id)
+    assert refusal.value.code == "previous_response_not_found"
+
+
+def test_the_store_forgets_its_oldest_responses(pico):
+    def stored(**fields):
+        padded = {**user("Hello"), "padding": "x" * (30 << 20)}
+        return pico.post(RESPONSES, {"input": [padded], "max_output_tokens": 1, **fields})["id"]
+
+    ids = [stored() for _ in range(9)]
+    statuses = [fetch(pico, RESPONSES, {"input": "Next", "previous_response_id": key})[0] for key in (ids[0], ids[-1])]
+    assert statuses == [400, 200]
+
+
+def test_codexs_custom_and_namespace_tools_are_mapped_back(scripted_model):
+    def call(name, key):
+        return f"<tool_call><function={name}><parameter={key}>Ċ***ĠPatchĊ</parameter></function></tool_call>"
+
+    script = ["Ċ", "</think>", call("apply_patch", "input"), call("mcp__search", "query"), "<|im_end|>"]
+    tools = [
+        {"type": "custom", "name": "apply_patch", "format": {"type": "grammar", "syntax": "lark", "definition": "a"}},
+        {"type": "namespace", "name": "mcp", "description": "More.", "tools": [SEARCH]},
+    ]
+    with serve(scripted_model("qwen35", script)) as server:
+        first = checked_stream(server, {**SCRIPT_FIELDS, "input": "Hello", "tools": tools})
+        patch, search = first["output"]
+        assert (patch["type"], patch["name"], patch["input"]) == ("custom_tool_call", "apply_patch", "*** Patch")
+        assert (search["type"], search["namespace"], search["name"]) == ("function_call", "mcp", "search")
+        results = [
+            {"type": f"{item['type']}_output", "call_id": item["call_id"], "output": "Done."}
+            for item in (patch, search)
+        ]
+        body = {"input": [user("Hello"), patch, search, *results], "tools": tools, "max_output_tokens": 1}
+        usage = server.post(RESPONSES, body)["usage"]
+    assert usage["input_tokens_details"]["cached_tokens"] == first["usage"]["total_tokens"] - 1
+
+
+def test_text_format_and_tool_choice(sdk):
+    text = {"format": {"type": "json_schema", "name": "pair", "schema": {"enum": [[1, 2]]}}}
+    assert json.loads(sdk.responses.create(**BASE, input="Hello", text=text).output_text) == [1, 2]
+    wait = {"type": "function", "name": "wait"}
+    assert sdk.responses.create(**BASE, input=ORDER, tools=[SEARCH, wait], tool_choice=wait).output[-1].name == "wait"
+
+
+def test_a_last_assistant_message_is_history_not_a_beginning(sdk):
+    reply = sdk.responses.create(**BASE, input=[user("Hello"), assistant("Your name")], max_output_tokens=3)
+    assert reply.output[0].type == "reasoning"
+
+
+@pytest.mark.parametrize(
+    ("body", "cause", "code"),
+    [
+        ({}, "'input' is required", None),
+        ({"input": []}, "empty", None),
+        ({"input": [user([{"type": "input_image"}])]}, "'input[0].content[0]' has the type 'input_image'", None),
+        ({"input": [{"type": "function_call", "name": "a", "arguments": ""}]}, "input[0].call_id", None),
+        ({"input": [{"type": "item_reference", "id": "gone"}]}, "input[0].id", None),
+        ({"input": "Hello", "background": True}, "background", None),
+        ({"input": words(5000)}, "4096", "context_length_exceeded"),
+    ],
+    ids=lambda value: str(value)[:40],
+)
+def test_refusals_have_openais_form(pico, body, cause, code):
+    status, reply = fetch(pico, RESPONSES, body)
+    error = openai.types.ErrorObject.model_validate(reply["error"])
+    assert (status, error.type, error.code) == (400, "invalid_request_error", code)
+    assert cause in error.message
