@@ -27,7 +27,7 @@ public:
     Events end(int reply, const models::End& end, const std::vector<Reply>& all) override;
     Framing framing() const override { return Framing::named; }
 
-protected:
+private:
     // These add to `events`.
     virtual void open(const Block& block, Events& events) = 0;
     virtual void grow(const Block& block, const std::string& text, Events& events) = 0;
@@ -35,7 +35,6 @@ protected:
     // Returns the whole reply.
     virtual Json finish(const models::End& end, Events& events) = 0;
 
-private:
     void add(const chat::Delta& delta, Events& events);
     void add(Block block, Events& events);
     Json end_with(const chat::Delta& delta, const models::End& end, Events& events);

@@ -23,7 +23,7 @@ chat::Message read_message(const Field& field) {
                           .tool_call_id = field.text_or_empty("tool_call_id"),
                           .name = field.text_or_empty("name")};
     if (const auto content = message.role == "assistant" ? field.find("content") : field.at("content")) {
-        message.content = read_text(*content);
+        message.content = message.role == "tool" ? read_result(*content) : read_text(*content);
     }
     if (const auto reasoning = field.find("reasoning"); reasoning && reasoning->json().is_string()) {
         message.reasoning = reasoning->text();

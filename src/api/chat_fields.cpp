@@ -25,20 +25,26 @@ std::string read_session(const Json& body) {
 
 }  // namespace
 
-std::string read_part(const Field& part, PartReader other) {
+std::string read_part(const Field& part, const PartReader& other) {
     const std::string& type = part.at("type").text();
     if (type == "text" || type == "input_text" || type == "output_text") return part.at("text").text();
     if (type == "refusal") return part.at("refusal").text();
-    if (auto text = other == nullptr ? std::nullopt : other(part)) return std::move(*text);
+    if (auto text = other ? other(part) : std::nullopt) return std::move(*text);
     part.reject("has the type '" + type + "'; only text is supported");
 }
 
-std::string read_text(const Field& content, PartReader other) {
+std::string read_text(const Field& content, const PartReader& other) {
     if (content.json().is_string()) return content.text();
     if (!content.json().is_array()) content.reject("must be a string or an array of parts");
     std::string text;
     for (const Field& part : content.items()) text += (text.empty() ? "" : "\n") + read_part(part, other);
     return text;
+}
+
+std::string read_result(const Field& content, const PartReader& other) {
+    return read_text(content, [&](const Field& part) {
+        return (other ? other(part) : std::nullopt).value_or("[An image or file is left out: you can read only text.]");
+    });
 }
 
 std::string read_role(const Field& message) {
@@ -55,6 +61,11 @@ void ToolList::add(const std::string& name, const std::string& description, cons
 void ToolList::add_from(const Field& tool, std::string_view schema_field, const std::string& prefix) {
     const auto schema = tool.find(schema_field);
     add(prefix + tool.at("name").text(), tool.text_or_empty("description"), schema ? schema->object() : Json::object());
+}
+
+std::string ToolList::describe(const std::string& name) const {
+    const auto found = std::ranges::find_if(tools_, [&](const Json& tool) { return tool["function"]["name"] == name; });
+    return found == tools_.end() ? name : to_text(*found);
 }
 
 Json effort_variables(const std::string& effort) {

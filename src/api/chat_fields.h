@@ -8,11 +8,13 @@
 namespace reprise::api {
 
 // Gives the text of a part whose type only one API has.
-using PartReader = std::optional<std::string> (*)(const Field&);
+using PartReader = std::function<std::optional<std::string>(const Field&)>;
 
-std::string read_part(const Field& part, PartReader other = nullptr);
+std::string read_part(const Field& part, const PartReader& other = nullptr);
 // A string, or parts, which are joined by line ends.
-std::string read_text(const Field& content, PartReader other = nullptr);
+std::string read_text(const Field& content, const PartReader& other = nullptr);
+// A tool's result. The model is told of a part that is no text: a refusal would end the agent's session for good.
+std::string read_result(const Field& content, const PartReader& other = nullptr);
 // "developer" is "system" to templates.
 std::string read_role(const Field& message);
 
@@ -22,6 +24,8 @@ public:
     void add(const std::string& name, const std::string& description, const Json& parameters);
     // From an object with `name`, `description` and a schema.
     void add_from(const Field& tool, std::string_view schema_field, const std::string& prefix = "");
+    // The definition of one, or else its name.
+    std::string describe(const std::string& name) const;
     std::string text() const { return tools_.empty() ? "" : to_text(tools_); }
 
 private:

@@ -69,7 +69,7 @@ public:
 
     Events step(int reply, const models::Step& step) override {
         if (step.text.empty() && !step.odds) return {};
-        return Events(1, chunk(choice(reply, step.text, {&step, 1}, nullptr)));
+        return only(chunk(choice(reply, step.text, {&step, 1}, nullptr)));
     }
 
     Events end(int reply, const models::End& end, const std::vector<Reply>& all) override {

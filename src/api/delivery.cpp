@@ -25,7 +25,7 @@ class Progression {
 public:
     explicit Progression(int replies) : replies_(replies), ended_(replies) {}
 
-    int first_open() const { return static_cast<int>(std::find(ended_.begin(), ended_.end(), false) - ended_.begin()); }
+    int first_open() const { return static_cast<int>(std::ranges::find(ended_, false) - ended_.begin()); }
     bool done() const { return first_open() == count(ended_); }
     const std::vector<Reply>& replies() const { return replies_; }
 
@@ -100,7 +100,7 @@ bool stream(Exchange& exchange, const Connection& connection, double heartbeat_s
             if (!send(events)) return false;
         }
     } catch (const std::exception& error) {
-        return send(Events(1, dialect.failure(error.what())));
+        return send(only(dialect.failure(error.what())));
     }
     return dialect.framing() != Framing::with_done || connection.write("data: [DONE]\n\n");
 }

@@ -19,6 +19,13 @@ struct Reply {
 
 using Events = std::vector<Json>;
 
+// Braces around one value could also make a JSON array.
+inline Events only(Json event) {
+    Events events;
+    events.push_back(std::move(event));
+    return events;
+}
+
 enum class Framing : std::uint8_t {
     plain,
     with_done,  // "[DONE]" comes last.

@@ -44,7 +44,7 @@ public:
     Events admit(const scheduler::Progress& progress) override {
         if (message_.contains("usage")) return {};
         message_["usage"] = describe_usage(progress.total, progress.reused, 0);
-        return Events(1, {{"type", "message_start"}, {"message", message_}});
+        return only({{"type", "message_start"}, {"message", message_}});
     }
 
     Json heartbeat(int /*reply*/) override { return {{"type", "ping"}}; }

@@ -7,9 +7,9 @@ namespace reprise::api {
 namespace {
 
 // The blocks that stand for text.
-std::optional<std::string> read_other_block(const Field& block) {
+std::optional<std::string> read_other_block(const Field& block, const ToolList& tools) {
     const std::string& type = block.at("type").text();
-    if (type == "tool_reference") return block.at("tool_name").text();
+    if (type == "tool_reference") return tools.describe(block.at("tool_name").text());
     if (type == "search_result") return block.at("title").text() + "\n" + read_text(block.at("content"));
     if (type != "document") return std::nullopt;
     const Field source = block.at("source");
@@ -37,22 +37,24 @@ chat::Message read_reply(const Field& content) {
 }
 
 // Templates take each result as a message, straight after the calls.
-void read_blocks(const std::string& role, const Field& content, std::vector<chat::Message>& messages) {
+void read_blocks(const std::string& role, const Field& content, const ToolList& tools,
+                 std::vector<chat::Message>& messages) {
+    const PartReader other = [&](const Field& block) { return read_other_block(block, tools); };
     std::optional<std::string> text;
     for (const Field& block : content.items()) {
         if (block.at("type").text() != "tool_result") {
-            text = (text ? *text + "\n" : "") + read_part(block, read_other_block);
+            text = (text ? *text + "\n" : "") + read_part(block, other);
             continue;
         }
         const auto result = block.find("content");
         messages.push_back({.role = "tool",
-                            .content = result ? read_text(*result, read_other_block) : "",
+                            .content = result ? read_result(*result, other) : "",
                             .tool_call_id = block.at("tool_use_id").text()});
     }
     if (text || content.json().empty()) messages.push_back({.role = role, .content = text.value_or("")});
 }
 
-void read_message(const Field& message, std::vector<chat::Message>& messages) {
+void read_message(const Field& message, const ToolList& tools, std::vector<chat::Message>& messages) {
     const std::string role = read_role(message);
     if (role != "user" && role != "assistant" && role != "system") {
         message.at("role").reject("must be user, assistant or system");
@@ -63,18 +65,27 @@ void read_message(const Field& message, std::vector<chat::Message>& messages) {
     } else if (role == "assistant") {
         messages.push_back(read_reply(content));
     } else {
-        read_blocks(role, content, messages);
+        read_blocks(role, content, tools, messages);
     }
 }
 
-// Tools of other types run on Anthropic's servers, or have schemas that only its models know.
-std::string read_tools(const Field& field) {
-    ToolList tools;
-    for (const Field& tool : field.items()) {
-        const std::string type = tool.text_or_empty("type");
-        if (type.empty() || type == "custom") tools.add_from(tool, "input_schema");
+// Returns all that can be called. Tools of other types run on Anthropic's servers, or have schemas that only its models
+// know.
+ToolList read_tools(const Field& field, chat::Conversation& conversation) {
+    const std::vector<Field> tools = field.items();
+    const bool needs_hosted_search = std::ranges::any_of(
+        tools, [](const Field& tool) { return tool.text_or_empty("type").starts_with("tool_search"); });
+    ToolList listed;
+    ToolList all;
+    for (const Field& tool : tools) {
+        if (const std::string type = tool.text_or_empty("type"); !type.empty() && type != "custom") continue;
+        all.add_from(tool, "input_schema");
+        // A deferred tool is described where a result refers to it, so loading one leaves the history as it was.
+        if (needs_hosted_search || !tool.flag("defer_loading", false)) listed.add_from(tool, "input_schema");
     }
-    return tools.text();
+    conversation.tools = listed.text();
+    conversation.all_tools = all.text();
+    return all;
 }
 
 void read_choice(const Field& choice, grammar::Demands& demands) {
@@ -105,10 +116,11 @@ chat::Conversation read_messages_conversation(const Call& call) {
     if (const auto system = body.find("system"); system && !read_text(*system).empty()) {
         conversation.messages.push_back({.role = "system", .content = read_text(*system)});
     }
+    const auto listed = body.find("tools");
+    const ToolList tools = listed ? read_tools(*listed, conversation) : ToolList();
     const Field messages = body.at("messages");
-    for (const Field& message : messages.items()) read_message(message, conversation.messages);
+    for (const Field& message : messages.items()) read_message(message, tools, conversation.messages);
     if (messages.json().empty()) messages.reject("must not be empty");
-    if (const auto tools = body.find("tools")) conversation.tools = read_tools(*tools);
     return conversation;
 }
 

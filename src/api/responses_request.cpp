@@ -88,7 +88,7 @@ public:
             reply().tool_calls.push_back({item.at("call_id").text(), flat_name(item), arguments});
         } else if (type == "function_call_output" || type == "custom_tool_call_output") {
             messages_.push_back(
-                {.role = "tool", .content = read_text(item.at("output")), .tool_call_id = item.at("call_id").text()});
+                {.role = "tool", .content = read_result(item.at("output")), .tool_call_id = item.at("call_id").text()});
         } else if (type != "web_search_call") {
             item.reject("has the type '" + type + "', which is not supported");
         }

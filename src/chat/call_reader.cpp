@@ -77,7 +77,8 @@ bool CallReader::read_key(std::string_view& rest, Flow flow, std::string& out) {
     const Named key = match_name(format_->key_open, format_->key_closes, rest, patience);
     if (key.fit == Fit::maybe) return false;
     if (key.fit == Fit::no) {
-        out += '}';
+        // With a garbled argument missing, the call must not pass for whole.
+        if (format_->key_open.match(rest, patience).fit != Fit::yes) out += '}';
         state_ = State::after;
         return true;
     }

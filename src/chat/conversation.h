@@ -25,12 +25,15 @@ struct Message {
 struct Conversation {
     std::vector<Message> messages;
     std::string tools;      // A JSON array in OpenAI's form, or empty.
+    std::string all_tools;  // If there are more, which only a message describes.
     std::string variables;  // A JSON object for the template, or empty.
     bool add_generation_prompt = true;
     bool may_continue = true;
     // What is recalled for one client is not recalled for another.
     std::string api_key;
     std::string session;
+
+    const std::string& callable_tools() const { return all_tools.empty() ? tools : all_tools; }
 
     // A last message from the assistant is the beginning of the reply.
     bool continues_reply() const {

@@ -56,7 +56,7 @@ chat::Recall::Restored ChatPrompts::restore(chat::Conversation& conversation) {
 
 prompt::Draft ChatPrompts::draft(chat::Conversation conversation, const chat::Recall::Memories& replies,
                                  bool with_outlook) const {
-    const std::string tools = conversation.tools;
+    const std::string tools = conversation.callable_tools();
     shield_.protect(conversation);
     prompt::Draft draft{.text = parts_.chat_template.render(conversation)};
     if (with_outlook) draft.lasting = parts_.chat_template.lasting_bytes(std::move(conversation), draft.text);

@@ -125,13 +125,15 @@ Replies ServedModel::chat(chat::Conversation conversation, const ReplySettings& 
 ReplyPlan ServedModel::plan_reply(const Turn& turn, const ReplySettings& settings) const {
     const chat::Conversation& conversation = turn.conversation;
     const bool continues = conversation.continues_reply();
-    const bool may_call = !conversation.tools.empty() && settings.demands.tool_choice != grammar::ToolChoice::none;
-    ReplyPlan plan{.shown_controls =
-                       vocabulary_.tokenize(format_.reasoning_markup() + (may_call ? format_.call_markup() : ""), {}),
-                   .rules = {.constraint = compiler_.compile(settings.demands, conversation.tools, !continues)}};
+    const bool may_call =
+        !conversation.callable_tools().empty() && settings.demands.tool_choice != grammar::ToolChoice::none;
+    ReplyPlan plan{
+        .shown_controls =
+            vocabulary_.tokenize(format_.reasoning_markup() + (may_call ? format_.call_markup() : ""), {}),
+        .rules = {.constraint = compiler_.compile(settings.demands, conversation.callable_tools(), !continues)}};
     plan.parser = {format_,
                    turn.text,
-                   {.tools = may_call ? std::make_shared<chat::Tools>(conversation.tools) : nullptr,
+                   {.tools = may_call ? std::make_shared<chat::Tools>(conversation.callable_tools()) : nullptr,
                     .single_call = !settings.demands.parallel_calls,
                     .calls_end_reasoning = !plan.rules.constraint,
                     .inline_reasoning = !settings.reasoning.split,

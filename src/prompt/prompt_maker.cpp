@@ -47,9 +47,10 @@ bool PromptMaker::opens_message(Token token) const { return std::ranges::find(op
 // Tokenizing takes about a second a megabyte, so a text that is far too long is counted only until that is plain.
 void PromptMaker::refuse_if_huge(std::string_view text) const {
     constexpr std::size_t kSlice = 16384;
-    constexpr std::size_t kBytesPerToken = 8;  // Twice the usual.
-    constexpr int kTokensPerCut = 16;          // More than a cut can add.
-    if (text.size() <= kBytesPerToken * context_size_) return;
+    constexpr std::size_t kBytesPerToken = 8;                        // Twice the usual.
+    constexpr int kTokensPerCut = 16;                                // More than a cut can add.
+    constexpr std::size_t kAlwaysCounted = std::size_t{512} << 10U;  // Users choose -c by the number.
+    if (text.size() <= std::max(kAlwaysCounted, kBytesPerToken * context_size_)) return;
     for (int least = 0; !text.empty();) {
         std::string_view slice = text.substr(0, kSlice);
         if (slice.size() == kSlice) slice.remove_suffix(unfinished_character(slice));

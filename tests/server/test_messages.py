@@ -6,7 +6,7 @@ import anthropic
 import pydantic
 import pytest
 
-from .harness import MESSAGES, assistant, fetch, render, stream, system, user, words
+from .harness import MESSAGES, PICO, assistant, fetch, render, serve, stream, system, user, words
 
 BASE = {"model": "any", "max_tokens": 100, "extra_body": {"temperature": 0}}
 QUESTION = [user("My name is Tester."), assistant("Got it."), user("What is my name?")]
@@ -74,6 +74,33 @@ def test_prompt_equals_that_of_chat_completions(pico, claude):
     usage = claude.messages.create(**BASE, system="Be brief.", messages=messages, tools=[*TOOLS, hosted]).usage
     assert usage.input_tokens + usage.cache_read_input_tokens == tokens
     assert usage.input_tokens <= 8
+
+
+def test_loading_a_deferred_tool_keeps_the_cache(claude):
+    finder = {"name": "find_tools", "input_schema": {"type": "object"}}
+    first = claude.messages.create(**BASE, messages=[user("Find.")], tools=[finder], tool_choice={"type": "any"})
+    found = [{"type": "tool_reference", "tool_name": "search"}]
+    results = [{"type": "tool_result", "tool_use_id": first.content[-1].id, "content": found}]
+    second = claude.messages.create(
+        **BASE,
+        messages=[user("Find."), assistant(first.content), user(results), *ORDER],
+        tools=[{**TOOLS[0], "defer_loading": True}, finder],
+        tool_choice={"type": "tool", "name": "search"},
+    )
+    assert second.usage.cache_read_input_tokens >= first.usage.input_tokens + first.usage.cache_read_input_tokens
+    assert second.content[-1].input == {"query": "apples"}
+
+
+def test_results_show_a_referenced_tool_and_tell_of_an_image(tmp_path):
+    call = {"type": "tool_use", "id": "1", "name": "find_tools", "input": {}}
+    parts = [{"type": "tool_reference", "tool_name": "search"}, IMAGE]
+    messages = [user("Find."), assistant([call]), user([{"type": "tool_result", "tool_use_id": "1", "content": parts}])]
+    with serve(PICO, "--log-prompts-dir", tmp_path) as server:
+        server.post(MESSAGES, {"messages": messages, "tools": [{**TOOLS[0], "defer_loading": True}], "max_tokens": 1})
+    before, result = next(tmp_path.iterdir()).read_text().split("<tool_response>")
+    assert "Searches." not in before
+    assert "Searches." in result
+    assert "An image or file is left out" in result
 
 
 def test_stop_reasons(claude):

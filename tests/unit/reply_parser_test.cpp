@@ -95,6 +95,11 @@ TEST(ReplyParser, LeavesTheArgumentsOfACutOffCallUnclosed) {
                  {"", "", "edit", R"({"text":"rm -r /tmp)"}, Flow::cut_off);
 }
 
+TEST(ReplyParser, LeavesACallWithAGarbledArgumentUnclosed) {
+    expect_parts("xml", "</think>", "<tool_call>\n<function=edit>\n<parameter=line\n7",
+                 {"", "\n<parameter=line\n7", "edit", "{"});
+}
+
 TEST(ReplyParser, ReadsJsonGemmaAndHarmonyCalls) {
     expect_parts("hermes", "", "<tool_call>\n{\"name\":\"edit\",\"arguments\": {\"text\": \"}\"}}\n</tool_call> Done.",
                  {"", " Done.", "edit", R"({"text": "}"})"});
