@@ -4,6 +4,11 @@
 
 namespace reprise::api {
 
+Json Block::arguments() const {
+    const std::optional<Json> parsed = try_parse_json(as_sent(text));
+    return parsed && parsed->is_object() ? *parsed : Json::object();
+}
+
 Json BlockDialect::whole(const std::vector<Reply>& replies) {
     Events unsent;
     return end_with(replies.front().text, replies.front().end, unsent);

@@ -17,6 +17,9 @@ struct Block {
     std::string id;  // Of a call.
     std::string name;
     std::string text;  // A call's is its arguments.
+
+    // Empty if they cannot be read, as when they were cut off.
+    Json arguments() const;
 };
 
 // For the APIs in which a reply is a list of blocks, of which a stream has one open at a time.

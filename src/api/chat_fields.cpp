@@ -23,6 +23,16 @@ std::string read_session(const Json& body) {
     return "";
 }
 
+bool is_strict(const Json& tool) {
+    using chat::member;
+    return member(tool, "strict") == true || member(member(tool, "function"), "strict") == true;
+}
+
+bool is_hosted(const Field& tool) {
+    const std::string& type = tool.at("type").text();
+    return type != "function" && type != "custom";
+}
+
 }  // namespace
 
 std::string read_part(const Field& part, const PartReader& other) {
@@ -52,15 +62,25 @@ std::string read_role(const Field& message) {
     return role == "developer" ? "system" : role;
 }
 
+std::string read_tool_name(const Field& tool) {
+    const Field name = tool.at("name");
+    if (name.text().empty()) name.reject("must not be empty");
+    return name.text();
+}
+
+Json read_schema(const Field& tool, std::string_view name) {
+    const auto schema = tool.find(name);
+    return schema ? schema->object() : Json::object();
+}
+
 // In llama-server's key order, so that the prompt is the same.
 void ToolList::add(const std::string& name, const std::string& description, const Json& parameters) {
     tools_.push_back({{"type", "function"},
                       {"function", {{"name", name}, {"description", description}, {"parameters", parameters}}}});
 }
 
-void ToolList::add_from(const Field& tool, std::string_view schema_field, const std::string& prefix) {
-    const auto schema = tool.find(schema_field);
-    add(prefix + tool.at("name").text(), tool.text_or_empty("description"), schema ? schema->object() : Json::object());
+void ToolList::add_from(const Field& tool, std::string_view schema_field) {
+    add(read_tool_name(tool), tool.text_or_empty("description"), read_schema(tool, schema_field));
 }
 
 std::string ToolList::describe(const std::string& name) const {
@@ -83,6 +103,7 @@ chat::Conversation begin_conversation(const Call& call, Json variables) {
 
 models::ReplySettings read_chat_settings(const Call& call) {
     models::ReplySettings settings = read_reply_settings(call.body, call.model);
+    settings.demands.strict_calls = std::ranges::any_of(chat::member(call.body.json(), "tools"), is_strict);
     models::ReasoningSettings& reasoning = settings.reasoning;
     if (const auto field = call.body.find("reasoning_format")) {
         field->naming([&, name = field->text()] { reasoning.set_format(name); });
@@ -105,8 +126,13 @@ void read_tool_choice(const Field& body, const std::function<std::string(const F
     } else if (choice->at("type").text() == "allowed_tools") {
         const Field allowed = choice->find("allowed_tools").value_or(*choice);
         demands.tool_choice = read_mode(allowed.at("mode"));
-        for (const Field& tool : allowed.at("tools").items()) demands.chosen_tools.push_back(name_of(tool));
+        for (const Field& tool : allowed.at("tools").items()) {
+            if (!is_hosted(tool)) demands.chosen_tools.push_back(name_of(tool));
+        }
+        if (demands.chosen_tools.empty()) demands.tool_choice = grammar::ToolChoice::none;
+        demands.strict_calls = true;
     } else {
+        if (is_hosted(*choice)) choice->reject("names a hosted tool, which cannot run here");
         demands.tool_choice = grammar::ToolChoice::required;
         demands.chosen_tools = {name_of(*choice)};
         demands.parallel_calls = false;

@@ -18,12 +18,16 @@ std::string read_result(const Field& content, const PartReader& other = nullptr)
 // "developer" is "system" to templates.
 std::string read_role(const Field& message);
 
+std::string read_tool_name(const Field& tool);
+// Empty if the tool has none.
+Json read_schema(const Field& tool, std::string_view name);
+
 // Collects tools in OpenAI's form.
 class ToolList {
 public:
     void add(const std::string& name, const std::string& description, const Json& parameters);
     // From an object with `name`, `description` and a schema.
-    void add_from(const Field& tool, std::string_view schema_field, const std::string& prefix = "");
+    void add_from(const Field& tool, std::string_view schema_field);
     // The definition of one, or else its name.
     std::string describe(const std::string& name) const;
     std::string text() const { return tools_.empty() ? "" : to_text(tools_); }

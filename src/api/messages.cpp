@@ -12,12 +12,7 @@ using Kind = Block::Kind;
 Json describe_block(const Block& block) {
     if (block.kind == Kind::reasoning) return {{"type", "thinking"}, {"thinking", block.text}, {"signature", ""}};
     if (block.kind == Kind::text) return {{"type", "text"}, {"text", block.text}};
-    // The arguments of a call that was cut off have no form here.
-    const Json input = try_parse_json(as_sent(block.text)).value_or(Json());
-    return {{"type", "tool_use"},
-            {"id", block.id},
-            {"name", block.name},
-            {"input", input.is_object() ? input : Json::object()}};
+    return {{"type", "tool_use"}, {"id", block.id}, {"name", block.name}, {"input", block.arguments()}};
 }
 
 Json describe_usage(int prompt, int reused, int generated) {

@@ -1,5 +1,7 @@
 #include "api/messages_request.h"
 
+#include <set>
+
 #include "api/chat_fields.h"
 #include "api/reply_settings.h"
 
@@ -10,6 +12,8 @@ namespace {
 std::optional<std::string> read_other_block(const Field& block, const ToolList& tools) {
     const std::string& type = block.at("type").text();
     if (type == "tool_reference") return tools.describe(block.at("tool_name").text());
+    if (type == "tool_addition") return "Another tool: " + tools.describe(block.at("tool").at("name").text());
+    if (type == "tool_removal") return "This tool is gone: " + block.at("tool").at("name").text();
     if (type == "search_result") return block.at("title").text() + "\n" + read_text(block.at("content"));
     if (type != "document") return std::nullopt;
     const Field source = block.at("source");
@@ -78,7 +82,9 @@ ToolList read_tools(const Field& field, chat::Conversation& conversation) {
     ToolList listed;
     ToolList all;
     for (const Field& tool : tools) {
-        if (const std::string type = tool.text_or_empty("type"); !type.empty() && type != "custom") continue;
+        const std::string type = tool.text_or_empty("type");
+        if (type == "function") tool.reject("is in OpenAI's form; it needs 'name' and 'input_schema'");
+        if (!type.empty() && type != "custom") continue;
         all.add_from(tool, "input_schema");
         // A deferred tool is described where a result refers to it, so loading one leaves the history as it was.
         if (needs_hosted_search || !tool.flag("defer_loading", false)) listed.add_from(tool, "input_schema");
@@ -108,9 +114,12 @@ chat::Conversation read_messages_conversation(const Call& call) {
     const auto output = body.find("output_config");
     Json variables = effort_variables(output ? output->text_or_empty("effort") : "");
     if (const auto thinking = body.find("thinking")) {
-        // "adaptive" leaves it to the server.
-        const std::string& type = thinking->at("type").text();
-        if (type == "enabled" || type == "disabled") variables["enable_thinking"] = type == "enabled";
+        // Otherwise it is on, unless the server was told not to think.
+        const Field type = thinking->at("type");
+        if (!std::set<std::string>{"enabled", "disabled", "adaptive", "between_tools"}.contains(type.text())) {
+            type.reject("must be enabled, disabled, adaptive or between_tools");
+        }
+        if (type.text() == "disabled") variables["enable_thinking"] = false;
     }
     chat::Conversation conversation = begin_conversation(call, std::move(variables));
     if (const auto system = body.find("system"); system && !read_text(*system).empty()) {

@@ -56,10 +56,9 @@ Json describe_part(const Block& block) {
 }
 
 // A model may also write a custom tool's text bare.
-std::string custom_input(const std::string& arguments) {
-    const Json parsed = try_parse_json(as_sent(arguments)).value_or(Json());
-    const Json& input = chat::member(parsed, "input");
-    return input.is_string() ? input.get<std::string>() : arguments;
+std::string custom_input(const Block& call) {
+    const Json input = chat::member(call.arguments(), "input");
+    return input.is_string() ? input.get<std::string>() : call.text;
 }
 
 class ResponsesDialect : public BlockDialect {
@@ -111,15 +110,21 @@ private:
         if (block.kind == Kind::text) item.update({{"type", "message"}, {"role", "assistant"}, {"content", content}});
         if (block.kind != Kind::call) return item;
         const ToolOrigin origin = origin_of(block);
-        item.update({{"call_id", block.id}, {"name", origin.name}});
+        item["call_id"] = block.id;
+        if (origin.kind == ToolOrigin::Kind::search) {
+            item.update({{"type", "tool_search_call"}, {"execution", "client"}, {"arguments", block.arguments()}});
+            return item;
+        }
+        item["name"] = origin.name;
         if (!origin.space.empty()) item["namespace"] = origin.space;
-        item.update(origin.is_custom ? Json{{"type", "custom_tool_call"}, {"input", custom_input(block.text)}}
-                                     : Json{{"type", "function_call"}, {"arguments", block.text}});
+        item.update(origin.kind == ToolOrigin::Kind::custom
+                        ? Json{{"type", "custom_tool_call"}, {"input", custom_input(block)}}
+                        : Json{{"type", "function_call"}, {"arguments", block.text}});
         return item;
     }
 
-    static std::string text_event(const Block& block) {
-        return block.kind == Kind::text ? "output_text" : "reasoning_text";
+    static std::string text_event(const Block& block, std::string_view step) {
+        return std::string(block.kind == Kind::text ? "output_text." : "reasoning_text.").append(step);
     }
 
     void open(const Block& block, Events& events) override {
@@ -133,20 +138,21 @@ private:
     }
 
     void grow(const Block& block, const std::string& text, Events& events) override {
-        if (origin_of(block).is_custom) return;  // Its text is known only once the arguments can be read.
-        const std::string type = block.kind == Kind::call ? "function_call_arguments" : text_event(block);
-        events.push_back(about(block, type + ".delta", {{"delta", text}}));
+        if (origin_of(block).kind != ToolOrigin::Kind::function) return;  // Those need the whole arguments.
+        const std::string type =
+            block.kind == Kind::call ? "function_call_arguments.delta" : text_event(block, "delta");
+        events.push_back(about(block, type, {{"delta", text}}));
     }
 
     void close(const Block& block, bool cut_off, Events& events) override {
         const Json item = describe_item(block, cut_off ? "incomplete" : "completed");
         if (block.kind != Kind::call) {
-            events.push_back(about(block, text_event(block) + ".done", {{"text", block.text}}));
+            events.push_back(about(block, text_event(block, "done"), {{"text", block.text}}));
             events.push_back(about(block, "content_part.done", {{"part", describe_part(block)}}));
         } else if (item.contains("input")) {
             events.push_back(about(block, "custom_tool_call_input.delta", {{"delta", item["input"]}}));
             events.push_back(about(block, "custom_tool_call_input.done", {{"input", item["input"]}}));
-        } else {
+        } else if (item.contains("name")) {
             events.push_back(
                 about(block, "function_call_arguments.done", {{"name", item["name"]}, {"arguments", block.text}}));
         }

@@ -1,45 +1,10 @@
 #include "api/responses_request.h"
 
-#include "api/chat_fields.h"
 #include "api/errors.h"
 #include "api/reply_settings.h"
 
 namespace reprise::api {
 namespace {
-
-std::string prefix_of(const std::string& space) {
-    return space.empty() || space.ends_with("__") ? space : space + "__";
-}
-
-std::string flat_name(const Field& tool) { return prefix_of(tool.text_or_empty("namespace")) + tool.at("name").text(); }
-
-// Hosted tools, such as web search, are skipped: nothing here could run them.
-void add_tool(const Field& tool, const std::string& space, ToolList& tools, ToolOrigins& origins) {
-    const std::string& type = tool.at("type").text();
-    if (type != "function" && type != "custom") return;
-    const std::string& name = tool.at("name").text();
-    origins[prefix_of(space) + name] = {.name = name, .space = space, .is_custom = type == "custom"};
-    if (type == "function") {
-        tools.add_from(tool, "parameters", prefix_of(space));
-        return;
-    }
-    const auto format = tool.find("format");
-    const std::string grammar = format ? format->text_or_empty("definition") : "";
-    const Json input = {{"type", "string"},
-                        {"description", grammar.empty() ? "Free text." : "Text in this grammar:\n" + grammar}};
-    tools.add(prefix_of(space) + name, tool.text_or_empty("description"),
-              {{"type", "object"}, {"properties", {{"input", input}}}, {"required", {"input"}}});
-}
-
-std::string read_tools(const Field& field, ToolOrigins& origins) {
-    ToolList tools;
-    for (const Field& tool : field.items()) {
-        add_tool(tool, "", tools, origins);
-        if (tool.at("type").text() != "namespace") continue;
-        for (const Field& inner : tool.at("tools").items()) add_tool(inner, tool.at("name").text(), tools, origins);
-    }
-    return tools.text();
-}
 
 std::string type_of(const Field& item) {
     if (const auto type = item.find("type")) return type->text();
@@ -73,7 +38,7 @@ std::string read_reasoning(const Field& item) {
 // The items of one reply become one message.
 class History {
 public:
-    explicit History(std::vector<chat::Message>& messages) : messages_(messages) {}
+    History(std::vector<chat::Message>& messages, ResponsesTools& tools) : messages_(messages), tools_(tools) {}
 
     void add(const Field& item) {
         const std::string type = type_of(item);
@@ -82,13 +47,18 @@ public:
         } else if (type == "reasoning") {
             const std::string text = read_reasoning(item);
             if (!text.empty()) reply().reasoning = reply().reasoning.value_or("") + text;
-        } else if (type == "function_call" || type == "custom_tool_call") {
-            const std::string arguments =
-                type == "function_call" ? item.at("arguments").text() : to_text({{"input", item.at("input").text()}});
-            reply().tool_calls.push_back({item.at("call_id").text(), flat_name(item), arguments});
+        } else if (type == "function_call") {
+            add_call(item, flat_name(item), item.at("arguments").text());
+        } else if (type == "custom_tool_call") {
+            add_call(item, flat_name(item), to_text({{"input", item.at("input").text()}}));
+        } else if (type == "tool_search_call") {
+            add_call(item, kToolSearch, to_text(item.at("arguments").json()));
         } else if (type == "function_call_output" || type == "custom_tool_call_output") {
-            messages_.push_back(
-                {.role = "tool", .content = read_result(item.at("output")), .tool_call_id = item.at("call_id").text()});
+            add_result(item, read_result(item.at("output")));
+        } else if (type == "tool_search_output") {
+            add_result(item, tools_.add_late(item.at("tools")));
+        } else if (type == "additional_tools") {
+            add_tools(item.at("tools"));
         } else if (type != "web_search_call") {
             item.reject("has the type '" + type + "', which is not supported");
         }
@@ -104,12 +74,30 @@ private:
         }
     }
 
+    void add_call(const Field& item, const std::string& name, const std::string& arguments) {
+        reply().tool_calls.push_back({item.text_or_empty("call_id"), name, arguments});
+    }
+
+    void add_result(const Field& item, const std::string& text) {
+        messages_.push_back({.role = "tool", .content = text, .tool_call_id = item.text_or_empty("call_id")});
+    }
+
+    // Codex sends all its tools this way, first.
+    void add_tools(const Field& tools) {
+        if (std::ranges::all_of(messages_, [](const chat::Message& message) { return message.role == "system"; })) {
+            tools_.add_listed(tools);
+        } else {
+            messages_.push_back({.role = "system", .content = "More tools: " + tools_.add_late(tools)});
+        }
+    }
+
     chat::Message& reply() {
         if (messages_.empty() || messages_.back().role != "assistant") messages_.push_back({.role = "assistant"});
         return messages_.back();
     }
 
     std::vector<chat::Message>& messages_;
+    ResponsesTools& tools_;
     bool after_message_ = false;
 };
 
@@ -120,11 +108,13 @@ ResponsesRequest::ResponsesRequest(const Call& call) : input(read_input(call)) {
     for (const char* name : {"conversation", "prompt"}) {
         if (const auto field = body.find(name)) field->reject("is not supported");
     }
+    if (const auto metadata = body.find("metadata")) metadata->object();
     if (body.flag("background", false)) body.at("background").reject("is not supported");
     const auto reasoning = body.find("reasoning");
     conversation = begin_conversation(call, effort_variables(reasoning ? reasoning->text_or_empty("effort") : ""));
     conversation.may_continue = false;
-    if (const auto tools = body.find("tools")) conversation.tools = read_tools(*tools, origins);
+    ResponsesTools tools;
+    if (const auto listed = body.find("tools")) tools.add_listed(*listed);
     if (const std::string instructions = body.text_or_empty("instructions"); !instructions.empty()) {
         conversation.messages.push_back({.role = "system", .content = instructions});
     }
@@ -135,10 +125,13 @@ ResponsesRequest::ResponsesRequest(const Call& call) : input(read_input(call)) {
         throw Coded("'previous_response_id' is not that of a stored response; send the whole conversation as 'input'",
                     "previous_response_not_found");
     }
-    History history(conversation.messages);
+    History history(conversation.messages, tools);
     for (const Field& item : Field(*earlier, "previous_response_id").items()) history.add(item);
     for (const Field& item : Field(input, "input").items()) history.add(item);
     if (conversation.messages.empty()) throw InvalidInput("'input' must not be empty");
+    conversation.tools = tools.listed().text();
+    conversation.all_tools = tools.all().text();
+    origins = tools.origins();
 }
 
 models::ReplySettings read_responses_settings(const Call& call) {

@@ -89,14 +89,13 @@ std::string read_arguments(const std::string& call, CallFormat& format) {
 }
 
 // Under other names, since a name that the template prints twice has ended up in a marker.
-bool reads_back(const Template& chat_template, const ReplyFormat& format) {
+bool reads_back(const Template& chat_template, const ReplyFormat& format, const std::string& open) {
     Conversation conversation = tool_loop();
     const Json arguments = {{"first", "one two"}, {"second", 3}};
     ToolCall& call = conversation.messages[1].tool_calls.front();
     call.name = kSecondTool;
     call.arguments = to_text(arguments);
     const std::string reply = print_reply(chat_template, conversation);
-    const std::string& open = format.calls->open.sample();
     ReplyParser parser(format, "", {.tools = std::make_shared<Tools>(conversation.tools)});
     const Delta read = parser.read_all(open + after(reply, open));
     return read.calls.size() == 1 && read.calls[0].name == call.name &&
@@ -132,7 +131,7 @@ std::optional<CallFormat> probe_calls(const Template& chat_template, const Reply
 
     ReplyFormat whole = reasoning;
     whole.calls = format;
-    return reads_back(chat_template, whole) ? whole.calls : std::nullopt;
+    return reads_back(chat_template, whole, format.open.sample()) ? whole.calls : std::nullopt;
 }
 
 }  // namespace reprise::chat

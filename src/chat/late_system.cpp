@@ -111,7 +111,7 @@ std::optional<std::string> LateSystem::insert_blocks(Conversation conversation, 
             anchored.messages.push_back(message);
         }
     }
-    const std::string text = render(conversation);
+    std::string text = render(conversation);
     if (notes.empty()) return text;
     const std::string map = render(anchored);
     const std::vector<std::size_t> anchors = positions_of(anchor, map);

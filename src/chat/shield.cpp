@@ -35,7 +35,7 @@ Markers::Markers(std::vector<std::string> spellings) {
 
 std::size_t Markers::size_at(std::string_view text) const {
     if (text.empty() || !first_bytes_[static_cast<unsigned char>(text.front())]) return 0;
-    const auto after = std::upper_bound(sorted_.begin(), sorted_.end(), text);
+    const auto after = std::ranges::upper_bound(sorted_, text, std::less());
     return after != sorted_.begin() && text.starts_with(after[-1]) ? after[-1].size() : 0;
 }
 

@@ -1,6 +1,7 @@
 #include <fmt/ranges.h>
 
 #include <argparse/argparse.hpp>
+#include <span>
 
 #include "base/errors.h"
 #include "base/text.h"
@@ -28,6 +29,18 @@ void apply(const Option& option, const argparse::ArgumentParser& parser, Config&
     }
 }
 
+// Several options may set one thing, and the last must win.
+std::vector<Option> in_order_of_use(std::vector<Option> all, std::span<const char* const> words) {
+    std::ranges::stable_sort(all, {}, [&](const Option& option) {
+        const std::vector<std::string> names = split(option.flags, ' ');
+        const auto is_use = [&](std::string_view word) {
+            return std::ranges::count(names, word.substr(0, word.find('='))) > 0;
+        };
+        return std::ranges::find_if(words.rbegin(), words.rend(), is_use).base();
+    });
+    return all;
+}
+
 }  // namespace
 
 Config read_command_line(int argc, const char* const* argv) {
@@ -50,7 +63,7 @@ Config read_command_line(int argc, const char* const* argv) {
     }
 
     Config config;
-    for (const Option& option : all) apply(option, parser, config);
+    for (const Option& option : in_order_of_use(all, {argv, argv + argc})) apply(option, parser, config);
     if (config.model.model.path.empty()) throw InvalidInput("no model: give one with -m FILE (see --help)");
     return config;
 }

@@ -18,6 +18,12 @@ public:
     // Sets the logits of all other tokens to minus infinity.
     virtual void mask(std::span<float> logits) = 0;
     virtual void accept(Token token) = 0;
+
+    // Stops at the first that it does not allow.
+    bool try_accept(TokenSpan tokens) {
+        for (; !tokens.empty() && allows(tokens.front()); tokens = tokens.subspan(1)) accept(tokens.front());
+        return tokens.empty();
+    }
 };
 
 // The tokens of `lead`, then a text in llama.cpp's grammar format. Throws InvalidInput.

@@ -30,7 +30,7 @@ public:
         if (format_.syntax == Syntax::json) {
             Json object = root_;
             object.emplace("type", "object");
-            return lark_.json(object, root_);
+            return lark_.json(object, object);
         }
         if (format_.syntax == Syntax::tagged) return members(schema, "");
         if (format_.syntax == Syntax::python) return R"x( "(" )x" + members(schema, R"(", ")") + R"x( ")" )x";
@@ -50,10 +50,11 @@ private:
         std::vector<std::string> optional;
         const Json& needed = member(schema, "required");
         for (const auto& [key, value] : member(schema, "properties").items()) {
-            const bool is_required = std::find(needed.begin(), needed.end(), key) != needed.end();
+            const bool is_required =
+                std::ranges::any_of(needed, [name = Json(key)](const Json& it) { return it == name; });
             (is_required ? required : optional).push_back(lark_.rule(entry(key, chat::resolve(value, root_))));
         }
-        const std::string head = fmt::format("{}", fmt::join(required, " " + comma + " "));
+        std::string head = fmt::format("{}", fmt::join(required, " " + comma + " "));
         if (optional.empty()) return head;
         const std::string other = lark_.rule(Lark::one_of(optional));
         const std::size_t most = optional.size() - (required.empty() ? 1 : 0);

@@ -18,7 +18,8 @@ std::vector<Json> callable(const Demands& demands, const std::string& tools) {
         if (missing.erase(function.at("name")) > 0 || demands.chosen_tools.empty()) functions.push_back(function);
     }
     if (!missing.empty()) {
-        throw InvalidInput(fmt::format("'tool_choice' names '{}', which is not in 'tools'", *missing.begin()));
+        throw InvalidInput(fmt::format("'tool_choice' names '{}', which is not among the 'tools' that can run here",
+                                       *missing.begin()));
     }
     return functions;
 }
@@ -26,9 +27,25 @@ std::vector<Json> callable(const Demands& demands, const std::string& tools) {
 }  // namespace
 
 std::unique_ptr<engine::Constraint> Compiler::compile(const Demands& demands, const std::string& tools,
-                                                      bool begins_message) const {
+                                                      const std::optional<std::string>& begun) const {
+    auto constraint = compile_whole(demands, tools, begun ? "" : format_.answer_open);
+    if (!constraint || !begun || demands.tool_choice == ToolChoice::required) return constraint;
+    if (!constraint->try_accept(guidance_.vocabulary().tokenize_rest(*begun))) {
+        throw InvalidInput("the last message, which begins the reply, does not fit the requested format");
+    }
+    return constraint;
+}
+
+std::unique_ptr<engine::Constraint> Compiler::compile_calls(Demands demands, const std::string& tools) const {
+    const bool applies = demands.strict_calls && demands.tool_choice == ToolChoice::automatic && format_.calls;
+    if (!applies || callable(demands, tools).empty()) return nullptr;
+    demands.tool_choice = ToolChoice::required;
+    return compile_whole(demands, tools, "");
+}
+
+std::unique_ptr<engine::Constraint> Compiler::compile_whole(const Demands& demands, const std::string& tools,
+                                                            const std::string& lead) const {
     const bool must_call = demands.tool_choice == ToolChoice::required;
-    const std::string lead = begins_message ? format_.answer_open : "";
     if (!demands.gbnf.empty()) {
         if (must_call || !demands.schema.empty()) {
             throw InvalidInput("'grammar' cannot go together with a JSON format or a forced 'tool_choice'");
@@ -45,7 +62,10 @@ std::unique_ptr<engine::Constraint> Compiler::compile(const Demands& demands, co
     try {
         Lark lark(guidance_);
         std::vector<std::string> choices;
-        if (!must_call) choices.push_back(lark.markup(lead) + lark.json(parse_json(demands.schema), {}));
+        if (!must_call) {
+            const Json schema = parse_json(demands.schema);
+            choices.push_back(lark.markup(lead) + lark.json(schema, schema));
+        }
         if (format_.calls && !functions.empty()) {
             choices.push_back(describe_calls(lark, *format_.calls, functions, demands.parallel_calls));
         }

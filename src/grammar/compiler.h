@@ -13,11 +13,17 @@ public:
     Compiler(const engine::Vocabulary& vocabulary, const chat::ReplyFormat& format)
         : format_(format), guidance_(vocabulary, format.call_markup()) {}
 
-    // Null if the reply is free. `tools` is as in Conversation. Throws InvalidInput.
+    // These throw InvalidInput. `tools` is as in Conversation.
+    // Null if the reply is free. `begun` is the content that the client has written.
     std::unique_ptr<engine::Constraint> compile(const Demands& demands, const std::string& tools,
-                                                bool begins_message) const;
+                                                const std::optional<std::string>& begun) const;
+    // For a free reply, from where it opens a call. Null if calls are free too.
+    std::unique_ptr<engine::Constraint> compile_calls(Demands demands, const std::string& tools) const;
 
 private:
+    std::unique_ptr<engine::Constraint> compile_whole(const Demands& demands, const std::string& tools,
+                                                      const std::string& lead) const;
+
     const chat::ReplyFormat& format_;
     Guidance guidance_;
 };

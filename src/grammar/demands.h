@@ -13,7 +13,8 @@ struct Demands {
     std::string gbnf;
     std::string schema;
     ToolChoice tool_choice = ToolChoice::automatic;
-    std::vector<std::string> chosen_tools;  // Of which one is required. Empty: all.
+    std::vector<std::string> chosen_tools;  // Those that may be called. Empty: all.
+    bool strict_calls = false;              // A call that the model chooses to make has to fit too.
     bool parallel_calls = true;
 };
 

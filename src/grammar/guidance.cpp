@@ -36,11 +36,11 @@ public:
 
     void accept(Token token) override { check(llg_matcher_consume_token(matcher_.get(), token)); }
 
-    // Its first line: the rest quotes the grammar.
+    // It may go on to quote the whole grammar.
     std::string error() const {
         const char* text = llg_matcher_get_error(matcher_.get());
         const std::string_view all = text == nullptr ? "" : text;
-        return std::string(all.substr(0, all.find('\n')));
+        return std::string(all.substr(0, std::min<std::size_t>(all.find("\n   1 |"), 300)));
     }
 
 private:

@@ -2,6 +2,8 @@
 
 #include <fmt/ranges.h>
 
+#include <array>
+
 #include "base/errors.h"
 #include "base/text.h"
 #include "chat/schema.h"
@@ -12,6 +14,14 @@ namespace {
 using chat::member;
 
 constexpr std::size_t kLongestGrammar = std::size_t{4} << 20U;
+constexpr std::string_view kReference = R"("$ref":"#)";
+
+std::string with_references_into(std::string_view place, std::string_view json) {
+    std::string moved;
+    while (contains(json, kReference))
+        moved.append(take(json, json.find(kReference) + kReference.size())).append(place);
+    return moved.append(json);
+}
 
 bool names_all_it_needs(const Json& schema) {
     const Json& properties = member(schema, "properties");
@@ -21,21 +31,29 @@ bool names_all_it_needs(const Json& schema) {
     return properties.is_object() && std::ranges::all_of(member(schema, "required"), is_listed);
 }
 
+bool looks_around(const Json& pattern) {
+    const std::string text = pattern.is_string() ? pattern.get<std::string>() : "";
+    return std::ranges::any_of(std::array{"(?=", "(?!", "(?<=", "(?<!", "\\b"},
+                               [&](const char* sign) { return contains(text, sign); });
+}
+
 // As in llama-server, an object that lists its properties has no others unless it says so. That is left out where
-// schemas are joined, since it would make them contradict each other.
-void close_objects(Json& root) {
-    if (contains(to_text(root), "\"allOf\"")) return;
-    for (std::vector<Json*> open = {&root}; !open.empty();) {
-        Json& schema = *open.back();
-        open.pop_back();
+// schemas are joined, since it would make them contradict each other. Patterns that llguidance would refuse go.
+void adapt(Json& root) {
+    const bool joins = contains(to_text(root), "\"allOf\"");
+    for (std::vector<std::pair<Json*, bool>> open = {{&root, joins}}; !open.empty();) {
+        Json& schema = *open.back().first;
         const bool branches = schema.contains("anyOf") || schema.contains("oneOf") || schema.contains("$ref");
-        if (!schema.is_object() || (branches && schema.contains("properties"))) continue;
-        if (names_all_it_needs(schema)) schema.emplace("additionalProperties", false);
-        for (const char* keyword : {"properties", "$defs", "definitions", "prefixItems", "anyOf", "oneOf"}) {
+        const bool is_joined = open.back().second || (branches && schema.contains("properties"));
+        open.pop_back();
+        if (!schema.is_object()) continue;
+        if (looks_around(member(schema, "pattern"))) schema.erase("pattern");
+        if (!is_joined && names_all_it_needs(schema)) schema.emplace("additionalProperties", false);
+        for (const char* keyword : {"properties", "$defs", "definitions", "prefixItems", "anyOf", "oneOf", "allOf"}) {
             if (!schema.contains(keyword)) continue;
-            for (Json& part : schema[keyword]) open.push_back(&part);
+            for (Json& part : schema[keyword]) open.emplace_back(&part, is_joined);
         }
-        if (schema.contains("items")) open.push_back(&schema["items"]);
+        if (schema.contains("items")) open.emplace_back(&schema["items"], is_joined);
     }
 }
 
@@ -76,10 +94,12 @@ std::string Lark::until(std::string_view end) {
 
 std::string Lark::json(const Json& schema, const Json& root) {
     Json whole = schema.is_object() ? schema : Json::object();
-    for (const char* keyword : {"$defs", "definitions"}) {
-        if (root.contains(keyword)) whole.emplace(keyword, Json(root[keyword]));
+    if (&schema != &root && contains(to_text(whole), kReference)) {
+        whole["$defs"] = {{"root", root}};
+        whole["$defs"]["root"].erase("$id");
+        whole = Json::parse(with_references_into("/$defs/root", to_text(whole)));
     }
-    close_objects(whole);
+    adapt(whole);
     // Blanks are bounded, or a model could write them for ever.
     whole["x-guidance"] = {{"lenient", true}, {"whitespace_pattern", R"( |\n{1,2}[ \t]{0,20})"}};
     return rule("%json " + to_text(whole));

@@ -105,7 +105,7 @@ Replies ServedModel::complete(const std::vector<prompt::Prompt>& prompts, const 
             text += (text.empty() ? "" : "\n") + vocabulary_.text(prompt.tokens);
         prompt_log_.write(text);
     }
-    return start(prompts, settings, {.rules = {.constraint = compiler_.compile(settings.demands, "", false)}});
+    return start(prompts, settings, {.rules = {.constraint = compiler_.compile(settings.demands, "", "")}});
 }
 
 Replies ServedModel::chat(chat::Conversation conversation, const ReplySettings& settings) {
@@ -127,15 +127,18 @@ ReplyPlan ServedModel::plan_reply(const Turn& turn, const ReplySettings& setting
     const bool continues = conversation.continues_reply();
     const bool may_call =
         !conversation.callable_tools().empty() && settings.demands.tool_choice != grammar::ToolChoice::none;
-    ReplyPlan plan{
-        .shown_controls =
-            vocabulary_.tokenize(format_.reasoning_markup() + (may_call ? format_.call_markup() : ""), {}),
-        .rules = {.constraint = compiler_.compile(settings.demands, conversation.callable_tools(), !continues)}};
+    ReplyPlan plan{.shown_controls =
+                       vocabulary_.tokenize(format_.reasoning_markup() + (may_call ? format_.call_markup() : ""), {}),
+                   .rules = {.constraint = compiler_.compile(
+                                 settings.demands, conversation.callable_tools(),
+                                 continues ? std::optional(conversation.messages.back().content) : std::nullopt)}};
+    if (!plan.rules.constraint)
+        plan.rules.call_constraint = compiler_.compile_calls(settings.demands, conversation.callable_tools());
     plan.parser = {format_,
                    turn.text,
                    {.tools = may_call ? std::make_shared<chat::Tools>(conversation.callable_tools()) : nullptr,
                     .single_call = !settings.demands.parallel_calls,
-                    .calls_end_reasoning = !plan.rules.constraint,
+                    .calls_end_reasoning = !plan.rules.constraint && !plan.rules.call_constraint,
                     .inline_reasoning = !settings.reasoning.split,
                     .continues_content = continues}};
     plan.rules.add_for_chat(settings, format_, plan.parser, vocabulary_);

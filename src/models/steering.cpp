@@ -23,6 +23,10 @@ std::vector<Tokens> ways_to_call(const chat::ReplyFormat& format, const engine::
 void Rules::add_for_chat(const ReplySettings& settings, const chat::ReplyFormat& format,
                          const chat::ReplyParser& parser, const engine::Vocabulary& vocabulary) {
     if (settings.demands.tool_choice == grammar::ToolChoice::none) banned = ways_to_call(format, vocabulary);
+    if (const std::vector<Tokens> ways = call_constraint ? ways_to_call(format, vocabulary) : std::vector<Tokens>();
+        !ways.empty()) {
+        call_opener = format.harmony ? vocabulary.tokenize("<|channel|>commentary to", {}) : ways.front();
+    }
     budget = settings.reasoning.budget;
     if (!constraint && budget < 0) return;
     close = vocabulary.tokenize_rest(format.close);
@@ -65,13 +69,14 @@ void Steering::end_reasoning(TokenSpan last_words) {
     }
 }
 
+bool Steering::follows(TokenSpan tokens) const {
+    return tokens.size() <= recent_.size() && std::ranges::equal(tokens, TokenSpan(recent_).last(tokens.size()));
+}
+
 Tokens Steering::banned_now() const {
     Tokens tokens;
     for (const Tokens& ban : rules_.banned) {
-        const TokenSpan lead = TokenSpan(ban).first(ban.size() - 1);
-        const bool follows =
-            lead.size() <= recent_.size() && std::ranges::equal(lead, TokenSpan(recent_).last(lead.size()));
-        if (follows) tokens.push_back(ban.back());
+        if (follows(TokenSpan(ban).first(ban.size() - 1))) tokens.push_back(ban.back());
     }
     return tokens;
 }
@@ -96,8 +101,8 @@ Token Steering::choose_again(engine::Sampler& sampler, std::span<const float> lo
 }
 
 void Steering::accept(Token token, std::string_view text) {
-    if (!rules_.banned.empty() || rules_.budget >= 0) recent_.push_back(token);
-    if ((!constraint_ && rules_.budget < 0) || vocabulary_.ends_reply(token)) return;
+    recent_.push_back(token);
+    if ((!constraint_ && !rules_.call_constraint && rules_.budget < 0) || vocabulary_.ends_reply(token)) return;
     const bool was_forced = !forced_.empty();
     if (was_forced) forced_.pop_front();
     parser_.feed(text);
@@ -112,10 +117,17 @@ void Steering::accept(Token token, std::string_view text) {
         if (constraint_ && !was_forced) forced_.assign(rules_.bridge.begin(), rules_.bridge.end());
     } else if (!constraint_) {
         if (parser_.is_reasoning()) phase_ = Phase::reasoning;
+        watch_for_call();
     } else if (!was_forced) {
         phase_ = Phase::answer;
         constraint_->accept(token);
     }
+}
+
+void Steering::watch_for_call() {
+    if (rules_.call_opener.empty() || !follows(rules_.call_opener)) return;
+    constraint_ = rules_.call_constraint->clone();
+    if (!constraint_->try_accept(rules_.call_opener)) constraint_.reset();
 }
 
 // An answer may begin as the opener does, so the constraint follows for as long as it can.

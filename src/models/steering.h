@@ -12,7 +12,9 @@
 namespace reprise::models {
 
 struct Rules {
-    std::shared_ptr<const engine::Constraint> constraint;  // For all that follows the reasoning.
+    std::shared_ptr<const engine::Constraint> constraint;       // For all that follows the reasoning.
+    std::shared_ptr<const engine::Constraint> call_constraint;  // Otherwise, from where `call_opener` is written.
+    Tokens call_opener;
     int budget = -1;
     Tokens opener;  // By which the model may begin to reason before the constraint holds.
     Tokens close;
@@ -37,6 +39,8 @@ private:
     enum class Phase : std::uint8_t { opening, reasoning, answer };
 
     void end_reasoning(TokenSpan last_words);
+    void watch_for_call();
+    bool follows(TokenSpan tokens) const;
     void follow_opener(Token token);
     bool is_constrained() const { return constraint_ && phase_ != Phase::reasoning; }
     Tokens banned_now() const;

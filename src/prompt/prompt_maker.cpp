@@ -9,11 +9,10 @@
 
 namespace reprise::prompt {
 
-TooLong::TooLong(int prompt_tokens, int context_size)
+TooLong::TooLong(int prompt_tokens, int context_size, bool estimated)
     : InvalidInput(
-          fmt::format("the prompt ({} tokens or more) exceeds the available context size ({} tokens); shorten it "
-                      "or raise -c",
-                      prompt_tokens, context_size)),
+          fmt::format("the prompt ({}{} tokens) exceeds the available context size ({} tokens); shorten it or raise -c",
+                      estimated ? "about " : "", prompt_tokens, context_size)),
       tokens(prompt_tokens),
       context(context_size) {}
 
@@ -51,12 +50,15 @@ void PromptMaker::refuse_if_huge(std::string_view text) const {
     constexpr int kTokensPerCut = 16;                                // More than a cut can add.
     constexpr std::size_t kAlwaysCounted = std::size_t{512} << 10U;  // Users choose -c by the number.
     if (text.size() <= std::max(kAlwaysCounted, kBytesPerToken * context_size_)) return;
-    for (int least = 0; !text.empty();) {
-        std::string_view slice = text.substr(0, kSlice);
+    int counted = 0;
+    int slices = 0;
+    for (std::string_view rest = text; !rest.empty();) {
+        std::string_view slice = rest.substr(0, kSlice);
         if (slice.size() == kSlice) slice.remove_suffix(unfinished_character(slice));
-        text.remove_prefix(slice.size());
-        least += count(vocabulary_.tokenize(slice, {})) - kTokensPerCut;
-        if (least >= context_size_) throw TooLong(least, context_size_);
+        rest.remove_prefix(slice.size());
+        counted += count(vocabulary_.tokenize(slice, {}));
+        if (counted - (++slices * kTokensPerCut) < context_size_) continue;
+        throw TooLong(static_cast<int>(counted * text.size() / (text.size() - rest.size())), context_size_, true);
     }
 }
 

@@ -13,9 +13,9 @@ namespace reprise::prompt {
 
 class TooLong : public InvalidInput {
 public:
-    TooLong(int prompt_tokens, int context_size);
+    TooLong(int prompt_tokens, int context_size, bool estimated = false);
 
-    int tokens;  // For a very long text, only those counted before giving up.
+    int tokens;  // For a very long text, estimated from its beginning.
     int context;
 };
 

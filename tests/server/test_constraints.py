@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from .harness import CHAT, NO_THINKING, PICO, STYLES, chat, complete, fetch, serve, tool, user
+from .harness import CHAT, NO_THINKING, PICO, STYLES, assistant, chat, complete, fetch, serve, tool, user
 
 SCHEMA = {
     "type": "object",
@@ -121,3 +121,33 @@ def test_forced_call_is_refused_if_the_template_has_no_calls(tmp_path):
         status, reply = fetch(server, CHAT, {"messages": [user("Hello")], "tools": SEARCH, "tool_choice": "required"})
     assert status == 400
     assert "template" in reply["error"]["message"]
+
+
+def test_strict_tools_and_allowed_tools_hold_a_call_that_the_model_chooses(pico):
+    strict = tool("search", query={"type": "string", "enum": ["pears"]})
+    strict["function"]["strict"] = True
+    allowed = {"type": "allowed_tools", "allowed_tools": {"mode": "auto", "tools": [named("read_file")]}}
+    order = "Call search with query set to apples"
+    (call,) = choice_of(pico, order, tools=[strict])["message"]["tool_calls"]
+    assert call["function"]["arguments"] == '{"query":"pears"}'
+    (call,) = choice_of(pico, order, tools=SEARCH, tool_choice=allowed)["message"]["tool_calls"]
+    assert call["function"]["name"] == "read_file"
+    assert choice_of(pico, "What is my name?", tools=[strict])["finish_reason"] == "stop"
+
+
+def test_a_begun_reply_counts_towards_the_format(pico):
+    body = {"messages": [user("Hello"), assistant('{"colour"')], "response_format": FORMAT}
+    check_thing(json.loads(pico.post(CHAT, body)["choices"][0]["message"]["content"]))
+    assert fetch(pico, CHAT, {**body, "messages": [user("Hello"), assistant("Well")]})[0] == 400
+
+
+def test_references_between_parameters_and_patterns_that_look_ahead_are_taken(random_writer):
+    twins = tool("twins", first=SCHEMA, both={"type": "array", "items": {"$ref": "#/properties/first"}, "minItems": 1})
+    twins["function"]["parameters"]["properties"]["mail"] = {
+        "type": "array",
+        "items": {"type": "string", "pattern": "^(?!a)"},
+    }
+    choice = choice_of(
+        random_writer, tools=[twins], tool_choice=named("twins"), **{**RANDOM, "max_tokens": 200, "seed": 1}
+    )
+    assert re.search(r'"both":\s*\[\s*{\s*"colour"', choice["message"]["tool_calls"][0]["function"]["arguments"])

@@ -164,3 +164,5 @@ def test_a_prompt_that_is_too_long_is_still_counted(pico, claude):
     messages = [user(words(5000))]
     counted = claude.messages.count_tokens(model="any", messages=messages).input_tokens
     assert counted == len(pico.tokenize(render(pico, messages))) > 4096
+    huge = claude.messages.count_tokens(model="any", messages=[user(words(500_000))]).input_tokens
+    assert huge == pytest.approx(100 * counted, rel=0.02)

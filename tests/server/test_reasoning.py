@@ -100,7 +100,8 @@ def test_budget_closes_a_thought_channel(scripted_model, family):
 
 
 def test_flags_set_what_a_request_may_override():
-    flags = ("--reasoning", "off", "--reasoning-format", "none", "--no-reasoning-preserve")
+    overridden = ("--reasoning-preserve", "--chat-template-kwargs", '{"enable_thinking": true}')
+    flags = (*overridden, "--reasoning", "off", "--reasoning-format", "none", "--no-reasoning-preserve")
     history = [QUESTION[0], {**QUESTION[1], "reasoning_content": "An old thought."}, QUESTION[2]]
     with serve(PICO, *flags) as server:
         assert "An old thought." not in render(server, history)
@@ -113,3 +114,9 @@ def test_effort_reaches_the_template(lean_model):
     with serve(lean_model("gpt-oss"), "--reasoning-effort", "low") as server:
         assert "Reasoning: low" in render(server, QUESTION)
         assert "Reasoning: high" in render(server, QUESTION, reasoning_effort="high")
+
+
+def test_the_last_of_two_flags_for_one_setting_wins():
+    history = [QUESTION[0], {**QUESTION[1], "reasoning_content": "An old thought."}, QUESTION[2]]
+    with serve(PICO, "--no-reasoning-preserve", "--reasoning-preserve") as server:
+        assert "An old thought." in render(server, history)

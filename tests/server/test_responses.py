@@ -25,7 +25,7 @@ def checked_stream(server, body):
     final = events[-1]["response"]
     assert events[-1]["type"] == f"response.{final['status']}"
     assert [event["item"] for event in events if event["type"] == "response.output_item.done"] == final["output"]
-    for item in final["output"]:
+    for item in (item for item in final["output"] if item["type"] != "tool_search_call"):
         deltas = "".join(event.get("delta", "") for event in events if event.get("item_id") == item["id"])
         assert deltas == (item["content"][0]["text"] if "content" in item else item.get("arguments", item.get("input")))
     return final
@@ -106,6 +106,23 @@ def test_codexs_custom_and_namespace_tools_are_mapped_back(scripted_model):
     assert usage["input_tokens_details"]["cached_tokens"] == first["usage"]["total_tokens"] - 1
 
 
+def test_tools_may_arrive_as_items_or_from_a_search_without_losing_the_cache(pico):
+    query = {"type": "object", "properties": {"query": {"type": "string"}}}
+    finder = {"type": "tool_search", "execution": "client", "description": "Finds tools.", "parameters": query}
+    items = [
+        {"type": "additional_tools", "role": "developer", "tools": [finder]},
+        user("Call tool_search with query set to search"),
+    ]
+    first = checked_stream(pico, {"input": items})
+    call = first["output"][-1]
+    assert (call["type"], call["arguments"]) == ("tool_search_call", {"query": "search"})
+    space = {"type": "namespace", "name": "mcp", "description": "More.", "tools": [SEARCH]}
+    items += [call, {"type": "tool_search_output", "call_id": call["call_id"], "tools": [space]}, user(ORDER)]
+    second = checked_stream(pico, {"input": items, "tool_choice": {"type": "function", "name": "mcp__search"}})
+    assert (second["output"][-1]["namespace"], second["output"][-1]["name"]) == ("mcp", "search")
+    assert second["usage"]["input_tokens_details"]["cached_tokens"] == first["usage"]["total_tokens"] - 1
+
+
 def test_text_format_and_tool_choice(sdk):
     text = {"format": {"type": "json_schema", "name": "pair", "schema": {"enum": [[1, 2]]}}}
     assert json.loads(sdk.responses.create(**BASE, input="Hello", text=text).output_text) == [1, 2]
@@ -124,7 +141,10 @@ def test_a_last_assistant_message_is_history_not_a_beginning(sdk):
         ({}, "'input' is required", None),
         ({"input": []}, "empty", None),
         ({"input": [user([{"type": "input_image"}])]}, "'input[0].content[0]' has the type 'input_image'", None),
-        ({"input": [{"type": "function_call", "name": "a", "arguments": ""}]}, "input[0].call_id", None),
+        ({"input": [{"type": "function_call", "name": "a"}]}, "input[0].arguments", None),
+        ({"input": "Hello", "tools": [{**SEARCH, "type": "functon"}]}, "tools[0].type", None),
+        ({"input": "Hello", "tools": [{**SEARCH, "name": ""}]}, "tools[0].name", None),
+        ({"input": "Hello", "tool_choice": {"type": "web_search"}}, "cannot run", None),
         ({"input": [{"type": "item_reference", "id": "gone"}]}, "input[0].id", None),
         ({"input": "Hello", "background": True}, "background", None),
         ({"input": words(5000)}, "4096", "context_length_exceeded"),
