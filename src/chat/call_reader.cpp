@@ -44,6 +44,10 @@ Fit CallReader::read_head(const Pattern& opener, std::string_view& rest, Flow fl
         const Pattern bracket(format_->syntax == CallFormat::Syntax::python ? "(" : "{");
         if (const Fit fit = bracket.match(rest.substr(head.size), flow).fit; fit != Fit::yes) return fit;
     }
+    if (single_ && calls_ > 0) {
+        state_ = State::surplus;
+        return Fit::maybe;
+    }
     name_ = head.name;
     delta.calls.push_back({{.name = name_, .arguments = tagged ? "{" : ""}, calls_++});
     rest.remove_prefix(head.size);
@@ -66,6 +70,7 @@ bool CallReader::read(std::string_view& rest, Flow flow, Delta& delta) {
             case State::value: changed = read_value(rest, flow, out); break;
             case State::after: changed = read_after(rest, flow, delta); break;
             case State::done: return true;
+            case State::surplus: return false;
         }
         if (!out.empty()) delta.arguments(calls_ - 1) += out;
     }
@@ -136,7 +141,6 @@ void CallReader::add_to_value(std::string_view text, std::string& out) {
 }
 
 bool CallReader::read_after(std::string_view& rest, Flow flow, Delta& delta) {
-    if (single_) return false;
     // What a limit cuts off here is markup, not text.
     const Flow patience = flow == Flow::cut_off ? Flow::open : flow;
     for (const Pattern& next : format_->nexts) {

@@ -13,7 +13,7 @@ namespace reprise::chat {
 // Each method removes what it has read from `rest`.
 class CallReader {
 public:
-    // The format must outlive it. With `single`, it reads nothing after one call.
+    // The format must outlive it. With `single`, it reads nothing from where a second call begins.
     CallReader(const CallFormat& format, std::shared_ptr<const Tools> tools, bool single)
         : format_(&format), tools_(std::move(tools)), single_(single) {}
 
@@ -22,10 +22,10 @@ public:
     // Returns whether the calls have ended.
     bool read(std::string_view& rest, Flow flow, Delta& delta);
 
-    bool has_all() const { return single_ && state_ == State::after; }
+    bool has_all() const { return state_ == State::surplus; }
 
 private:
-    enum class State : std::uint8_t { loose, key, value_start, value, after, done };
+    enum class State : std::uint8_t { loose, key, value_start, value, after, done, surplus };
 
     Fit read_head(const Pattern& opener, std::string_view& rest, Flow flow, bool doubtful, Delta& delta);
     // These return whether the state has changed.

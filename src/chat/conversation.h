@@ -20,6 +20,7 @@ struct Message {
     std::vector<ToolCall> tool_calls;
     std::string tool_call_id;
     std::string name;
+    bool recalled = false;  // The model wrote it, so its content came before its calls.
 };
 
 struct Conversation {
@@ -29,6 +30,7 @@ struct Conversation {
     std::string variables;  // A JSON object for the template, or empty.
     bool add_generation_prompt = true;
     bool may_continue = true;
+    int most_reply_tokens = -1;
     // What is recalled for one client is not recalled for another.
     std::string api_key;
     std::string session;

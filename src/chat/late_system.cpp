@@ -25,16 +25,24 @@ bool renders_in_place(const LateSystem::Render& try_render) {
            contains(between(text, kAnswer, kFollowUp), kResult);
 }
 
-// Joins system messages that follow each other, and keeps them from parting a call from its results.
+// A system message must not part a call from its results.
+void let_results_pass(std::vector<Message>& messages) {
+    for (auto call = messages.begin(); call != messages.end(); ++call) {
+        if (call->tool_calls.empty()) continue;
+        const auto end = std::find_if(call + 1, messages.end(),
+                                      [](const Message& it) { return it.role != "tool" && !is_system(it); });
+        std::stable_partition(call + 1, end, std::not_fn(is_system));
+    }
+}
+
+// Joins system messages that follow each other.
 std::vector<Message> gather(std::vector<Message> messages) {
     std::vector<Message> gathered;
     for (Message& message : messages) {
-        const bool after_system = !gathered.empty() && is_system(gathered.back());
-        if (after_system && is_system(message)) {
+        if (!gathered.empty() && is_system(gathered.back()) && is_system(message)) {
             append_paragraph(gathered.back().content, message.content);
         } else {
-            const bool overtakes = after_system && gathered.size() > 1 && message.role == "tool";
-            gathered.insert(gathered.end() - (overtakes ? 1 : 0), std::move(message));
+            gathered.push_back(std::move(message));
         }
     }
     return gathered;
@@ -84,6 +92,7 @@ LateSystem::LateSystem(const Render& try_render, const std::string& role) : nati
 
 std::string LateSystem::render(Conversation conversation, const Render& render) const {
     std::vector<Message>& messages = conversation.messages;
+    let_results_pass(messages);
     if (messages.empty() || std::none_of(messages.begin() + 1, messages.end(), is_system) || native_) {
         return render(conversation);
     }

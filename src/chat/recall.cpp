@@ -19,6 +19,7 @@ Digest with_ids(Digest key, const Message& message) {
 // Returns whether the message now is what was generated.
 bool put_back(const Message& generated, Message& message, bool& added_reasoning) {
     message.content = generated.content;
+    message.recalled = true;
     for (std::size_t i = 0; i < message.tool_calls.size(); ++i) {
         message.tool_calls[i].arguments = generated.tool_calls[i].arguments;
     }

@@ -34,7 +34,7 @@ public:
     bool may_reason() const { return !has_reasoned_ && (state_ == State::undecided || state_ == State::header); }
     // Whether there has been a block of reasoning, even an empty one in the prompt.
     bool has_reasoned() const { return has_reasoned_; }
-    // Whether the one call that was allowed is complete.
+    // Whether the model has begun a call beyond the one that was allowed.
     bool has_all() const { return calls_ && calls_->has_all(); }
 
 private:

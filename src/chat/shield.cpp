@@ -78,7 +78,8 @@ void Shield::protect_json(std::string& text, const Markers& markers) const {
         if (!value.is_structured()) continue;
         for (Json& item : value) open.push_back(&item);
     }
-    if (json && found) text = to_text(*json);
+    // Keys were left out above.
+    if (std::string plain = json ? to_text(*json) : ""; protect_text(plain, markers) || found) text = plain;
     protect_text(text, markers);
 }
 

@@ -69,8 +69,9 @@ Json with_defaults(const Json& given) {
 
 Template::Template(TemplateSettings settings) : settings_(with_source(std::move(settings))), jinja_(settings_.source) {
     probe_needs();
-    late_system_ = LateSystem([this](const Conversation& conversation) { return try_render(conversation); },
-                              contains(source(), "<|start|>developer") ? "developer" : "system");
+    const auto probe = [this](const Conversation& conversation) { return try_render(conversation); };
+    late_system_ = LateSystem(probe, contains(source(), "<|start|>developer") ? "developer" : "system");
+    early_content_ = EarlyContent(probe);
 }
 
 void Template::probe_needs() {
@@ -104,7 +105,9 @@ std::string Template::render(const Conversation& conversation) const {
 
 std::string Template::render_whole(Conversation conversation) const {
     if (needs_.single_calls) conversation.messages = separate_calls(std::move(conversation.messages));
-    return late_system_.render(std::move(conversation), [this](const Conversation& it) { return render_as_is(it); });
+    early_content_.hide(conversation);
+    return early_content_.place(
+        late_system_.render(std::move(conversation), [this](const Conversation& it) { return render_as_is(it); }));
 }
 
 std::string Template::render_as_is(const Conversation& conversation) const {

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "chat/conversation.h"
+#include "chat/early_content.h"
 #include "chat/jinja.h"
 #include "chat/late_system.h"
 
@@ -55,6 +56,7 @@ private:
     Jinja jinja_;
     Needs needs_;
     LateSystem late_system_;
+    EarlyContent early_content_;
 };
 
 }  // namespace reprise::chat

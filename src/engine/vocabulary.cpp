@@ -39,6 +39,7 @@ Tokens Vocabulary::tokenize(std::string_view text, Specials specials) const {
 }
 
 Tokens Vocabulary::tokenize_rest(std::string_view text) const {
+    if (type() == LLAMA_VOCAB_TYPE_BPE) return tokenize(text, {});
     const Tokens lead = tokenize("\n", {});
     if (this->text(lead) == "\n") return tokenize(text, {});
     const Tokens tokens = tokenize("\n" + std::string(text), {});

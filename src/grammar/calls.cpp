@@ -12,11 +12,26 @@ namespace {
 using chat::member;
 using Syntax = chat::CallFormat::Syntax;
 
-// The strings that a schema lists, if it lists nothing else.
-std::vector<std::string> listed_strings(const Json& schema) {
-    const Json& values = member(schema, schema.contains("const") ? "const" : "enum");
-    if (!std::ranges::all_of(values, &Json::is_string)) return {};
-    return {values.begin(), values.end()};
+const Json& alternatives_of(const Json& schema) { return member(schema, schema.contains("anyOf") ? "anyOf" : "oneOf"); }
+
+// The strings that a schema allows, if it lists them all.
+std::vector<std::string> listed_strings(const Json& schema, const Json& root) {
+    constexpr int kMostSteps = 256;  // References can form cycles.
+    std::vector<std::string> strings;
+    std::vector<const Json*> open = {&schema};
+    for (int step = 0; step < kMostSteps && !open.empty(); ++step) {
+        const Json& next = chat::resolve(*open.back(), root);
+        open.pop_back();
+        const Json& values = member(next, next.contains("const") ? "const" : "enum");
+        for (const Json& value : values) {
+            if (value.is_string()) strings.push_back(value);
+        }
+        const Json& branches = next.contains("allOf") ? next["allOf"] : alternatives_of(next);
+        for (const Json& branch : branches) open.push_back(&branch);
+        const chat::Types types = chat::types_in(next, root);
+        if (values.empty() && branches.empty() && (types.empty() || types.contains("string"))) return {};
+    }
+    return strings;
 }
 
 // The arguments of one tool.
@@ -32,9 +47,9 @@ public:
             object.emplace("type", "object");
             return lark_.json(object, object);
         }
-        if (format_.syntax == Syntax::tagged) return members(schema, "");
-        if (format_.syntax == Syntax::python) return R"x( "(" )x" + members(schema, R"(", ")") + R"x( ")" )x";
-        const std::string expression = R"( "{" )" + members(schema, R"(",")") + R"( "}" )";
+        if (format_.syntax == Syntax::tagged) return any_members(schema, "");
+        if (format_.syntax == Syntax::python) return R"x( "(" )x" + any_members(schema, R"(", ")") + R"x( ")" )x";
+        const std::string expression = R"( "{" )" + any_members(schema, R"(",")") + R"( "}" )";
         while (!undefined_.empty()) {
             const Json* next = undefined_.back();
             undefined_.pop_back();
@@ -44,6 +59,14 @@ public:
     }
 
 private:
+    std::string any_members(const Json& schema, const std::string& comma) {
+        if (schema.contains("properties") || alternatives_of(schema).empty()) return members(schema, comma);
+        std::vector<std::string> choices;
+        for (const Json& branch : alternatives_of(schema))
+            choices.push_back(members(chat::resolve(branch, root_), comma) + R"( "")");
+        return Lark::one_of(choices);
+    }
+
     // The required ones in order, then the others in any.
     std::string members(const Json& schema, const std::string& comma) {
         std::vector<std::string> required;
@@ -74,7 +97,7 @@ private:
     }
 
     std::string text_before(const std::string& end, const Json& schema) const {
-        std::vector<std::string> choices = listed_strings(schema);
+        std::vector<std::string> choices = listed_strings(schema, root_);
         for (std::string& choice : choices) choice = lark_.markup(choice.append(end));
         return choices.empty() ? free_text_ : Lark::one_of(choices);
     }
@@ -89,8 +112,7 @@ private:
 
     std::string gemma_value(const Json& schema) {
         std::vector<std::string> choices;
-        for (const Json& branch : member(schema, schema.contains("anyOf") ? "anyOf" : "oneOf"))
-            choices.push_back(name_for(branch));
+        for (const Json& branch : alternatives_of(schema)) choices.push_back(name_for(branch));
         if (!choices.empty()) return Lark::one_of(choices);
         chat::Types types = chat::types_in(schema, root_);
         if (types.empty()) types = {"string", "number", "boolean", "null", "array", "object"};

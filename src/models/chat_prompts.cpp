@@ -8,8 +8,12 @@ namespace reprise::models {
 namespace {
 
 constexpr std::size_t kRecallBytes = std::size_t{256} << 20U;
-// Recalled reasoning must leave this much of the context for the reply, or a sixteenth if that is less.
-constexpr int kRoomForReply = 1024;
+
+// What recalled reasoning must leave of the context. Agents ask for far more than their replies need.
+int room_for_reply(int most_tokens, int context) {
+    constexpr int kLeast = 1024;
+    return std::clamp(most_tokens, std::min(kLeast, context / 16), context / 4);
+}
 
 // Added tokens that the template has no use for are only words.
 chat::Shield make_shield(const ChatPrompts::Parts& parts) {
@@ -84,7 +88,8 @@ Turn ChatPrompts::prepare(chat::Conversation conversation) {
     try {
         write(draft(std::move(conversation), restored.replies, needs_outlook_));
         const int context = parts_.maker.context_size();
-        const bool leaves_room = count(turn.prompt.tokens) + std::min(kRoomForReply, context / 16) <= context;
+        const bool leaves_room =
+            count(turn.prompt.tokens) + room_for_reply(turn.conversation.most_reply_tokens, context) <= context;
         if (leaves_room || !restored.added_reasoning) return turn;
     } catch (const prompt::TooLong&) {
         if (!restored.added_reasoning) throw;

@@ -109,6 +109,7 @@ Replies ServedModel::complete(const std::vector<prompt::Prompt>& prompts, const 
 }
 
 Replies ServedModel::chat(chat::Conversation conversation, const ReplySettings& settings) {
+    conversation.most_reply_tokens = settings.most_tokens;
     const auto turn = std::make_shared<const Turn>(chat_prompts_.prepare(std::move(conversation)));
     ReplyPlan plan = plan_reply(*turn, settings);
     if (prompt_log_.enabled()) prompt_log_.write(turn->text);

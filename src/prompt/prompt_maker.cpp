@@ -5,9 +5,25 @@
 #include <algorithm>
 #include <ranges>
 
+#include "base/digest.h"
 #include "base/text.h"
 
 namespace reprise::prompt {
+namespace {
+
+constexpr std::size_t kBytesOfKnownParts = std::size_t{32} << 20U;
+
+std::size_t size_before_next(const std::vector<std::string>& markers, std::string_view text) {
+    for (std::size_t size = 1; size < text.size(); ++size) {
+        const auto is_next = [&](const std::string& marker) {
+            return text[size] == marker[0] && text.substr(size).starts_with(marker);
+        };
+        if (std::ranges::any_of(markers, is_next)) return size;
+    }
+    return text.size();
+}
+
+}  // namespace
 
 TooLong::TooLong(int prompt_tokens, int context_size, bool estimated)
     : InvalidInput(
@@ -17,7 +33,7 @@ TooLong::TooLong(int prompt_tokens, int context_size, bool estimated)
       context(context_size) {}
 
 PromptMaker::PromptMaker(const engine::Vocabulary& vocabulary, const Seams& seams, int context_size)
-    : vocabulary_(vocabulary), context_size_(context_size) {
+    : vocabulary_(vocabulary), context_size_(context_size), known_parts_(kBytesOfKnownParts) {
     for (const std::string& seam : seams.between_messages) {
         // Of several markers, the first closes the message before.
         const Tokens markers = markers_in(seam);
@@ -77,15 +93,28 @@ Prompt PromptMaker::from_tokens(Tokens tokens) const {
     return prompt;
 }
 
+// The tokenizer begins anew at a special token, so it can be given one message at a time.
 void PromptMaker::append(const Draft& draft, std::size_t from, std::size_t to, Tokens& tokens) const {
+    std::vector<std::string> openers;
+    std::ranges::transform(openers_, std::back_inserter(openers),
+                           [&](Token token) { return vocabulary_.piece(token); });
     for (auto cut = std::ranges::upper_bound(draft.cuts, from); from < to;) {
         const std::size_t end = cut == draft.cuts.end() ? to : std::min(to, *cut++);
-        const std::string_view part = std::string_view(draft.text).substr(from, end - from);
-        const bool begins = from == 0 || tokens.empty() || vocabulary_.is_marker(tokens.back());
-        std::ranges::copy(begins ? vocabulary_.tokenize(part, {}) : vocabulary_.tokenize_rest(part),
-                          std::back_inserter(tokens));
+        std::string_view rest = std::string_view(draft.text).substr(from, end - from);
+        bool begins = from == 0 || tokens.empty() || vocabulary_.is_marker(tokens.back());
+        for (; !rest.empty(); begins = true) append_part(take(rest, size_before_next(openers, rest)), begins, tokens);
         from = end;
     }
+}
+
+void PromptMaker::append_part(std::string_view part, bool begins, Tokens& tokens) const {
+    const Digest key = digest_of({part, begins ? "begins" : "goes on"});
+    auto known = known_parts_.find(key);
+    if (!known) {
+        known = std::make_shared<Tokens>(begins ? vocabulary_.tokenize(part, {}) : vocabulary_.tokenize_rest(part));
+        known_parts_.put(key, known, known->size() * sizeof(Token));
+    }
+    tokens.insert(tokens.end(), known->begin(), known->end());
 }
 
 Prompt PromptMaker::from_draft(const Draft& draft) const {

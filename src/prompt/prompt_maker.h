@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "base/errors.h"
+#include "base/lru.h"
 #include "engine/vocabulary.h"
 #include "prompt/draft.h"
 #include "prompt/prompt.h"
@@ -45,10 +46,13 @@ private:
     Tokens markers_in(std::string_view text) const;
     bool opens_message(Token token) const;
     void append(const Draft& draft, std::size_t from, std::size_t to, Tokens& tokens) const;
+    void append_part(std::string_view part, bool begins, Tokens& tokens) const;
 
     engine::Vocabulary vocabulary_;
     int context_size_;
     Tokens openers_;
+    // Each turn repeats all earlier messages, and some tokenizers take milliseconds for even a short one.
+    mutable Lru<Tokens> known_parts_;
 };
 
 }  // namespace reprise::prompt

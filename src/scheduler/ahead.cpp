@@ -41,7 +41,8 @@ std::optional<WorkAhead::Run> WorkAhead::start(const Forecast& forecast, Sequenc
     const Outlook outlook = sequences.look_up(tokens);
     const cache::Match& match = outlook.match;
     if (end_of(forecast) - match.known < forecast.least_work) return std::nullopt;
-    if (forecast.doubtful && (match.evicted || !sequences.can_park_all())) return std::nullopt;
+    const auto own = forecast.doubtful ? std::nullopt : std::optional(TokenSpan(tokens).first(forecast.fork));
+    if ((forecast.doubtful && match.evicted) || !sequences.can_park_all(own)) return std::nullopt;
 
     // That it leaves a known path says nothing of what clients do.
     Run run{.marks = cache::mark_prompt(outline, count(tokens), 0, match.resume)};

@@ -14,7 +14,7 @@ struct Forecast {
     prompt::Prompt prompt;  // Its last token only stands for what follows, and is not computed.
     int fork = 0;           // Where it leaves the last prompt. A request that gets this far is the next turn.
     int least_work = 1;     // In tokens. With less, it is not worth a start.
-    bool doubtful = false;  // Then no other state may be lost for it.
+    bool doubtful = false;  // Then not even its own conversation's state may be lost for it.
 };
 
 // Computes forecasts while nothing else runs, the latest first. Every call must get the same sequences.

@@ -26,8 +26,10 @@ cache::Placement Sequences::placement() const {
 
 bool Sequences::all_busy() const { return std::ranges::all_of(slots_, &Slot::busy); }
 
-bool Sequences::can_park_all() const {
-    return std::ranges::all_of(slots_, [&](const Slot& slot) { return !slot.idle() || stash_.can_keep(slot.tip); });
+bool Sequences::can_park_all(std::optional<TokenSpan> own) const {
+    return std::ranges::all_of(slots_, [&](const Slot& slot) {
+        return !slot.idle() || (own && common_prefix(slot.tokens, *own) == count(*own)) || stash_.can_keep(slot.tip);
+    });
 }
 
 Outlook Sequences::look_up(TokenSpan tokens) const {

@@ -44,7 +44,8 @@ public:
     // Closes a sequence and frees its cells, keeping its state in RAM.
     void park(int sequence);
     bool can_park(int sequence) const { return stash_.can_keep(slots_[sequence].tip); }
-    bool can_park_all() const;
+    // Whether every idle sequence could be parked, but for those that begin with `own`, if it is given.
+    bool can_park_all(std::optional<TokenSpan> own) const;
 
     // Frees idle sequences until `cells` more fit. Returns whether they do.
     bool make_room(int cells);

@@ -142,12 +142,22 @@ def test_a_begun_reply_counts_towards_the_format(pico):
 
 
 def test_references_between_parameters_and_patterns_that_look_ahead_are_taken(random_writer):
-    twins = tool("twins", first=SCHEMA, both={"type": "array", "items": {"$ref": "#/properties/first"}, "minItems": 1})
-    twins["function"]["parameters"]["properties"]["mail"] = {
-        "type": "array",
-        "items": {"type": "string", "pattern": "^(?!a)"},
+    twins = tool("twins", first=SCHEMA, both={"anyOf": [{"$ref": "#/properties/first"}]})
+    mail = tool("mail", to={"type": "string", "enum": ["b"], "pattern": "^(?!a)"})["function"]["parameters"]
+    twins["function"]["parameters"]["properties"]["mail"] = mail
+    choice = choice_of(random_writer, tools=[twins], tool_choice=named("twins"), seed=1, **RANDOM)
+    check_thing(json.loads(choice["message"]["tool_calls"][0]["function"]["arguments"])["both"])
+
+
+def test_alternatives_of_parameters_and_of_values_are_followed(random_writer):
+    maybe = {
+        "type": "object",
+        "properties": {"mood": {"anyOf": [{"const": "calm"}, {"type": "null"}]}},
+        "required": ["mood"],
     }
-    choice = choice_of(
-        random_writer, tools=[twins], tool_choice=named("twins"), **{**RANDOM, "max_tokens": 200, "seed": 1}
-    )
-    assert re.search(r'"both":\s*\[\s*{\s*"colour"', choice["message"]["tool_calls"][0]["function"]["arguments"])
+    either = {"type": "function", "function": {"name": "either", "parameters": {"anyOf": [maybe, SCHEMA]}}}
+    for seed in range(4):
+        choice = choice_of(random_writer, tools=[either], tool_choice=named("either"), seed=seed, **RANDOM)
+        arguments = json.loads(choice["message"]["tool_calls"][0]["function"]["arguments"])
+        if arguments not in ({"mood": "calm"}, {"mood": None}):
+            check_thing(arguments)

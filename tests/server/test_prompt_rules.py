@@ -33,6 +33,8 @@ def check_late_system(server):
             prompt = render(server, [*history, {"role": role, "content": "Mind the time."}])
             assert prompt.startswith(earlier)
             assert "Mind the time." in prompt.removeprefix(earlier)
+    *call, result = HISTORIES[-1]
+    assert render(server, [*call, system("Note."), result]) == render(server, [*call, result, system("Note.")])
 
 
 @pytest.mark.parametrize("family", FAMILIES)

@@ -1,6 +1,7 @@
 """Replies that come back in another form are restored as they were generated."""
 
 import json
+import time
 
 import pytest
 
@@ -163,9 +164,15 @@ CALLS = {
 }
 
 
+@pytest.mark.parametrize("parallel", [True, False])
 @pytest.mark.parametrize("family", CALLS)
-def test_a_call_stays_as_it_was_generated_where_the_template_would_respell_it(scripted_model, family):
-    fields = {**SCRIPT_FIELDS, **WHOLE, "tools": [tool("edit", to={"type": "integer"}, at={"type": "integer"})]}
+def test_a_call_stays_as_it_was_generated_where_the_template_would_respell_it(scripted_model, family, parallel):
+    fields = {
+        **SCRIPT_FIELDS,
+        **WHOLE,
+        "parallel_tool_calls": parallel,
+        "tools": [tool("edit", to={"type": "integer"}, at={"type": "integer"})],
+    }
     with serve(scripted_model(family, CALLS[family])) as server:
         first = chat(server, [user("Hello")], **fields)
         message = first["choices"][0]["message"]
@@ -206,4 +213,39 @@ def test_a_tool_loop_loses_nothing_to_work_for_a_turn_that_does_not_come():
         assert (
             chat(server, [*messages, reply, result], tools=tools)["timings"]["cache_n"]
             == first["usage"]["total_tokens"] - 1
+        )
+
+
+def test_text_before_a_gemma_call_stays_there(scripted_model, real_templates):
+    script = [CALLS["gemma4"][0], "Editing.", *CALLS["gemma4"][1:]]
+    fields = {**SCRIPT_FIELDS, **WHOLE, "tools": [tool("edit", to={"type": "integer"}, at={"type": "integer"})]}
+    template = real_templates / "google-gemma-4-31B-it.jinja"
+    with serve(scripted_model("gemma4", script), "--chat-template-file", template) as server:
+        first = chat(server, [user("Hello")], **fields)
+        message = first["choices"][0]["message"]
+        history = [
+            user("Hello"),
+            message,
+            {"role": "tool", "tool_call_id": message["tool_calls"][0]["id"], "content": "Done."},
+        ]
+        prompt = render(server, history, **fields)
+        assert (
+            chat(server, history, **{**fields, "max_tokens": 1})["timings"]["cache_n"]
+            == first["usage"]["total_tokens"] - 1
+        )
+    assert prompt.count("Editing.") == prompt.count("Editing.<|tool_call>") == 1
+    assert prompt.endswith("<tool_response|>")
+
+
+def test_work_ahead_leaves_another_conversations_only_state_alone():
+    fields = {"tools": [tool("search", query={"type": "string"})], **WHOLE}
+    with serve(PICO, "--no-reasoning-preserve", "-np", 1, "--cache-ram", 0) as server:
+        parent = [system(words(300)), user("Call search with query set to apples")]
+        chat(server, [user(QUESTIONS[0])], **WHOLE)
+        first = chat(server, parent, **fields)
+        time.sleep(0.5)  # Nothing is to happen, so there is nothing to wait for.
+        reply = first["choices"][0]["message"]
+        result = {"role": "tool", "tool_call_id": reply["tool_calls"][0]["id"], "content": "None."}
+        assert (
+            chat(server, [*parent, reply, result], **fields)["timings"]["cache_n"] == first["usage"]["total_tokens"] - 1
         )

@@ -131,7 +131,8 @@ std::string printed_calls(const Template& chat_template, const ReplyFormat& form
                       probes::kQuestion);
     if (format.harmony) return probes::between(text, "<|start|>assistant", "<|call|>");
     std::string_view rest = text;
-    while (!rest.empty() && format.calls.value().open.match(rest, Flow::complete).fit != Fit::yes) take(rest, 1);
+    while (!rest.empty() && format.calls && format.calls->open.match(rest, Flow::complete).fit != Fit::yes)
+        take(rest, 1);
     return std::string(rest);
 }
 
