@@ -1,12 +1,12 @@
 """Replies that come back in another form are restored as they were generated."""
 
+import itertools
 import json
 import time
 
 import pytest
 
 from .harness import (
-    ALLOWED_WASTE,
     CHAT,
     CHEAP_SPLITS,
     EXACT,
@@ -57,7 +57,7 @@ def test_jamba_style_history_keeps_its_thinking_prefix(preserve):
     with serve(PICO, *JAMBA_STYLE, *CHEAP_SPLITS, preserve, "--no-work-ahead") as server:
         replies = three_turns(server)
         tail = len(server.tokenize(GENERATION_PROMPT))
-    for before, reply in zip(replies, replies[1:], strict=False):
+    for before, reply in itertools.pairwise(replies):
         assert reply["timings"]["cache_n"] >= before["usage"]["prompt_tokens"] - tail
 
 
