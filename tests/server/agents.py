@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import anthropic
 import openai
+from openai.lib.streaming.chat import ChatCompletionStreamState
 
 from .harness import PATIENCE_S
 
@@ -52,7 +53,7 @@ class ChatAgent(Agent):
         tools = [{"type": "function", "function": function} for function in self.functions]
         fields = {"model": "any", "messages": self.history, "tools": tools, "temperature": 0}
         if self.stream:
-            state = openai.lib.streaming.chat.ChatCompletionStreamState()
+            state = ChatCompletionStreamState()
             for chunk in self.client.chat.completions.create(
                 **fields, stream=True, stream_options={"include_usage": True}
             ):
