@@ -73,7 +73,7 @@ public:
     }
 
     Events end(int reply, const models::End& end, const std::vector<Reply>& all) override {
-        Events chunks(1, chunk(choice(reply, end.text, {}, OpenAiFrame::finish_reason(end))));
+        Events chunks = only(chunk(choice(reply, end.text, {}, OpenAiFrame::finish_reason(end))));
         if (!all.empty()) frame_.add_totals(chunks.back(), all);
         return chunks;
     }
@@ -128,7 +128,7 @@ public:
 
     Events step(int reply, const models::Step& step) override {
         if (contains(step.text.content, "\n")) has_new_line_[reply] = true;
-        Events chunks(1, partial(reply, step.text.content, step.so_far));
+        Events chunks = only(partial(reply, step.text.content, step.so_far));
         chunks.back()["tokens"].push_back(step.token);
         add_odds(chunks.back(), {&step, 1});
         return chunks;

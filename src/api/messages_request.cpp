@@ -122,8 +122,9 @@ chat::Conversation read_messages_conversation(const Call& call) {
         if (type.text() == "disabled") variables["enable_thinking"] = false;
     }
     chat::Conversation conversation = begin_conversation(call, std::move(variables));
-    if (const auto system = body.find("system"); system && !read_text(*system).empty()) {
-        conversation.messages.push_back({.role = "system", .content = read_text(*system)});
+    const auto system = body.find("system");
+    if (std::string text = system ? read_text(*system) : ""; !text.empty()) {
+        conversation.messages.push_back({.role = "system", .content = std::move(text)});
     }
     const auto listed = body.find("tools");
     const ToolList tools = listed ? read_tools(*listed, conversation) : ToolList();

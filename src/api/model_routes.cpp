@@ -8,10 +8,7 @@ namespace reprise::api {
 namespace {
 
 // A piece that is not whole characters is given as byte values.
-Json describe_piece(const std::string& piece) {
-    const Json text = piece;
-    return parse_json(to_text(text)) == text ? text : byte_values(piece);
-}
+Json describe_piece(const std::string& piece) { return as_sent(piece) == piece ? Json(piece) : byte_values(piece); }
 
 }  // namespace
 

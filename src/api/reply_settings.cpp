@@ -66,9 +66,8 @@ void read_demands(const Field& body, grammar::Demands& demands) {
     demands.gbnf = body.text_or_empty("grammar");
     if (!demands.gbnf.empty() && body.flag("grammar_lazy", false)) body.at("grammar_lazy").reject("is not supported");
     if (const auto field = body.find("json_schema")) demands.schema = to_text(field->object());
-    if (const auto field = body.find("response_format"); field && !read_format(*field).empty()) {
-        demands.schema = read_format(*field);
-    }
+    const auto format = body.find("response_format");
+    if (std::string schema = format ? read_format(*format) : ""; !schema.empty()) demands.schema = std::move(schema);
 }
 
 }  // namespace

@@ -59,8 +59,10 @@ void ResponsesTools::add(const Field& tool, const std::string& space, ToolList& 
     const std::string flat = prefix_of(space) + name;
     const auto [known, is_new] = origins_.emplace(flat, ToolOrigin{.name = name, .space = space, .kind = *kind});
     if (known->second.space != space) tool.reject("has the same full name as another tool: '" + flat + "'");
-    list.add(flat, tool.text_or_empty("description"), parameters_of(tool, *kind));
-    if (is_new) all_.add(flat, tool.text_or_empty("description"), parameters_of(tool, *kind));
+    const std::string description = tool.text_or_empty("description");
+    const Json parameters = parameters_of(tool, *kind);
+    list.add(flat, description, parameters);
+    if (is_new) all_.add(flat, description, parameters);
 }
 
 }  // namespace reprise::api

@@ -26,7 +26,7 @@ struct Message {
 struct Conversation {
     std::vector<Message> messages;
     std::string tools;      // A JSON array in OpenAI's form, or empty.
-    std::string all_tools;  // If there are more, which only a message describes.
+    std::string all_tools;  // With any that only a message describes. Empty: just `tools`.
     std::string variables;  // A JSON object for the template, or empty.
     bool add_generation_prompt = true;
     bool may_continue = true;

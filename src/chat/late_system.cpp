@@ -107,10 +107,9 @@ std::string LateSystem::render(Conversation conversation, const Render& render) 
 std::optional<std::string> LateSystem::insert_blocks(Conversation conversation, const Render& render) const {
     if (opener_.empty()) return std::nullopt;
     std::vector<std::string> notes;
-    Conversation anchored = conversation;
     const std::string anchor = random_word(24);
     const std::vector<Message> all = std::exchange(conversation.messages, {});
-    anchored.messages.clear();
+    Conversation anchored = conversation;
     for (const Message& message : all) {
         if (is_system(message) && !anchored.messages.empty()) {
             notes.emplace_back(trim(message.content));

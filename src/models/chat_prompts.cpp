@@ -41,11 +41,8 @@ std::string contents_of(const chat::Conversation& conversation) {
 
 }  // namespace
 
-ChatPrompts::ChatPrompts(const Parts& parts, const ChatSettings& settings, bool needs_outlook)
-    : parts_(parts),
-      keeps_billing_header_(settings.keeps_billing_header),
-      needs_outlook_(needs_outlook),
-      shield_(make_shield(parts)) {
+ChatPrompts::ChatPrompts(const Parts& parts, const ChatSettings& settings)
+    : parts_(parts), keeps_billing_header_(settings.keeps_billing_header), shield_(make_shield(parts)) {
     if (settings.recall) recall_.emplace(kRecallBytes);
 }
 
@@ -71,11 +68,11 @@ prompt::Draft ChatPrompts::draft(chat::Conversation conversation, const chat::Re
     }
     draft.cuts = shield_.lift(draft.text);
     if (draft.lasting) draft.lasting = std::min(*draft.lasting, draft.text.size());
-    Splicer{parts_.vocabulary, parts_.format, shield_.markers(), tools}.splice(draft, replies);
+    Splicer(parts_.vocabulary, parts_.format, shield_.markers(), tools).splice(draft, replies);
     return draft;
 }
 
-Turn ChatPrompts::prepare(chat::Conversation conversation) {
+Turn ChatPrompts::prepare(chat::Conversation conversation, bool with_outlook) {
     parts_.maker.refuse_if_huge(contents_of(conversation));
     clean(conversation);
     Turn turn{.conversation = conversation};
@@ -86,7 +83,7 @@ Turn ChatPrompts::prepare(chat::Conversation conversation) {
         turn.text = std::move(written.text);
     };
     try {
-        write(draft(std::move(conversation), restored.replies, needs_outlook_));
+        write(draft(std::move(conversation), restored.replies, with_outlook));
         const int context = parts_.maker.context_size();
         const bool leaves_room =
             count(turn.prompt.tokens) + room_for_reply(turn.conversation.most_reply_tokens, context) <= context;
@@ -95,7 +92,7 @@ Turn ChatPrompts::prepare(chat::Conversation conversation) {
         if (!restored.added_reasoning) throw;
     }
     // The client has counted without it.
-    write(draft(turn.conversation, {}, needs_outlook_));
+    write(draft(turn.conversation, {}, with_outlook));
     return turn;
 }
 

@@ -30,11 +30,11 @@ public:
         const prompt::PromptMaker& maker;
     };
 
-    // `needs_outlook`: the model cannot rewind, so it has to know where the next turn will differ.
-    ChatPrompts(const Parts& parts, const ChatSettings& settings, bool needs_outlook);
+    ChatPrompts(const Parts& parts, const ChatSettings& settings);
 
     // These throw InvalidInput. Only prepare() throws TooLong.
-    Turn prepare(chat::Conversation conversation);
+    // The outlook, where the next turn will differ, takes a second rendering.
+    Turn prepare(chat::Conversation conversation, bool with_outlook = false);
     std::string text_of(const chat::Conversation& conversation);
     int count_tokens(const chat::Conversation& conversation);
     // Cheaper than prepare(), and the same text unless the context is nearly full.
@@ -51,7 +51,6 @@ private:
 
     Parts parts_;
     bool keeps_billing_header_;
-    bool needs_outlook_;
     chat::Shield shield_;
     std::optional<chat::Recall> recall_;
 };

@@ -72,12 +72,14 @@ ServedModel::ServedModel(const Settings& settings)
       vocabulary_(model_.vocabulary()),
       template_(load_template(settings, model_)),
       format_(chat::ReplyFormat::of(template_)),
+      reasoning_markup_(vocabulary_.tokenize(format_.reasoning_markup(), {})),
+      all_markup_(vocabulary_.tokenize(format_.reasoning_markup() + format_.call_markup(), {})),
       compiler_(vocabulary_, format_),
       defaults_(reply_defaults(settings, model_)),
       context_(model_, settings.context),
       context_size_(context_.size()),
       prompts_(vocabulary_, {template_.seams_between_messages(), template_.seam_before_tool_result()}, context_size_),
-      chat_prompts_({vocabulary_, template_, format_, prompts_}, settings.chat, context_.shape().needs_checkpoints()),
+      chat_prompts_({vocabulary_, template_, format_, prompts_}, settings.chat),
       foresight_(chat_prompts_, prompts_, vocabulary_,
                  [this](scheduler::Forecast forecast) { worker_.expect(std::move(forecast)); }),
       worker_(context_, settings.scheduler) {
@@ -110,7 +112,8 @@ Replies ServedModel::complete(const std::vector<prompt::Prompt>& prompts, const 
 
 Replies ServedModel::chat(chat::Conversation conversation, const ReplySettings& settings) {
     conversation.most_reply_tokens = settings.most_tokens;
-    const auto turn = std::make_shared<const Turn>(chat_prompts_.prepare(std::move(conversation)));
+    const bool cannot_rewind = context_.shape().needs_checkpoints();
+    const auto turn = std::make_shared<const Turn>(chat_prompts_.prepare(std::move(conversation), cannot_rewind));
     ReplyPlan plan = plan_reply(*turn, settings);
     if (prompt_log_.enabled()) prompt_log_.write(turn->text);
     if (turn->conversation.add_generation_prompt && !turn->conversation.continues_reply()) {
@@ -128,8 +131,7 @@ ReplyPlan ServedModel::plan_reply(const Turn& turn, const ReplySettings& setting
     const bool continues = conversation.continues_reply();
     const bool may_call =
         !conversation.callable_tools().empty() && settings.demands.tool_choice != grammar::ToolChoice::none;
-    ReplyPlan plan{.shown_controls =
-                       vocabulary_.tokenize(format_.reasoning_markup() + (may_call ? format_.call_markup() : ""), {}),
+    ReplyPlan plan{.shown_controls = may_call ? all_markup_ : reasoning_markup_,
                    .rules = {.constraint = compiler_.compile(
                                  settings.demands, conversation.callable_tools(),
                                  continues ? std::optional(conversation.messages.back().content) : std::nullopt)}};

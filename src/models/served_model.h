@@ -66,6 +66,8 @@ private:
     engine::Vocabulary vocabulary_;
     chat::Template template_;
     chat::ReplyFormat format_;
+    Tokens reasoning_markup_;
+    Tokens all_markup_;  // That of calls too.
     grammar::Compiler compiler_;
     ReplySettings defaults_;
     engine::Context context_;

@@ -24,7 +24,7 @@ std::optional<std::size_t> size_but_for_blanks(std::string_view said, std::strin
 
 }  // namespace
 
-void Splicer::splice(prompt::Draft& draft, const chat::Recall::Memories& replies) const {
+void Splicer::splice(prompt::Draft& draft, const chat::Recall::Memories& replies) {
     Hasher hasher;
     std::size_t hashed = 0;
     for (const auto& memory : replies) {
@@ -38,10 +38,10 @@ void Splicer::splice(prompt::Draft& draft, const chat::Recall::Memories& replies
         hasher = further;
         hashed = start;
 
-        const bool has_end = vocabulary.ends_reply(spelling.tokens.back());
+        const bool has_end = vocabulary_.ends_reply(spelling.tokens.back());
         const TokenSpan tokens = TokenSpan(spelling.tokens).first(spelling.tokens.size() - (has_end ? 1 : 0));
-        const std::string said = vocabulary.text(tokens);
-        const std::string end = has_end ? vocabulary.piece(spelling.tokens.back()) : "";
+        const std::string said = vocabulary_.text(tokens);
+        const std::string end = has_end ? vocabulary_.piece(spelling.tokens.back()) : "";
         if (const auto size = printed_size(draft.text, *memory, said, end)) draft.replace(start, start + *size, said);
         pin(draft, start, tokens);
     }
@@ -49,11 +49,11 @@ void Splicer::splice(prompt::Draft& draft, const chat::Recall::Memories& replies
 
 // Templates sort keys and trim blanks. Where the printed reply means the same, the generated one can take its place.
 std::optional<std::size_t> Splicer::printed_size(std::string_view text, const chat::Recall::Memory& memory,
-                                                 const std::string& said, const std::string& end) const {
+                                                 const std::string& said, const std::string& end) {
     const std::string_view prompt = take(text, memory.spelling.prompt_bytes);
     if (text.starts_with(said)) return std::nullopt;
     const auto loose = size_but_for_blanks(said, text);
-    if (loose && !markers.spans(text, *loose)) return loose;
+    if (loose && !markers_.spans(text, *loose)) return loose;
     std::size_t size = end.empty() ? std::string_view::npos : text.find(end);
     for (int tried = 0; tried < kMostEndsTried && size != std::string_view::npos; ++tried) {
         if (means(memory.message, prompt, text.substr(0, size))) return size;
@@ -62,15 +62,15 @@ std::optional<std::size_t> Splicer::printed_size(std::string_view text, const ch
     return std::nullopt;
 }
 
-bool Splicer::means(const chat::Message& reply, std::string_view prompt, std::string_view printed) const {
+bool Splicer::means(const chat::Message& reply, std::string_view prompt, std::string_view printed) {
     // The results that follow refer to these.
     const auto prints_id = [&](const chat::ToolCall& call) { return contains(printed, call.id); };
     if (std::ranges::any_of(reply.tool_calls, prints_id)) return false;
-    const auto known = tools.empty() ? nullptr : std::make_shared<chat::Tools>(tools);
-    chat::Message read = chat::ReplyParser(format, prompt, {.tools = known}).read_all(printed).message();
+    if (!tools_ && !tool_list_.empty()) tools_ = std::make_shared<chat::Tools>(tool_list_);
+    chat::Message read = chat::ReplyParser(format_, prompt, {.tools = tools_}).read_all(printed).message();
     const std::string kept(trim(read.reasoning.value_or("")));
     // Harmony has one place for the text beside a call, and keeps it for as long as it keeps reasoning.
-    const bool shares_place = format.harmony && !reply.tool_calls.empty() && !kept.empty();
+    const bool shares_place = format_.harmony && !reply.tool_calls.empty() && !kept.empty();
     if (shares_place) read.content = reply.content;
     // What the template leaves out on purpose must stay out.
     return (shares_place || kept == trim(reply.reasoning.value_or(""))) && gist_of(read) == gist_of(reply);
@@ -81,12 +81,12 @@ void Splicer::pin(prompt::Draft& draft, std::size_t start, TokenSpan tokens) con
     const std::string_view text = draft.text;
     std::vector<std::size_t> ends = {start};
     for (const Token token : tokens) {
-        const std::string piece = vocabulary.piece(token);
+        const std::string piece = vocabulary_.piece(token);
         if (!text.substr(ends.back()).starts_with(piece)) break;
         ends.push_back(ends.back() + piece.size());
     }
     const auto is_clean = [&](std::size_t end) {
-        return unfinished_character(text.substr(0, end)) == 0 && !markers.spans(text, end);
+        return unfinished_character(text.substr(0, end)) == 0 && !markers_.spans(text, end);
     };
     while (ends.size() > 1 && !is_clean(ends.back())) ends.pop_back();
     if (ends.size() == 1) return;

@@ -9,20 +9,28 @@
 
 namespace reprise::models {
 
-struct Splicer {
-    const engine::Vocabulary& vocabulary;
-    const chat::ReplyFormat& format;
-    const chat::Markers& markers;
-    const std::string& tools;
+// For one prompt.
+class Splicer {
+public:
+    // All must outlive it. `tools` is as in Conversation.
+    Splicer(const engine::Vocabulary& vocabulary, const chat::ReplyFormat& format, const chat::Markers& markers,
+            const std::string& tools)
+        : vocabulary_(vocabulary), format_(format), markers_(markers), tool_list_(tools) {}
 
     // A reply is touched only if all before it is the prompt that it followed. Otherwise its state is of no use.
-    void splice(prompt::Draft& draft, const chat::Recall::Memories& replies) const;
+    void splice(prompt::Draft& draft, const chat::Recall::Memories& replies);
 
 private:
     std::optional<std::size_t> printed_size(std::string_view text, const chat::Recall::Memory& memory,
-                                            const std::string& said, const std::string& end) const;
-    bool means(const chat::Message& reply, std::string_view prompt, std::string_view printed) const;
+                                            const std::string& said, const std::string& end);
+    bool means(const chat::Message& reply, std::string_view prompt, std::string_view printed);
     void pin(prompt::Draft& draft, std::size_t start, TokenSpan tokens) const;
+
+    const engine::Vocabulary& vocabulary_;
+    const chat::ReplyFormat& format_;
+    const chat::Markers& markers_;
+    const std::string& tool_list_;
+    std::shared_ptr<const chat::Tools> tools_;  // Read when a reply first has to be parsed.
 };
 
 }  // namespace reprise::models

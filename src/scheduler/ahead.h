@@ -22,14 +22,13 @@ class WorkAhead {
 public:
     explicit WorkAhead(engine::Context& context) : context_(context) {}
 
+    // These pause the work.
     void add(Forecast forecast, Sequences& sequences);
     void drop_outdated(TokenSpan newer, Sequences& sequences);
     void clear(Sequences& sequences);
 
     // Computes at most `limit` tokens. Returns whether there was anything to do.
     bool advance(Sequences& sequences, int limit);
-    // Gives up its sequence, which keeps what has been computed.
-    void pause(Sequences& sequences);
 
 private:
     // Of the first forecast.
@@ -42,6 +41,8 @@ private:
     };
 
     std::optional<Run> start(const Forecast& forecast, Sequences& sequences) const;
+    // Gives up its sequence, which keeps what has been computed.
+    void pause(Sequences& sequences);
 
     engine::Context& context_;
     std::list<Forecast> forecasts_;

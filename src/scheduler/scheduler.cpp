@@ -42,7 +42,6 @@ void Scheduler::expect(Forecast forecast) { ahead_.add(std::move(forecast), *seq
 
 void Scheduler::step() {
     try {
-        ahead_.pause(*sequences_);
         drop_cancelled();
         admit();
         make_room();

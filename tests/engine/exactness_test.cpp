@@ -6,8 +6,8 @@
 
 #include <array>
 #include <cmath>
-#include <cstdlib>
 
+#include "../environment.h"
 #include "clients.h"
 #include "faults.h"
 #include "scheduler/worker.h"
@@ -17,11 +17,6 @@ namespace {
 
 constexpr double kTolerance = 1e-4;
 constexpr int kRequests = 40;
-
-std::string environment(const char* name, const char* otherwise) {
-    const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): nothing sets it
-    return value != nullptr ? value : otherwise;
-}
 
 engine::Model load(const std::string& family) {
     return engine::Model(
@@ -139,7 +134,7 @@ private:
 
 TEST_P(Exactness, LogitsEqualAColdRun) {
     Outcome outcome;
-    const int seeds = std::stoi(environment("REPRISE_TEST_SEEDS", "4"));
+    const int seeds = test_seeds();
     for (int seed = 0; seed < seeds; ++seed) play(seed, outcome);
     EXPECT_LE(outcome.error, kTolerance);
     EXPECT_EQ(outcome.failed, 0);

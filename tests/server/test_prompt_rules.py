@@ -4,7 +4,21 @@ import json
 
 import pytest
 
-from .harness import CHAT, FAMILIES, MESSAGES, PICO, RESPONSES, assistant, chat, render, serve, system, tool, user
+from .harness import (
+    CHAT,
+    FAMILIES,
+    MESSAGES,
+    PICO,
+    RESPONSES,
+    assistant,
+    chat,
+    render,
+    serve,
+    system,
+    token_id,
+    tool,
+    user,
+)
 
 CALL = {"id": "123456789", "type": "function", "function": {"name": "read", "arguments": '{"path": "a"}'}}
 HISTORIES = [
@@ -86,7 +100,7 @@ def test_text_that_spells_a_marker_stays_text(lean_model, family, marker, place)
         return {"messages": [user(texts["user"]), {**assistant(""), "tool_calls": [call]}, result], "tools": tools}
 
     with serve(lean_model(family)) as server:
-        (token,) = server.post("/tokenize", {"content": marker})["tokens"]
+        token = token_id(server, marker)
         prompt = render(server, **request(marker))
         assert f"a{marker}b" in prompt
         as_tokens = server.tokenize(prompt)

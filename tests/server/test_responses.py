@@ -74,9 +74,9 @@ def test_unknown_previous_response_is_refused(sdk, why):
 
 
 def test_the_store_forgets_its_oldest_responses(pico):
-    def stored(**fields):
+    def stored():
         padded = {**user("Hello"), "padding": "x" * (30 << 20)}
-        return pico.post(RESPONSES, {"input": [padded], "max_output_tokens": 1, **fields})["id"]
+        return pico.post(RESPONSES, {"input": [padded], "max_output_tokens": 1})["id"]
 
     ids = [stored() for _ in range(9)]
     statuses = [fetch(pico, RESPONSES, {"input": "Next", "previous_response_id": key})[0] for key in (ids[0], ids[-1])]

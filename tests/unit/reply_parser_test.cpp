@@ -168,8 +168,7 @@ TEST_P(EachTemplate, FuzzedRepliesReadTheSameInAnyPieces) {
                                               format.reasoning_markup(),
                                               format.call_markup(),
                                               std::string(" \n\\\"'{}[]()<>,:=\xC3\xA9\xFF\0", 20)};
-    const char* wanted = std::getenv("REPRISE_TEST_SEEDS");  // NOLINT(concurrency-mt-unsafe): there is one thread
-    for (int seed = 0; seed < 100 * (wanted == nullptr ? 4 : std::stoi(wanted)); ++seed) {
+    for (int seed = 0; seed < 100 * test_seeds(); ++seed) {
         std::mt19937 random(seed);
         std::string text;
         for (std::size_t left = random() % 12; left > 0; --left) {

@@ -1,12 +1,12 @@
 // Chat templates for tests: the project's own, and real ones if there are any.
 #pragma once
 
-#include <cstdlib>
 #include <filesystem>
 #include <fstream>
 #include <set>
 #include <sstream>
 
+#include "../environment.h"
 #include "chat/template.h"
 
 namespace reprise::testing {
@@ -24,10 +24,9 @@ inline std::filesystem::path own_template(const std::string& style) {
 
 inline std::set<std::filesystem::path> all_templates() {
     std::set paths = {own_template("xml"), own_template("hermes"), own_template("gemma4"), own_template("harmony")};
-    const char* named = std::getenv("REPRISE_TEMPLATES");  // NOLINT(concurrency-mt-unsafe): there is one thread
+    const std::string folder = environment("REPRISE_TEMPLATES", REPRISE_SOURCE_DIR "/../shared/templates");
     std::error_code missing;
-    for (const auto& entry : std::filesystem::directory_iterator(
-             named == nullptr ? REPRISE_SOURCE_DIR "/../shared/templates" : named, missing)) {
+    for (const auto& entry : std::filesystem::directory_iterator(folder, missing)) {
         if (entry.path().extension() == ".jinja") paths.insert(entry.path());
     }
     return paths;
