@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <span>
+#include <string_view>
 #include <vector>
 
 namespace reprise {
@@ -16,6 +17,10 @@ using TokenSpan = std::span<const Token>;
 template <class Range>
 int count(const Range& range) {
     return static_cast<int>(std::size(range));
+}
+
+inline std::string_view bytes_of(TokenSpan tokens) {
+    return {reinterpret_cast<const char*>(tokens.data()), tokens.size_bytes()};
 }
 
 inline int common_prefix(TokenSpan a, TokenSpan b) {

@@ -13,6 +13,7 @@ struct PinnedCosts {
     std::optional<double> token;
     std::optional<double> split;
     std::optional<double> byte;
+    std::optional<double> read;
 };
 
 // Estimates costs from the engine's own calls.

@@ -91,9 +91,9 @@ void set_parallel(Config& config, Text text) {
     if (text != "-1") config.model.context.sequences = whole(text, 1, kMostSequences);
 }
 
-void set_cache_ram(Config& config, Text text) {
-    const int mebibytes = whole(text, -1);
-    config.model.scheduler.cache_bytes = mebibytes < 0 ? std::numeric_limits<std::size_t>::max() : mebibytes * kMiB;
+std::size_t budget(Text mebibytes) {
+    const int size = whole(mebibytes, -1);
+    return size < 0 ? std::numeric_limits<std::size_t>::max() : size * kMiB;
 }
 
 void add_variables(Config& config, const Json& more) {
@@ -170,13 +170,20 @@ std::vector<Option> server_options() {
          [](Config& c, Text v) { c.model.context.key_type = cache_type(v); }},
         {"-ctv --cache-type-v", "TYPE", "the type of cached values (default: f16)",
          [](Config& c, Text v) { c.model.context.value_type = cache_type(v); }},
-        {"-cram --cache-ram", "MIB", "RAM for saved state; -1 is no limit (default: 8192)", set_cache_ram},
+        {"-cram --cache-ram", "MIB", "RAM for saved state; -1 is no limit (default: a third of what is free)",
+         [](Config& c, Text v) { c.model.cache.ram = budget(v); }},
+        {"--cache-disk", "MIB", "disk for saved state; 0 is off, -1 no limit (default: a quarter of what is free, up to 64 GiB)",
+         [](Config& c, Text v) { c.model.cache.disk = budget(v); }},
+        {"--cache-dir", "FOLDER", "where that state is kept (default: reprise, in the user's cache folder)",
+         [](Config& c, Text v) { c.model.cache.folder = v; }},
         {"--pin-token-ms", "MS", "assume this cost of a prompt token (default: measured)",
-         [](Config& c, Text v) { c.model.scheduler.pinned_costs.token = seconds(v); }},
+         [](Config& c, Text v) { c.model.cache.pinned_costs.token = seconds(v); }},
         {"--pin-split-ms", "MS", "assume this cost of one more engine call (default: measured)",
-         [](Config& c, Text v) { c.model.scheduler.pinned_costs.split = seconds(v); }},
+         [](Config& c, Text v) { c.model.cache.pinned_costs.split = seconds(v); }},
         {"--pin-copy-ms", "MS", "assume this cost of copying a MiB of state (default: measured)",
-         [](Config& c, Text v) { c.model.scheduler.pinned_costs.byte = seconds(v) / kMiB; }},
+         [](Config& c, Text v) { c.model.cache.pinned_costs.byte = seconds(v) / kMiB; }},
+        {"--pin-read-ms", "MS", "assume this cost of reading a MiB of state from disk (default: measured)",
+         [](Config& c, Text v) { c.model.cache.pinned_costs.read = seconds(v) / kMiB; }},
         {"--chat-template-file", "FILE", "a Jinja template to use instead of the model's",
          [](Config& c, Text v) { c.model.template_file = v; }},
         {"--chat-template-kwargs", "JSON", "default variables for the template",

@@ -82,7 +82,8 @@ ServedModel::ServedModel(const Settings& settings)
       chat_prompts_({vocabulary_, template_, format_, prompts_}, settings.chat),
       foresight_(chat_prompts_, prompts_, vocabulary_,
                  [this](scheduler::Forecast forecast) { worker_.expect(std::move(forecast)); }),
-      worker_(context_, settings.scheduler) {
+      worker_(context_, {.cache_bytes = settings.cache.ram.value_or(std::size_t{8192} << 20U),
+                         .pinned_costs = settings.cache.pinned_costs}) {
     log_start();
 }
 
@@ -95,7 +96,7 @@ void ServedModel::log_start() const {
     spdlog::info("state: {} bytes a token, checkpoint {} bytes", shape.span.per_token, checkpoint);
     spdlog::info("costs: {:.3f} ms a prompt token, {:.2f} ms a split, {:.3f} ms a MiB copied", 1e3 * costs.token,
                  1e3 * costs.split, 1e3 * costs.copy(std::size_t{1} << 20U));
-    if (checkpoint > settings_.scheduler.cache_bytes) {
+    if (checkpoint > settings_.cache.ram.value_or(checkpoint)) {
         spdlog::warn("--cache-ram cannot hold one checkpoint: a prompt is reused only if it continues a live one");
     }
 }

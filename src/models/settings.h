@@ -2,12 +2,13 @@
 
 #include <filesystem>
 #include <functional>
+#include <optional>
 #include <string>
 #include <vector>
 
+#include "cache/cost_meter.h"
 #include "engine/settings.h"
 #include "models/reply_settings.h"
-#include "scheduler/settings.h"
 
 namespace reprise::models {
 
@@ -17,10 +18,18 @@ struct ChatSettings {
     bool keeps_billing_header = false;
 };
 
+// Sizes are in bytes. What is not given follows the machine.
+struct CacheSettings {
+    std::optional<std::size_t> ram;
+    std::optional<std::size_t> disk;
+    std::filesystem::path folder;
+    cache::PinnedCosts pinned_costs;
+};
+
 struct Settings {
     engine::ModelSettings model;
     engine::ContextSettings context;
-    scheduler::Settings scheduler;
+    CacheSettings cache;
     std::vector<std::string> aliases;
     std::filesystem::path template_file;
     std::string template_variables;  // A JSON object, or empty.

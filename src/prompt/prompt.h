@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/scope.h"
 #include "base/token.h"
 #include "cache/marks.h"
 
@@ -8,6 +9,7 @@ namespace reprise::prompt {
 struct Prompt {
     Tokens tokens;
     cache::Outline outline;
+    Scope scope;
 };
 
 }  // namespace reprise::prompt

@@ -37,7 +37,7 @@ void WorkAhead::pause(Sequences& sequences) {
 }
 
 std::optional<WorkAhead::Run> WorkAhead::start(const Forecast& forecast, Sequences& sequences) const {
-    const auto& [tokens, outline] = forecast.prompt;
+    const auto& [tokens, outline, scope] = forecast.prompt;
     const Outlook outlook = sequences.look_up(tokens);
     const cache::Match& match = outlook.match;
     if (end_of(forecast) - match.known < forecast.least_work) return std::nullopt;

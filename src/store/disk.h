@@ -1,0 +1,76 @@
+// The disk tier as the scheduler sees it: named files of state, written and read in the background.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <future>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/scope.h"
+#include "base/token.h"
+#include "store/buffer_pool.h"
+
+namespace reprise::store {
+
+enum class Kind : std::uint8_t { span, checkpoint };
+
+// What a file says about the state in it, which covers the positions [from, to).
+struct Head {
+    Kind kind = Kind::span;
+    Scope scope;
+    Digest anchor;  // Of the scope and the tokens before `from` (a span) or before `to` (a part of a checkpoint).
+    int from = 0;
+    int to = 0;
+    Tokens tokens;  // A span's, from `from` on. Its last rows may have none, and are then never used.
+    double chance = 0;
+    bool lasting = false;
+    bool in_conversation = false;
+    std::size_t state_bytes = 0;
+
+    // Equal for heads of the same state, whichever server computed it.
+    std::string name() const;
+    std::size_t file_bytes() const;
+};
+
+struct Listed {
+    std::string name;
+    std::shared_ptr<const Head> head;
+    double last_used = 0;  // In seconds, from any origin.
+};
+
+struct Loaded {
+    std::shared_ptr<Buffer> state;  // Null if the file is gone, or was damaged and has been removed.
+    double seconds = 0;             // What reading and checking it took.
+};
+
+// One model's files. One thread calls it; no call waits for the disk or throws. Changes apply in the order of the
+// calls.
+class Disk {
+public:
+    virtual ~Disk() = default;
+
+    // The sum of Head::file_bytes() that the caller may keep.
+    virtual std::size_t budget() const = 0;
+    // Every file, counting writes and removals that are under way. After the first call, nothing unless files have
+    // come or gone that the caller did not write or remove.
+    virtual std::optional<std::vector<Listed>> changed_listing() = 0;
+
+    // False for a while after a write has failed.
+    virtual bool takes_writes() const = 0;
+    // `state` must stay valid until the result, whether it was written, is ready.
+    virtual std::future<bool> write(Head head, std::span<const std::byte> state) = 0;
+    // The state is checked against the file's name and checksums. A read does not wait for writes of other files.
+    virtual std::future<Loaded> read(const std::string& name) = 0;
+    virtual void remove(const std::string& name) = 0;
+    // Marks files as used now, each a little later than the one before.
+    virtual void touch(std::vector<std::string> names) = 0;
+
+    // Seconds on a steady clock.
+    virtual double now() const = 0;
+};
+
+}  // namespace reprise::store
