@@ -14,8 +14,8 @@
 namespace reprise {
 namespace {
 
-// A stalled client, or a long engine call, must not keep the process alive.
-constexpr std::chrono::seconds kStopDeadline{5};
+// A stalled client, a long engine call or a slow disk must not keep the process alive.
+constexpr std::chrono::seconds kStopDeadline{10};
 
 void run(const config::Config& config) {
     spdlog::set_level(config.verbose ? spdlog::level::debug : spdlog::level::info);

@@ -12,6 +12,8 @@ constexpr double kFade = 0.7;
 constexpr double kMostSurprise = 2;
 // Without it, two noisy calls of equal duration would make tokens look free.
 constexpr double kLeastTokenShare = 0.05;
+// Smaller reads are mostly fixed cost.
+constexpr std::size_t kLeastRead = std::size_t{1} << 20U;
 
 int size_class(int tokens) { return std::ilogb(tokens); }
 
@@ -38,6 +40,13 @@ void CostMeter::record_copy(std::size_t bytes, double seconds) {
     const double risen = (kFade * expected) + ((1 - kFade) * std::min(seconds, kMostSurprise * expected));
     copy_ = {.size = size, .seconds = std::min(seconds, risen)};
 }
+
+void CostMeter::record_read(std::size_t bytes, double seconds) {
+    if (bytes < kLeastRead) return;
+    read_ = {.size = (kFade * read_.size) + static_cast<double>(bytes), .seconds = (kFade * read_.seconds) + seconds};
+}
+
+void CostMeter::doubt_reads() { read_.seconds *= kFade; }
 
 // A line through the longest call and the shortest one that the engine treats alike.
 Costs CostMeter::best_case() const {
@@ -70,7 +79,8 @@ Costs CostMeter::costs() const {
     return {.token = pinned_.token.value_or(costs.token),
             .split = pinned_.split.value_or(costs.split),
             .short_split = pinned_.split.value_or(costs.short_split),
-            .byte = pinned_.byte.value_or(costs.byte)};
+            .byte = pinned_.byte.value_or(costs.byte),
+            .read = pinned_.read.value_or(read_.seconds / read_.size)};
 }
 
 }  // namespace reprise::cache

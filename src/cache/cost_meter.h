@@ -26,6 +26,9 @@ public:
 
     void record_call(int tokens, double seconds);
     void record_copy(std::size_t bytes, double seconds);
+    void record_read(std::size_t bytes, double seconds);
+    // A disk that seems too slow is not read, and so not measured. This has it tried again after a while.
+    void doubt_reads();
     Costs costs() const;
 
 private:
@@ -45,6 +48,8 @@ private:
     Sample recent_;  // Fading sums over long calls.
     double recent_calls_ = 0;
     Sample copy_;
+    Sample read_{.size = 16e6,
+                 .seconds = 0.008};  // Fading sums. They begin as those of a fast disk, so that it is tried.
 };
 
 }  // namespace reprise::cache

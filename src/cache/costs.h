@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 
 namespace reprise::cache {
@@ -13,9 +14,14 @@ struct Costs {
     double split = 0;        // One more call.
     double short_split = 0;  // One more call of fewer than kShortCall tokens.
     double byte = 0;         // A byte of state, copied out of the engine.
+    double read = 0;         // A byte of state, read from disk.
 
     double call(int tokens) const { return (tokens < kShortCall ? short_split : split) + (tokens * token); }
     double copy(std::size_t bytes) const { return static_cast<double>(bytes) * byte; }
+    double reading(std::size_t bytes) const { return static_cast<double>(bytes) * read; }
 };
+
+// Nobody notices the first 5 ms, and costs so small cannot be told from noise.
+inline double noticed(double seconds) { return std::max(0.0, seconds - 0.005); }
 
 }  // namespace reprise::cache

@@ -1,93 +1,129 @@
 #include "cache/eviction.h"
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
+#include <optional>
 #include <ranges>
-#include <unordered_map>
 
 namespace reprise::cache {
 namespace {
 
 // State that was last used this many requests ago is worth half.
 constexpr double kHalvingAge = 8;
-// A title or a tag is rarely continued, and must not push out a conversation.
-constexpr double kOneOffWeight = 0.05;
 // Any checkpoint on a path in use may be the last one before an edit.
 constexpr double kLeastChance = 0.02;
+// Rows on disk whose checkpoint is yet to be written.
+constexpr double kAwaitedWeight = 0.5;
 // Rows that no resume point needs go first; then copies of live rows, which can be made again.
 constexpr double kUseless = -2;
 constexpr double kRedundant = -1;
 constexpr int kNowhere = std::numeric_limits<int>::max();
 
+// The positions of the nearest checkpoints that would stand in for a node's own.
 struct Surroundings {
-    int checkpoint_above = 0;
-    int checkpoint_below = kNowhere;
+    int above = 0;
+    int below = kNowhere;
+    bool awaited = false;  // There is a checkpoint in any tier, here or below.
 };
-using Survey = std::unordered_map<const Node*, Surroundings>;
 
-Survey survey(std::span<Node* const> nodes) {
-    Survey all(2 * nodes.size());
-    for (const Node* node : nodes) {
-        const Node* parent = node->parent;
-        all[node].checkpoint_above = parent->checkpoint ? parent->end() : all[parent].checkpoint_above;
+class Appraiser {
+public:
+    Appraiser(Tier tier, const StateShape& shape, const Costs& costs, Tick now)
+        : tier_(tier), shape_(shape), costs_(costs), now_(now) {}
+
+    // `nodes` is in breadth-first order, so a node's children follow those of the nodes before it.
+    std::vector<Surroundings> survey(std::span<Node* const> nodes) const {
+        std::vector<Surroundings> all(nodes.size());
+        std::vector<int> parents(nodes.size(), -1);
+        for (int i = 0, parent = 0; i < count(nodes); ++i) {
+            if (nodes[i]->parent->is_root()) continue;
+            while (nodes[parent] != nodes[i]->parent) ++parent;
+            parents[i] = parent;
+            all[i].above = resumes(*nodes[parent]) ? nodes[parent]->end() : all[parent].above;
+        }
+        for (int i = count(nodes); i-- > 0;) {
+            all[i].awaited = all[i].awaited || nodes[i]->checkpoint();
+            if (parents[i] < 0) continue;
+            Surroundings& parent = all[parents[i]];
+            parent.below = std::min(parent.below, resumes(*nodes[i]) ? nodes[i]->end() : all[i].below);
+            parent.awaited = parent.awaited || all[i].awaited;
+        }
+        return all;
     }
-    for (const Node* node : std::views::reverse(nodes)) {
-        int& below = all[node->parent].checkpoint_below;
-        below = std::min(below, node->checkpoint ? node->end() : all[node].checkpoint_below);
+
+    // These return nothing for state that has to stay.
+    std::optional<double> checkpoint(const Node& node, Surroundings around) const {
+        const std::optional<Checkpoint>& checkpoint = node.in(tier_).checkpoint;
+        if (!checkpoint || checkpoint->parts.back()->holds > 0) return std::nullopt;
+        const int gap = node.end() - around.above;
+        double bytes = 0;
+        for (const BlobRef& part : checkpoint->parts)
+            bytes += static_cast<double>(part->bytes) / static_cast<double>(part.use_count());
+
+        double chance = kCertain * freshness(node.last_used);
+        if (around.below != kNowhere) {
+            // The more of its neighbours are gone, the more divergences it serves: thinning stays even.
+            const double served = (around.below - node.end()) / kTokensPerDivergence;
+            chance = ((kLeastChance + served) * chance) + (checkpoint->chance * freshness(checkpoint->last_used));
+        } else if (tier_ == Tier::disk || (node.live == 0 && !node.disk.span)) {
+            bytes += static_cast<double>(shape_.span.of(gap));  // These rows are of no use without it.
+        }
+        const bool has_copy = tier_ == Tier::ram && node.disk.checkpoint;
+        return weight(node) * chance * std::min<double>(gap / bytes, has_copy ? read_in_tokens() : INFINITY);
     }
-    return all;
-}
 
-double freshness(Tick last_used, Tick now) { return 1 / (1 + (static_cast<double>(now - last_used) / kHalvingAge)); }
-
-double weight(const Node& node) { return node.in_conversation ? 1 : kOneOffWeight; }
-
-double checkpoint_value(const Node& node, const Checkpoint& checkpoint, Surroundings around, const StateShape& shape,
-                        Tick now) {
-    const int saved = node.end() - around.checkpoint_above;
-    double bytes = 0;
-    for (const BlobRef& part : checkpoint.parts)
-        bytes += static_cast<double>(part->bytes) / static_cast<double>(part.use_count());
-
-    double chance = kCertain * freshness(node.last_used, now);
-    if (around.checkpoint_below != kNowhere) {
-        // The more of its neighbours are gone, the more divergences it serves: thinning stays even.
-        const double served = (around.checkpoint_below - node.end()) / kTokensPerDivergence;
-        chance = ((kLeastChance + served) * chance) + (checkpoint.chance * freshness(checkpoint.last_used, now));
-    } else if (node.live == 0) {
-        bytes += static_cast<double>(shape.span.of(saved));  // These rows are of no use without it.
+    std::optional<double> span(const Node& node, Surroundings around) const {
+        const BlobRef& span = node.in(tier_).span;
+        if (!span || span->holds > 0) return std::nullopt;
+        const double chance = weight(node) * freshness(node.last_used);
+        const double per_byte = 1 / static_cast<double>(std::max<std::size_t>(1, shape_.span.per_token));
+        if (tier_ == Tier::ram && node.live > 0) return kRedundant;
+        if (tier_ == Tier::ram && node.disk.span) return chance * std::min(per_byte, read_in_tokens());
+        if (is_needed(node)) return std::nullopt;
+        if (!shape_.needs_checkpoints()) return chance * per_byte;
+        return tier_ == Tier::disk && (node.live > 0 || around.awaited) ? kAwaitedWeight * chance * per_byte : kUseless;
     }
-    return weight(node) * chance * saved / bytes;
-}
 
-// Nothing if the span has to stay.
-std::optional<double> span_value(const Node& node, const StateShape& shape, Tick now) {
-    if (!node.span || node.span->in_use) return std::nullopt;
-    if (node.live > 0) return kRedundant;
-    const auto has_rows = [](const auto& child) { return child.second->has_rows(); };
-    if (node.checkpoint || std::ranges::any_of(node.children, has_rows)) return std::nullopt;
-    return shape.needs_checkpoints() ? kUseless : weight(node) * freshness(node.last_used, now);
-}
+private:
+    bool resumes(const Node& node) const {
+        return (tier_ == Tier::ram ? node.checkpoint() : node.disk.checkpoint).has_value();
+    }
+
+    // Whether other state rests on the node's span.
+    bool is_needed(const Node& node) const {
+        const bool rows_stay = tier_ == Tier::disk && (node.live > 0 || node.ram.span);
+        const auto rests = [&](const Node* child) {
+            return rows_stay ? child->disk.span != nullptr : child->has_rows();
+        };
+        return (rows_stay ? node.disk.checkpoint : node.checkpoint()) ||
+               std::ranges::any_of(std::views::values(node.children), rests);
+    }
+
+    double freshness(Tick last_used) const { return 1 / (1 + (static_cast<double>(now_ - last_used) / kHalvingAge)); }
+    // Of a byte. This is all that RAM saves where there is a copy on disk.
+    double read_in_tokens() const { return costs_.read / std::max(costs_.token, 1e-9); }
+
+    Tier tier_;
+    StateShape shape_;
+    Costs costs_;
+    Tick now_;
+};
 
 }  // namespace
 
-std::optional<Victim> least_valuable(std::span<Node* const> nodes, const StateShape& shape, Tick now) {
-    const Survey around = shape.needs_checkpoints() ? survey(nodes) : Survey();
-    std::optional<Victim> victim;
-    double lowest = std::numeric_limits<double>::infinity();
-    const auto consider = [&](Victim candidate, double value) {
-        if (value > lowest) return;  // Of equals, the deepest goes.
-        victim = candidate;
-        lowest = value;
-    };
-    for (Node* node : nodes) {
-        if (const auto value = span_value(*node, shape, now)) consider({.node = node, .is_checkpoint = false}, *value);
-        if (const auto& checkpoint = node->checkpoint; checkpoint && !checkpoint->parts.back()->in_use) {
-            consider({.node = node, .is_checkpoint = true},
-                     checkpoint_value(*node, *checkpoint, around.at(node), shape, now));
-        }
+std::vector<Candidate> candidates(std::span<Node* const> nodes, Tier tier, const StateShape& shape, const Costs& costs,
+                                  Tick now) {
+    const Appraiser appraiser(tier, shape, costs, now);
+    const std::vector<Surroundings> around = appraiser.survey(nodes);
+    std::vector<Candidate> all;
+    for (std::size_t i = 0; i < nodes.size(); ++i) {
+        if (const auto worth = appraiser.span(*nodes[i], around[i]))
+            all.push_back({.node = nodes[i], .tier = tier, .is_checkpoint = false, .worth = *worth});
+        if (const auto worth = appraiser.checkpoint(*nodes[i], around[i]))
+            all.push_back({.node = nodes[i], .tier = tier, .is_checkpoint = true, .worth = *worth});
     }
-    return victim;
+    return all;
 }
 
 }  // namespace reprise::cache

@@ -1,21 +1,37 @@
-// What to give up when memory is short.
+// What to give up when a tier is full.
 #pragma once
 
-#include <optional>
 #include <span>
+#include <vector>
 
 #include "base/state_shape.h"
+#include "cache/costs.h"
 #include "cache/node.h"
 
 namespace reprise::cache {
 
-struct Victim {
+// State that can be dropped without breaking the tree's invariants.
+struct Candidate {
     Node* node = nullptr;
+    Tier tier = Tier::ram;
     bool is_checkpoint = false;  // Otherwise the node's span.
+    double worth = 0;            // The tokens that it is expected to save, per byte.
+
+    // Whether dropping it from RAM loses it.
+    bool is_last_copy() const {
+        return is_checkpoint ? !node->disk.checkpoint : node->live == 0 && node->disk.span == nullptr;
+    }
 };
 
-// The state that is expected to save the fewest tokens per byte. Dropping it keeps the tree's invariants.
-// `nodes` lists parents before their children.
-std::optional<Victim> least_valuable(std::span<Node* const> nodes, const StateShape& shape, Tick now);
+// The lowest goes first.
+using Ranking = double (*)(const Candidate&);
+inline double by_worth(const Candidate& candidate) { return candidate.worth; }
+
+// A title or a tag is rarely continued, and must not push out a conversation.
+inline double weight(const Node& node) { return node.in_conversation ? 1 : 0.05; }
+
+// `nodes` is all of a trie, in its order. The result keeps that order.
+std::vector<Candidate> candidates(std::span<Node* const> nodes, Tier tier, const StateShape& shape, const Costs& costs,
+                                  Tick now);
 
 }  // namespace reprise::cache

@@ -1,27 +1,15 @@
 #pragma once
 
-#include <cstddef>
 #include <cstdint>
 #include <map>
-#include <memory>
 #include <optional>
 #include <vector>
 
 #include "base/token.h"
+#include "cache/blob.h"
 #include "cache/marks.h"
 
 namespace reprise::cache {
-
-// Saved state for the positions [from, to). Its bytes count against the budget from before they are copied until the
-// last reference goes.
-struct Blob {
-    int from = 0;
-    int to = 0;
-    std::size_t bytes = 0;
-    bool in_use = false;            // A restore is about to read it, so evicting it would free nothing.
-    std::shared_ptr<void> content;  // Opaque to the cache. Null until it is copied.
-};
-using BlobRef = std::shared_ptr<Blob>;
 
 // Counts requests.
 using Tick = std::uint64_t;
@@ -33,23 +21,50 @@ struct Checkpoint {
     Tick last_used = 0;
 };
 
-// A run of tokens in the prefix tree.
+// What one tier holds of a node.
+struct Kept {
+    BlobRef span;                          // Covers at least the node; its neighbours may share it.
+    std::optional<Checkpoint> checkpoint;  // At the node's end.
+    // When they were last evicted, or zero.
+    Tick span_evicted = 0;
+    Tick checkpoint_evicted = 0;
+};
+
+// A run of tokens in the prefix tree. A root has none.
 struct Node {
     Node* parent = nullptr;
     std::map<Token, Node*> children;  // By their first token.
     int start = 0;
     Tokens tokens;
 
-    int live = 0;                          // The engine sequences that hold its rows.
-    BlobRef span;                          // Covers at least the node; its neighbours may share it.
-    std::optional<Checkpoint> checkpoint;  // At end().
-    bool lost_checkpoint = false;
+    int live = 0;  // The engine sequences that hold its rows.
+    Kept ram;
+    Kept disk;
 
     Tick last_used = 0;
     bool in_conversation = false;  // Rather than only in one-off requests.
 
     int end() const { return start + count(tokens); }
-    bool has_rows() const { return live > 0 || span != nullptr; }
+    bool is_root() const { return parent == nullptr; }
+    Kept& in(Tier tier) { return tier == Tier::ram ? ram : disk; }
+    const Kept& in(Tier tier) const { return tier == Tier::ram ? ram : disk; }
+
+    // These prefer RAM.
+    const BlobRef& span() const { return ram.span ? ram.span : disk.span; }
+    const std::optional<Checkpoint>& checkpoint() const { return ram.checkpoint ? ram.checkpoint : disk.checkpoint; }
+
+    bool has_rows() const { return live > 0 || span() != nullptr; }
+    bool has_filed_parent() const { return parent->is_root() || parent->disk.span != nullptr; }
+    bool lost_checkpoint() const { return ram.checkpoint_evicted > 0 || disk.checkpoint_evicted > 0; }
 };
+
+// From the root's child down to `tip`.
+template <class N>
+std::vector<N*> path_to(N* tip) {
+    std::vector<N*> path;
+    for (N* node = tip; !node->is_root(); node = node->parent) path.push_back(node);
+    std::ranges::reverse(path);
+    return path;
+}
 
 }  // namespace reprise::cache

@@ -7,8 +7,6 @@
 namespace reprise::cache {
 namespace {
 
-// Nobody notices this much, and costs so small cannot be told from noise.
-constexpr double kUnnoticedSeconds = 0.005;
 // Closer checkpoints would only use up memory.
 constexpr int kLeastGap = 4;
 constexpr int kLeastSpacing = 256;
@@ -24,7 +22,7 @@ int round_up(int value, int step) { return divide_up(value, step) * step; }
 }  // namespace
 
 double Placement::price(int gap, double split) const {
-    return std::max(0.0, split + costs_.copy(shape_.checkpoint_bytes(gap)) - kUnnoticedSeconds);
+    return noticed(split + costs_.copy(shape_.checkpoint_bytes(gap)));
 }
 
 bool Placement::pays(double chance, int gap, double split) const {

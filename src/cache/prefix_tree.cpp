@@ -4,23 +4,12 @@
 #include <limits>
 #include <ranges>
 
-#include "cache/eviction.h"
-
 namespace reprise::cache {
 namespace {
 
 // Nodes without rows may take this much memory; it is looked at once in kForgetEvery requests.
 constexpr std::size_t kPathMemory = std::size_t{8} << 20U;
 constexpr Tick kForgetEvery = 32;
-
-// From the root's child down to `tip`.
-template <class N>
-std::vector<N*> path_to(N* tip) {
-    std::vector<N*> path;
-    for (N* node = tip; node->parent != nullptr; node = node->parent) path.push_back(node);
-    std::ranges::reverse(path);
-    return path;
-}
 
 // A request passes the checkpoint: the turn that it was taken for is over, and the request's own marks count.
 void reassess(Checkpoint& checkpoint, int position, const Marks& marks, Tick now) {
@@ -32,6 +21,20 @@ void reassess(Checkpoint& checkpoint, int position, const Marks& marks, Tick now
     }
 }
 
+std::size_t bytes_to_read(const std::optional<Checkpoint>& checkpoint) {
+    if (!checkpoint) return 0;
+    std::size_t bytes = 0;
+    for (const BlobRef& part : checkpoint->parts) bytes += part->on_disk() ? part->bytes : 0;
+    return bytes;
+}
+
+bool is_saved(const Node& node, bool trusts_disk) { return node.ram.span || (trusts_disk && node.disk.span); }
+
+// A root counts the paths too, so that it outlives them.
+void end_path(Node* tip) {
+    for (Node* node = tip; node != nullptr; node = node->parent) --node->live;
+}
+
 }  // namespace
 
 int Plan::peak_cells() const {
@@ -40,77 +43,81 @@ int Plan::peak_cells() const {
     return peak;
 }
 
-PrefixTree::PrefixTree(const StateShape& shape, int longest_span)
-    : shape_(shape), longest_span_(longest_span), root_(add_node(nullptr, {})) {}
-
-PrefixTree::Walk PrefixTree::walk(const Node* from, TokenSpan tokens) {
-    Walk walk;
-    for (const Node* node = from; walk.length < count(tokens);) {
-        const auto child = node->children.find(tokens[walk.length]);
-        if (child == node->children.end()) break;
-        node = walk.path.emplace_back(child->second);
-        const int common = common_prefix(node->tokens, tokens.subspan(walk.length));
-        walk.length += common;
-        if (common < count(node->tokens)) break;
-    }
-    return walk;
+std::vector<BlobRef> Plan::blobs() const {
+    std::vector<BlobRef> all;
+    std::ranges::transform(spans, std::back_inserter(all), &Rows::span);
+    all.insert(all.end(), checkpoint.begin(), checkpoint.end());
+    return all;
 }
 
-Match PrefixTree::match(TokenSpan prompt) const {
-    const Walk found = walk(root_, prompt);
-    const int usable = std::min(found.length, count(prompt) - 1);
+Match PrefixTree::match(const Path& prompt, const Costs& costs) const {
+    const Trie::Walk found = trie_.walk(prompt.scope, prompt.tokens);
+    const int usable = std::min(found.length, count(prompt.tokens) - 1);
     Match match{.known = found.length};
+    double best_gain = 0;
+    const auto offer = [&](int position, std::size_t bytes) {
+        const double gain = (position * costs.token) - noticed(costs.reading(bytes));
+        match.slow_disk = gain < best_gain;
+        if (match.slow_disk) return;
+        best_gain = gain;
+        match.resume = position;
+    };
+
+    std::size_t rows_to_read = 0;
     for (const Node* node : found.path) {
+        if (node->live == 0 && !node->ram.span) rows_to_read += shape_.span.of(count(node->tokens));
         if (!node->has_rows()) {
             match.evicted = match.evicted || node->start < usable;
         } else if (!shape_.needs_checkpoints()) {
-            match.resume = std::min(node->end(), usable);
+            offer(std::min(node->end(), usable), rows_to_read);
         } else if (node->end() <= usable) {
-            if (node->checkpoint) match.resume = node->end();
-            match.evicted = !node->checkpoint && (match.evicted || node->lost_checkpoint);
+            if (node->checkpoint()) offer(node->end(), rows_to_read + bytes_to_read(node->checkpoint()));
+            match.evicted = !node->checkpoint() && (match.evicted || node->lost_checkpoint());
         }
     }
     return match;
 }
 
-Plan PrefixTree::plan(TokenSpan prefix, int live) const {
-    const std::vector<Node*> path = walk(root_, prefix).path;
-    Plan plan{.length = count(prefix), .lent = count(prefix), .spans = {}, .checkpoint = {}};
+Plan PrefixTree::plan(const Path& prefix, int live) const {
+    const std::vector<Node*> path = trie_.walk(prefix.scope, prefix.tokens).path;
+    Plan plan{.length = count(prefix.tokens), .lent = count(prefix.tokens), .spans = {}, .checkpoint = {}};
     if (!path.empty()) {
-        if (const auto& checkpoint = path.back()->checkpoint) plan.checkpoint = checkpoint->parts;
+        if (const auto& checkpoint = path.back()->checkpoint()) plan.checkpoint = checkpoint->parts;
     }
     // A span's rows are used from its start, even where they are live: it then fits any context that it came from.
     for (const Node* node : std::views::reverse(path)) {
         if (plan.lent <= live) break;
         if (node->start >= plan.lent) continue;
-        plan.spans.push_back({.span = node->span, .to = plan.lent});
-        plan.lent = node->span->from;
+        plan.spans.push_back({.span = node->span(), .to = plan.lent});
+        plan.lent = node->span()->from;
     }
     std::ranges::reverse(plan.spans);
     return plan;
 }
 
-Node* PrefixTree::enter(TokenSpan prefix, const Marks& marks, bool in_conversation) {
-    if (++now_ % kForgetEvery == 0) forget_old_paths();
-    Node* tip = advance(root_, prefix, in_conversation);
+Node* PrefixTree::enter(const Path& prefix, const Marks& marks, bool in_conversation) {
+    if (tick() % kForgetEvery == 0) trie_.forget(kPathMemory);
+    Node* root = trie_.root(prefix.scope);
+    ++root->live;
+    Node* tip = advance(root, prefix.tokens, in_conversation);
     for (Node* node : path_to(tip)) {
-        if (node->checkpoint) reassess(*node->checkpoint, node->end(), marks, now_);
+        for (Kept* kept : {&node->ram, &node->disk}) {
+            if (!kept->checkpoint) continue;
+            reassess(*kept->checkpoint, node->end(), marks, now_);
+            if (node == tip) kept->checkpoint->last_used = now_;
+        }
     }
-    if (tip->checkpoint) tip->checkpoint->last_used = now_;
     return tip;
 }
 
 Node* PrefixTree::extend(Node* tip, TokenSpan tokens, bool in_conversation) {
     Node* next = advance(tip, tokens, in_conversation);
-    if (next != tip) merge_into_child(tip);
+    if (next != tip) trie_.merge_into_child(tip);
     return next;
 }
 
-// Makes `tokens` live below `tip`, whether they are known or not.
 Node* PrefixTree::advance(Node* tip, TokenSpan tokens, bool in_conversation) {
-    const Walk found = walk(tip, tokens);
-    Node* last = found.path.empty() ? tip : node_ending_at(found.path.back(), tip->end() + found.length);
-    if (found.length < count(tokens)) last = add_node(last, tokens.subspan(found.length));
+    Node* last = trie_.insert(tip, tokens);
     for (Node* node = last; node != tip; node = node->parent) {
         ++node->live;
         node->last_used = now_;
@@ -119,183 +126,127 @@ Node* PrefixTree::advance(Node* tip, TokenSpan tokens, bool in_conversation) {
     return last;
 }
 
-std::vector<std::weak_ptr<Blob>> PrefixTree::leave(Node* tip) {
+Node* PrefixTree::retreat(Node* tip, int length) {
+    Node* next = trie_.node_ending_at(tip, length);
+    for (Node* node = tip; node != next; node = node->parent) --node->live;
+    return next;
+}
+
+std::vector<std::weak_ptr<Blob>> PrefixTree::leave(Node* tip, bool trusts_disk) {
     std::vector<std::weak_ptr<Blob>> spans;
-    for (auto range = first_unsaved(tip, 1); range.first < range.second; range = first_unsaved(tip, 1)) {
-        spans.emplace_back(book_span(tip, range.first, range.second));
+    for (Range rows = first_unsaved(tip, trusts_disk, 1); rows.first < rows.second;
+         rows = first_unsaved(tip, trusts_disk, 1)) {
+        spans.emplace_back(add_span(tip, rows));
     }
-    for (Node* node : path_to(tip)) --node->live;
-    merge_into_child(tip);
+    end_path(tip);
+    trie_.merge_into_child(tip);
     return spans;
 }
 
 void PrefixTree::abandon(Node* tip) {
-    for (Node* node : path_to(tip)) --node->live;
+    end_path(tip);
     drop_unreachable();
 }
 
 int PrefixTree::last_checkpoint(const Node* tip) {
-    while (tip->parent != nullptr && !tip->checkpoint) tip = tip->parent;
+    while (!tip->is_root() && !tip->checkpoint()) tip = tip->parent;
     return tip->end();
 }
 
 std::weak_ptr<Blob> PrefixTree::add_checkpoint(Node* tip, const Mark& mark) {
-    Node* node = node_ending_at(tip, mark.position);
-    if (node == root_ || node->checkpoint) return {};
+    Node* node = trie_.node_ending_at(tip, mark.position);
+    if (node->is_root() || node->ram.checkpoint) return {};
 
     Checkpoint checkpoint{.parts = {}, .chance = mark.chance, .lasting = mark.lasting, .last_used = now_};
     int from = shape_.window_start(mark.position);
     const Node* earlier = node;
-    while (earlier->end() > from && !earlier->checkpoint) earlier = earlier->parent;
-    if (const auto& shared = earlier->checkpoint; shared && earlier->end() > from && !shape_.recurrent) {
+    while (earlier->end() > from && !earlier->ram.checkpoint) earlier = earlier->parent;
+    if (const auto& shared = earlier->ram.checkpoint; shared && earlier->end() > from && !shape_.recurrent) {
         std::ranges::copy_if(shared->parts, std::back_inserter(checkpoint.parts),
                              [&](const BlobRef& part) { return part->to > from; });
         from = earlier->end();
     }
-    checkpoint.parts.push_back(book(from, mark.position, shape_.checkpoint.of(mark.position - from)));
-    return node->checkpoint.emplace(std::move(checkpoint)).parts.back();
+    checkpoint.parts.push_back(ledger_.book(from, mark.position, shape_.checkpoint.of(mark.position - from)));
+    return node->ram.checkpoint.emplace(std::move(checkpoint)).parts.back();
 }
 
-BlobRef PrefixTree::add_span(Node* tip, std::size_t room) {
-    const auto [from, to] = first_unsaved(tip, std::numeric_limits<int>::max());
-    return from < to && shape_.span.of(to - from) <= room ? book_span(tip, from, to) : nullptr;
+PrefixTree::Range PrefixTree::first_unsaved(const Node* tip, bool trusts_disk) const {
+    return first_unsaved(tip, trusts_disk, std::numeric_limits<int>::max());
 }
 
-std::size_t PrefixTree::unsaved_bytes(const Node* tip) const {
-    int tokens = 0;
-    for (const Node* node : path_to(tip)) tokens += !node->span && node->live == 1 ? count(node->tokens) : 0;
-    return shape_.span.of(tokens);
-}
-
-// The first range of a path, no longer than a span, that has no span and at most `most_live` holders.
-std::pair<int, int> PrefixTree::first_unsaved(const Node* tip, int most_live) const {
+// Among the rows with at most `most_live` holders.
+PrefixTree::Range PrefixTree::first_unsaved(const Node* tip, bool trusts_disk, int most_live) const {
     int from = tip->end();
     int to = from;
-    for (const Node* node = tip; node != root_ && node->live <= most_live; node = node->parent) {
-        if (node->span) continue;
+    for (const Node* node = tip; !node->is_root() && node->live <= most_live; node = node->parent) {
+        if (is_saved(*node, trusts_disk)) continue;
         if (node->end() != from) to = node->end();
         from = node->start;
     }
     return {from, std::min(to, from + longest_span_)};
 }
 
-BlobRef PrefixTree::book_span(Node* tip, int from, int to) {
-    BlobRef span = book(from, to, shape_.span.of(to - from));
-    for (Node* node = node_ending_at(tip, to); node->end() > from; node = node->parent) node->span = span;
+BlobRef PrefixTree::add_span(Node* tip, Range rows) {
+    const auto [from, to] = rows;
+    BlobRef span = ledger_.book(from, to, shape_.span.of(to - from));
+    for (Node* node = trie_.node_ending_at(tip, to); node->end() > from; node = node->parent) node->ram.span = span;
     return span;
 }
 
-BlobRef PrefixTree::book(int from, int to, std::size_t bytes) {
-    booked_ += bytes;
-    return {new Blob{.from = from, .to = to, .bytes = bytes, .in_use = false, .content = nullptr},
-            [this](const Blob* blob) {
-                booked_ -= blob->bytes;
-                delete blob;
-            }};
+std::size_t PrefixTree::unsaved_bytes(const Node* tip, bool trusts_disk) const {
+    int tokens = 0;
+    for (const Node* node : path_to(tip))
+        tokens += node->live == 1 && !is_saved(*node, trusts_disk) ? count(node->tokens) : 0;
+    return shape_.span.of(tokens);
 }
 
-void PrefixTree::evict_down_to(std::size_t budget) {
-    while (booked_ > budget) {
-        const std::optional<Victim> victim = least_valuable(nodes(), shape_, now_);
-        if (!victim) return;
-        if (victim->is_checkpoint) {
-            victim->node->checkpoint.reset();
-            victim->node->lost_checkpoint = true;
-        } else {
-            victim->node->span.reset();
-        }
+std::optional<Candidate> PrefixTree::least_valuable(Tier tier, const Costs& costs) const {
+    const std::vector<Candidate> all = candidates(trie_.nodes(), tier, shape_, costs, now_);
+    if (all.empty()) return std::nullopt;
+    return std::ranges::min(std::views::reverse(all), {}, ranking_);  // Of equals, the deepest goes.
+}
+
+void PrefixTree::evict(const Candidate& candidate) const {
+    Kept& kept = candidate.node->in(candidate.tier);
+    if (candidate.is_checkpoint) {
+        kept.checkpoint.reset();
+        kept.checkpoint_evicted = now_;
+    } else {
+        kept.span.reset();
+        kept.span_evicted = now_;
     }
 }
 
-void PrefixTree::discard(const Blob* blob) {
-    const auto is_it = [&](const BlobRef& other) { return other.get() == blob; };
-    for (Node* node : nodes()) {
-        if (is_it(node->span)) node->span.reset();
-        if (node->checkpoint && std::ranges::any_of(node->checkpoint->parts, is_it)) node->checkpoint.reset();
+void PrefixTree::evict_down_to(std::size_t budget, Tier tier, const Costs& costs) {
+    while (ledger_.bytes(tier) > budget) {
+        const std::optional<Candidate> victim = least_valuable(tier, costs);
+        if (!victim) return;
+        evict(*victim);
+    }
+}
+
+void PrefixTree::discard(const std::function<bool(const Blob&)>& is_lost) {
+    const auto is_hit = [&](const BlobRef& blob) { return blob && is_lost(*blob); };
+    for (Node* node : trie_.nodes()) {
+        for (Kept* kept : {&node->ram, &node->disk}) {
+            if (is_hit(kept->span)) kept->span.reset();
+            if (kept->checkpoint && std::ranges::any_of(kept->checkpoint->parts, is_hit)) kept->checkpoint.reset();
+        }
     }
     drop_unreachable();
 }
 
+void PrefixTree::discard(const Blob* blob) {
+    discard([&](const Blob& other) { return &other == blob; });
+}
+
 void PrefixTree::drop_unreachable() {
-    for (Node* node : nodes()) {
-        if (node->parent != root_ && !node->parent->has_rows()) node->span.reset();
-        if (!node->has_rows()) node->checkpoint.reset();
+    for (Node* node : trie_.nodes()) {
+        if (!node->has_filed_parent()) node->disk.span.reset();
+        if (!node->disk.span) node->disk.checkpoint.reset();
+        if (!node->parent->is_root() && !node->parent->has_rows()) node->ram.span.reset();
+        if (!node->has_rows()) node->ram.checkpoint.reset();
     }
-}
-
-void PrefixTree::forget_old_paths() {
-    std::vector<Node*> rowless = nodes();
-    std::erase_if(rowless, [](const Node* node) { return node->has_rows(); });
-    // Newest first. A parent is never older than its child, and stays ahead of it.
-    std::ranges::stable_sort(rowless, std::greater{}, &Node::last_used);
-    std::size_t memory = 0;
-    auto kept = rowless.begin();
-    for (; kept != rowless.end(); ++kept) {
-        memory += sizeof(Node) + ((*kept)->tokens.size() * sizeof(Token));
-        if (memory > kPathMemory) break;
-    }
-    for (const Node* node : std::ranges::subrange(kept, rowless.end()) | std::views::reverse) {
-        if (!node->children.empty()) continue;
-        node->parent->children.erase(node->tokens.front());
-        owned_.erase(node);
-    }
-}
-
-std::vector<Node*> PrefixTree::nodes() const {
-    std::vector<Node*> all = {root_};
-    for (std::size_t i = 0; i < all.size(); ++i) {
-        for (Node* child : std::views::values(all[i]->children)) all.push_back(child);
-    }
-    all.erase(all.begin());
-    return all;
-}
-
-Node* PrefixTree::add_node(Node* parent, TokenSpan tokens) {
-    auto owner = std::make_unique<Node>();
-    Node* node = owner.get();
-    owned_.emplace(node, std::move(owner));
-    node->parent = parent;
-    node->tokens.assign(tokens.begin(), tokens.end());
-    if (parent != nullptr) {
-        node->start = parent->end();
-        parent->children[tokens.front()] = node;
-    }
-    return node;
-}
-
-// Splits a node at or above `below` if need be. The lower half keeps its address, so tips stay valid.
-Node* PrefixTree::node_ending_at(Node* below, int position) {
-    Node* lower = below;
-    while (lower != root_ && lower->start >= position) lower = lower->parent;
-    if (lower->end() == position) return lower;
-
-    const int head = position - lower->start;
-    Node* upper = add_node(lower->parent, TokenSpan(lower->tokens).first(head));
-    upper->live = lower->live;
-    upper->span = lower->span;
-    upper->last_used = lower->last_used;
-    upper->in_conversation = lower->in_conversation;
-    lower->tokens = Tokens(lower->tokens.begin() + head, lower->tokens.end());
-    lower->start = position;
-    lower->parent = upper;
-    upper->children[lower->tokens.front()] = lower;
-    return upper;
-}
-
-// Undoes a split that nothing needs any more, so that a reply is one node and not one for each token.
-void PrefixTree::merge_into_child(Node* node) {
-    if (node == root_ || node->checkpoint || node->lost_checkpoint || node->children.size() != 1) return;
-    Node* child = node->children.begin()->second;
-    if (child->live != node->live || child->span != node->span) return;
-
-    node->tokens.insert(node->tokens.end(), child->tokens.begin(), child->tokens.end());
-    child->tokens = std::move(node->tokens);
-    child->start = node->start;
-    child->parent = node->parent;
-    child->last_used = std::max(child->last_used, node->last_used);
-    child->in_conversation = child->in_conversation || node->in_conversation;
-    child->parent->children[child->tokens.front()] = child;
-    owned_.erase(node);
 }
 
 }  // namespace reprise::cache

@@ -36,7 +36,8 @@ Context::Context(const Model& model, const ContextSettings& settings)
       vocabulary_size_(model.vocabulary().size()),
       spare_(settings.sequences),
       flash_attention_(settings.flash_attention != FlashAttention::off),
-      ledger_(settings.sequences) {
+      ledger_(settings.sequences),
+      restoring_(settings.sequences) {
     on_passing_thread([&] { measure_shape(model); });
     // Forks never share window rows. Where the context is smaller than all windows, those run out first.
     forks_share_cells_ = shape_.window == 0 || size() >= (shape_.window * (spare_ + 1)) + micro_batch_size();
@@ -81,6 +82,7 @@ void Context::decode(std::span<const Feed> feeds) {
     try {
         int total = 0;
         for (const auto& [sequence, tokens, wants_logits] : feeds) {
+            require(!restoring_[sequence], "a call on a sequence that is being restored");
             for (int i = 0; i < count(tokens); ++i) {
                 add(sequence, length(sequence) + i, tokens[i], wants_logits && i + 1 == count(tokens));
             }
@@ -120,6 +122,7 @@ std::span<const float> Context::logits(int feed) const {
 void Context::clear(int sequence) {
     llama_memory_seq_rm(memory_, sequence, 0, kOpenEnd);
     ledger_.resize(sequence, 0);
+    restoring_[sequence] = false;
 }
 
 void Context::clear_all() {
@@ -128,6 +131,7 @@ void Context::clear_all() {
 }
 
 bool Context::can_rewind(int sequence, int length) const {
+    if (restoring_[sequence]) return false;
     if (length >= this->length(sequence)) return length == this->length(sequence);
     if (shape_.recurrent) return false;
     // Removing a tail succeeds even when the window before it is gone, so ask for the oldest row.
@@ -140,13 +144,11 @@ void Context::rewind(int sequence, int length) {
     ledger_.resize(sequence, length);
 }
 
-void Context::restore(int sequence, const Restoration& plan) {
+template <class Step>
+void Context::restore_step(int sequence, const Step& step) {
     try {
         require(!holding_, "a restore while a checkpoint is held");
-        load_rows(sequence, plan);
-        if (shape_.needs_checkpoints() && plan.length > 0) load_checkpoint(sequence, plan);
-        require(llama_memory_seq_pos_max(memory_, sequence) == plan.length - 1, "state from another position");
-        ledger_.resize(sequence, plan.length);
+        step();
     } catch (...) {
         // A failed load leaves a sequence half erased.
         clear(sequence);
@@ -155,40 +157,54 @@ void Context::restore(int sequence, const Restoration& plan) {
     }
 }
 
-void Context::load_rows(int sequence, const Restoration& plan) {
-    require(plan.lent <= length(plan.donor), "more rows borrowed than the donor has");
-    if (plan.donor != sequence) {
-        clear(sequence);
-        llama_memory_seq_cp(memory_, plan.donor, sequence, 0, plan.lent);
-        if (forks_share_cells_) ledger_.fork(plan.donor, sequence, plan.lent);
-    }
-    // A copy from the empty spare drops the recurrent state, which would forbid the cut.
-    if (shape_.recurrent) llama_memory_seq_cp(memory_, spare_, sequence, 0, 0);
-    require(llama_memory_seq_rm(memory_, sequence, plan.lent, kOpenEnd), "rows that cannot be cut");
-    ledger_.resize(sequence, plan.lent);
+void Context::begin_restore(int sequence, int donor, int lent) {
+    restore_step(sequence, [&] {
+        require(lent <= length(donor), "more rows borrowed than the donor has");
+        if (donor != sequence) {
+            clear(sequence);
+            llama_memory_seq_cp(memory_, donor, sequence, 0, lent);
+            if (forks_share_cells_) ledger_.fork(donor, sequence, lent);
+            // The donor could not recycle its window rows while they are shared.
+            if (shape_.window > 0 && lent > 0) load(sequence, distant_state_, kPartial);
+        }
+        // A copy from the empty spare drops the recurrent state, which would forbid the cut.
+        if (shape_.recurrent) llama_memory_seq_cp(memory_, spare_, sequence, 0, 0);
+        require(llama_memory_seq_rm(memory_, sequence, lent, kOpenEnd), "rows that cannot be cut");
+        ledger_.resize(sequence, lent);
+        restoring_[sequence] = true;
+    });
+}
 
-    int end = plan.lent;
-    for (const Saved& span : plan.spans) {
-        require(span.from == end, "a gap between spans");  // The engine would not notice.
+void Context::append_rows(int sequence, const Saved& span) {
+    restore_step(sequence, [&] {
+        // The engine would not notice.
+        require(restoring_[sequence] && span.from == length(sequence), "a gap between spans");
         load(spare_, span.bytes, kWhole);
         llama_memory_seq_cp(memory_, spare_, sequence, span.from, span.to);
         drop_held();
-        end = span.to;
-    }
-    require(end == plan.length, "spans that end elsewhere");
+        ledger_.resize(sequence, span.to);
+    });
 }
 
-void Context::load_checkpoint(int sequence, const Restoration& plan) {
-    require(!plan.checkpoint.empty() && plan.checkpoint.front().from <= shape_.window_start(plan.length) &&
-                plan.checkpoint.back().to == plan.length,
+void Context::finish_restore(int sequence, int length, std::span<const Saved> checkpoint) {
+    restore_step(sequence, [&] {
+        require(restoring_[sequence] && length == this->length(sequence), "spans that end elsewhere");
+        if (shape_.needs_checkpoints() && length > 0) load_checkpoint(sequence, checkpoint);
+        require(llama_memory_seq_pos_max(memory_, sequence) == length - 1, "state from another position");
+        restoring_[sequence] = false;
+    });
+}
+
+void Context::load_checkpoint(int sequence, std::span<const Saved> parts) {
+    require(!parts.empty() && parts.front().from <= shape_.window_start(length(sequence)) &&
+                parts.back().to == length(sequence),
             "a checkpoint that does not cover the position");
-    // The first part replaces the donor's window rows, which could not be recycled while they are shared.
-    load(sequence, plan.checkpoint.front().bytes, kPartial);
-    for (std::size_t i = 1; i < plan.checkpoint.size(); ++i) {
-        const Saved& part = plan.checkpoint[i];
-        require(part.from == plan.checkpoint[i - 1].to, "a gap in a window");
-        load(spare_, part.bytes, kPartial);
-        llama_memory_seq_cp(memory_, spare_, sequence, part.from, part.to);
+    // The first part replaces the window rows that the sequence had.
+    load(sequence, parts.front().bytes, kPartial);
+    for (std::size_t i = 1; i < parts.size(); ++i) {
+        require(parts[i].from == parts[i - 1].to, "a gap in a window");
+        load(spare_, parts[i].bytes, kPartial);
+        llama_memory_seq_cp(memory_, spare_, sequence, parts[i].from, parts[i].to);
         drop_held();
     }
 }

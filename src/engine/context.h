@@ -27,19 +27,10 @@ struct Saved {
     std::span<const std::byte> bytes;
 };
 
-// All that a sequence needs to stand at `length`.
-struct Restoration {
-    int length = 0;
-    int donor = 0;                  // Lends its first rows; may be the sequence itself.
-    int lent = 0;                   // How many.
-    std::vector<Saved> spans;       // The remaining rows, in order. A span may hold more rows than `to` admits.
-    std::vector<Saved> checkpoint;  // In order. Only window rows come in more than one part.
-};
-
 // The sequences of one context, and their state. One thread at a time may use it.
 //
 // libllama accepts many calls that leave a wrong state. This class offers only whole operations: positions are its
-// own, and a sequence is either exact at its length or, after a call has thrown, empty.
+// own, and a sequence is exact at its length, or being restored, or, after a call has thrown, empty.
 class Context {
 public:
     Context(const Model& model, const ContextSettings& settings);
@@ -68,8 +59,15 @@ public:
     // Whether the live state also holds the state at an earlier length.
     bool can_rewind(int sequence, int length) const;
     void rewind(int sequence, int length);
-    // Nothing may be held.
-    void restore(int sequence, const Restoration& plan);
+
+    // A restore, in steps between which other sequences may be computed. Until its end the sequence has only rows, and
+    // can lend and save them. Nothing may be held during a step.
+    // The donor, which may be the sequence itself, lends its first `lent` rows.
+    void begin_restore(int sequence, int donor, int lent);
+    // The span may hold more rows than its `to` admits.
+    void append_rows(int sequence, const Saved& span);
+    // Only window rows come in more than one part.
+    void finish_restore(int sequence, int length, std::span<const Saved> checkpoint);
 
     // Copies the rows [from, to) into `out`, which has shape().span.of(to - from) bytes. Nothing may be held.
     void save_span(int sequence, int from, int to, std::span<std::byte> out);
@@ -86,8 +84,9 @@ private:
     void add(int sequence, int position, Token token, bool wants_logits);
     void submit();
     void isolate_rows(int sequence, int from, int to);
-    void load_rows(int sequence, const Restoration& plan);
-    void load_checkpoint(int sequence, const Restoration& plan);
+    template <class Step>
+    void restore_step(int sequence, const Step& step);
+    void load_checkpoint(int sequence, std::span<const Saved> parts);
     void load(int sequence, std::span<const std::byte> bytes, unsigned flags);
     std::vector<std::byte> partial_state(int sequence);
 
@@ -100,6 +99,7 @@ private:
     bool holding_ = false;
     StateShape shape_;
     CellLedger ledger_;
+    std::vector<bool> restoring_;
     std::vector<int> last_tokens_;          // For each feed, the index in the batch of its last token.
     std::vector<std::byte> empty_state_;    // Loading it removes a sequence's recurrent state.
     std::vector<std::byte> distant_state_;  // One token beyond the context: loading it removes the window rows.

@@ -10,6 +10,8 @@ struct Prompt {
     Tokens tokens;
     cache::Outline outline;
     Scope scope;
+
+    Path path() const { return {scope, tokens}; }
 };
 
 }  // namespace reprise::prompt

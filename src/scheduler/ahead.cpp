@@ -12,14 +12,14 @@ int end_of(const Forecast& forecast) { return count(forecast.prompt.tokens) - 1;
 }  // namespace
 
 void WorkAhead::add(Forecast forecast, Sequences& sequences) {
-    drop_outdated(forecast.prompt.tokens, sequences);
+    drop_outdated(forecast.prompt.path(), sequences);
     forecasts_.push_front(std::move(forecast));
     if (forecasts_.size() > kMostForecasts) forecasts_.pop_back();
 }
 
-void WorkAhead::drop_outdated(TokenSpan newer, Sequences& sequences) {
+void WorkAhead::drop_outdated(const Path& newer, Sequences& sequences) {
     pause(sequences);
-    forecasts_.remove_if([&](const Forecast& old) { return common_prefix(old.prompt.tokens, newer) >= old.fork; });
+    forecasts_.remove_if([&](const Forecast& old) { return newer.shared_with(old.prompt.path()) >= old.fork; });
 }
 
 void WorkAhead::clear(Sequences& sequences) {
@@ -37,27 +37,40 @@ void WorkAhead::pause(Sequences& sequences) {
 }
 
 std::optional<WorkAhead::Run> WorkAhead::start(const Forecast& forecast, Sequences& sequences) const {
-    const auto& [tokens, outline, scope] = forecast.prompt;
-    const Outlook outlook = sequences.look_up(tokens);
+    const Path path = forecast.prompt.path();
+    const cache::Outline& outline = forecast.prompt.outline;
+    const Outlook outlook = sequences.look_up(path);
     const cache::Match& match = outlook.match;
     if (end_of(forecast) - match.known < forecast.least_work) return std::nullopt;
-    const auto own = forecast.doubtful ? std::nullopt : std::optional(TokenSpan(tokens).first(forecast.fork));
+    const auto own = forecast.doubtful ? std::nullopt : std::optional(path.first(forecast.fork));
     if ((forecast.doubtful && match.evicted) || !sequences.can_park_all(own)) return std::nullopt;
 
     // That it leaves a known path says nothing of what clients do.
-    Run run{.marks = cache::mark_prompt(outline, count(tokens), 0, match.resume)};
+    Run run{.marks = cache::mark_prompt(outline, count(path.tokens), 0, match.resume)};
     const std::optional<int> sequence = sequences.open(
-        {.tokens = tokens, .outlook = outlook, .marks = &run.marks, .in_conversation = outline.has_history()});
+        {.prompt = path, .outlook = outlook, .marks = &run.marks, .in_conversation = outline.has_history()});
     if (!sequence) return std::nullopt;
     run.sequence = *sequence;
     run.position = run.reused = context_.length(*sequence);
     return run;
 }
 
+void WorkAhead::load(Run& run, Sequences& sequences) {
+    if (sequences.load(run.sequence, kIdlePatience) == Loading::failed) {
+        run_.reset();
+    } else {
+        run.position = run.reused = context_.length(run.sequence);
+    }
+}
+
 bool WorkAhead::advance(Sequences& sequences, int limit) {
     if (forecasts_.empty()) return false;
     const Forecast& forecast = forecasts_.front();
     if (!run_) run_ = start(forecast, sequences);
+    if (run_ && sequences.is_loading(run_->sequence)) {
+        load(*run_, sequences);
+        return true;
+    }
     if (run_) {
         const int sequence = run_->sequence;
         const cache::Reading reading{.position = run_->position,

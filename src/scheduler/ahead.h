@@ -24,7 +24,7 @@ public:
 
     // These pause the work.
     void add(Forecast forecast, Sequences& sequences);
-    void drop_outdated(TokenSpan newer, Sequences& sequences);
+    void drop_outdated(const Path& newer, Sequences& sequences);
     void clear(Sequences& sequences);
 
     // Computes at most `limit` tokens. Returns whether there was anything to do.
@@ -41,6 +41,7 @@ private:
     };
 
     std::optional<Run> start(const Forecast& forecast, Sequences& sequences) const;
+    void load(Run& run, Sequences& sequences);
     // Gives up its sequence, which keeps what has been computed.
     void pause(Sequences& sequences);
 

@@ -1,17 +1,19 @@
 #pragma once
 
 #include "base/stopwatch.h"
-#include "cache/costs.h"
+#include "cache/prefix_tree.h"
 #include "scheduler/request.h"
 
 namespace reprise::scheduler {
 
-// A request on its way: waiting, or running in a sequence.
+// A request on its way: waiting, or loading or running in a sequence.
 struct Job {
     Request request;  // Its prompt's tokens grow with the reply.
     Report report;
     cache::Marks marks;
+    cache::Match match;  // When it last got a sequence.
     int sequence = 0;
+    bool has_run = false;
     int position = 0;  // Its tokens that are computed; while it waits, those that it could reuse.
     int parked_at = 0;
     int awaited = 0;               // Another job waits for it to reach this position.
@@ -19,6 +21,7 @@ struct Job {
     double credit = 0;             // Seconds of its work that count as done, because it stood aside for others.
 
     const Tokens& tokens() const { return request.prompt.tokens; }
+    Path path() const { return request.prompt.path(); }
     int pending() const { return count(tokens()) - position; }
     // As opposed to generating.
     bool is_reading() const { return report.generated == 0 || pending() > 1; }

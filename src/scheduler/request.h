@@ -18,7 +18,7 @@ struct Progress {
 };
 
 // Why tokens that the server had seen before were computed again.
-enum class Waste : std::uint8_t { no_checkpoint, evicted, cache_off, restore_failed };
+enum class Waste : std::uint8_t { no_checkpoint, evicted, cache_off, restore_failed, slow_disk };
 
 // The account of a finished request. Counts are of tokens.
 struct Report {

@@ -21,13 +21,9 @@ constexpr int kTypicalReply = 256;
 }  // namespace
 
 Scheduler::Scheduler(engine::Context& context, const Settings& settings)
-    : context_(context),
-      meter_(settings.pinned_costs),
-      cache_bytes_(settings.cache_bytes),
-      sequences_(std::make_unique<Sequences>(context, meter_, cache_bytes_)),
-      batcher_(context),
-      ahead_(context) {
+    : context_(context), meter_(settings.pinned_costs), settings_(settings), batcher_(context), ahead_(context) {
     calibrate(context_, meter_);
+    sequences_ = std::make_unique<Sequences>(context_, meter_, settings_);  // It may evict, which takes costs.
 }
 
 void Scheduler::submit(Request request) {
@@ -35,7 +31,7 @@ void Scheduler::submit(Request request) {
     job.request = std::move(request);
     job.report.id = ++submitted_;
     job.report.prompt = count(job.tokens());
-    ahead_.drop_outdated(job.tokens(), *sequences_);
+    ahead_.drop_outdated(job.path(), *sequences_);
 }
 
 void Scheduler::expect(Forecast forecast) { ahead_.add(std::move(forecast), *sequences_); }
@@ -44,8 +40,10 @@ void Scheduler::step() {
     try {
         drop_cancelled();
         admit();
+        load();
         make_room();
         if (!running_.empty()) run(batcher_.next(running_, *sequences_, costs()));
+        if (has_work()) sequences_->file_behind();
     } catch (const std::exception& error) {
         start_over(error.what());
     }
@@ -53,23 +51,33 @@ void Scheduler::step() {
 
 bool Scheduler::tidy() {
     try {
-        return sequences_->tidy() || ahead_.advance(*sequences_, batcher_.chunk_size(costs(), 1));
+        return sequences_->tidy() || ahead_.advance(*sequences_, batcher_.chunk_size(costs(), 1)) ||
+               sequences_->archive().await_write(kIdlePatience);
     } catch (const std::exception& error) {
         start_over(error.what());
         return false;
     }
 }
 
-// After an engine failure, or one of our own, no state can be trusted. The server goes on without it.
+void Scheduler::flush() {
+    try {
+        sequences_->flush();
+    } catch (const std::exception& error) {
+        spdlog::error("the last state is not stored: {}", error.what());
+    }
+}
+
+// After an engine failure, or one of our own, no state in memory can be trusted. The server goes on from the disk.
 void Scheduler::start_over(const std::string& reason) {
     spdlog::error("the cache is emptied after a failure: {}", reason);
     fail_all(reason);
     context_.clear_all();
-    sequences_ = std::make_unique<Sequences>(context_, meter_, cache_bytes_);
+    sequences_.reset();
+    sequences_ = std::make_unique<Sequences>(context_, meter_, settings_);
 }
 
 void Scheduler::drop_cancelled() {
-    for (Jobs* jobs : {&waiting_, &running_}) {
+    for (Jobs* jobs : {&waiting_, &loading_, &running_}) {
         for (auto next = jobs->begin(); next != jobs->end();) {
             Job& job = *next++;
             job.report.cancelled = job.request.listener->cancelled();
@@ -80,6 +88,7 @@ void Scheduler::drop_cancelled() {
 
 void Scheduler::admit() {
     if (waiting_.empty() || (sequences_->all_busy() && std::ranges::none_of(running_, &Job::is_reading))) return;
+    sequences_->archive().refresh();
     for (Job& job : waiting_) job.position = look_up(job).match.resume;
     waiting_.sort([now = costs()](const Job& a, const Job& b) { return a.rank(now) < b.rank(now); });
 
@@ -94,20 +103,22 @@ void Scheduler::admit() {
 }
 
 Outlook Scheduler::look_up(const Job& job) const {
-    const TokenSpan tokens = job.tokens();
-    if (job.request.reuse) return sequences_->look_up(tokens);
+    const Path path = job.path();
+    if (job.request.reuse) return sequences_->look_up(path);
     // Without reuse, a job returns only to where it was parked.
-    if (job.parked_at > 0) return sequences_->look_up(tokens.first(job.parked_at + 1));
-    return {.match = {.known = sequences_->look_up(tokens).match.known}, .live = std::nullopt};
+    if (job.parked_at > 0) return sequences_->look_up(path.first(job.parked_at + 1));
+    return {.match = {.known = sequences_->look_up(path).match.known}, .live = std::nullopt};
 }
 
 // If a running job is about to compute a prefix of this one, asks it for a checkpoint there.
 bool Scheduler::waits_for_shared_prefix(const Job& job) {
     if (!job.request.reuse) return false;
-    const TokenSpan reusable = TokenSpan(job.tokens()).first(job.tokens().size() - 1);
-    bool waits = false;
+    const Path reusable = job.path().reusable();
+    // Rows that are on their way from the disk need not be read, or held, twice.
+    bool waits = std::ranges::any_of(
+        loading_, [&](const Job& other) { return reusable.shared_with(other.path()) > other.position; });
     for (Job& other : running_) {
-        const int common = other.is_reading() ? common_prefix(other.tokens(), reusable) : 0;
+        const int common = other.is_reading() ? reusable.shared_with(other.path()) : 0;
         if (common <= other.position || !sequences_->placement().worth_waiting(common - job.position)) continue;
         cache::add_mark(other.marks, {.position = common, .chance = cache::kCertain, .lasting = true});
         other.awaited = other.awaited > other.position ? std::min(other.awaited, common) : common;
@@ -122,41 +133,66 @@ bool Scheduler::start(Jobs::iterator job) {
     const Request& request = job->request;
     const Outlook outlook = look_up(*job);
     const cache::Match match = outlook.match;
-    const bool first = !job->run;
-    if (first) {
+    if (!job->has_run) {
         job->marks = cache::mark_prompt(request.prompt.outline, job->report.prompt, request.reuse ? match.known : 0,
                                         match.resume);
     }
     const int reply = request.most_tokens < 0 ? kTypicalReply : std::min(request.most_tokens, kTypicalReply);
     const std::optional<int> sequence = sequences_->open({
-        .tokens = job->tokens(),
+        .prompt = job->path(),
         .outlook = outlook,
         .marks = &job->marks,
         .in_conversation = request.prompt.outline.has_history(),
-        .reserved_cells = running_.empty() ? 0 : reserved_cells() + (kHeadroom * (count(running_) + 1)),
+        .reserved_cells = active() == 0 ? 0 : reserved_cells() + (kHeadroom * (active() + 1)),
         .seconds = costs().call(count(job->tokens()) - match.resume) + (reply * costs().call(1)),
     });
     if (!sequence) return false;
 
     job->sequence = *sequence;
     job->position = context_.length(*sequence);
+    job->match = match;
+    if (!job->run) job->run = watch;
+    if (match.slow_disk) meter_.doubt_reads();
+    if (sequences_->is_loading(*sequence)) {
+        loading_.splice(loading_.end(), waiting_, job);
+    } else {
+        begin_running(waiting_, job);
+    }
+    return true;
+}
+
+void Scheduler::load() {
+    for (auto next = loading_.begin(); next != loading_.end();) {
+        const auto job = next++;
+        const Loading status = sequences_->load(job->sequence, running_.empty() ? kIdlePatience : Patience(0));
+        job->position = context_.length(job->sequence);
+        if (status == Loading::done) begin_running(loading_, job);
+        if (status != Loading::failed) continue;
+        job->report.cause = Waste::restore_failed;
+        waiting_.splice(waiting_.end(), loading_, job);
+    }
+}
+
+void Scheduler::begin_running(Jobs& jobs, Jobs::iterator job) {
     job->spend_credit(costs());
     Report& report = job->report;
+    const cache::Match& match = job->match;
+    const bool first = !std::exchange(job->has_run, true);
     if (first) {
-        job->run = watch;
         report.known = match.known;
         report.reused = job->position;
         job->tell_progress();
     }
-    if (!request.reuse) {
+    if (!job->request.reuse) {
         report.cause = Waste::cache_off;
-    } else if (job->position < match.resume) {
+    } else if (job->position < match.resume || report.cause == Waste::restore_failed) {
         report.cause = Waste::restore_failed;
+    } else if (match.slow_disk) {
+        report.cause = Waste::slow_disk;
     } else if (first ? match.evicted : job->position < job->parked_at) {
         report.cause = Waste::evicted;
     }
-    running_.splice(running_.end(), waiting_, job);
-    return true;
+    running_.splice(running_.end(), jobs, job);
 }
 
 // Parks the longest running prompt, if `job` is much shorter.
@@ -177,14 +213,21 @@ bool Scheduler::overtake_for(const Job& job) {
 
 int Scheduler::reserved_cells() const {
     int cells = 0;
-    for (const Job& job : running_) cells += job.pending();
+    for (const Jobs* jobs : {&loading_, &running_}) {
+        for (const Job& job : *jobs) cells += job.pending();
+    }
     return cells;
 }
 
-// The youngest job yields, so that the oldest is sure to finish.
+// A job that is loading yields first, as it loses no work. Then the youngest, so that the oldest is sure to finish.
 void Scheduler::make_room() {
-    while (!sequences_->make_room(reserved_cells()) && running_.size() > 1) {
-        park(std::ranges::max_element(running_, {}, [](const Job& job) { return job.report.id; }));
+    while (!sequences_->make_room(reserved_cells()) && active() > 1) {
+        if (loading_.empty()) {
+            park(std::ranges::max_element(running_, {}, [](const Job& job) { return job.report.id; }));
+        } else {
+            sequences_->close(loading_.back().sequence);
+            waiting_.splice(waiting_.end(), loading_, std::prev(loading_.end()));
+        }
     }
 }
 
@@ -233,7 +276,7 @@ void Scheduler::account(const std::vector<Share>& shares, double seconds) {
         ++job->report.calls;
     }
     const double credit = kCreditRate * costs().call(total);
-    for (Jobs* jobs : {&waiting_, &running_}) {
+    for (Jobs* jobs : {&waiting_, &loading_, &running_}) {
         for (Job& job : *jobs) job.credit += std::ranges::count(shares, &job, &Share::job) == 0 ? credit : 0;
     }
     // Several micro-batches would hide the cost of one.
@@ -259,7 +302,7 @@ bool Scheduler::deliver(Job& job, int feed) {
 
 // What a running job has computed stays in its sequence.
 void Scheduler::finish(Jobs& jobs, const Job& job) {
-    if (&jobs == &running_) sequences_->close(job.sequence);
+    if (&jobs != &waiting_) sequences_->close(job.sequence);
     Report report = job.report;
     report.cache_bytes = sequences_->cache_bytes();
     job.request.listener->on_end(report);
@@ -268,7 +311,7 @@ void Scheduler::finish(Jobs& jobs, const Job& job) {
 
 void Scheduler::fail_all(const std::string& reason) {
     ahead_.clear(*sequences_);
-    for (Jobs* jobs : {&waiting_, &running_}) {
+    for (Jobs* jobs : {&waiting_, &loading_, &running_}) {
         while (!jobs->empty()) {
             jobs->front().report.error = reason;
             finish(*jobs, jobs->front());

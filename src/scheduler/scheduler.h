@@ -12,19 +12,22 @@
 
 namespace reprise::scheduler {
 
-// Runs requests on one context. It is for one thread, and with pinned costs its decisions do not depend on the clock.
+// Runs requests on one context. It is for one thread, and with pinned costs and no disk its decisions do not depend on
+// the clock.
 class Scheduler {
 public:
     Scheduler(engine::Context& context, const Settings& settings);
 
     void submit(Request request);
     void expect(Forecast forecast);
-    bool has_work() const { return !waiting_.empty() || !running_.empty(); }
+    bool has_work() const { return !waiting_.empty() || active() > 0; }
     // Admits what fits, and makes one engine call.
     void step();
     // Does a little of the work that was put off for idle time. Returns whether there was any.
     bool tidy();
     void fail_all(const std::string& reason);
+    // Before a stop: returns when all that is worth keeping is on disk.
+    void flush();
 
     cache::Costs costs() const { return meter_.costs(); }
 
@@ -36,6 +39,9 @@ private:
     Outlook look_up(const Job& job) const;
     bool waits_for_shared_prefix(const Job& job);
     bool start(Jobs::iterator job);
+    void load();
+    void begin_running(Jobs& jobs, Jobs::iterator job);
+    int active() const { return count(loading_) + count(running_); }
     bool overtake_for(const Job& job);
     int reserved_cells() const;
     void make_room();
@@ -48,11 +54,12 @@ private:
 
     engine::Context& context_;
     cache::CostMeter meter_;
-    std::size_t cache_bytes_;
+    Settings settings_;
     std::unique_ptr<Sequences> sequences_;
     Batcher batcher_;
     WorkAhead ahead_;
     Jobs waiting_;
+    Jobs loading_;  // They have a sequence, and wait for the disk.
     Jobs running_;
     std::uint64_t submitted_ = 0;
 };

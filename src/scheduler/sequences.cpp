@@ -14,11 +14,15 @@ constexpr double kDragWithFlashAttention = 4e-6;
 constexpr double kDragWithout = 2.5e-4;
 // After a shorter reply, the checkpoint before it does as well.
 constexpr int kLeastReply = 2;
+// The most work that a crash under load may cost. Writing sooner would make many small files.
+constexpr double kMostUnfiledSeconds = 30;
+// Between two engine calls.
+constexpr int kMostFilingSteps = 8;
 
 }  // namespace
 
-Sequences::Sequences(engine::Context& context, cache::CostMeter& meter, std::size_t budget)
-    : context_(context), meter_(meter), stash_(context, meter, budget), slots_(context.sequences()) {}
+Sequences::Sequences(engine::Context& context, cache::CostMeter& meter, const Settings& settings)
+    : context_(context), meter_(meter), stash_(context, meter, settings), slots_(context.sequences()) {}
 
 cache::Placement Sequences::placement() const {
     return {context_.shape(), meter_.costs(), context_.micro_batch_size()};
@@ -26,18 +30,18 @@ cache::Placement Sequences::placement() const {
 
 bool Sequences::all_busy() const { return std::ranges::all_of(slots_, &Slot::busy); }
 
-bool Sequences::can_park_all(std::optional<TokenSpan> own) const {
+bool Sequences::can_park_all(const std::optional<Path>& own) const {
     return std::ranges::all_of(slots_, [&](const Slot& slot) {
-        return !slot.idle() || (own && common_prefix(slot.tokens, *own) == count(*own)) || stash_.can_keep(slot.tip);
+        return !slot.idle() || (own && slot.shared_with(*own) == count(own->tokens)) || stash_.can_keep(slot.tip);
     });
 }
 
-Outlook Sequences::look_up(TokenSpan tokens) const {
-    Outlook outlook{.match = stash_.tree().match(tokens), .live = std::nullopt};
+Outlook Sequences::look_up(const Path& prompt) const {
+    Outlook outlook{.match = stash_.tree().match(prompt, meter_.costs()), .live = std::nullopt};
     if (!context_.shape().needs_checkpoints()) return outlook;  // Live rows are in the match already.
     for (int sequence = 0; sequence < count(slots_); ++sequence) {
         if (!slots_[sequence].idle()) continue;
-        const int common = common_prefix(slots_[sequence].tokens, tokens.first(tokens.size() - 1));
+        const int common = slots_[sequence].shared_with(prompt.reusable());
         // Taking over another conversation's sequence must gain more than a few tokens, and lose nothing.
         const int gain = common - outlook.match.resume;
         const bool better = is_next_turn(sequence, common) ? gain >= 0 : gain >= kTurnSlack && can_park(sequence);
@@ -55,45 +59,78 @@ bool Sequences::is_next_turn(int sequence, int common) const {
 }
 
 std::optional<int> Sequences::open(const Demand& demand) {
-    const TokenSpan prefix = demand.tokens.first(demand.outlook.match.resume);
+    const int resume = demand.outlook.match.resume;
+    const Path prefix = demand.prompt.first(resume);
     const std::optional<int> live = demand.outlook.live;
-    const auto [donor, common] = live ? std::pair(*live, count(prefix)) : best_donor(prefix);
+    const auto [donor, common] = live ? std::pair(*live, resume) : best_donor(prefix);
     cache::Plan plan = stash_.tree().plan(prefix, common);
     if (live) plan.checkpoint.clear();
-    const std::optional<Seat> seat = find_seat(demand, donor, plan);
+    auto restore = std::make_unique<Restore>(std::move(plan));
+    const std::optional<Seat> seat = find_seat(demand, donor, restore->plan());
     if (!seat) return std::nullopt;
 
     const int sequence = seat->sequence;
+    const int lent = restore->plan().lent;
     cache::Node* tip = stash_.tree().enter(prefix, *demand.marks, demand.in_conversation);
-    Stash::shield(plan, true);
-    clear_for(*seat, plan.lent);
-    const bool continues = live && count(prefix) == context_.length(sequence);
+    archive().touch(tip);
+    // Others must not count on rows that are still on their way.
+    if (restore->reads_disk()) tip = stash_.tree().retreat(tip, lent);
+    clear_for(*seat, lent);
+    const bool continues = live && resume == context_.length(sequence);
     if (continues) {
         // Nothing is lost, so nothing has to be copied, unless the new message is likely to be edited.
         offer_checkpoint(sequence, cache::kPossible);
-        stash_.tree().leave(slots_[sequence].tip);
+        stash_.tree().leave(slots_[sequence].tip, true);
     } else {
         // A conversation seldom returns to a reply that it has just replaced.
         const bool replaced = sequence == donor && is_next_turn(sequence, common);
         leave(sequence, replaced ? cache::kPossible : cache::kLikely);
     }
-    const bool restored = live || stash_.restore(sequence, seat->donor, plan);
-    Stash::shield(plan, false);
-    if (!restored) {
+    const Loading status = live ? Loading::done : stash_.load(sequence, *restore, seat->donor, Patience(0));
+    if (status == Loading::failed) {
         stash_.tree().abandon(tip);
-        tip = stash_.tree().enter({}, {}, demand.in_conversation);
+        tip = stash_.tree().enter(prefix.first(0), {}, demand.in_conversation);
     }
-    if (live && !rewind(sequence, count(prefix), tip)) return std::nullopt;
+    if (live && !rewind(sequence, resume, tip)) return std::nullopt;
 
+    const TokenSpan present = prefix.tokens.first(context_.length(sequence));
     Slot& slot = slots_[sequence];
-    slot.tokens.assign(prefix.begin(), prefix.begin() + context_.length(sequence));
-    slot.tip = tip;
+    slot.scope = prefix.scope;
+    slot.tokens.assign(present.begin(), present.end());
+    slot.tip = stash_.tree().extend(tip, present.subspan(tip->end()), demand.in_conversation);
     slot.busy = true;
     slot.in_conversation = demand.in_conversation;
-    slot.prompt_length = count(demand.tokens);
+    slot.prompt_length = count(demand.prompt.tokens);
+    if (status == Loading::waiting) {
+        slot.awaited.assign(prefix.tokens.begin(), prefix.tokens.end());
+        slot.restore = std::move(restore);
+    }
+    restore.reset();
     // The next request that diverges here may come too late for a rewind.
     if (live && !continues) offer_checkpoint(sequence, cache::kLikely);
     return sequence;
+}
+
+Loading Sequences::load(int sequence, Patience patience) {
+    Slot& slot = slots_[sequence];
+    const Loading status = stash_.load(sequence, *slot.restore, std::nullopt, patience);
+    if (status == Loading::failed) {
+        give_up_loading(sequence);
+        return status;
+    }
+    advance(sequence, TokenSpan(slot.awaited).first(context_.length(sequence)).subspan(slot.tokens.size()));
+    if (status == Loading::done) {
+        slot.restore.reset();
+        slot.awaited = {};
+    }
+    return status;
+}
+
+// Its rows are on disk, so nothing has to be saved.
+void Sequences::give_up_loading(int sequence) {
+    stash_.tree().abandon(slots_[sequence].tip);
+    context_.clear(sequence);
+    slots_[sequence] = {};
 }
 
 // Fails if saving the old tail has recycled a window row that the rewind needs. The sequence is then empty, and the
@@ -109,11 +146,11 @@ bool Sequences::rewind(int sequence, int length, cache::Node* tip) {
 }
 
 // The sequence that holds most of `prefix`, and how much. Of equals: its last turn, a busy one, the longest unused.
-std::pair<int, int> Sequences::best_donor(TokenSpan prefix) const {
+std::pair<int, int> Sequences::best_donor(const Path& prefix) const {
     std::vector<std::tuple<int, bool, bool, cache::Tick>> ranks;
     for (int sequence = 0; sequence < count(slots_); ++sequence) {
         const Slot& slot = slots_[sequence];
-        const int common = common_prefix(slot.tokens, prefix);
+        const int common = slot.shared_with(prefix);
         ranks.emplace_back(common, slot.idle() && is_next_turn(sequence, common), slot.busy, closed_ - slot.last_used);
     }
     const auto best = std::ranges::max_element(ranks);
@@ -132,7 +169,7 @@ std::optional<int> Sequences::oldest_free(const Predicate& eligible) const {
 }
 
 std::optional<Sequences::Seat> Sequences::find_seat(const Demand& demand, int donor, const cache::Plan& plan) const {
-    const int own_cells = std::max(count(demand.tokens), plan.peak_cells()) + demand.reserved_cells;
+    const int own_cells = std::max(count(demand.prompt.tokens), plan.peak_cells()) + demand.reserved_cells;
     const Seat in_place{
         .sequence = donor, .donor = donor, .cells = own_cells - plan.lent, .clears_idle = is_crowded(demand)};
     Seat forked = in_place;
@@ -153,6 +190,9 @@ std::optional<Sequences::Seat> Sequences::find_seat(const Demand& demand, int do
 }
 
 bool Sequences::fits(int cells, const std::vector<int>& lengths) const {
+    for (const Slot& slot : slots_) {
+        if (slot.restore) cells += slot.restore->plan().peak_cells() - slot.restore->plan().length;
+    }
     return context_.cells(lengths) + cells <= context_.usable_cells();
 }
 
@@ -190,6 +230,10 @@ bool Sequences::checkpoint(int sequence, const cache::Mark& mark) {
 }
 
 void Sequences::close(int sequence) {
+    if (is_loading(sequence)) {
+        give_up_loading(sequence);
+        return;
+    }
     Slot& slot = slots_[sequence];
     slot.busy = false;
     slot.end_unsaved = true;
@@ -213,6 +257,14 @@ bool Sequences::make_room(int cells) {
 }
 
 bool Sequences::tidy() {
+    if (save_ends() || file()) return true;
+    for (int sequence = 0; sequence < count(slots_); ++sequence) {
+        if (slots_[sequence].idle() && stash_.save_ahead(sequence, slots_[sequence].tip)) return true;
+    }
+    return stash_.prepare_buffer();
+}
+
+bool Sequences::save_ends() {
     if (stash_.copy_held()) return true;
     for (int sequence = 0; sequence < count(slots_); ++sequence) {
         Slot& slot = slots_[sequence];
@@ -223,9 +275,40 @@ bool Sequences::tidy() {
             checkpoint(sequence, {.position = end, .chance = cache::kLikely, .lasting = false});
             return true;
         }
-        if (stash_.save_ahead(sequence, slot.tip)) return true;
     }
-    return stash_.prepare_buffer();
+    return false;
+}
+
+void Sequences::flush() {
+    if (archive().disk() == nullptr) return;
+    archive().lift_limit();
+    while (save_ends() || file() || archive().await_write()) {
+    }
+}
+
+// Takes one step towards the disk. Returns whether there was any.
+bool Sequences::file() {
+    if (archive().write_next()) return true;
+    for (int sequence = 0; sequence < count(slots_); ++sequence) {
+        const Slot& slot = slots_[sequence];
+        if (slot.tip != nullptr && !slot.restore && stash_.save_for_disk(sequence, slot.tip, slot.busy)) return true;
+    }
+    return false;
+}
+
+void Sequences::file_behind() {
+    const store::Disk* disk = archive().disk();
+    if (disk == nullptr) return;
+    archive().collect();
+    catching_up_ = stash_.take_pressure() || catching_up_ || disk->now() - filed_at_ > kMostUnfiledSeconds;
+    if (!catching_up_) return;
+    for (int steps = 0; steps < kMostFilingSteps; ++steps) {
+        if (!archive().is_ready()) return;
+        if (file()) continue;
+        catching_up_ = false;
+        filed_at_ = disk->now();
+        return;
+    }
 }
 
 // Keeps the state at the end of a sequence, if that is worth the copy.

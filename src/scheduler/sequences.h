@@ -15,7 +15,7 @@ struct Outlook {
 };
 
 struct Demand {
-    TokenSpan tokens;
+    Path prompt;
     Outlook outlook;
     const cache::Marks* marks = nullptr;
     bool in_conversation = false;
@@ -29,34 +29,44 @@ struct Demand {
 // itself are needed, and leaves it in the tree then.
 class Sequences {
 public:
-    Sequences(engine::Context& context, cache::CostMeter& meter, std::size_t budget);
+    Sequences(engine::Context& context, cache::CostMeter& meter, const Settings& settings);
 
-    Outlook look_up(TokenSpan tokens) const;
+    Outlook look_up(const Path& prompt) const;
     bool all_busy() const;
-    // Returns a sequence that stands at outlook.match.resume, or at zero if loading failed. Returns nothing if there is
-    // no room, or the outlook has turned out stale. Needs a sequence that is not busy.
+    // Returns a sequence that stands at outlook.match.resume, or is loading, or stands at zero if loading failed.
+    // Returns nothing if there is no room, or the outlook has turned out stale. Needs a sequence that is not busy.
     std::optional<int> open(const Demand& demand);
+    bool is_loading(int sequence) const { return slots_[sequence].restore != nullptr; }
+    // Loads what has come from the disk. A failure closes the sequence, and the next look_up() finds an earlier place.
+    Loading load(int sequence, Patience patience);
     // Call after the engine has computed `tokens`.
     void advance(int sequence, TokenSpan tokens);
     bool checkpoint(int sequence, const cache::Mark& mark);
     int last_checkpoint(int sequence) const { return cache::PrefixTree::last_checkpoint(slots_[sequence].tip); }
+    // One that is still loading is emptied.
     void close(int sequence);
     // Closes a sequence and frees its cells, keeping its state in RAM.
     void park(int sequence);
     bool can_park(int sequence) const { return stash_.can_keep(slots_[sequence].tip); }
     // Whether every idle sequence could be parked, but for those that begin with `own`, if it is given.
-    bool can_park_all(std::optional<TokenSpan> own) const;
+    bool can_park_all(const std::optional<Path>& own) const;
 
     // Frees idle sequences until `cells` more fit. Returns whether they do.
     bool make_room(int cells);
     // Does a little of the copying that was put off. Returns whether there was any.
     bool tidy();
+    // For a server that is never idle: files at intervals, and at once when RAM is short.
+    void file_behind();
+    // Returns when all that is worth keeping is on disk.
+    void flush();
+    Archive& archive() { return stash_.archive(); }
 
     cache::Placement placement() const;
     std::size_t cache_bytes() const { return stash_.held_bytes(); }
 
 private:
     struct Slot {
+        Scope scope;
         Tokens tokens;
         cache::Node* tip = nullptr;  // Null if the sequence is empty and not busy.
         bool busy = false;
@@ -64,8 +74,11 @@ private:
         bool end_unsaved = false;  // Its last state is yet to be offered as a checkpoint.
         int prompt_length = 0;
         cache::Tick last_used = 0;
+        std::unique_ptr<Restore> restore;  // While it waits for the disk.
+        Tokens awaited;                    // Its tokens when that is done.
 
         bool idle() const { return tip != nullptr && !busy; }
+        int shared_with(const Path& path) const { return path.shared_with({scope, tokens}); }
     };
 
     struct Seat {
@@ -76,7 +89,7 @@ private:
     };
 
     bool is_next_turn(int sequence, int common) const;
-    std::pair<int, int> best_donor(TokenSpan prefix) const;
+    std::pair<int, int> best_donor(const Path& prefix) const;
     template <class Predicate>
     std::optional<int> oldest_free(const Predicate& eligible) const;
     std::optional<Seat> find_seat(const Demand& demand, int donor, const cache::Plan& plan) const;
@@ -87,12 +100,17 @@ private:
     void offer_checkpoint(int sequence, double chance);
     void leave(int sequence, double chance);
     void release(int sequence);
+    void give_up_loading(int sequence);
+    bool save_ends();
+    bool file();
 
     engine::Context& context_;
     cache::CostMeter& meter_;
     Stash stash_;
     std::vector<Slot> slots_;
     cache::Tick closed_ = 0;
+    double filed_at_ = 0;  // When the disk last had everything, by its clock.
+    bool catching_up_ = false;
 };
 
 }  // namespace reprise::scheduler

@@ -6,15 +6,10 @@
 #include <utility>
 
 #include "base/stopwatch.h"
+#include "scheduler/saved_state.h"
 
 namespace reprise::scheduler {
 namespace {
-
-// What a blob holds. The state of further contexts, such as an MTP head's, belongs beside `state`.
-struct Content {
-    std::shared_ptr<store::Buffer> buffer;
-    std::span<const std::byte> state;
-};
 
 // A span is the unit of eviction, and of the idle work that a new request may have to wait for.
 int longest_span(const StateShape& shape, std::size_t budget) {
@@ -22,21 +17,40 @@ int longest_span(const StateShape& shape, std::size_t budget) {
     return static_cast<int>(std::clamp<std::size_t>(bytes / std::max<std::size_t>(1, shape.span.per_token), 64, 4096));
 }
 
-engine::Saved saved(const cache::Blob& blob, int to) {
-    if (!blob.content) throw std::logic_error("state that was never copied");
-    return {.from = blob.from, .to = to, .bytes = static_cast<const Content*>(blob.content.get())->state};
-}
-
-std::vector<cache::BlobRef> blobs_of(const cache::Plan& plan) {
-    std::vector<cache::BlobRef> blobs = plan.checkpoint;
-    for (const auto& rows : plan.spans) blobs.push_back(rows.span);
-    return blobs;
+// Whether it is worth holding up the engine while the disk catches up, rather than lose it.
+bool is_dear(const cache::Candidate& victim) {
+    const auto& checkpoint = victim.node->ram.checkpoint;
+    return victim.is_last_copy() && (!victim.is_checkpoint || (checkpoint && checkpoint->chance >= cache::kLikely));
 }
 
 }  // namespace
 
-Stash::Stash(engine::Context& context, cache::CostMeter& meter, std::size_t budget)
-    : context_(context), meter_(meter), pool_(budget), tree_(context.shape(), longest_span(context.shape(), budget)) {}
+Stash::Stash(engine::Context& context, cache::CostMeter& meter, const Settings& settings)
+    : context_(context),
+      meter_(meter),
+      pool_(settings.cache_bytes),
+      tree_(context.shape(), longest_span(context.shape(), settings.cache_bytes), settings.ranking),
+      archive_(settings.disk, tree_, meter, context.usable_cells()) {}
+
+std::size_t Stash::free_bytes() const {
+    return pool_.budget() - std::min(pool_.budget(), tree_.booked_bytes(cache::Tier::ram));
+}
+
+bool Stash::disk_pays() const {
+    const cache::Costs costs = meter_.costs();
+    return costs.reading(context_.shape().span.per_token) <= costs.token;
+}
+
+void Stash::keep_budget() {
+    archive_.collect();
+    while (tree_.booked_bytes(cache::Tier::ram) > pool_.budget()) {
+        pressed_ = true;
+        const std::optional<cache::Candidate> victim = tree_.least_valuable(cache::Tier::ram, meter_.costs());
+        if ((!victim || is_dear(*victim)) && (archive_.write_next() || archive_.await_write())) continue;
+        if (!victim) return;
+        tree_.evict(*victim);
+    }
+}
 
 // `copy` fills a buffer and returns the bytes it used.
 template <class Copy>
@@ -52,18 +66,19 @@ void Stash::fill(const cache::BlobRef& blob, const Copy& copy) {
     }
 }
 
-void Stash::fill_span(int sequence, const cache::BlobRef& span) {
+bool Stash::fill_span(int sequence, const cache::BlobRef& span) {
     fill(span, [&](std::span<std::byte> out) {
         context_.save_span(sequence, span->from, span->to, out);
         return out.size();
     });
+    return span->content != nullptr;
 }
 
 bool Stash::checkpoint(int sequence, cache::Node* tip, const cache::Mark& mark) {
     if (!context_.shape().needs_checkpoints() || !context_.can_rewind(sequence, mark.position)) return false;
     copy_held();
     const std::weak_ptr<cache::Blob> part = tree_.add_checkpoint(tip, mark);
-    tree_.evict_down_to(pool_.budget());
+    keep_budget();
     const cache::BlobRef kept = part.lock();
     if (!kept) return false;
     context_.hold_checkpoint(sequence, kept->from, kept->to);
@@ -83,8 +98,12 @@ bool Stash::copy_held() {
 
 void Stash::leave(int sequence, cache::Node* tip) {
     copy_held();
-    const auto spans = tree_.leave(tip);
-    tree_.evict_down_to(pool_.budget());
+    // Rows that would crowd RAM pass through it to the disk.
+    while (tree_.unsaved_bytes(tip, true) > std::max(free_bytes(), pool_.budget() / 4) &&
+           (archive_.write_next() || save_for_disk(sequence, tip, false) || archive_.await_write())) {
+    }
+    const auto spans = tree_.leave(tip, disk_pays());
+    keep_budget();
     for (const auto& span : spans) {
         if (const cache::BlobRef kept = span.lock()) fill_span(sequence, kept);
     }
@@ -92,35 +111,53 @@ void Stash::leave(int sequence, cache::Node* tip) {
 
 bool Stash::can_keep(const cache::Node* tip) const {
     const StateShape& shape = context_.shape();
-    return tree_.unsaved_bytes(tip) + shape.whole_checkpoint_bytes() <= std::max(free_bytes(), pool_.budget() / 2);
+    return tree_.unsaved_bytes(tip, disk_pays()) + shape.whole_checkpoint_bytes() <=
+           std::max(free_bytes(), pool_.budget() / 2);
 }
 
 bool Stash::save_ahead(int sequence, cache::Node* tip) {
     copy_held();
-    const cache::BlobRef span = tree_.add_span(tip, free_bytes());
-    if (span) fill_span(sequence, span);
-    return span && span->content;
+    const auto [from, to] = tree_.first_unsaved(tip, false);
+    return from < to && context_.shape().span.of(to - from) <= free_bytes() &&
+           fill_span(sequence, tree_.add_span(tip, {from, to}));
 }
 
-void Stash::shield(const cache::Plan& plan, bool on) {
-    for (const cache::BlobRef& blob : blobs_of(plan)) blob->in_use = on;
-}
+bool Stash::save_for_disk(int sequence, cache::Node* tip, bool grows) {
+    if (!archive_.is_ready()) return false;
+    const auto [from, to] = tree_.first_unsaved(tip, true);
+    const std::size_t bytes = context_.shape().span.of(to - from);
+    const bool too_short = grows && to == tip->end() && to - from < tree_.longest_span();
+    if (from == to || too_short || bytes > pool_.budget()) return false;
+    const cache::Node* first = tip;
+    while (first->start > from) first = first->parent;
+    if (!archive_.wants_rows(*first, bytes)) return false;
 
-bool Stash::restore(int sequence, int donor, const cache::Plan& plan) {
     copy_held();
-    try {
-        engine::Restoration restoration{
-            .length = plan.length, .donor = donor, .lent = plan.lent, .spans = {}, .checkpoint = {}};
-        for (const auto& rows : plan.spans) restoration.spans.push_back(saved(*rows.span, rows.to));
-        for (const auto& part : plan.checkpoint) restoration.checkpoint.push_back(saved(*part, part->to));
-        context_.restore(sequence, restoration);
-        return true;
-    } catch (const std::exception& error) {
-        spdlog::warn("the state at token {} is dropped: {}", plan.length, error.what());
-        context_.clear(sequence);
-        for (const cache::BlobRef& blob : blobs_of(plan)) tree_.discard(blob.get());
-        return false;
+    const cache::BlobRef span = tree_.add_span(tip, {from, to});
+    const cache::Hold hold(span);
+    keep_budget();
+    if (tree_.booked_bytes(cache::Tier::ram) <= pool_.budget()) return fill_span(sequence, span);
+    tree_.discard(span.get());
+    return false;
+}
+
+Loading Stash::load(int sequence, Restore& restore, std::optional<int> donor, Patience patience) {
+    copy_held();
+    while (restore.awaits_write() && archive_.await_write()) {
     }
+    try {
+        if (donor) context_.begin_restore(sequence, *donor, restore.plan().lent);
+        // A lost file then shows in a later step, after which the request can look for another place.
+        if (donor && restore.reads_disk()) return Loading::waiting;
+        const Loading status = restore.advance(context_, sequence, archive_.disk(), meter_, patience);
+        if (status != Loading::failed) return status;
+        tree_.discard(restore.lost());
+    } catch (const std::exception& error) {
+        spdlog::warn("the state at token {} is dropped: {}", restore.plan().length, error.what());
+        for (const cache::BlobRef& blob : restore.plan().blobs()) tree_.discard(blob.get());
+    }
+    context_.clear(sequence);
+    return Loading::failed;
 }
 
 bool Stash::prepare_buffer() {

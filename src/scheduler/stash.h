@@ -5,6 +5,9 @@
 #include "cache/cost_meter.h"
 #include "cache/prefix_tree.h"
 #include "engine/context.h"
+#include "scheduler/archive.h"
+#include "scheduler/restore.h"
+#include "scheduler/settings.h"
 #include "store/buffer_pool.h"
 
 namespace reprise::scheduler {
@@ -15,11 +18,14 @@ namespace reprise::scheduler {
 // idle. A failed copy costs only that state.
 class Stash {
 public:
-    Stash(engine::Context& context, cache::CostMeter& meter, std::size_t budget);
+    Stash(engine::Context& context, cache::CostMeter& meter, const Settings& settings);
 
     cache::PrefixTree& tree() { return tree_; }
     const cache::PrefixTree& tree() const { return tree_; }
+    Archive& archive() { return archive_; }
     std::size_t held_bytes() const { return pool_.held_bytes(); }
+    // Whether RAM has run short since the last call.
+    bool take_pressure() { return std::exchange(pressed_, false); }
 
     // In each of these, `tip` is the tree's path for `sequence`.
     // Returns whether a checkpoint was taken.
@@ -30,11 +36,12 @@ public:
     bool can_keep(const cache::Node* tip) const;
     // Saves one span ahead of need, if there is free memory. Returns whether it did.
     bool save_ahead(int sequence, cache::Node* tip);
+    // Saves one span that the disk is waiting for; a short one only if no more rows are to come. Returns whether it
+    // did.
+    bool save_for_disk(int sequence, cache::Node* tip, bool grows);
 
-    // Shields a plan's blobs from eviction, or stops doing so.
-    static void shield(const cache::Plan& plan, bool on);
-    // On failure the sequence is empty, and the plan's state has been dropped from the tree.
-    bool restore(int sequence, int donor, const cache::Plan& plan);
+    // With a donor, this is the first step. On failure the sequence is empty, and the state at fault has been dropped.
+    Loading load(int sequence, Restore& restore, std::optional<int> donor, Patience patience);
 
     // These return whether there was anything to do.
     bool copy_held();
@@ -43,14 +50,18 @@ public:
 private:
     template <class Copy>
     void fill(const cache::BlobRef& blob, const Copy& copy);
-    void fill_span(int sequence, const cache::BlobRef& span);
-    std::size_t free_bytes() const { return pool_.budget() - tree_.booked_bytes(); }
+    bool fill_span(int sequence, const cache::BlobRef& span);
+    void keep_budget();
+    bool disk_pays() const;
+    std::size_t free_bytes() const;
 
     engine::Context& context_;
     cache::CostMeter& meter_;
     store::BufferPool pool_;
     cache::PrefixTree tree_;
+    Archive archive_;
     std::optional<std::weak_ptr<cache::Blob>> held_;
+    bool pressed_ = false;
 };
 
 }  // namespace reprise::scheduler

@@ -10,6 +10,8 @@ namespace {
 
 // An agent's next request often follows at once, and should not have to wait for a copy that it may not need.
 constexpr std::chrono::milliseconds kIdleAfter{50};
+// A disk that was full, or an allowance that was spent, may take writes again.
+constexpr std::chrono::seconds kRetryAfter{30};
 constexpr const char* kStopping = "the server is shutting down";
 
 }  // namespace
@@ -68,7 +70,7 @@ void Worker::serve(Scheduler& scheduler) {
                 more = scheduler.tidy();
                 lock.lock();
             }
-            wake_.wait(lock, told);
+            wake_.wait_for(lock, kRetryAfter, told);
         }
         take_forecasts();
         for (Request& request : std::exchange(inbox_, {})) scheduler.submit(std::move(request));
@@ -77,7 +79,9 @@ void Worker::serve(Scheduler& scheduler) {
         scheduler.step();
         lock.lock();
     }
+    lock.unlock();
     scheduler.fail_all(kStopping);
+    scheduler.flush();
 }
 
 }  // namespace reprise::scheduler

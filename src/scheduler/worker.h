@@ -21,7 +21,7 @@ public:
     // The requests arrive together, so that they can share their prefixes.
     void submit(std::vector<Request> requests);
     void expect(Forecast forecast);
-    // Ends every request, and any later one, with an error.
+    // Ends every request, and any later one, with an error, and writes out the cache. The destructor waits for that.
     void stop();
 
     const cache::Costs& first_costs() const { return first_costs_; }

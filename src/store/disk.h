@@ -57,7 +57,7 @@ public:
     virtual std::size_t budget() const = 0;
     // Every file, counting writes and removals that are under way. After the first call, nothing unless files have
     // come or gone that the caller did not write or remove.
-    virtual std::optional<std::vector<Listed>> changed_listing() = 0;
+    virtual std::optional<std::vector<Listed>> changed_listing(bool even_unchanged) = 0;
 
     // False for a while after a write has failed.
     virtual bool takes_writes() const = 0;

@@ -7,6 +7,8 @@
 namespace reprise::cache {
 namespace {
 
+const Scope kAnyone;
+constexpr Costs kCosts{.token = 0.001};
 const StateShape kPlain{.span = {0, 10}};
 const StateShape kHybrid{.recurrent = true, .span = {0, 10}, .checkpoint = {1000, 0}};
 const StateShape kWindowed{.window = 100, .span = {0, 10}, .checkpoint = {0, 50}};
@@ -18,17 +20,17 @@ Tokens run_of(int first, int size, Tokens before = {}) {
 
 // Plays a request from its resume point to its end, and lets its sequence go.
 void compute(PrefixTree& tree, const Tokens& tokens, const std::vector<int>& checkpoints, bool in_conversation = true) {
-    const int resume = tree.match(tokens).resume;
-    Node* tip = tree.enter(TokenSpan(tokens).first(resume), {}, in_conversation);
+    const int resume = tree.match({kAnyone, tokens}, kCosts).resume;
+    Node* tip = tree.enter({kAnyone, TokenSpan(tokens).first(resume)}, {}, in_conversation);
     tip = tree.extend(tip, TokenSpan(tokens).subspan(resume), in_conversation);
     for (const int position : checkpoints) tree.add_checkpoint(tip, {.position = position});
-    tree.leave(tip);
+    tree.leave(tip, true);
 }
 
 TEST(PrefixTree, AHybridResumesOnlyAtACheckpoint) {
     PrefixTree tree(kHybrid, 64);
     compute(tree, run_of(0, 100), {30, 60});
-    const Match match = tree.match(run_of(500, 9, run_of(0, 50)));
+    const Match match = tree.match({kAnyone, run_of(500, 9, run_of(0, 50))}, kCosts);
     EXPECT_EQ(match.known, 50);
     EXPECT_EQ(match.resume, 30);
 }
@@ -36,29 +38,37 @@ TEST(PrefixTree, AHybridResumesOnlyAtACheckpoint) {
 TEST(PrefixTree, PlainAttentionResumesAnywhereButAtTheEnd) {
     PrefixTree tree(kPlain, 64);
     compute(tree, run_of(0, 100), {});
-    EXPECT_EQ(tree.match(run_of(500, 9, run_of(0, 50))).resume, 50);
-    EXPECT_EQ(tree.match(run_of(0, 50)).resume, 49);
+    EXPECT_EQ(tree.match({kAnyone, run_of(500, 9, run_of(0, 50))}, kCosts).resume, 50);
+    EXPECT_EQ(tree.match({kAnyone, run_of(0, 50)}, kCosts).resume, 49);
+}
+
+TEST(PrefixTree, AnotherScopeNoticesNothing) {
+    PrefixTree tree(kPlain, 64);
+    compute(tree, run_of(0, 100), {});
+    const Match match = tree.match({"other", run_of(0, 100)}, kCosts);
+    EXPECT_EQ(match.known, 0);
+    EXPECT_EQ(match.resume, 0);
 }
 
 TEST(PrefixTree, ASharedPrefixIsStoredOnce) {
     PrefixTree tree(kHybrid, 64);
     for (int user = 1; user <= 16; ++user) compute(tree, run_of(1000 * user, 10, run_of(0, 500)), {500});
-    EXPECT_EQ(tree.booked_bytes(), kHybrid.span.of(500 + (16 * 10)) + 1000);
+    EXPECT_EQ(tree.booked_bytes(Tier::ram), kHybrid.span.of(500 + (16 * 10)) + 1000);
 }
 
 TEST(PrefixTree, NearCheckpointsShareTheirWindowRows) {
     PrefixTree tree(kWindowed, 64);
     compute(tree, run_of(0, 300), {200, 210, 230});
-    EXPECT_EQ(tree.booked_bytes(), kWindowed.span.of(300) + kWindowed.checkpoint.of(99 + 30));
+    EXPECT_EQ(tree.booked_bytes(Tier::ram), kWindowed.span.of(300) + kWindowed.checkpoint.of(99 + 30));
 }
 
 TEST(Eviction, ThinsCheckpointsBeforeItDropsTheEnd) {
     PrefixTree tree(kHybrid, 64);
     const Tokens tokens = run_of(0, 1001);
     compute(tree, tokens, {100, 200, 300, 400, 500, 600, 700, 800, 900, 1000});
-    tree.evict_down_to(kHybrid.span.of(1001) + 5000);
-    EXPECT_EQ(tree.match(tokens).resume, 1000);
-    EXPECT_GE(tree.match(run_of(0, 700)).resume, 400);
+    tree.evict_down_to(kHybrid.span.of(1001) + 5000, Tier::ram, kCosts);
+    EXPECT_EQ(tree.match({kAnyone, tokens}, kCosts).resume, 1000);
+    EXPECT_GE(tree.match({kAnyone, run_of(0, 700)}, kCosts).resume, 400);
 }
 
 TEST(Eviction, OneOffRequestsDoNotPushOutAConversation) {
@@ -68,18 +78,18 @@ TEST(Eviction, OneOffRequestsDoNotPushOutAConversation) {
         compute(tree, conversation, shape.recurrent ? std::vector{1000} : std::vector<int>());
         for (int title = 1; title <= 50; ++title) {
             compute(tree, run_of(2000 * title, 100), shape.recurrent ? std::vector{99} : std::vector<int>(), false);
-            tree.evict_down_to(14000);
+            tree.evict_down_to(14000, Tier::ram, kCosts);
         }
-        EXPECT_EQ(tree.match(conversation).resume, 1000);
+        EXPECT_EQ(tree.match({kAnyone, conversation}, kCosts).resume, 1000);
     }
 }
 
 TEST(Eviction, APathIsStillKnownWhenItsStateIsGone) {
     PrefixTree tree(kHybrid, 64);
     compute(tree, run_of(0, 100), {90});
-    tree.evict_down_to(0);
-    const Match match = tree.match(run_of(0, 120));
-    EXPECT_EQ(tree.booked_bytes(), 0);
+    tree.evict_down_to(0, Tier::ram, kCosts);
+    const Match match = tree.match({kAnyone, run_of(0, 120)}, kCosts);
+    EXPECT_EQ(tree.booked_bytes(Tier::ram), 0);
     EXPECT_EQ(match.known, 100);
     EXPECT_EQ(match.resume, 0);
     EXPECT_TRUE(match.evicted);
@@ -95,14 +105,14 @@ public:
         tokens.resize(below(3) == 0 ? below(count(tokens) + 1) : tokens.size());
         for (int more = 1 + below(80); more > 0; --more) tokens.push_back(below(3));
 
-        const Match match = tree_.match(tokens);
+        const Match match = tree_.match({kAnyone, tokens}, kCosts);
         int known = 0;
         for (const Tokens& other : seen_) known = std::max(known, common_prefix(other, tokens));
         ASSERT_EQ(match.known, known);
         const TokenSpan prefix = TokenSpan(tokens).first(match.resume);
         check_plan(prefix);
 
-        Live& live = live_.emplace_back(Live{.tokens = tokens, .tip = tree_.enter(prefix, {}, true)});
+        Live& live = live_.emplace_back(Live{.tokens = tokens, .tip = tree_.enter({kAnyone, prefix}, {}, true)});
         for (int at = match.resume; at < count(tokens);) {
             const int size = std::min(1 + below(30), count(tokens) - at);
             live.tip = tree_.extend(live.tip, TokenSpan(tokens).subspan(at, size), true);
@@ -110,10 +120,11 @@ public:
             if (shape_.needs_checkpoints() && below(2) == 0)
                 fill({tree_.add_checkpoint(live.tip, {.position = at})}, tokens);
         }
-        if (below(3) == 0) fill({tree_.add_span(live.tip, kBudget)}, tokens);
+        const auto rows = tree_.first_unsaved(live.tip, true);
+        if (below(3) == 0 && rows.first < rows.second) fill({tree_.add_span(live.tip, rows)}, tokens);
         seen_.push_back(tokens);
         while (count(live_) > below(4)) end_one();
-        ASSERT_LE(tree_.booked_bytes(), kBudget);
+        ASSERT_LE(tree_.booked_bytes(Tier::ram), kBudget);
     }
 
     int resumed = 0;
@@ -129,7 +140,7 @@ private:
     int below(int limit) { return static_cast<int>(random_() % limit); }
 
     void fill(const std::vector<std::weak_ptr<Blob>>& blobs, const Tokens& tokens) {
-        tree_.evict_down_to(kBudget);
+        tree_.evict_down_to(kBudget, Tier::ram, kCosts);
         for (const auto& blob : blobs) {
             if (const BlobRef kept = blob.lock()) kept->content = std::make_shared<Tokens>(tokens);
         }
@@ -140,7 +151,7 @@ private:
         if (below(20) == 0) {
             tree_.abandon(live->tip);
         } else {
-            fill(tree_.leave(live->tip), live->tokens);
+            fill(tree_.leave(live->tip, true), live->tokens);
         }
         live_.erase(live);
     }
@@ -148,7 +159,7 @@ private:
     void check_plan(TokenSpan prefix) {
         int live = 0;
         for (const Live& other : live_) live = std::max(live, common_prefix(other.tokens, prefix));
-        const Plan plan = tree_.plan(prefix, live);
+        const Plan plan = tree_.plan({kAnyone, prefix}, live);
         ASSERT_LE(plan.lent, live);
         int end = plan.lent;
         for (const auto& [span, to] : plan.spans) check_part(span, end, to, prefix);

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <utility>
+
+namespace reprise::cache {
+
+enum class Tier : std::uint8_t { ram, disk };
+
+// Saved state for the positions [from, to), in one tier. Its bytes count against that tier's budget from before they
+// are copied until the last reference goes.
+struct Blob {
+    int from = 0;
+    int to = 0;
+    std::size_t bytes = 0;
+    int holds = 0;  // While it is being read, evicting it would free nothing.
+
+    // In RAM:
+    std::shared_ptr<void> content;  // Opaque to the cache. Null until it is copied.
+    std::weak_ptr<Blob> filed;      // Its copy on disk.
+
+    // On disk:
+    std::string file;
+    bool unwritten = false;
+
+    bool on_disk() const { return !file.empty(); }
+};
+using BlobRef = std::shared_ptr<Blob>;
+
+// Shields a blob from eviction.
+class Hold {
+public:
+    explicit Hold(BlobRef blob) : blob_(std::move(blob)) { ++blob_->holds; }
+    Hold(Hold&&) = default;
+    Hold& operator=(Hold&&) = delete;
+    ~Hold() {
+        if (blob_) --blob_->holds;
+    }
+
+    Blob* get() const { return blob_.get(); }
+
+private:
+    BlobRef blob_;
+};
+
+}  // namespace reprise::cache

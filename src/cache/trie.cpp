@@ -1,0 +1,125 @@
+#include "cache/trie.h"
+
+#include <algorithm>
+#include <ranges>
+
+namespace reprise::cache {
+
+Trie::Walk Trie::walk(const Scope& scope, TokenSpan tokens) const {
+    const auto root = roots_.find(scope);
+    return root == roots_.end() ? Walk() : walk(root->second, tokens);
+}
+
+Trie::Walk Trie::walk(const Node* from, TokenSpan tokens) {
+    Walk walk;
+    for (const Node* node = from; walk.length < count(tokens);) {
+        const auto child = node->children.find(tokens[walk.length]);
+        if (child == node->children.end()) break;
+        node = walk.path.emplace_back(child->second);
+        const int common = common_prefix(node->tokens, tokens.subspan(walk.length));
+        walk.length += common;
+        if (common < count(node->tokens)) break;
+    }
+    return walk;
+}
+
+Node* Trie::root(const Scope& scope) {
+    Node*& root = roots_[scope];
+    if (root == nullptr) root = add_node(nullptr, {});
+    return root;
+}
+
+const Scope& Trie::scope_of(const Node* node) const {
+    while (!node->is_root()) node = node->parent;
+    return std::ranges::find_if(roots_, [&](const auto& root) { return root.second == node; })->first;
+}
+
+std::vector<Node*> Trie::nodes() const {
+    std::vector<Node*> all;
+    all.reserve(owned_.size());
+    std::ranges::copy(std::views::values(roots_), std::back_inserter(all));
+    for (std::size_t i = 0; i < all.size(); ++i) {
+        for (Node* child : std::views::values(all[i]->children)) all.push_back(child);
+    }
+    all.erase(all.begin(), all.begin() + count(roots_));
+    return all;
+}
+
+Node* Trie::insert(Node* above, TokenSpan tokens) {
+    const Walk found = walk(above, tokens);
+    Node* last = found.path.empty() ? above : node_ending_at(found.path.back(), above->end() + found.length);
+    return found.length < count(tokens) ? add_node(last, tokens.subspan(found.length)) : last;
+}
+
+Node* Trie::add_node(Node* parent, TokenSpan tokens) {
+    auto owner = std::make_unique<Node>();
+    Node* node = owner.get();
+    owned_.emplace(node, std::move(owner));
+    node->parent = parent;
+    node->tokens.assign(tokens.begin(), tokens.end());
+    if (parent != nullptr) {
+        node->start = parent->end();
+        parent->children[tokens.front()] = node;
+    }
+    return node;
+}
+
+Node* Trie::node_ending_at(Node* below, int position) {
+    Node* lower = below;
+    while (!lower->is_root() && lower->start >= position) lower = lower->parent;
+    if (lower->end() == position) return lower;
+
+    const int head = position - lower->start;
+    Node* upper = add_node(lower->parent, TokenSpan(lower->tokens).first(head));
+    upper->live = lower->live;
+    upper->ram.span = lower->ram.span;
+    upper->disk.span = lower->disk.span;
+    upper->disk.span_evicted = lower->disk.span_evicted;
+    upper->last_used = lower->last_used;
+    upper->in_conversation = lower->in_conversation;
+    lower->tokens = Tokens(lower->tokens.begin() + head, lower->tokens.end());
+    lower->start = position;
+    lower->parent = upper;
+    upper->children[lower->tokens.front()] = lower;
+    return upper;
+}
+
+void Trie::merge_into_child(Node* node) {
+    if (node->is_root() || node->checkpoint() || node->lost_checkpoint() || node->children.size() != 1) return;
+    Node* child = node->children.begin()->second;
+    if (child->live != node->live || child->ram.span != node->ram.span || child->disk.span != node->disk.span) return;
+
+    node->tokens.insert(node->tokens.end(), child->tokens.begin(), child->tokens.end());
+    child->tokens = std::move(node->tokens);
+    child->start = node->start;
+    child->parent = node->parent;
+    child->disk.span_evicted = std::max(child->disk.span_evicted, node->disk.span_evicted);
+    child->last_used = std::max(child->last_used, node->last_used);
+    child->in_conversation = child->in_conversation || node->in_conversation;
+    child->parent->children[child->tokens.front()] = child;
+    owned_.erase(node);
+}
+
+void Trie::forget(std::size_t memory) {
+    std::vector<Node*> rowless = nodes();
+    std::erase_if(rowless, [](const Node* node) { return node->has_rows(); });
+    // Newest first. A parent is never older than its child, and stays ahead of it.
+    std::ranges::stable_sort(rowless, std::greater{}, &Node::last_used);
+    std::size_t used = 0;
+    auto kept = rowless.begin();
+    for (; kept != rowless.end(); ++kept) {
+        used += sizeof(Node) + ((*kept)->tokens.size() * sizeof(Token));
+        if (used > memory) break;
+    }
+    for (const Node* node : std::ranges::subrange(kept, rowless.end()) | std::views::reverse) {
+        if (!node->children.empty()) continue;
+        node->parent->children.erase(node->tokens.front());
+        owned_.erase(node);
+    }
+    std::erase_if(roots_, [this](const auto& entry) {
+        const Node* root = entry.second;
+        return root->live == 0 && root->children.empty() && owned_.erase(root) > 0;
+    });
+}
+
+}  // namespace reprise::cache

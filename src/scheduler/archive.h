@@ -1,0 +1,69 @@
+#pragma once
+
+#include <deque>
+#include <future>
+
+#include "cache/cost_meter.h"
+#include "cache/filing.h"
+#include "scheduler/restore.h"
+#include "store/disk.h"
+
+namespace reprise::scheduler {
+
+// Keeps the files on a disk and the tree's disk tier in step, and copies state from RAM to disk in the background.
+// Without a disk it does nothing.
+class Archive {
+public:
+    // Files that need more than `cells` are ignored.
+    Archive(store::Disk* disk, cache::PrefixTree& tree, const cache::CostMeter& meter, int cells);
+    Archive(const Archive&) = delete;
+    Archive& operator=(const Archive&) = delete;
+    ~Archive();
+
+    store::Disk* disk() const { return disk_; }
+
+    // Takes note of files that other processes have written or removed.
+    void refresh() { take_listing(false); }
+    // Takes note of finished writes, and removes the files that the tree has dropped.
+    void collect();
+    // Tells other servers, and the next start, that a path is in use.
+    void touch(const cache::Node* tip);
+
+    // Whether a write could start now.
+    bool is_ready() const;
+    bool wants_rows(const cache::Node& node, std::size_t bytes) const { return policy_.wants_rows(node, bytes); }
+    // Starts to write the next thing that should be on disk, if it is ready. Returns whether there was any.
+    bool write_next();
+    // Waits for the oldest write, for a while or to its end. Returns whether there was any.
+    bool await_write(std::optional<Patience> patience = std::nullopt);
+    void lift_limit() { policy_.lift_limit(); }
+
+private:
+    struct Write {
+        cache::Hold source;
+        cache::Hold file;
+        std::future<bool> written;
+    };
+    // A file that is booked, and is to be written if it survives eviction.
+    struct Booking {
+        store::Head head;
+        cache::BlobRef source;
+        std::weak_ptr<cache::Blob> file;
+    };
+
+    void take_listing(bool even_unchanged);
+    cache::BlobRef book(store::Head head, const cache::BlobRef& source, std::vector<Booking>& bookings);
+    std::vector<Booking> book_span(cache::Node& first);
+    std::vector<Booking> book_checkpoint(cache::Node& node);
+    void keep_budget();
+
+    store::Disk* disk_;
+    cache::PrefixTree& tree_;
+    const cache::CostMeter& meter_;
+    int cells_;
+    cache::FilingPolicy policy_;
+    double clock_ = 0;  // Up to when the policy has been told of the time.
+    std::deque<Write> writes_;
+};
+
+}  // namespace reprise::scheduler
