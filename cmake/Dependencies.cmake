@@ -47,6 +47,12 @@ target_include_directories(httplib SYSTEM INTERFACE "${httplib_include}" "${http
 target_compile_definitions(httplib INTERFACE ${httplib_defines})
 target_link_libraries(httplib INTERFACE "${httplib_library}")
 
+find_library(xxhash_library xxhash REQUIRED)
+find_path(xxhash_include xxhash.h REQUIRED)
+add_library(xxhash INTERFACE)
+target_include_directories(xxhash SYSTEM INTERFACE "${xxhash_include}")
+target_link_libraries(xxhash INTERFACE "${xxhash_library}")
+
 corrosion_import_crate(MANIFEST_PATH rust/Cargo.toml PROFILE release LOCKED)
 target_include_directories(reprise_rust INTERFACE rust/include)
 

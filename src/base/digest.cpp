@@ -1,8 +1,10 @@
 #include "base/digest.h"
 
 #include <blake3.h>
+#include <fmt/ranges.h>
 
 #include <array>
+#include <span>
 
 namespace reprise {
 
@@ -34,6 +36,11 @@ Digest digest_of(std::initializer_list<std::string_view> parts) {
         hasher.add(part);
     }
     return hasher.digest();
+}
+
+std::string short_name(const Digest& digest) {
+    const std::span bytes(reinterpret_cast<const unsigned char*>(digest.data()), kShortNameSize / 2);
+    return fmt::format("{:02x}", fmt::join(bytes, ""));
 }
 
 }  // namespace reprise

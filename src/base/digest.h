@@ -29,4 +29,8 @@ private:
 // It also depends on where each part ends.
 Digest digest_of(std::initializer_list<std::string_view> parts);
 
+// The first 16 bytes in hexadecimal, as files and folders are named.
+inline constexpr std::size_t kShortNameSize = 32;
+std::string short_name(const Digest& digest);
+
 }  // namespace reprise

@@ -1,17 +1,23 @@
 #include "base/os.h"
 
+#include <fcntl.h>
 #include <sched.h>
+#include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
 #include <cerrno>
 #include <csignal>
+#include <cstdlib>
+#include <ctime>
 #include <fstream>
 #include <new>
 #include <set>
+#include <sstream>
 #include <string>
 #include <system_error>
 #include <thread>
@@ -27,6 +33,63 @@ void on_stop_signal(int /*signal*/) {
     std::ignore = std::signal(SIGTERM, SIG_DFL);
     std::ignore = write(stop_pipe[1], "", 1);
 }
+
+void check(bool succeeded, const std::filesystem::path& path) {
+    if (succeeded) return;
+    const int cause = errno;
+    throw std::system_error(cause, std::generic_category(), path.string());
+}
+
+class Descriptor {
+public:
+    explicit Descriptor(int number) : number_(number) {}
+    Descriptor(const Descriptor&) = delete;
+    Descriptor& operator=(const Descriptor&) = delete;
+    ~Descriptor() {
+        if (number_ >= 0) close(number_);
+    }
+
+    int get() const { return number_; }
+
+private:
+    int number_;
+};
+
+// The number after `label` in one of the kernel's tables.
+std::optional<std::size_t> number_in(const std::filesystem::path& table, std::string_view label = "") {
+    std::ifstream file(table);
+    for (std::string line; std::getline(file, line);) {
+        std::size_t number = 0;
+        if (line.starts_with(label) && std::istringstream(line.substr(label.size())) >> number) return number;
+    }
+    return std::nullopt;
+}
+
+// The least room in this process's control groups and those above them. Cached files count as room.
+std::size_t room_in_control_groups() {
+    std::size_t least = SIZE_MAX;
+    std::ifstream groups("/proc/self/cgroup");
+    for (std::string line; std::getline(groups, line);) {
+        const bool unified = line.starts_with("0::");
+        if (!unified && line.find(":memory:") == std::string::npos) continue;
+        const std::filesystem::path mount = unified ? "/sys/fs/cgroup" : "/sys/fs/cgroup/memory";
+        std::filesystem::path group;
+        for (const auto& part : std::filesystem::path(line.substr(line.find(":/") + 1))) {
+            group = group.empty() ? mount : group / part;
+            const auto limit = number_in(group / (unified ? "memory.max" : "memory.limit_in_bytes"));
+            const auto held = number_in(group / "memory.stat", unified ? "anon " : "total_rss ");
+            if (limit) least = std::min(least, *limit - std::min(*limit, held.value_or(0)));
+        }
+    }
+    return least;
+}
+
+std::filesystem::path path_in_environment(const char* name) {
+    const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): nothing sets it
+    return value != nullptr ? value : "";
+}
+
+std::int64_t nanoseconds(const timespec& time) { return (time.tv_sec * 1'000'000'000) + time.tv_nsec; }
 
 }  // namespace
 
@@ -53,6 +116,75 @@ int usable_cores() {
     }
 #endif
     return static_cast<int>(cores.empty() ? std::max(1U, std::thread::hardware_concurrency()) : cores.size());
+}
+
+void lower_thread_priority() {
+#ifdef __linux__
+    std::ignore = nice(10);  // Elsewhere this would slow the whole process.
+#endif
+}
+
+std::optional<std::size_t> spare_memory() {
+    const auto available_kib = number_in("/proc/meminfo", "MemAvailable:");
+    if (!available_kib) return std::nullopt;
+    const std::size_t room = std::min(*available_kib << 10U, room_in_control_groups());
+    return room - std::min(room, number_in("/proc/self/status", "RssFile:").value_or(0) << 10U);
+}
+
+std::filesystem::path user_cache_folder() {
+    if (auto chosen = path_in_environment("XDG_CACHE_HOME"); chosen.is_absolute()) return chosen;
+    const std::filesystem::path home = path_in_environment("HOME");
+    return home.empty() ? home : home / ".cache";
+}
+
+std::optional<FileStatus> status_of(const std::filesystem::path& path) {
+    struct stat status{};
+    if (stat(path.c_str(), &status) != 0) return std::nullopt;
+    return FileStatus{.bytes = static_cast<std::size_t>(status.st_size),
+                      .modified_ns = nanoseconds(status.st_mtim),
+                      .changed_ns = nanoseconds(status.st_ctim)};
+}
+
+void make_private_folders(const std::filesystem::path& path) {
+    std::filesystem::path folder;
+    for (const auto& part : path) {
+        folder /= part;
+        if (mkdir(folder.c_str(), S_IRWXU) == 0) {
+            chmod(folder.c_str(), S_IRWXU);  // The umask may have taken some of the owner's rights.
+        } else {
+            check(errno == EEXIST, folder);
+        }
+    }
+}
+
+void write_private_file(const std::filesystem::path& path, std::span<const std::span<const std::byte>> parts) {
+    std::ignore = std::signal(SIGXFSZ, SIG_IGN);
+    std::string temporary = path.string().append(kTemporaryMark).append("XXXXXX");
+    const Descriptor file(mkostemp(temporary.data(), O_CLOEXEC));
+    check(file.get() >= 0, path.parent_path());
+    flock(file.get(), LOCK_EX);  // For is_abandoned().
+    fchmod(file.get(), S_IRUSR | S_IWUSR);
+    try {
+        for (std::span<const std::byte> rest : parts) {
+            while (!rest.empty()) {
+                const ssize_t written = write(file.get(), rest.data(), rest.size());
+                check(written > 0 || errno == EINTR, path);
+                if (written > 0) rest = rest.subspan(written);
+            }
+        }
+        check(rename(temporary.c_str(), path.c_str()) == 0, path);
+    } catch (const std::system_error&) {
+        unlink(temporary.c_str());
+        throw;
+    }
+}
+
+bool is_abandoned(const std::filesystem::path& temporary) {
+    const Descriptor file(open(temporary.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+    struct stat status{};
+    if (fstat(file.get(), &status) != 0) return false;
+    const bool may_await_its_lock = status.st_size == 0 && std::time(nullptr) - status.st_mtime < 60;
+    return !may_await_its_lock && flock(file.get(), LOCK_SH | LOCK_NB) == 0;
 }
 
 void reuse_address(Socket socket) {

@@ -3,6 +3,9 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <span>
 
 namespace reprise::os {
 
@@ -12,6 +15,33 @@ void unmap_pages(std::byte* pages, std::size_t size);
 
 // The physical cores that this process may run on.
 int usable_cores();
+// Lets the calling thread give way to the others.
+void lower_thread_priority();
+
+// What this process could still take without pushing out the files that it has mapped. Nothing if it is unknown.
+std::optional<std::size_t> spare_memory();
+
+// $XDG_CACHE_HOME or ~/.cache. Empty for a user without a home.
+std::filesystem::path user_cache_folder();
+
+struct FileStatus {
+    std::size_t bytes = 0;
+    std::int64_t modified_ns = 0;
+    std::int64_t changed_ns = 0;  // Unlike the other time, no program can set it back.
+
+    double modified_seconds() const { return 1e-9 * static_cast<double>(modified_ns); }
+};
+std::optional<FileStatus> status_of(const std::filesystem::path& path);
+
+// Makes those that are missing, for this user alone. Throws std::system_error.
+void make_private_folders(const std::filesystem::path& path);
+
+// Writes a file for this user alone, which appears whole or not at all. Until then its name continues with
+// kTemporaryMark and six characters. Throws std::system_error, also beyond the process's limit on file sizes.
+void write_private_file(const std::filesystem::path& path, std::span<const std::span<const std::byte>> parts);
+inline constexpr std::string_view kTemporaryMark = ".tmp-";
+// Whether the process that was writing a temporary file has died.
+bool is_abandoned(const std::filesystem::path& temporary);
 
 using Socket = std::intptr_t;
 // Lets a restarted server bind at once, but not a second server.

@@ -26,6 +26,20 @@ llama_flash_attn_type flash_attention_type(FlashAttention setting) {
 }
 
 llama_context* create(const Model& model, const ContextSettings& settings) {
+    llama_context* context = llama_init_from_model(model.handle(), context_params(settings));
+    if (context == nullptr) throw Error("cannot create the context (if memory is short, try a smaller -c or -ngl)");
+    return context;
+}
+
+// The CPU back end is loaded at run time, so its functions are found by name.
+template <class Function>
+Function* cpu_function(const char* name) {
+    return reinterpret_cast<Function*>(ggml_backend_reg_get_proc_address(ggml_backend_reg_by_name("CPU"), name));
+}
+
+}  // namespace
+
+llama_context_params context_params(const ContextSettings& settings) {
     const int with_spare = settings.sequences + 1;
     // The engine aborts when a batch cannot hold a token of every sequence.
     if (std::min({settings.batch, settings.micro_batch, settings.size > 0 ? settings.size : with_spare}) < with_spare) {
@@ -45,18 +59,8 @@ llama_context* create(const Model& model, const ContextSettings& settings) {
     params.kv_unified = true;  // A ranged copy between sequences aborts otherwise.
     params.swa_full = false;
     params.no_perf = true;
-    llama_context* context = llama_init_from_model(model.handle(), params);
-    if (context == nullptr) throw Error("cannot create the context (if memory is short, try a smaller -c or -ngl)");
-    return context;
+    return params;
 }
-
-// The CPU back end is loaded at run time, so its functions are found by name.
-template <class Function>
-Function* cpu_function(const char* name) {
-    return reinterpret_cast<Function*>(ggml_backend_reg_get_proc_address(ggml_backend_reg_by_name("CPU"), name));
-}
-
-}  // namespace
 
 ContextHandle::ContextHandle(const Model& model, const ContextSettings& settings)
     : context_(create(model, settings), llama_free), batch_(llama_batch_ext_init(get()), llama_batch_ext_free) {

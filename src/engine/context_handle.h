@@ -8,8 +8,12 @@
 struct ggml_threadpool;
 struct llama_batch_ext;
 struct llama_context;
+struct llama_context_params;
 
 namespace reprise::engine {
+
+// What the engine is asked for. Throws InvalidInput.
+llama_context_params context_params(const ContextSettings& settings);
 
 // Creates and owns a libllama context with its threads and its batch: unified, with one sequence more than asked for.
 class ContextHandle {

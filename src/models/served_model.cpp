@@ -5,6 +5,8 @@
 #include <fstream>
 #include <sstream>
 
+#include "base/os.h"
+
 namespace reprise::models {
 namespace {
 
@@ -63,11 +65,18 @@ ReplySettings reply_defaults(const Settings& settings, const engine::Model& mode
     return defaults;
 }
 
+// Call it once the weights and the context have taken their memory.
+std::size_t default_ram_budget() {
+    constexpr std::size_t kLeast = std::size_t{64} << 20U;
+    return std::max(kLeast, os::spare_memory().value_or(0) / 3);
+}
+
 }  // namespace
 
 ServedModel::ServedModel(const Settings& settings)
     : settings_(with_name(settings)),
       prompt_log_(settings.prompt_log),
+      weights_(engine::Weights::of(settings.model.path)),
       model_(settings.model),
       vocabulary_(model_.vocabulary()),
       template_(load_template(settings, model_)),
@@ -78,12 +87,14 @@ ServedModel::ServedModel(const Settings& settings)
       defaults_(reply_defaults(settings, model_)),
       context_(model_, settings.context),
       context_size_(context_.size()),
+      ram_budget_(settings.cache.ram.value_or(default_ram_budget())),
+      disk_cache_(settings.cache, engine::Identity::of(weights_, model_, settings.context, context_size_)),
       prompts_(vocabulary_, {template_.seams_between_messages(), template_.seam_before_tool_result()}, context_size_),
       chat_prompts_({vocabulary_, template_, format_, prompts_}, settings.chat),
       foresight_(chat_prompts_, prompts_, vocabulary_,
                  [this](scheduler::Forecast forecast) { worker_.expect(std::move(forecast)); }),
-      worker_(context_, {.cache_bytes = settings.cache.ram.value_or(std::size_t{8192} << 20U),
-                         .pinned_costs = settings.cache.pinned_costs}) {
+      worker_(context_,
+              {.cache_bytes = ram_budget_, .pinned_costs = settings.cache.pinned_costs, .disk = disk_cache_.states()}) {
     log_start();
 }
 
@@ -96,7 +107,9 @@ void ServedModel::log_start() const {
     spdlog::info("state: {} bytes a token, checkpoint {} bytes", shape.span.per_token, checkpoint);
     spdlog::info("costs: {:.3f} ms a prompt token, {:.2f} ms a split, {:.3f} ms a MiB copied", 1e3 * costs.token,
                  1e3 * costs.split, 1e3 * costs.copy(std::size_t{1} << 20U));
-    if (checkpoint > settings_.cache.ram.value_or(checkpoint)) {
+    spdlog::info("RAM for saved state: {} (--cache-ram)", describe_budget(ram_budget_));
+    disk_cache_.log_start();
+    if (checkpoint > ram_budget_) {
         spdlog::warn("--cache-ram cannot hold one checkpoint: a prompt is reused only if it continues a live one");
     }
 }

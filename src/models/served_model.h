@@ -7,6 +7,7 @@
 #include "chat/template.h"
 #include "engine/context.h"
 #include "grammar/compiler.h"
+#include "models/disk_cache.h"
 #include "models/foresight.h"
 #include "models/request_log.h"
 #include "models/settings.h"
@@ -62,6 +63,7 @@ private:
 
     Settings settings_;
     PromptLog prompt_log_;
+    engine::Weights weights_;  // As they were before the load.
     engine::Model model_;
     engine::Vocabulary vocabulary_;
     chat::Template template_;
@@ -72,6 +74,8 @@ private:
     ReplySettings defaults_;
     engine::Context context_;
     int context_size_;
+    std::size_t ram_budget_;
+    DiskCache disk_cache_;
     prompt::PromptMaker prompts_;
     ChatPrompts chat_prompts_;
     Foresight foresight_;

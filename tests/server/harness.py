@@ -8,6 +8,7 @@ import random
 import re
 import shlex
 import subprocess
+import tempfile
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -51,9 +52,14 @@ def serve(model: Path, *flags: object, program: Path = PROGRAM) -> Server:
 
 def fail_to_start(model: Path, *flags: object) -> str:
     """Runs a command line that must end in an orderly failure, and returns what it printed."""
-    result = subprocess.run(
-        command(model, *flags), stdout=subprocess.PIPE, stderr=subprocess.STDOUT, timeout=PATIENCE_S
-    )
+    with tempfile.TemporaryDirectory() as cache_home:
+        result = subprocess.run(
+            command(model, *flags),
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            env={**os.environ, "XDG_CACHE_HOME": cache_home},
+            timeout=PATIENCE_S,
+        )
     output = result.stdout.decode(errors="replace")
     assert result.returncode > 0, output  # a negative status is a crash
     return output

@@ -1,0 +1,111 @@
+#include "engine/identity.h"
+
+#include <fmt/format.h>
+#include <llama.h>
+
+#include <charconv>
+#include <fstream>
+
+#include "base/digest.h"
+#include "base/os.h"
+#include "base/text.h"
+#include "engine/context_handle.h"
+
+namespace reprise::engine {
+namespace {
+
+constexpr std::string_view kFileLabel = "file: ";
+constexpr std::string_view kStampLabel = "weights: ";
+
+int leading_number(std::string_view text) {
+    int number = 0;
+    std::from_chars(text.data(), text.data() + text.size(), number);
+    return number;
+}
+
+// The engine finds the parts of a split model by the first one's name: PREFIX-00001-of-0000N.gguf.
+std::vector<std::filesystem::path> parts_of(const std::string& model) {
+    constexpr std::string_view kFirst = "-00001-of-";
+    const std::size_t mark = model.rfind(kFirst);
+    if (mark == std::string::npos) return {model};
+    const int count = leading_number(model.substr(mark + kFirst.size(), 5));
+    const auto part = [&](int number) {
+        return fmt::format("{}-{:05}-of-{:05}.gguf", model.substr(0, mark), number, count);
+    };
+    std::vector<std::filesystem::path> parts = {model};
+    for (int number = 2; number <= count && part(1) == model; ++number) parts.emplace_back(part(number));
+    return parts;
+}
+
+// For file systems whose times say little.
+Digest sampled_blocks(const std::filesystem::path& path, std::size_t size) {
+    constexpr std::size_t kBlocks = 16;
+    std::string block(std::min<std::size_t>(size, 4096), '\0');
+    std::ifstream file(path, std::ios::binary);
+    Hasher hasher;
+    for (std::size_t i = 0; i < kBlocks; ++i) {
+        file.seekg(static_cast<std::streamoff>((size - block.size()) * i / (kBlocks - 1)));
+        file.read(block.data(), std::ssize(block));
+        hasher.add(block);
+    }
+    return hasher.digest();
+}
+
+std::string stamp_of(const std::vector<std::filesystem::path>& files) {
+    Digest stamp = digest_of({});
+    for (const std::filesystem::path& file : files) {
+        const os::FileStatus status = os::status_of(file).value_or(os::FileStatus());
+        stamp = digest_of({stamp, file.string(),
+                           fmt::format("{} {} {}", status.bytes, status.modified_ns, status.changed_ns),
+                           status.bytes > 0 ? sampled_blocks(file, status.bytes) : ""});
+    }
+    return short_name(stamp);
+}
+
+// LongRoPE has two sets of factors, and the size of the context chooses one for every position.
+bool uses_long_factors(const Model& model, int context_size) {
+    const std::string scaling = model.metadata("general.architecture").value_or("") + ".rope.scaling.";
+    const auto original = model.metadata(scaling + "original_context_length");
+    return original && model.metadata(scaling + "type") != "yarn" && context_size > leading_number(*original);
+}
+
+}  // namespace
+
+Weights Weights::of(const std::filesystem::path& model) {
+    Weights weights{.files = parts_of(model.string())};
+    std::error_code left_to_the_loader;
+    for (std::filesystem::path& file : weights.files) file = std::filesystem::canonical(file, left_to_the_loader);
+    weights.stamp = stamp_of(weights.files);
+    return weights;
+}
+
+Weights Weights::named_in(const std::string& identity) {
+    Weights weights;
+    for (const std::string& line : split(identity, '\n')) {
+        if (line.starts_with(kFileLabel)) weights.files.emplace_back(line.substr(kFileLabel.size()));
+        if (line.starts_with(kStampLabel)) weights.stamp = line.substr(kStampLabel.size());
+    }
+    return weights;
+}
+
+bool Weights::unchanged() const { return stamp == stamp_of(files); }
+
+// Anything else that changes what the layers compute, such as an adapter and its scale, needs a line here.
+Identity Identity::of(const Weights& weights, const Model& model, const ContextSettings& settings, int context_size) {
+    const llama_context_params params = context_params(settings);
+    std::string text = fmt::format("model: {}\n", model.facts().description);
+    for (const std::filesystem::path& file : weights.files) text += fmt::format("{}{}\n", kFileLabel, file.string());
+    text += fmt::format("{}{}\n", kStampLabel, weights.stamp);
+    text += fmt::format("engine: llama.cpp {}, ggml {} ({})\n", llama_version(), ggml_version(), ggml_commit());
+    text += fmt::format("cache: keys {}, values {}, flash attention {}\n", ggml_type_name(params.type_k),
+                        ggml_type_name(params.type_v),
+                        params.flash_attn_type == LLAMA_FLASH_ATTN_TYPE_DISABLED ? "off" : "allowed");
+    text += fmt::format("rope: scaling {}, base {}, scale {}, long factors {}\n",
+                        static_cast<int>(params.rope_scaling_type), params.rope_freq_base, params.rope_freq_scale,
+                        uses_long_factors(model, context_size));
+    text += fmt::format("yarn: mix {}, magnitude {}, fast {}, slow {}, original context {}\n", params.yarn_ext_factor,
+                        params.yarn_attn_factor, params.yarn_beta_fast, params.yarn_beta_slow, params.yarn_orig_ctx);
+    return {.weights = weights, .text = text};
+}
+
+}  // namespace reprise::engine

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "engine/identity.h"
+#include "models/settings.h"
+#include "store/disk.h"
+
+namespace reprise::models {
+
+// A served model's part of the cache folder. On destruction it finishes the writes that are queued.
+class DiskCache {
+public:
+    // Call it after the load, with the weights as they were before. If the tier cannot be had, it is off.
+    DiskCache(const CacheSettings& settings, const engine::Identity& identity);
+
+    // Null if the tier is off.
+    store::Disk* states() const { return states_.get(); }
+
+    void log_start() const;
+
+private:
+    std::filesystem::path root_;
+    std::size_t budget_ = 0;
+    std::unique_ptr<store::Disk> states_;
+};
+
+std::string describe_budget(std::size_t bytes);
+
+}  // namespace reprise::models

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <map>
+#include <mutex>
+#include <unordered_map>
+
+#include "store/chores.h"
+#include "store/folder.h"
+#include "store/quota.h"
+
+namespace reprise::store {
+
+// One model's state as files in a cache folder, which other models and other servers may share.
+//
+// The folder is the only record. `listed_` is what it will hold once the queued changes are made, so a scan of the
+// folder says nothing about names that have one queued.
+class DiskStore final : public Disk {
+public:
+    // `about` is the model's identity. `budget` is for the state of all models: theirs makes way for this one's.
+    DiskStore(const Layout& layout, const std::string& about, std::size_t budget);
+
+    std::size_t budget() const override { return budget_; }
+    std::optional<std::vector<Listed>> changed_listing() override;
+
+    bool takes_writes() const override { return folder_.takes_writes(); }
+    std::future<bool> write(Head head, std::span<const std::byte> state) override;
+    std::future<Loaded> read(const std::string& name) override;
+    void remove(const std::string& name) override;
+    void touch(std::vector<std::string> names) override;
+
+    double now() const override { return age_.seconds(); }
+
+private:
+    bool is_listed(const File& file);
+    void queue_change(const std::string& name, std::function<void()> change);
+    void forget(const std::string& name);
+    void scan_if_changed();
+    std::vector<std::string> drop_vanished_and_find_new();
+    void adopt(const std::string& name);
+
+    std::size_t budget_;
+    Stopwatch age_;
+    Folder folder_;
+
+    std::mutex mutex_;  // Guards the next three.
+    std::map<std::string, Listed> listed_;
+    std::unordered_map<std::string, int> queued_changes_;
+    bool changed_ = true;
+
+    // These belong to the writer's thread.
+    Quota quota_;
+    std::optional<std::int64_t> scanned_;                    // The folder's time at the last scan.
+    std::unordered_map<std::string, std::int64_t> refused_;  // Unusable files that are still there, with their times.
+
+    std::unique_ptr<Chores> writer_;
+    Chores reader_;
+};
+
+}  // namespace reprise::store

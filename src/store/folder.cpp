@@ -1,0 +1,81 @@
+#include "store/folder.h"
+
+#include <spdlog/spdlog.h>
+
+#include <utility>
+
+#include "base/os.h"
+#include "store/frame.h"
+#include "store/layout.h"
+
+namespace reprise::store {
+namespace {
+
+constexpr double kPauseSeconds = 60;
+
+template <class Read>
+auto read_or_drop(const std::filesystem::path& path, const Read& read) -> decltype(read(path)) {
+    try {
+        return read(path);
+    } catch (const Damaged& damage) {
+        spdlog::warn("dropping the damaged cache file {}: {}", path.string(), damage.what());
+        remove_file(path);
+    } catch (const std::exception& error) {
+        if (os::status_of(path)) spdlog::warn("skipping the cache file {}: {}", path.string(), error.what());
+    }
+    return nullptr;
+}
+
+}  // namespace
+
+void Folder::make() const {
+    const std::filesystem::path about = path_ / kAbout;
+    const auto written = os::status_of(about);
+    if (written && written->bytes == about_.size()) return;
+    os::make_private_folders(path_);
+    if (!about_.empty()) os::write_private_file(about, std::array{std::as_bytes(std::span(about_))});
+}
+
+void Folder::pause(const std::exception& cause) {
+    paused_until_ = age_.seconds() + kPauseSeconds;
+    if (!std::exchange(failing_, true))
+        spdlog::warn("cannot write to the disk cache, and will try again every minute: {}", cause.what());
+}
+
+void Folder::prepare() {
+    try {
+        make();
+    } catch (const std::exception& error) {
+        pause(error);
+    }
+}
+
+bool Folder::write(const std::string& name, const Head& head, std::span<const std::byte> state) {
+    if (!takes_writes()) return false;
+    for (bool retried = false;; retried = true) {
+        try {
+            make();
+            write_frame(path_ / name, head, state);
+            failing_ = false;
+            return true;
+        } catch (const std::system_error& error) {
+            const bool deleted_meanwhile = error.code() == std::errc::no_such_file_or_directory;
+            if (deleted_meanwhile && !retried) continue;
+            pause(error);
+            return false;
+        }
+    }
+}
+
+std::shared_ptr<const Head> Folder::head(const std::string& name) const {
+    return read_or_drop(path_ / name, [](const auto& path) { return std::make_shared<const Head>(read_head(path)); });
+}
+
+std::shared_ptr<Buffer> Folder::state(const std::string& name) const { return read_or_drop(path_ / name, read_state); }
+
+void Folder::touch(const std::string& name, std::chrono::system_clock::time_point time) const {
+    std::error_code ignored;
+    std::filesystem::last_write_time(path_ / name, std::chrono::file_clock::from_sys(time), ignored);
+}
+
+}  // namespace reprise::store

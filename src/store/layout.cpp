@@ -1,0 +1,124 @@
+#include "store/layout.h"
+
+#include <algorithm>
+
+#include "base/os.h"
+#include "store/frame.h"
+
+namespace reprise::store {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::size_t kBlockBytes = 4096;
+constexpr std::size_t kLargestShelf = std::size_t{128} << 20U;
+constexpr std::size_t kLargestDefault = std::size_t{64} << 30U;
+
+bool is_short_name(const fs::path& name) {
+    const std::string text = name.string();
+    return text.size() == kShortNameSize && text.find_first_not_of("0123456789abcdef") == std::string::npos;
+}
+
+bool is_frame(const fs::path& name) {
+    const fs::path extension = name.extension();
+    return is_short_name(name.stem()) &&
+           (extension == ".span" || extension == ".checkpoint" || extension == kValueExtension);
+}
+
+bool is_temporary(const fs::path& name) {
+    return name.extension().string().starts_with(os::kTemporaryMark) &&
+           (name.stem() == kAbout || is_frame(name.stem()));
+}
+
+template <class Wanted>
+std::vector<fs::path> entries(const fs::path& folder, const Wanted& wanted) {
+    std::vector<fs::path> found;
+    std::error_code error;
+    for (fs::directory_iterator entry(folder, error); !error && entry != end(entry); entry.increment(error)) {
+        if (wanted(entry->path().filename())) found.push_back(entry->path());
+    }
+    return found;
+}
+
+fs::path chosen_root(const fs::path& given) {
+    std::error_code ignored;
+    if (!given.empty()) return fs::absolute(given, ignored);
+    const fs::path folder = os::user_cache_folder();
+    return folder.empty() ? folder : folder / "reprise";
+}
+
+}  // namespace
+
+std::vector<fs::path> paths_in(const fs::path& folder) { return entries(folder, is_frame); }
+
+std::vector<File> files_in(const fs::path& folder) {
+    std::vector<File> files;
+    for (const fs::path& path : paths_in(folder)) {
+        if (const auto status = os::status_of(path))
+            files.push_back({path, counted_bytes(path, status->bytes), status->modified_seconds()});
+    }
+    return files;
+}
+
+std::size_t total_bytes(const std::vector<File>& files) {
+    std::size_t bytes = 0;
+    for (const File& file : files) bytes += file.bytes;
+    return bytes;
+}
+
+std::size_t counted_bytes(const fs::path& path, std::size_t bytes) {
+    return path.extension() == kValueExtension ? std::max(bytes, kBlockBytes) : bytes;
+}
+
+bool remove_file(const fs::path& path) {
+    std::error_code ignored;
+    return fs::remove(path, ignored);
+}
+
+void remove_abandoned(const fs::path& folder) {
+    for (const fs::path& path : entries(folder, is_temporary)) {
+        if (os::is_abandoned(path)) remove_file(path);
+    }
+}
+
+void remove_if_unused(const fs::path& folder) {
+    std::error_code ignored;
+    if (!fs::is_directory(fs::symlink_status(folder, ignored))) return;
+    if (!entries(folder, [](const fs::path& name) { return name != kAbout; }).empty()) return;
+    remove_file(folder / kAbout);
+    remove_file(folder);
+}
+
+Layout::Layout(const fs::path& root) : root_(chosen_root(root)), version_(root_ / "v1") {}
+
+fs::path Layout::model_folder(const std::string& about) const { return version_ / short_name(digest_of({about})); }
+
+std::vector<fs::path> Layout::model_folders() const { return entries(version_, is_short_name); }
+
+std::vector<fs::path> Layout::all_folders() const {
+    std::vector<fs::path> folders = model_folders();
+    for (const std::string_view shelf : kShelves) folders.push_back(shelf_folder(shelf));
+    return folders;
+}
+
+std::vector<File> Layout::state_files() const {
+    std::vector<File> files;
+    for (const fs::path& folder : model_folders()) std::ranges::move(files_in(folder), std::back_inserter(files));
+    return files;
+}
+
+// What is already stored counts as free, or the budget would shrink with every start.
+std::size_t Layout::default_budget() const {
+    fs::path existing = version_;
+    while (!os::status_of(existing) && existing.has_relative_path()) existing = existing.parent_path();
+    std::error_code error;
+    const fs::space_info space = fs::space(existing, error);
+    std::size_t room = error ? 0 : space.available;
+    for (const fs::path& folder : all_folders()) room += total_bytes(files_in(folder));
+    return std::min(kLargestDefault, room / 4);
+}
+
+Shares::Shares(std::size_t budget)
+    : each_shelf(std::min(budget / 32, kLargestShelf)), state(budget - (kShelves.size() * each_shelf)) {}
+
+}  // namespace reprise::store

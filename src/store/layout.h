@@ -1,0 +1,65 @@
+// Which files of a cache folder are reprise's, and how its budget is shared. Nothing here throws.
+#pragma once
+
+#include <array>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace reprise::store {
+
+inline constexpr std::string_view kAbout = "about";
+inline constexpr std::string_view kRecallShelf = "recall";
+inline constexpr std::string_view kResponseShelf = "responses";
+inline constexpr std::array kShelves = {kRecallShelf, kResponseShelf};
+
+struct File {
+    std::filesystem::path path;
+    std::size_t bytes = 0;  // As the budget counts them.
+    double last_used = 0;   // Seconds since 1970.
+};
+
+// The files of state or values in one folder.
+std::vector<std::filesystem::path> paths_in(const std::filesystem::path& folder);
+std::vector<File> files_in(const std::filesystem::path& folder);
+std::size_t total_bytes(const std::vector<File>& files);
+// A value takes a block of the disk, however short it is.
+std::size_t counted_bytes(const std::filesystem::path& path, std::size_t bytes);
+
+// Returns whether it was there and has gone.
+bool remove_file(const std::filesystem::path& path);
+// Removes what dead processes were writing.
+void remove_abandoned(const std::filesystem::path& folder);
+// Removes the folder with its `about`, unless anything else is in it.
+void remove_if_unused(const std::filesystem::path& folder);
+
+class Layout {
+public:
+    // Given an empty path, the user's own cache folder. root() stays empty if there is none.
+    explicit Layout(const std::filesystem::path& root);
+
+    const std::filesystem::path& root() const { return root_; }
+    std::filesystem::path model_folder(const std::string& about) const;
+    std::filesystem::path shelf_folder(std::string_view name) const { return version_ / name; }
+
+    std::vector<std::filesystem::path> model_folders() const;
+    std::vector<std::filesystem::path> all_folders() const;
+    // Those of every model.
+    std::vector<File> state_files() const;
+
+    std::size_t default_budget() const;
+
+private:
+    std::filesystem::path root_;
+    std::filesystem::path version_;
+};
+
+struct Shares {
+    explicit Shares(std::size_t budget);
+
+    std::size_t each_shelf;
+    std::size_t state;
+};
+
+}  // namespace reprise::store
