@@ -21,7 +21,7 @@ void run(const config::Config& config) {
     spdlog::set_level(config.verbose ? spdlog::level::debug : spdlog::level::info);
     std::optional<models::ServedModel> model;
     // First, so that a port in use shows before a long load.
-    api::HttpServer server(config.host, config.port, config.heartbeat_seconds);
+    api::HttpServer server(config.host, config.port, config.heartbeat_seconds, config.api_keys);
 
     engine::start();
     spdlog::info("reprise {} on llama.cpp {}", REPRISE_VERSION, engine::version());

@@ -98,7 +98,10 @@ chat::Conversation begin_conversation(const Call& call, Json variables) {
         given->flag("enable_thinking", true);  // A template would take the string "false" as true.
         variables.update(given->object());
     }
-    return {.variables = to_text(variables), .api_key = call.api_key, .session = read_session(call.body.json())};
+    return {.variables = to_text(variables),
+            .api_key = call.api_key,
+            .session = read_session(call.body.json()),
+            .scope = call.scope};
 }
 
 models::ReplySettings read_chat_settings(const Call& call) {

@@ -27,14 +27,16 @@ prompt::Prompt read_prompt(const Field& field, const models::ServedModel& model)
 }
 
 // An array without a token id of its own lists several prompts.
-std::vector<prompt::Prompt> read_prompts(const Field& body, const models::ServedModel& model, int choices) {
-    const Field field = body.at("prompt");
+std::vector<prompt::Prompt> read_prompts(const Call& call, int choices) {
+    const Field field = call.body.at("prompt");
     const Json& json = field.json();
-    if (!json.is_array() || json.empty() || std::ranges::any_of(json, &Json::is_number))
-        return {read_prompt(field, model)};
-    if (json.size() * choices > kMostReplies) field.reject(fmt::format("asks for more than {} replies", kMostReplies));
+    const bool is_list = json.is_array() && !json.empty() && std::ranges::none_of(json, &Json::is_number);
+    if (is_list && json.size() * choices > kMostReplies)
+        field.reject(fmt::format("asks for more than {} replies", kMostReplies));
     std::vector<prompt::Prompt> prompts;
-    for (const Field& item : field.items()) prompts.push_back(read_prompt(item, model));
+    for (const Field& item : is_list ? field.items() : std::vector{field}) {
+        prompts.emplace_back(read_prompt(item, call.model)).scope = call.scope;
+    }
     return prompts;
 }
 
@@ -207,7 +209,7 @@ Exchange text_completion(const Call& call) {
     if (!body.text_or_empty("suffix").empty()) body.at("suffix").reject("is not supported");
     const models::ReplySettings settings = read_settings(body, model);
     const StreamOptions options(body);
-    return {.replies = model.complete(read_prompts(body, model, settings.choices), settings),
+    return {.replies = model.complete(read_prompts(call, settings.choices), settings),
             .dialect = std::make_unique<TextDialect>(model, settings),
             .options = options};
 }
@@ -216,7 +218,7 @@ Exchange native_completion(const Call& call) {
     const Field& body = call.body;
     models::ServedModel& model = call.model;
     const models::ReplySettings settings = read_settings(body, model);
-    const std::vector<prompt::Prompt> prompts = read_prompts(body, model, settings.choices);
+    const std::vector<prompt::Prompt> prompts = read_prompts(call, settings.choices);
     const StreamOptions options(body);
     auto dialect = std::make_unique<NativeDialect>(body, model, settings, prompts);
     return {.replies = model.complete(prompts, settings), .dialect = std::move(dialect), .options = options};

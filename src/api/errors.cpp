@@ -12,6 +12,7 @@ std::string_view type_of(ErrorForm form, int status) {
     static const Types kUsual = {{404, "not_found_error"}, {500, "server_error"}, {503, "unavailable_error"}};
     static const Types kAnthropic = {
         {404, "not_found_error"}, {413, "request_too_large"}, {500, "api_error"}, {503, "overloaded_error"}};
+    if (status == 401) return "authentication_error";
     const Types& types = form == ErrorForm::messages ? kAnthropic : kUsual;
     return types.contains(status) ? types.at(status) : "invalid_request_error";
 }
@@ -27,7 +28,8 @@ ErrorForm error_form_at(std::string_view path) {
 Json describe_error(ErrorForm form, int status, std::string_view message) {
     const std::string_view type = type_of(form, status);
     if (form == ErrorForm::messages) return {{"type", "error"}, {"error", {{"type", type}, {"message", message}}}};
-    if (form == ErrorForm::llama_server) return {{"error", {{"code", status}, {"message", message}, {"type", type}}}};
+    if (form == ErrorForm::llama_server || status == 401)
+        return {{"error", {{"code", status}, {"message", message}, {"type", type}}}};
     return {{"error", {{"code", nullptr}, {"message", message}, {"param", nullptr}, {"type", type}}}};
 }
 

@@ -8,6 +8,7 @@
 
 #include "api/delivery.h"
 #include "api/errors.h"
+#include "api/keys.h"
 #include "api/routes.h"
 #include "base/os.h"
 
@@ -21,6 +22,7 @@ constexpr std::size_t kMostThreads = 1024;
 constexpr std::chrono::seconds kSlowClient{60};
 
 class Loading : public std::exception {};
+class InvalidKey : public std::exception {};
 
 void send(httplib::Response& response, int status, const Json& body) {
     response.status = status;
@@ -29,12 +31,6 @@ void send(httplib::Response& response, int status, const Json& body) {
 
 void send_error(const httplib::Request& request, httplib::Response& response, int status, std::string_view message) {
     send(response, status, describe_error(error_form_at(request.path), status, message));
-}
-
-std::string api_key_of(const httplib::Request& request) {
-    const std::string authorization = request.get_header_value("Authorization");
-    return authorization.empty() ? request.get_header_value("x-api-key")
-                                 : authorization.substr(authorization.find(' ') + 1);
 }
 
 // The message may quote the request, so it is escaped and cut short.
@@ -49,6 +45,10 @@ void send_exception(const httplib::Request& request, httplib::Response& response
     } catch (const InvalidInput& error) {
         send(response, 400, describe_refusal(error_form_at(request.path), error));
         log_refusal(request, error);
+    } catch (const InvalidKey&) {
+        response.set_header("WWW-Authenticate", "Bearer");
+        send_error(request, response, 401, "Invalid API Key");
+        spdlog::warn("refused at {}: invalid API key", request.path);
     } catch (const Loading&) {
         send_error(request, response, 503, "Loading model");
     } catch (const std::exception& error) {
@@ -90,8 +90,8 @@ void deliver(Exchange exchange, const httplib::Request& request, httplib::Respon
 
 class HttpServer::Listener {
 public:
-    Listener(const std::string& host, int wanted_port, double heartbeat_seconds)
-        : heartbeat_seconds_(heartbeat_seconds) {
+    Listener(const std::string& host, int wanted_port, double heartbeat_seconds, const std::vector<std::string>& keys)
+        : heartbeat_seconds_(heartbeat_seconds), keys_(keys) {
         configure();
         add_routes();
         os::Socket socket = 0;
@@ -129,7 +129,10 @@ private:
     }
 
     void add_routes() {
-        get({"/health", "/v1/health"}, [](const models::ServedModel& /*model*/) { return Json{{"status", "ok"}}; });
+        server_.Get("(/v1)?/health", [this](const httplib::Request& /*request*/, httplib::Response& response) {
+            loaded();
+            send(response, 200, {{"status", "ok"}});
+        });
         get({"/v1/models", "/models"}, list_models);
         get({"/props"}, properties);
         post({"/v1/chat/completions", "/chat/completions"}, chat_completion);
@@ -149,9 +152,14 @@ private:
         return *model;
     }
 
+    std::optional<std::string> key_of(const httplib::Request& request) const {
+        return keys_.accept(request.get_header_value("Authorization"), request.get_header_value("x-api-key"));
+    }
+
     void get(std::initializer_list<const char*> paths, Json (*route)(const models::ServedModel&)) {
         for (const char* path : paths) {
-            server_.Get(path, [this, route](const httplib::Request& /*request*/, httplib::Response& response) {
+            server_.Get(path, [this, route](const httplib::Request& request, httplib::Response& response) {
+                if (!key_of(request)) throw InvalidKey();
                 send(response, 200, route(loaded()));
             });
         }
@@ -163,15 +171,23 @@ private:
         const auto handle = [this, route](const httplib::Request& request, httplib::Response& response,
                                           const httplib::ContentReader& read) {
             if (request.is_multipart_form_data()) throw InvalidInput("the body must be JSON, not a multipart form");
+            const std::optional<std::string> key = key_of(request);
             std::string text;
+            // A stranger's body is read too, or it would get a broken pipe instead of the refusal.
             const auto append = [&](const char* data, std::size_t size) {
-                text.append(data, size);
+                if (key) text.append(data, size);
                 return true;
             };
             if (!read(append)) return;  // The library has set the status.
-            const Json body = parse_json(text);
-            const Call call{
-                .body = {body, ""}, .api_key = api_key_of(request), .model = loaded(), .responses = responses_};
+            if (!key) throw InvalidKey();
+            const Json json = parse_json(text);
+            const Field body(json, "");
+            const std::string salt = body.text_or_empty("cache_salt");
+            const Call call{.body = body,
+                            .api_key = digest_of({*key, salt}),
+                            .scope = keys_.scope_of(*key, salt),
+                            .model = loaded(),
+                            .responses = responses_};
             if constexpr (std::is_same_v<Answer, Exchange>) {
                 deliver(route(call), request, response, heartbeat_seconds_);
             } else {
@@ -182,13 +198,15 @@ private:
     }
 
     double heartbeat_seconds_;
+    Keys keys_;
     ResponseStore responses_;
     httplib::Server server_;
     std::jthread thread_;
 };
 
-HttpServer::HttpServer(const std::string& host, int port, double heartbeat_seconds)
-    : listener_(std::make_unique<Listener>(host, port, heartbeat_seconds)) {}
+HttpServer::HttpServer(const std::string& host, int port, double heartbeat_seconds,
+                       const std::vector<std::string>& keys)
+    : listener_(std::make_unique<Listener>(host, port, heartbeat_seconds, keys)) {}
 
 HttpServer::~HttpServer() = default;
 

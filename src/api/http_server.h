@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "models/served_model.h"
 
@@ -10,8 +11,8 @@ namespace reprise::api {
 // Listens from its construction, on threads of its own, and answers 503 until it has a model.
 class HttpServer {
 public:
-    // Throws InvalidInput if it cannot bind. Port 0 takes any free one.
-    HttpServer(const std::string& host, int port, double heartbeat_seconds);
+    // Throws InvalidInput if it cannot bind. Port 0 takes any free one. Without keys, it answers anyone.
+    HttpServer(const std::string& host, int port, double heartbeat_seconds, const std::vector<std::string>& keys);
     // Waits for the requests in progress: stop the model first.
     ~HttpServer();
 

@@ -9,7 +9,8 @@ namespace reprise::api {
 // A POST.
 struct Call {
     Field body;
-    std::string api_key;  // Any is accepted. It only keeps clients' replies apart.
+    Digest api_key;  // Of the key, checked or not, and the salt. It keeps clients' replies apart.
+    Scope scope;
     models::ServedModel& model;
     ResponseStore& responses;
 };

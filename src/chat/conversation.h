@@ -5,6 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "base/scope.h"
+
 namespace reprise::chat {
 
 struct ToolCall {
@@ -34,6 +36,7 @@ struct Conversation {
     // What is recalled for one client is not recalled for another.
     std::string api_key;
     std::string session;
+    Scope scope;  // Of its prompt.
 
     const std::string& callable_tools() const { return all_tools.empty() ? tools : all_tools; }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "models/settings.h"
 
@@ -10,6 +11,7 @@ struct Config {
     models::Settings model;
     std::string host = "127.0.0.1";
     int port = 8080;
+    std::vector<std::string> api_keys;
     double heartbeat_seconds = 10;  // None unless it is positive.
     bool verbose = false;
 };

@@ -4,6 +4,7 @@
 
 #include <charconv>
 #include <cmath>
+#include <fstream>
 #include <limits>
 #include <regex>
 #include <tuple>
@@ -22,6 +23,7 @@ constexpr int kAny = std::numeric_limits<int>::max() / 2;
 constexpr std::size_t kMiB = std::size_t{1} << 20U;
 constexpr int kMostSequences = 255;  // The engine has 256, and one is the spare.
 constexpr int kMostThreads = 512;
+constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
 
 double number(std::string_view text) {
     double value = 0;
@@ -87,6 +89,26 @@ void add_overrides(Config& config, Text text) {
     }
 }
 
+// No message may quote a key. An empty list must not leave the server open.
+void add_keys(Config& config, const std::vector<std::string>& keys) {
+    const std::size_t before = config.api_keys.size();
+    for (const std::string& key : keys) {
+        if (!trim(key).empty()) config.api_keys.emplace_back(trim(key));
+    }
+    if (config.api_keys.size() == before) throw InvalidInput("holds no key");
+}
+
+void add_key_file(Config& config, Text path) {
+    std::ifstream file(path, std::ios::binary);
+    if (!file) throw InvalidInput(fmt::format("cannot read {}", path));
+    std::vector<std::string> keys;
+    for (std::string line; std::getline(file, line);) {
+        if (line.starts_with(kByteOrderMark)) line.erase(0, kByteOrderMark.size());
+        if (!trim(line).starts_with('#')) keys.push_back(line);
+    }
+    add_keys(config, keys);
+}
+
 void set_parallel(Config& config, Text text) {
     if (text != "-1") config.model.context.sequences = whole(text, 1, kMostSequences);
 }
@@ -147,6 +169,9 @@ std::vector<Option> server_options() {
          [](Config& c, Text v) { c.host = v; }},
         {"--port", "N", "the port to listen on; 0 picks a free one (default: 8080)",
          [](Config& c, Text v) { c.port = whole(v, 0, 65535); }},
+        {"--api-key", "KEYS", "the keys that clients must present, separated by commas; adds up if repeated (default: none)",
+         [](Config& c, Text v) { add_keys(c, split(v, ',')); }, true},
+        {"--api-key-file", "FILE", "more keys, one a line; a line that begins with # is a comment", add_key_file, true},
         {"-c --ctx-size", "N", "tokens of context, shared by all requests; 0 is the model's (default: 0)",
          [](Config& c, Text v) { c.model.context.size = whole(v, 0); }},
         {"-np --parallel", "N", "requests computed at once (default: 4)", set_parallel},

@@ -59,7 +59,7 @@ prompt::Draft ChatPrompts::draft(chat::Conversation conversation, const chat::Re
                                  bool with_outlook) const {
     const std::string tools = conversation.callable_tools();
     shield_.protect(conversation);
-    prompt::Draft draft{.text = parts_.chat_template.render(conversation)};
+    prompt::Draft draft{.text = parts_.chat_template.render(conversation), .scope = conversation.scope};
     if (with_outlook) draft.lasting = parts_.chat_template.lasting_bytes(std::move(conversation), draft.text);
     if (draft.lasting) {
         std::string lasting = draft.text.substr(0, *draft.lasting);

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "base/scope.h"
 #include "base/token.h"
 
 namespace reprise::prompt {
@@ -22,6 +23,7 @@ struct Draft {
     std::vector<std::size_t> cuts;  // No token spans one.
     std::vector<Pin> pins;
     std::optional<std::size_t> lasting;  // How much of it the next turn's prompt is expected to keep.
+    Scope scope;
 
     // Only after the last pin.
     void replace(std::size_t start, std::size_t end, const std::string& other) {

@@ -102,13 +102,14 @@ void PromptMaker::append(const Draft& draft, std::size_t from, std::size_t to, T
         const std::size_t end = cut == draft.cuts.end() ? to : std::min(to, *cut++);
         std::string_view rest = std::string_view(draft.text).substr(from, end - from);
         bool begins = from == 0 || tokens.empty() || vocabulary_.is_marker(tokens.back());
-        for (; !rest.empty(); begins = true) append_part(take(rest, size_before_next(openers, rest)), begins, tokens);
+        for (; !rest.empty(); begins = true)
+            append_part(draft.scope, take(rest, size_before_next(openers, rest)), begins, tokens);
         from = end;
     }
 }
 
-void PromptMaker::append_part(std::string_view part, bool begins, Tokens& tokens) const {
-    const Digest key = digest_of({part, begins ? "begins" : "goes on"});
+void PromptMaker::append_part(const Scope& scope, std::string_view part, bool begins, Tokens& tokens) const {
+    const Digest key = digest_of({scope, part, begins ? "begins" : "goes on"});
     auto known = known_parts_.find(key);
     if (!known) {
         known = std::make_shared<Tokens>(begins ? vocabulary_.tokenize(part, {}) : vocabulary_.tokenize_rest(part));
@@ -132,6 +133,7 @@ Prompt PromptMaker::from_draft(const Draft& draft) const {
     tokens.insert(tokens.end(), middle, frame.end());
 
     Prompt prompt = from_tokens(std::move(tokens));
+    prompt.scope = draft.scope;
     if (draft.lasting) prompt.outline.next_turn = position_from_end(prompt.tokens, draft.text.size() - *draft.lasting);
     return prompt;
 }

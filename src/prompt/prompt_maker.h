@@ -46,12 +46,13 @@ private:
     Tokens markers_in(std::string_view text) const;
     bool opens_message(Token token) const;
     void append(const Draft& draft, std::size_t from, std::size_t to, Tokens& tokens) const;
-    void append_part(std::string_view part, bool begins, Tokens& tokens) const;
+    void append_part(const Scope& scope, std::string_view part, bool begins, Tokens& tokens) const;
 
     engine::Vocabulary vocabulary_;
     int context_size_;
     Tokens openers_;
     // Each turn repeats all earlier messages, and some tokenizers take milliseconds for even a short one.
+    // Each scope has its own entries, or the time of a request would tell what others have sent.
     mutable Lru<Tokens> known_parts_;
 };
 
