@@ -55,8 +55,8 @@ public:
 
     // The sum of Head::file_bytes() that the caller may keep.
     virtual std::size_t budget() const = 0;
-    // Every file, counting writes and removals that are under way. After the first call, nothing unless files have
-    // come or gone that the caller did not write or remove.
+    // Every file, counting writes and removals that are under way. After the first call, and unless asked for anyway,
+    // nothing until files have come or gone that the caller did not write or remove.
     virtual std::optional<std::vector<Listed>> changed_listing(bool even_unchanged) = 0;
 
     // False for a while after a write has failed.

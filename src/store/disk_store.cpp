@@ -36,9 +36,9 @@ DiskStore::DiskStore(const Layout& layout, const std::string& about, std::size_t
     writer_->add(os::lower_thread_priority);
 }
 
-std::optional<std::vector<Listed>> DiskStore::changed_listing() {
+std::optional<std::vector<Listed>> DiskStore::changed_listing(bool even_unchanged) {
     const std::scoped_lock lock(mutex_);
-    if (!std::exchange(changed_, false)) return std::nullopt;
+    if (!std::exchange(changed_, false) && !even_unchanged) return std::nullopt;
     std::vector<Listed> listing;
     listing.reserve(listed_.size());
     for (const auto& [name, file] : listed_) listing.push_back(file);

@@ -20,7 +20,7 @@ public:
     DiskStore(const Layout& layout, const std::string& about, std::size_t budget);
 
     std::size_t budget() const override { return budget_; }
-    std::optional<std::vector<Listed>> changed_listing() override;
+    std::optional<std::vector<Listed>> changed_listing(bool even_unchanged) override;
 
     bool takes_writes() const override { return folder_.takes_writes(); }
     std::future<bool> write(Head head, std::span<const std::byte> state) override;

@@ -32,7 +32,7 @@ Head head_number(int number) {
 std::string name(int number) { return head_number(number).name(); }
 std::size_t room_for(std::size_t files) { return (files * head_number(0).file_bytes()) + 50; }
 
-std::vector<Listed> listing(Disk& disk) { return disk.changed_listing().value_or(std::vector<Listed>()); }
+std::vector<Listed> listing(Disk& disk) { return disk.changed_listing(false).value_or(std::vector<Listed>()); }
 
 Names names_in(const std::vector<Listed>& files) {
     Names names;
@@ -181,15 +181,15 @@ TEST_F(DiskStoreTest, FilesArePrivateWhateverTheUmask) {
 TEST_F(DiskStoreTest, TwoStoresSeeEachOthersChangesButNotTheirOwn) {
     DiskStore first = open();
     DiskStore second = open();
-    first.changed_listing();
+    first.changed_listing(false);
     ASSERT_TRUE(write(first, 1) && write(first, 2));
     EXPECT_TRUE(eventually([&] { return listing(second).size() == 2; }));
     EXPECT_NE(second.read(name(1)).get().state, nullptr);
-    EXPECT_FALSE(first.changed_listing());
+    EXPECT_FALSE(first.changed_listing(false));
 
     second.remove(name(1));
     EXPECT_TRUE(eventually([&] { return names_in(listing(first)) == Names{name(2)}; }));
-    EXPECT_FALSE(second.changed_listing());
+    EXPECT_FALSE(second.changed_listing(false));
 }
 
 TEST_F(DiskStoreTest, ADeletedFolderIsReportedAndMadeAgain) {
@@ -219,7 +219,7 @@ TEST_F(DiskStoreTest, WritesPushOutOtherModelsBeforeListedFiles) {
     plant("model", {1});
     plant("another model", {2, 3});
     DiskStore disk = open("model", room_for(3));
-    disk.changed_listing();
+    disk.changed_listing(false);
     ASSERT_TRUE(write(disk, 4));
     EXPECT_TRUE(fs::exists(path(1)) && fs::exists(path(3, "another model")));
     EXPECT_FALSE(fs::exists(path(2, "another model")));
