@@ -1,5 +1,7 @@
 """What the speed benchmark measures. Each function yields rows of its table."""
 
+import os
+import signal
 import time
 from argparse import Namespace
 from collections.abc import Callable, Iterator
@@ -15,6 +17,7 @@ from tools.replay.server import Json, Server
 
 SHORT_PROMPT = 16
 SHORT_REPLY = 4  # gpt-oss spends three tokens on a header before the first that a client sees.
+WRITING_BEGINS_S = 0.06  # reprise takes 50 ms without a request as idle time.
 
 
 class Script(Client):
@@ -101,6 +104,48 @@ def append(pair: Pair, args: Namespace) -> Iterator[Row]:
     yield Row(f"first token, {args.append_tokens} tokens appended to {args.append_context}", "ms", samples)
 
 
+def busy_decode(pair: Pair, args: Namespace) -> Iterator[Row]:
+    """Each reply starts just when the server has begun to write out the one before."""
+    script = Script(pair.servers[0], "busy decode")
+
+    def rate_after_a_reply(server: Server, bodies: list[Json]) -> float:
+        stream(server, bodies[0])
+        time.sleep(WRITING_BEGINS_S)
+        return decode_rate(server, bodies[1])
+
+    samples = []
+    for _ in range(args.decode_repeats):
+        bodies = [script.fresh(SHORT_PROMPT), script.fresh(1, args.decode_tokens)]
+        samples.append(pair.run(partial(rate_after_a_reply, bodies=bodies)))
+    yield Row(f"decode of {args.decode_tokens} tokens, right after another reply", "tokens/s", samples)
+
+
+def first_reply_after_restart(server: Server, body: Json) -> Reply:
+    """What the server has stored must come from the disk itself, as after a reboot."""
+    server.stop(signal.SIGTERM)
+    os.sync()
+    for path in server.cache_home.rglob("*.*"):
+        with path.open("rb") as file:
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+    server.start()
+    return stream(server, body)
+
+
+def restart(pair: Pair, args: Namespace) -> Iterator[Row]:
+    script = Script(pair.servers[0], "restart")
+    half_turn = args.append_tokens // 2
+    messages = [script.say("system", args.restart_context), script.say("user", half_turn)]
+    pair.run(partial(stream, body={"messages": messages, "max_tokens": SHORT_REPLY}))
+    replies = []
+    for _ in range(args.restart_repeats):
+        messages = [*messages, script.say("assistant", half_turn), script.say("user", half_turn)]
+        body = {"messages": messages, "max_tokens": SHORT_REPLY}
+        replies.append(pair.run(partial(first_reply_after_restart, body=body)))
+    label = f"{args.append_tokens} tokens appended to {args.restart_context} after a restart"
+    yield Row(f"first token, {label}", "ms", [(1000 * a.wait_s, 1000 * b.wait_s) for a, b in replies])
+    yield Row(f"computed, {label}", "tokens", [(a.computed, b.computed) for a, b in replies])
+
+
 def scenario(name: str, pair: Pair, args: Namespace) -> Iterator[Row]:
     """Sums over the follow-ups; the first request is cold on any server."""
     waits, computed = [], []
@@ -116,8 +161,10 @@ def scenario(name: str, pair: Pair, args: Namespace) -> Iterator[Row]:
 
 
 MEASUREMENTS: dict[str, Callable[[Pair, Namespace], Iterator[Row]]] = {
+    "restart": restart,  # First, since it resets the peak of memory.
     "cold": cold,
     "decode": decode,
+    "busy_decode": busy_decode,
     "append": append,
     "streams": streams,
     **{name: partial(scenario, name) for name in ("edit", "subagents", "dated_system")},

@@ -52,6 +52,8 @@ def parse_arguments() -> argparse.Namespace:
         ("--append-tokens", 32, "length of a turn: the reply before it and the new message"),
         ("--append-turns", 4, "timed turns that one server gets in a run"),
         ("--append-repeats", 12, "runs of turns"),
+        ("--restart-context", 8000, "length of the conversation before a restart"),
+        ("--restart-repeats", 1, "restarts"),
         ("--streams-count", 4, "concurrent replies"),
         ("--streams-tokens", 32, "length of each"),
         ("--streams-repeats", 12, "rounds of concurrent replies"),

@@ -69,7 +69,7 @@ void Scheduler::flush() {
 
 // After an engine failure, or one of our own, no state in memory can be trusted. The server goes on from the disk.
 void Scheduler::start_over(const std::string& reason) {
-    spdlog::error("the cache is emptied after a failure: {}", reason);
+    spdlog::error("the state in memory is dropped after a failure: {}", reason);
     fail_all(reason);
     context_.clear_all();
     sequences_.reset();

@@ -35,6 +35,7 @@ public:
 
     const Tokens prompt;
     const Tokens reply;
+    Scope scope;
     std::vector<std::vector<float>> logits;
     scheduler::Report report;
     std::atomic<bool> ended = false;
@@ -55,6 +56,7 @@ public:
         made.push_back(std::make_shared<Recorder>(tokens, reply, chance(0.15) ? between(0, 5) : kEndless));
 
         scheduler::Request request{.prompt = {.tokens = tokens}, .reuse = !chance(0.04), .listener = made.back()};
+        if (made.size() % 9 >= 7) request.prompt.scope = made.back()->scope = "another user";
         for (int i = 0; i < count(tokens); ++i) {
             if (tokens[i] == kOpener) request.prompt.outline.message_starts.push_back(i + 1);
         }
@@ -66,6 +68,18 @@ public:
         const int length = (context_size_ / 2) - 40;
         made.push_back(std::make_shared<Recorder>(text(length, length), text(90, 90), kEndless));
         return {.prompt = {.tokens = made.back()->prompt}, .listener = made.back()};
+    }
+
+    // The most of a request's prompt that the other requests from `first` on had, in its scope.
+    int known_since(int first, int request) const {
+        const Path path{made[request]->scope, made[request]->prompt};
+        int known = 0;
+        for (int other = first; other < count(made); ++other) {
+            Tokens tokens = made[other]->prompt;
+            tokens.insert(tokens.end(), made[other]->reply.begin(), made[other]->reply.end());
+            if (other != request) known = std::max(known, path.shared_with({made[other]->scope, tokens}));
+        }
+        return known;
     }
 
     int between(int lowest, int highest) { return lowest + static_cast<int>(random_() % (highest - lowest + 1)); }

@@ -8,9 +8,11 @@
 #include <cmath>
 
 #include "../environment.h"
+#include "../unit/cache_folder.h"
 #include "clients.h"
 #include "faults.h"
 #include "scheduler/worker.h"
+#include "store/disk_store.h"
 
 namespace reprise::testing {
 namespace {
@@ -52,6 +54,19 @@ struct Outcome {
     int failed = 0;
 };
 
+// Until the clients have made `requests` in all.
+void serve(scheduler::Scheduler& scheduler, Clients& clients, int requests) {
+    while (count(clients.made) < requests) {
+        for (int burst = clients.between(1, 4); burst > 0; --burst) scheduler.submit(clients.next_request());
+        for (int steps = clients.chance(0.5) ? clients.between(1, 10) : kEndless; steps > 0 && scheduler.has_work();
+             --steps) {
+            scheduler.step();
+        }
+        while (!scheduler.has_work() && clients.chance(0.7)) scheduler.tidy();
+    }
+    while (scheduler.has_work()) scheduler.step();
+}
+
 class Exactness : public ::testing::TestWithParam<std::string> {
 protected:
     void SetUp() override {
@@ -72,15 +87,7 @@ protected:
         Clients clients(seed, context.size());
         std::optional<Failures> failures;
         if (failing) failures.emplace(*failing, *failing == Operation::compute ? 97 : 5);
-        while (count(clients.made) < kRequests) {
-            for (int burst = clients.between(1, 4); burst > 0; --burst) scheduler.submit(clients.next_request());
-            for (int steps = clients.chance(0.5) ? clients.between(1, 10) : kEndless; steps > 0 && scheduler.has_work();
-                 --steps) {
-                scheduler.step();
-            }
-            while (!scheduler.has_work() && clients.chance(0.7)) scheduler.tidy();
-        }
-        while (scheduler.has_work()) scheduler.step();
+        serve(scheduler, clients, kRequests);
         scheduler.submit(clients.crowding_request());
         scheduler.submit(clients.crowding_request());
         while (scheduler.has_work()) scheduler.step();
@@ -149,7 +156,9 @@ TEST_P(Exactness, LogitsEqualAColdRun) {
 TEST_P(Exactness, LogitsEqualAColdRunWithClientsOnThreads) {
     engine::Context context(model(), context_settings(0));
     const std::size_t budget = scheduler_settings(2, context.shape()).cache_bytes;
-    scheduler::Worker worker(context, {.cache_bytes = budget});
+    const TemporaryFolder folder;
+    store::DiskStore disk(store::Layout(folder.path), "a model", 2 * budget);
+    scheduler::Worker worker(context, {.cache_bytes = budget, .disk = &disk});
     // Two of them make the same requests, and so race for the same prefixes.
     std::array all = {Clients(7, context.size()), Clients(7, context.size()), Clients(8, context.size())};
     {
@@ -169,6 +178,48 @@ TEST_P(Exactness, LogitsEqualAColdRunWithClientsOnThreads) {
     EXPECT_LE(outcome.error, kTolerance);
     EXPECT_EQ(outcome.failed, 0);
     EXPECT_GT(outcome.reused, 0);
+}
+
+class Restarts : public Exactness {
+protected:
+    // Each start has another context, as when a user changes -c or -np. Returns the tokens that came from the disk.
+    int play_across_starts(unsigned seed, Outcome& outcome) const {
+        SCOPED_TRACE("seed " + std::to_string(seed));
+        const TemporaryFolder folder;
+        Clients clients(seed, 512);
+        int from_disk = 0;
+        std::size_t most_ram = 0;
+        for (unsigned start = 0; start < 4; ++start) {
+            engine::Context context(model(), context_settings(seed + start));
+            scheduler::Settings settings = scheduler_settings(3 * (seed + start), context.shape());
+            const std::size_t conversation = scheduler_settings(3, context.shape()).cache_bytes;
+            store::DiskStore disk(store::Layout(folder.path), "a model", conversation * (seed % 2 == 0 ? 100 : 5));
+            settings.disk = &disk;
+            settings.pinned_costs.read = 1e-10;
+            most_ram = std::max(most_ram, settings.cache_bytes);
+
+            scheduler::Scheduler scheduler(context, settings);
+            const int first = count(clients.made);
+            serve(scheduler, clients, first + (kRequests / 3));
+            for (int i = first; i < count(clients.made); ++i)
+                from_disk += std::max(0, clients.made[i]->report.reused - clients.known_since(first, i));
+            if (start != 1) scheduler.flush();
+        }
+        for (int i = 0; i < count(clients.made); ++i)
+            EXPECT_LE(clients.made[i]->report.known, clients.known_since(0, i));
+        judge(clients, most_ram, outcome);
+        return from_disk;
+    }
+};
+
+TEST_P(Restarts, LogitsEqualAColdRunAndScopesStayApart) {
+    Outcome outcome;
+    int from_disk = 0;
+    for (int seed = 0; seed < (test_seeds() + 1) / 2; ++seed) from_disk += play_across_starts(seed, outcome);
+    EXPECT_LE(outcome.error, kTolerance);
+    EXPECT_EQ(outcome.failed, 0);
+    EXPECT_GT(from_disk, 200);
+    std::cout << "largest error " << outcome.error << ", " << from_disk << " tokens from earlier starts\n";
 }
 
 class Sensitivity : public Exactness {};
@@ -210,6 +261,8 @@ std::string family_name(const ::testing::TestParamInfo<std::string>& info) {
 
 INSTANTIATE_TEST_SUITE_P(Families, Exactness,
                          ::testing::Values("qwen35", "qwen35moe", "gemma4", "gpt-oss", "jamba", "qwen3"), family_name);
+INSTANTIATE_TEST_SUITE_P(Families, Restarts, ::testing::Values("qwen35", "jamba", "gemma4", "gpt-oss", "qwen3"),
+                         family_name);
 INSTANTIATE_TEST_SUITE_P(Families, Sensitivity, ::testing::Values("qwen35", "jamba", "gemma4", "gpt-oss"), family_name);
 INSTANTIATE_TEST_SUITE_P(Families, Recovery, ::testing::Values("qwen35", "gemma4", "qwen3"), family_name);
 

@@ -65,6 +65,10 @@ def fail_to_start(model: Path, *flags: object) -> str:
     return output
 
 
+def state_files(server: Server) -> list[Path]:
+    return sorted(path for kind in ("span", "checkpoint") for path in server.cache_home.rglob(f"*.{kind}"))
+
+
 def wait_until(condition: Callable[[], object]) -> None:
     deadline = time.monotonic() + PATIENCE_S
     while not condition():

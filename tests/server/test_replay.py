@@ -9,7 +9,6 @@ from tools.replay.scenarios import SCENARIOS
 
 from .harness import ALLOWED_WASTE, CHEAP_SPLITS, EXACT, FAMILIES, MEMORY_KINDS, complete, serve
 
-ALL_BUT_RESTART = [name for name in SCENARIOS if name != "restart"]
 PREDICTABLE = ["short_chat", "chat", "regenerate", "edit", "agent"]  # they diverge only where messages start
 ONE_QUANTIZED_SEQUENCE = ("-np", 1, "-fa", "on", "-ctk", "q8_0", "-ctv", "q8_0")
 
@@ -29,11 +28,12 @@ def assert_predictable_waste_is_small(played: dict[str, list[Exchange]]) -> None
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_scenarios_compute_little_more_than_the_floor(lean_model, family):
-    played = {name: follow_ups(lean_model(family), name) for name in ALL_BUT_RESTART}
+    played = {name: follow_ups(lean_model(family), name) for name in SCENARIOS}
     floor = sum(exchange.floor for exchanges in played.values() for exchange in exchanges)
     computed = sum(exchange.computed for exchanges in played.values() for exchange in exchanges)
     assert computed <= 1.05 * floor, {name: sum(e.wasted for e in exchanges) for name, exchanges in played.items()}
     assert_predictable_waste_is_small(played)
+    assert max(exchange.wasted for exchange in played["restart"]) <= ALLOWED_WASTE
 
 
 @pytest.mark.parametrize("family", MEMORY_KINDS)
