@@ -109,6 +109,11 @@ public:
     ~Listener() { server_.stop(); }
 
     int port = 0;
+    void serve(models::ServedModel& served) {
+        responses_.use(served.response_shelf());
+        model = &served;
+    }
+
     std::atomic<models::ServedModel*> model = nullptr;
 
 private:
@@ -192,7 +197,7 @@ HttpServer::HttpServer(const std::string& host, int port, double heartbeat_secon
 
 HttpServer::~HttpServer() = default;
 
-void HttpServer::serve(models::ServedModel& model) { listener_->model = &model; }
+void HttpServer::serve(models::ServedModel& model) { listener_->serve(model); }
 
 int HttpServer::port() const { return listener_->port; }
 

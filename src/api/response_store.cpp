@@ -7,8 +7,7 @@
 namespace reprise::api {
 
 void ResponseStore::keep(std::string_view kind, const std::string& api_key, const Json& value) {
-    const auto text = std::make_shared<std::string>(to_text(value));
-    texts_.put(digest_of({kind, api_key, value.at("id").get<std::string>()}), text, text->size());
+    texts_.put(digest_of({kind, api_key, value.at("id").get<std::string>()}), to_text(value));
 }
 
 std::optional<Json> ResponseStore::find(std::string_view kind, const std::string& api_key, const std::string& id) {

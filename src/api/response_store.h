@@ -3,7 +3,7 @@
 #include <optional>
 #include <string>
 
-#include "base/lru.h"
+#include "base/shelf.h"
 #include "chat/json.h"
 
 namespace reprise::api {
@@ -11,6 +11,9 @@ namespace reprise::api {
 // Keeps recent responses for `previous_response_id`, each for the API key that made it. Threads may share it.
 class ResponseStore {
 public:
+    // Before it is shared. The shelf, which may be null, must outlive it.
+    void use(Shelf* shelf) { texts_.use(shelf); }
+
     // `input` is only what the request added to `previous`, which is an id or empty.
     void put(const std::string& api_key, const Json& response, const std::string& previous, Json input);
 
@@ -25,7 +28,7 @@ private:
     std::optional<Json> find(std::string_view kind, const std::string& api_key, const std::string& id);
     void keep(std::string_view kind, const std::string& api_key, const Json& value);
 
-    Lru<std::string> texts_{kBudget};
+    ShelvedLru<TextCodec> texts_{kBudget};
 };
 
 }  // namespace reprise::api

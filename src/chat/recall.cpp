@@ -54,8 +54,8 @@ Recall::Restored Recall::restore(Conversation& conversation) {
         if (message.role != "assistant") continue;
         const Digest& key = histories[index + 1];
         auto memory = later && later->place.previous_index == index ? replies_.find(later->place.previous) : nullptr;
-        if (!memory) memory = replies_.find(with_ids(key, message));
-        if (!memory) memory = replies_.find(key);
+        if (!memory && !message.tool_calls.empty()) memory = latest(with_ids(key, message));
+        if (!memory) memory = latest(key);
         if (!memory) continue;
         if (!later) restored.next = {.history = histories.back(), .previous = memory->key, .previous_index = index};
         if (put_back(memory->message, message, restored.added_reasoning)) restored.replies.push_back(memory);
@@ -75,21 +75,23 @@ void Recall::restore_tools(Conversation& conversation) {
     if (const auto first = tools_.find(key)) {
         conversation.tools = *first;
     } else {
-        tools_.put(key, std::make_shared<std::string>(conversation.tools), conversation.tools.size());
+        tools_.put(key, conversation.tools);
     }
 }
 
 void Recall::remember(const Place& place, Message reply, Spelling spelling) {
     reply.content = as_sent(reply.content);
-    std::size_t bytes = sizeof(Memory) + reply.content.size() + (reply.reasoning ? reply.reasoning->size() : 0) +
-                        (spelling.tokens.size() * sizeof(Token));
-    for (const ToolCall& call : reply.tool_calls) bytes += sizeof(call) + call.name.size() + call.arguments.size();
+    const Digest history = extend(place.history, reply);
+    const Digest with_its_ids = with_ids(history, reply);
+    const Digest key = random_word(24);
+    replies_.put(key, {.message = std::move(reply), .spelling = std::move(spelling), .place = place, .key = key});
+    latest_.put(history, key);
+    if (with_its_ids != history) latest_.put(with_its_ids, key);
+}
 
-    const Digest key = extend(place.history, reply);
-    const auto memory = std::make_shared<Memory>(
-        Memory{.message = std::move(reply), .spelling = std::move(spelling), .place = place, .key = random_word(24)});
-    // Any one key can keep it alive, so each counts it in full.
-    for (const Digest& name : {memory->key, with_ids(key, memory->message), key}) replies_.put(name, memory, bytes);
+std::shared_ptr<const Recall::Memory> Recall::latest(const Digest& history) {
+    const auto key = latest_.find(history);
+    return key ? replies_.find(*key) : nullptr;
 }
 
 }  // namespace reprise::chat

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "base/digest.h"
-#include "base/lru.h"
+#include "base/shelf.h"
 #include "base/token.h"
 #include "chat/conversation.h"
 
@@ -46,7 +46,9 @@ public:
         bool added_reasoning = false;
     };
 
-    explicit Recall(std::size_t budget) : replies_(budget), tools_(budget / 8) {}
+    // The budget is for RAM. The shelf, which may be null, must outlive it.
+    Recall(std::size_t budget, Shelf* shelf)
+        : replies_(budget, shelf), latest_(budget / 8, shelf), tools_(budget / 8, shelf) {}
 
     Restored restore(Conversation& conversation);
     // Equal lists of tools keep the order, of tools and of keys, in which they were first seen.
@@ -54,8 +56,18 @@ public:
     void remember(const Place& place, Message reply, Spelling spelling);
 
 private:
-    Lru<Memory> replies_;
-    Lru<std::string> tools_;
+    struct MemoryCodec {
+        using Value = Memory;
+        static std::size_t bytes(const Memory& memory);
+        static std::string encode(const Memory& memory);
+        static std::optional<Memory> decode(const std::string& encoded);
+    };
+
+    std::shared_ptr<const Memory> latest(const Digest& history);
+
+    ShelvedLru<MemoryCodec> replies_;  // By their own keys.
+    ShelvedLru<TextCodec> latest_;     // For a history, the key of the last reply that ended it.
+    ShelvedLru<TextCodec> tools_;
 };
 
 }  // namespace reprise::chat

@@ -41,9 +41,9 @@ std::string contents_of(const chat::Conversation& conversation) {
 
 }  // namespace
 
-ChatPrompts::ChatPrompts(const Parts& parts, const ChatSettings& settings)
+ChatPrompts::ChatPrompts(const Parts& parts, const ChatSettings& settings, Shelf* shelf)
     : parts_(parts), keeps_billing_header_(settings.keeps_billing_header), shield_(make_shield(parts)) {
-    if (settings.recall) recall_.emplace(kRecallBytes);
+    if (settings.recall) recall_.emplace(kRecallBytes, shelf);
 }
 
 void ChatPrompts::clean(chat::Conversation& conversation) {

@@ -30,7 +30,7 @@ public:
         const prompt::PromptMaker& maker;
     };
 
-    ChatPrompts(const Parts& parts, const ChatSettings& settings);
+    ChatPrompts(const Parts& parts, const ChatSettings& settings, Shelf* shelf);
 
     // These throw InvalidInput. Only prepare() throws TooLong.
     // The outlook, where the next turn will differ, takes a second rendering.

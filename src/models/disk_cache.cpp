@@ -3,10 +3,11 @@
 #include <spdlog/spdlog.h>
 
 #include "store/disk_store.h"
+#include "store/file_shelf.h"
 
 namespace reprise::models {
 
-DiskCache::DiskCache(const CacheSettings& settings, const engine::Identity& identity) {
+DiskCache::DiskCache(const CacheSettings& settings, const engine::Identity& identity, std::string_view chat_template) {
     if (settings.disk == std::size_t{0}) return;
     const store::Layout layout(settings.folder);
     if (layout.root().empty()) {
@@ -21,6 +22,12 @@ DiskCache::DiskCache(const CacheSettings& settings, const engine::Identity& iden
     budget_ = settings.disk ? *settings.disk : layout.default_budget();
     const store::Shares shares(budget_);
     states_ = std::make_unique<store::DiskStore>(layout, identity.text, shares.state);
+    const auto shelf = [&](std::string_view name, const Digest& section) {
+        return std::make_unique<store::FileShelf>(layout.shelf_folder(name), shares.each_shelf, section);
+    };
+    // Recall holds token ids and what a template printed. A response can go on under any model.
+    recall_ = shelf(store::kRecallShelf, digest_of({identity.weights.stamp, chat_template}));
+    responses_ = shelf(store::kResponseShelf, "");
 }
 
 void DiskCache::log_start() const {

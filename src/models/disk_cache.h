@@ -3,6 +3,7 @@
 #include <memory>
 #include <string>
 
+#include "base/shelf.h"
 #include "engine/identity.h"
 #include "models/settings.h"
 #include "store/disk.h"
@@ -13,10 +14,12 @@ namespace reprise::models {
 class DiskCache {
 public:
     // Call it after the load, with the weights as they were before. If the tier cannot be had, it is off.
-    DiskCache(const CacheSettings& settings, const engine::Identity& identity);
+    DiskCache(const CacheSettings& settings, const engine::Identity& identity, std::string_view chat_template);
 
-    // Null if the tier is off.
+    // These are null if the tier is off.
     store::Disk* states() const { return states_.get(); }
+    Shelf* recall() const { return recall_.get(); }
+    Shelf* responses() const { return responses_.get(); }
 
     void log_start() const;
 
@@ -24,6 +27,8 @@ private:
     std::filesystem::path root_;
     std::size_t budget_ = 0;
     std::unique_ptr<store::Disk> states_;
+    std::unique_ptr<Shelf> recall_;
+    std::unique_ptr<Shelf> responses_;
 };
 
 std::string describe_budget(std::size_t bytes);

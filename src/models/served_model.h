@@ -55,6 +55,7 @@ public:
     ChatPrompts& chat_prompts() { return chat_prompts_; }
     const ReplySettings& defaults() const { return defaults_; }
     int context_size() const { return context_size_; }
+    Shelf* response_shelf() const { return disk_cache_.responses(); }
 
 private:
     ReplyPlan plan_reply(const Turn& turn, const ReplySettings& settings) const;

@@ -29,11 +29,8 @@ auto read_or_drop(const std::filesystem::path& path, const Read& read) -> declty
 }  // namespace
 
 void Folder::make() const {
-    const std::filesystem::path about = path_ / kAbout;
-    const auto written = os::status_of(about);
-    if (written && written->bytes == about_.size()) return;
     os::make_private_folders(path_);
-    if (!about_.empty()) os::write_private_file(about, std::array{std::as_bytes(std::span(about_))});
+    if (!about_.empty()) os::write_private_file(path_ / kAbout, std::array{std::as_bytes(std::span(about_))});
 }
 
 void Folder::pause(const std::exception& cause) {
@@ -54,7 +51,7 @@ bool Folder::write(const std::string& name, const Head& head, std::span<const st
     if (!takes_writes()) return false;
     for (bool retried = false;; retried = true) {
         try {
-            make();
+            if (!os::status_of(about_.empty() ? path_ : path_ / kAbout)) make();
             write_frame(path_ / name, head, state);
             failing_ = false;
             return true;
