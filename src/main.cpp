@@ -3,11 +3,13 @@
 
 #include <chrono>
 #include <cstdlib>
+#include <iostream>
 #include <optional>
 #include <thread>
 
 #include "api/http_server.h"
 #include "base/os.h"
+#include "config/cache_command.h"
 #include "config/config.h"
 #include "engine/runtime.h"
 
@@ -48,6 +50,10 @@ int main(int argc, char** argv) {  // NOLINT(misc-const-correctness): the standa
     try {
         spdlog::set_default_logger(spdlog::stderr_color_mt("reprise"));
         spdlog::set_pattern("%H:%M:%S.%e %^%l%$: %v");
+        if (argc > 1 && std::string_view(argv[1]) == "cache") {
+            const auto [action, settings] = reprise::config::read_cache_command(argc - 1, argv + 1);
+            return action.run(settings, std::cout) ? 0 : 1;
+        }
         reprise::run(reprise::config::read_command_line(argc, argv));
         return 0;
     } catch (const std::exception& error) {

@@ -5,6 +5,7 @@
 
 #include "base/errors.h"
 #include "base/text.h"
+#include "config/cache_command.h"
 #include "config/options.h"
 
 namespace reprise::config {
@@ -41,13 +42,8 @@ std::vector<Option> in_order_of_use(std::vector<Option> all, std::span<const cha
     return all;
 }
 
-}  // namespace
-
-Config read_command_line(int argc, const char* const* argv) {
-    argparse::ArgumentParser parser("reprise", "", argparse::default_arguments::help);
-    parser.add_description("Serves a local language model, and computes no prompt token twice.");
+Config read(argparse::ArgumentParser& parser, const std::vector<Option>& all, int argc, const char* const* argv) {
     parser.set_usage_max_line_width(120);
-    const std::vector<Option> all = options();
     for (const Option& option : all) {
         argparse::Argument& argument = declare(parser, split(option.flags, ' ')).help(option.help).append();
         if (option.value.empty()) {
@@ -64,8 +60,37 @@ Config read_command_line(int argc, const char* const* argv) {
 
     Config config;
     for (const Option& option : in_order_of_use(all, {argv, argv + argc})) apply(option, parser, config);
+    return config;
+}
+
+}  // namespace
+
+Config read_command_line(int argc, const char* const* argv) {
+    argparse::ArgumentParser parser("reprise", "", argparse::default_arguments::help);
+    parser.add_description("Serves a local language model, and computes no prompt token twice.");
+    parser.add_epilog("`reprise cache list|verify|prune|clear` looks after what is stored on disk.");
+    Config config = read(parser, options(), argc, argv);
     if (config.model.model.path.empty()) throw InvalidInput("no model: give one with -m FILE (see --help)");
     return config;
+}
+
+CacheCommand read_cache_command(int argc, const char* const* argv) {
+    const auto& actions = models::upkeep_actions();
+    std::vector<std::string> lines;
+    for (const models::Upkeep& action : actions) lines.push_back(fmt::format("{}: {}", action.name, action.help));
+    argparse::ArgumentParser parser("reprise cache", "", argparse::default_arguments::help);
+    parser.add_description("Looks after what is stored on disk.");
+    parser.add_argument("ACTION").help(fmt::format("{}", fmt::join(lines, "\n")));
+
+    std::vector<Option> own = options();
+    std::erase_if(own,
+                  [](const Option& option) { return option.flags != "--cache-dir" && option.flags != "--cache-disk"; });
+    const Config config = read(parser, own, argc, argv);
+    const std::string name = parser.get("ACTION");
+    for (const models::Upkeep& action : actions) {
+        if (action.name == name) return {.action = action, .settings = config.model.cache};
+    }
+    throw InvalidInput(fmt::format("unknown action '{}' (see reprise cache --help)", name));
 }
 
 }  // namespace reprise::config

@@ -1,0 +1,173 @@
+#include "models/upkeep.h"
+
+#include <fmt/chrono.h>
+#include <fmt/ostream.h>
+
+#include <fstream>
+#include <sstream>
+
+#include "base/errors.h"
+#include "base/text.h"
+#include "engine/identity.h"
+#include "store/frame.h"
+#include "store/quota.h"
+
+namespace reprise::models {
+namespace {
+
+namespace fs = std::filesystem;
+using store::File;
+using store::Layout;
+
+Layout layout_of(const CacheSettings& settings) {
+    Layout layout(settings.folder);
+    if (layout.root().empty()) throw InvalidInput("there is no cache folder: set HOME, or give --cache-dir");
+    std::error_code error;
+    const fs::directory_iterator probe(layout.root(), error);
+    if (error && error != std::errc::no_such_file_or_directory)
+        throw InvalidInput(fmt::format("cannot read {}: {}", layout.root().string(), error.message()));
+    return layout;
+}
+
+std::vector<File> all_files(const Layout& layout) {
+    std::vector<File> files;
+    for (const fs::path& folder : layout.all_folders())
+        std::ranges::move(store::files_in(folder), std::back_inserter(files));
+    return files;
+}
+
+std::string amount(const std::vector<File>& files) {
+    return fmt::format("{} files, {} bytes", files.size(), store::total_bytes(files));
+}
+
+std::string last_use(const std::vector<File>& files) {
+    if (files.empty()) return "";
+    const auto time = static_cast<std::time_t>(std::ranges::max(files, {}, &File::last_used).last_used);
+    return fmt::format(", last used {:%F %T} UTC", fmt::gmtime(time));
+}
+
+// Nothing if it is missing or damaged: the folder's name is its digest.
+std::optional<std::string> about(const Layout& layout, const fs::path& folder) {
+    std::ostringstream text;
+    text << std::ifstream(folder / store::kAbout, std::ios::binary).rdbuf();
+    return layout.model_folder(text.str()) == folder ? std::optional(text.str()) : std::nullopt;
+}
+
+std::size_t tokens_in(const File& file) {
+    try {
+        return store::read_head(file.path).tokens.size();
+    } catch (const std::runtime_error&) {
+        return 0;  // `verify` says why.
+    }
+}
+
+std::vector<fs::path> find_damaged(const Layout& layout, std::ostream& out) {
+    std::vector<fs::path> damaged;
+    const auto report = [&](const fs::path& path, std::string_view how) {
+        fmt::print(out, "damaged: {}: {}\n", path.string(), how);
+        damaged.push_back(path);
+    };
+    for (const fs::path& folder : layout.model_folders()) {
+        if (fs::exists(folder / store::kAbout) && !about(layout, folder))
+            report(folder / store::kAbout, "it does not match its folder");
+    }
+    for (const File& file : all_files(layout)) {
+        try {
+            store::verify(file.path);
+        } catch (const store::Damaged& damage) {
+            report(file.path, damage.what());
+        } catch (const std::runtime_error& error) {
+            fmt::print(out, "skipped: {}: {}\n", file.path.string(), error.what());
+        }
+    }
+    return damaged;
+}
+
+// Returns whether all of them have gone.
+bool remove_all(const std::vector<fs::path>& paths, std::ostream& out) {
+    bool gone = true;
+    for (const fs::path& path : paths) {
+        std::error_code error;
+        if (fs::remove(path, error) || !error) continue;
+        fmt::print(out, "cannot remove {}: {}\n", path.string(), error.message());
+        gone = false;
+    }
+    return gone;
+}
+
+void tidy(const Layout& layout, const std::vector<File>& before, std::ostream& out) {
+    for (const fs::path& folder : layout.all_folders()) {
+        store::remove_abandoned(folder);
+        store::remove_if_unused(folder);
+    }
+    fmt::print(out, "{}: had {}; has {}\n", layout.root().string(), amount(before), amount(all_files(layout)));
+}
+
+bool list(const CacheSettings& settings, std::ostream& out) {
+    const Layout layout = layout_of(settings);
+    for (const fs::path& folder : layout.model_folders()) {
+        const std::vector<File> files = store::files_in(folder);
+        std::size_t tokens = 0;
+        for (const File& file : files) tokens += tokens_in(file);
+        fmt::print(out, "{}: {} tokens, {}{}\n", folder.filename().string(), tokens, amount(files), last_use(files));
+        for (const std::string& line : split(about(layout, folder).value_or("model: unknown"), '\n'))
+            fmt::print(out, "    {}\n", line);
+    }
+    for (const std::string_view shelf : store::kShelves) {
+        const std::vector<File> files = store::files_in(layout.shelf_folder(shelf));
+        if (!files.empty()) fmt::print(out, "{}: {}{}\n", shelf, amount(files), last_use(files));
+    }
+    fmt::print(out, "{}: {}\n", layout.root().string(), amount(all_files(layout)));
+    return true;
+}
+
+bool verify(const CacheSettings& settings, std::ostream& out) {
+    const Layout layout = layout_of(settings);
+    const std::size_t damaged = find_damaged(layout, out).size();
+    fmt::print(out, "{}: {}, {} damaged\n", layout.root().string(), amount(all_files(layout)), damaged);
+    return damaged == 0;
+}
+
+bool prune(const CacheSettings& settings, std::ostream& out) {
+    const Layout layout = layout_of(settings);
+    const std::vector<File> before = all_files(layout);
+    bool well = true;
+    for (const fs::path& folder : layout.model_folders()) {
+        const std::optional<std::string> identity = about(layout, folder);
+        if (!identity || engine::Weights::named_in(*identity).unchanged()) continue;
+        fmt::print(out, "stale: {}: its model's file has changed or gone\n", folder.string());
+        well = remove_all(store::paths_in(folder), out) && well;
+    }
+    well = remove_all(find_damaged(layout, out), out) && well;
+
+    const store::Shares shares(settings.disk ? *settings.disk : layout.default_budget());
+    store::Quota(shares.state, [&] { return layout.state_files(); }).trim();
+    for (const std::string_view shelf : store::kShelves)
+        store::Quota(shares.each_shelf, [&] { return store::files_in(layout.shelf_folder(shelf)); }).trim();
+    tidy(layout, before, out);
+    return well;
+}
+
+bool clear(const CacheSettings& settings, std::ostream& out) {
+    const Layout layout = layout_of(settings);
+    const std::vector<File> before = all_files(layout);
+    bool well = true;
+    for (const fs::path& folder : layout.all_folders()) well = remove_all(store::paths_in(folder), out) && well;
+    for (const fs::path& folder : layout.model_folders()) well = remove_all({folder / store::kAbout}, out) && well;
+    tidy(layout, before, out);
+    return well;
+}
+
+}  // namespace
+
+const std::array<Upkeep, 4>& upkeep_actions() {
+    static constexpr std::array<Upkeep, 4> kActions = {{
+        {"list", "show what is stored for each model", list},
+        {"verify", "read everything, and name the damaged files", verify},
+        {"prune", "remove what is damaged, stale or beyond --cache-disk", prune},
+        {"clear", "remove all of reprise's files", clear},
+    }};
+    return kActions;
+}
+
+}  // namespace reprise::models
