@@ -16,14 +16,14 @@
 namespace reprise {
 namespace {
 
-// A stalled client, or a long engine call, must not keep the process alive.
-constexpr std::chrono::seconds kStopDeadline{5};
+// A stalled client, a long engine call or a slow disk must not keep the process alive.
+constexpr std::chrono::seconds kStopDeadline{10};
 
 void run(const config::Config& config) {
     spdlog::set_level(config.verbose ? spdlog::level::debug : spdlog::level::info);
     std::optional<models::ServedModel> model;
     // First, so that a port in use shows before a long load.
-    api::HttpServer server(config.host, config.port, config.heartbeat_seconds);
+    api::HttpServer server(config.host, config.port, config.heartbeat_seconds, config.api_keys);
 
     engine::start();
     spdlog::info("reprise {} on llama.cpp {}", REPRISE_VERSION, engine::version());
