@@ -49,12 +49,12 @@ def test_a_conversation_larger_than_ram_survives_a_switch_and_a_restart(tiny_mod
 
 def test_a_turn_writes_only_what_is_new(tiny_model):
     with serve(tiny_model("qwen35"), *FLAGS) as server:
+        checkpoint, row = state_sizes(server)
         first = ask(server, tokens(3000))
         restart(server)
         before = {path: path.stat().st_ino for path in state_files(server)}
         next_turn(server, first, 50)
         restart(server)
-        checkpoint, row = state_sizes(server)
         assert before == {path: path.stat().st_ino for path in before}
         written = sum(path.stat().st_size for path in state_files(server) if path not in before)
         assert 50 * row < written < 60 * row + 3 * checkpoint
