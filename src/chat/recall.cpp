@@ -83,10 +83,10 @@ void Recall::remember(const Place& place, Message reply, Spelling spelling) {
     reply.content = as_sent(reply.content);
     const Digest history = extend(place.history, reply);
     const Digest with_its_ids = with_ids(history, reply);
-    const Digest key = random_word(24);
-    replies_.put(key, {.message = std::move(reply), .spelling = std::move(spelling), .place = place, .key = key});
-    latest_.put(history, key);
-    if (with_its_ids != history) latest_.put(with_its_ids, key);
+    const Digest name = random_word(24);
+    replies_.put(name, {.message = std::move(reply), .spelling = std::move(spelling), .place = place, .key = name});
+    latest_.put(history, name);
+    if (with_its_ids != history) latest_.put(with_its_ids, name);
 }
 
 std::shared_ptr<const Recall::Memory> Recall::latest(const Digest& history) {

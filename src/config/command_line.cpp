@@ -77,6 +77,7 @@ Config read_command_line(int argc, const char* const* argv) {
 CacheCommand read_cache_command(int argc, const char* const* argv) {
     const auto& actions = models::upkeep_actions();
     std::vector<std::string> lines;
+    lines.reserve(actions.size());
     for (const models::Upkeep& action : actions) lines.push_back(fmt::format("{}: {}", action.name, action.help));
     argparse::ArgumentParser parser("reprise cache", "", argparse::default_arguments::help);
     parser.add_description("Looks after what is stored on disk.");

@@ -5,6 +5,7 @@ import re
 import shutil
 import signal
 
+import gguf
 import pytest
 
 from .cache_folder import files_in
@@ -57,3 +58,23 @@ def test_a_model_rewritten_in_place_reuses_nothing(tmp_path):
         file.write(bytes([byte ^ 1]))
     os.utime(model, ns=(before.st_atime_ns, before.st_mtime_ns))
     assert reused(model, tmp_path) == 0
+
+
+@pytest.mark.parametrize(("scaling", "identities"), [("longrope", 2), ("yarn", 1)])
+def test_only_longrope_tells_long_contexts_from_short(tiny_model, tmp_path, scaling, identities):
+    source, model = gguf.GGUFReader(tiny_model("qwen3")), tmp_path / "model.gguf"
+    writer = gguf.GGUFWriter(model, "qwen3")
+    for name, field in source.fields.items():
+        if not name.startswith(("GGUF.", "general.architecture")):
+            writer.add_key_value(name, field.contents(), *field.types)
+    writer.add_rope_scaling_type(gguf.RopeScalingType(scaling))
+    writer.add_rope_scaling_orig_ctx_len(1024)
+    for tensor in source.tensors:
+        writer.add_tensor(tensor.name, tensor.data)
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+    for context in (768, 1024, 2048):
+        reused(model, tmp_path, "-c", context)
+    assert len(files_in(tmp_path, "about")) == identities
