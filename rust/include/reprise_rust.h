@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 
 extern "C" {
 
@@ -14,7 +15,8 @@ using RepriseSink = void (*)(void* target, const char* text, std::size_t size);
 RepriseJinja* reprise_jinja_compile(const char* source, std::size_t size, RepriseSink sink, void* target);
 
 // Sends the rendered text to the sink, or returns false and sends the reason. Threads may share a template.
-bool reprise_jinja_render(const RepriseJinja* jinja, const char* json, std::size_t size, RepriseSink sink,
+// `variables` is a map in MessagePack, which unlike JSON takes a long text as it is.
+bool reprise_jinja_render(const RepriseJinja* jinja, const std::uint8_t* variables, std::size_t size, RepriseSink sink,
                           void* target);
 
 void reprise_jinja_free(RepriseJinja* jinja);

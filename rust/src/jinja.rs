@@ -3,10 +3,11 @@
 use std::fmt::Write;
 
 use minijinja::syntax::SyntaxConfig;
-use minijinja::value::{Serde, ValueKind};
+use minijinja::value::ValueKind;
 use minijinja::{Environment, Error, ErrorKind, Value};
+use rmpv::ValueRef;
 
-use crate::python;
+use crate::{python, shortcuts};
 
 const NAME: &str = "template";
 /// Stops an endless loop within seconds, and suffices for thousands of messages.
@@ -37,14 +38,30 @@ impl Jinja {
         });
         // jinja2 reads every kind of line end as "\n".
         let source = without_generation_tags(&source.replace("\r\n", "\n").replace('\r', "\n"));
-        env.add_template_owned(NAME, source).map_err(|e| e.to_string())?;
+        env.add_template_owned(NAME, shortcuts::apply(source)).map_err(|e| e.to_string())?;
         Ok(Self(env))
     }
 
-    pub fn render(&self, json: &str) -> Result<String, String> {
-        let variables: serde_json::Value = serde_json::from_str(json).map_err(|e| e.to_string())?;
+    pub fn render(&self, mut variables: &[u8]) -> Result<String, String> {
+        let variables = rmpv::decode::read_value_ref(&mut variables).map_err(|e| e.to_string())?;
         let template = self.0.get_template(NAME).map_err(|e| e.to_string())?;
-        template.render(Serde(variables)).map_err(|e| e.to_string())
+        template.render(convert(&variables)).map_err(|e| e.to_string())
+    }
+}
+
+/// Text that is not UTF-8, such as a reply cut off inside a character, gets U+FFFD.
+fn convert(value: &ValueRef) -> Value {
+    match value {
+        ValueRef::Boolean(flag) => (*flag).into(),
+        ValueRef::Integer(number) => number.as_i64().map_or_else(|| number.as_u64().into(), Value::from),
+        ValueRef::F32(number) => f64::from(*number).into(),
+        ValueRef::F64(number) => (*number).into(),
+        ValueRef::String(text) => {
+            text.into_str().map_or_else(|| String::from_utf8_lossy(text.as_bytes()).into(), Value::from)
+        }
+        ValueRef::Array(items) => items.iter().map(convert).collect(),
+        ValueRef::Map(pairs) => Value::from_pairs(pairs.iter().map(|(key, item)| (convert(key), convert(item)))),
+        ValueRef::Nil | ValueRef::Binary(_) | ValueRef::Ext(..) => ().into(),
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod jinja;
 mod python;
+mod shortcuts;
 
 use std::ffi::c_void;
 use std::panic::{catch_unwind, AssertUnwindSafe};
@@ -12,14 +13,14 @@ pub use llguidance::ffi;
 
 type Sink = unsafe extern "C" fn(target: *mut c_void, text: *const u8, size: usize);
 
-/// Runs `work` on the caller's text. A panic must not cross into C++, so it becomes an error.
-unsafe fn with_text<T>(
-    text: *const u8,
+/// Runs `work` on the caller's bytes. A panic must not cross into C++, so it becomes an error.
+unsafe fn with_bytes<T>(
+    bytes: *const u8,
     size: usize,
-    work: impl FnOnce(&str) -> Result<T, String>,
+    work: impl FnOnce(&[u8]) -> Result<T, String>,
 ) -> Result<T, String> {
-    let text = std::str::from_utf8(std::slice::from_raw_parts(text, size)).map_err(|e| e.to_string())?;
-    catch_unwind(AssertUnwindSafe(|| work(text))).unwrap_or_else(|_| Err("the template engine failed".into()))
+    let bytes = std::slice::from_raw_parts(bytes, size);
+    catch_unwind(AssertUnwindSafe(|| work(bytes))).unwrap_or_else(|_| Err("the template engine failed".into()))
 }
 
 /// # Safety
@@ -31,7 +32,7 @@ pub unsafe extern "C" fn reprise_jinja_compile(
     sink: Sink,
     target: *mut c_void,
 ) -> *mut Jinja {
-    match with_text(source, size, Jinja::compile) {
+    match with_bytes(source, size, |source| Jinja::compile(std::str::from_utf8(source).map_err(|e| e.to_string())?)) {
         Ok(jinja) => Box::into_raw(Box::new(jinja)),
         Err(reason) => {
             sink(target, reason.as_ptr(), reason.len());
@@ -41,16 +42,16 @@ pub unsafe extern "C" fn reprise_jinja_compile(
 }
 
 /// # Safety
-/// `jinja` is a compiled template, `json` points to `size` bytes, and `sink` accepts `target`.
+/// `jinja` is a compiled template, `variables` points to `size` bytes, and `sink` accepts `target`.
 #[no_mangle]
 pub unsafe extern "C" fn reprise_jinja_render(
     jinja: *const Jinja,
-    json: *const u8,
+    variables: *const u8,
     size: usize,
     sink: Sink,
     target: *mut c_void,
 ) -> bool {
-    let result = with_text(json, size, |json| (*jinja).render(json));
+    let result = with_bytes(variables, size, |variables| (*jinja).render(variables));
     let (Ok(text) | Err(text)) = &result;
     sink(target, text.as_ptr(), text.len());
     result.is_ok()

@@ -20,9 +20,10 @@ RepriseJinja* compile(const std::string& source) {
 
 Jinja::Jinja(const std::string& source) : compiled_(compile(source), reprise_jinja_free) {}
 
-std::string Jinja::render(const std::string& variables) const {
+std::string Jinja::render(const Json& variables) const {
+    const std::vector<std::uint8_t> packed = Json::to_msgpack(variables);
     std::string text;
-    if (!reprise_jinja_render(compiled_.get(), variables.data(), variables.size(), assign, &text)) {
+    if (!reprise_jinja_render(compiled_.get(), packed.data(), packed.size(), assign, &text)) {
         throw InvalidInput("the chat template refused the messages: " + text);
     }
     return text;

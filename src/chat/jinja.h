@@ -3,6 +3,8 @@
 #include <memory>
 #include <string>
 
+#include "chat/json.h"
+
 struct RepriseJinja;
 
 namespace reprise::chat {
@@ -12,8 +14,8 @@ class Jinja {
 public:
     explicit Jinja(const std::string& source);
 
-    // `variables` is a JSON object.
-    std::string render(const std::string& variables) const;
+    // `variables` is an object. In its texts, bytes that are not UTF-8 become U+FFFD.
+    std::string render(const Json& variables) const;
 
 private:
     std::unique_ptr<RepriseJinja, void (*)(RepriseJinja*)> compiled_;

@@ -11,15 +11,21 @@ namespace {
 constexpr std::size_t kDeepest = 100;  // The template engine takes 128.
 constexpr int kMostKeys = 10000;       // Ordered keys take quadratic time.
 
+// The place of the quote that closes the string at `start`, or the end of the text.
+std::size_t string_end(std::string_view text, std::size_t start) {
+    for (std::size_t end = start; (end = text.find('"', end + 1)) != std::string_view::npos;) {
+        const std::size_t backslashes = end - 1 - text.find_last_not_of('\\', end - 1);
+        if (backslashes % 2 == 0) return end;
+    }
+    return text.size();
+}
+
 // The library's own callback would do this too, but makes long arrays quadratic.
 void limit_structure(std::string_view text) {
     std::vector<int> keys = {0};  // For each open container, and the top level.
-    bool quoted = false;
     for (std::size_t i = 0; i < text.size(); ++i) {
         const char c = text[i];
-        if (c == '\\') ++i;
-        if (c == '"') quoted = !quoted;
-        if (quoted) continue;
+        if (c == '"') i = string_end(text, i);
         if (c == '[' || c == '{') keys.push_back(0);
         if ((c == ']' || c == '}') && keys.size() > 1) keys.pop_back();
         if (keys.size() > kDeepest + 1) {

@@ -39,6 +39,11 @@ std::size_t Markers::size_at(std::string_view text) const {
     return after != sorted_.begin() && text.starts_with(after[-1]) ? after[-1].size() : 0;
 }
 
+std::size_t Markers::skip(std::string_view text) const {
+    const auto may_begin = [this](char c) { return first_bytes_[static_cast<unsigned char>(c)]; };
+    return std::ranges::find_if(text, may_begin) - text.begin();
+}
+
 bool Markers::spans(std::string_view text, std::size_t place) const {
     for (std::size_t back = 1; back <= std::min(place, longest_); ++back) {
         if (size_at(text.substr(place - back)) > back) return true;
@@ -51,7 +56,7 @@ Shield::Shield(Markers in_messages, Markers in_replies)
 
 bool Shield::protect_text(std::string& text, const Markers& markers) const {
     std::vector<std::size_t> places;
-    for (std::string_view rest = text; !rest.empty(); rest.remove_prefix(1)) {
+    for (std::string_view rest = text; !rest.empty(); rest.remove_prefix(1 + markers.skip(rest.substr(1)))) {
         const std::size_t size = markers.size_at(rest);
         if (size > 0) places.push_back(text.size() - rest.size() + wedge_place(rest.substr(0, size)));
     }
@@ -108,7 +113,7 @@ std::vector<std::size_t> Shield::lift(std::string& rendered) const {
         plain += take(rest, found);
         places.push_back(plain.size());
     }
-    rendered = std::move(plain.append(rest));
+    if (!places.empty()) rendered = std::move(plain.append(rest));
     return places;
 }
 

@@ -17,6 +17,8 @@ public:
 
     // The size of the shortest that begins `text`, or zero.
     std::size_t size_at(std::string_view text) const;
+    // The first place where one may begin, or the size of `text`.
+    std::size_t skip(std::string_view text) const;
     // Whether one that begins before `place` ends after it.
     bool spans(std::string_view text, std::size_t place) const;
 

@@ -15,6 +15,8 @@ constexpr const char* kChatMl =
     "{% for m in messages %}{{ '<|im_start|>' + m.role + '\\n' + m.content + '<|im_end|>\\n' }}{% endfor %}"
     "{% if add_generation_prompt %}{{ '<|im_start|>assistant\\n' }}{% endif %}";
 
+constexpr std::size_t kMessageMembers = 7;
+
 using namespace probes;
 
 TemplateSettings with_source(TemplateSettings settings) {
@@ -22,13 +24,23 @@ TemplateSettings with_source(TemplateSettings settings) {
     return settings;
 }
 
+// An ordered object copies all its values whenever it grows.
+Json object_for(std::size_t members) {
+    Json json = Json::object();
+    json.get_ref<Json::object_t&>().reserve(members);
+    return json;
+}
+
 Json call_to_json(const ToolCall& call, bool as_text, bool as_object) {
     std::optional<Json> arguments;
     if (!as_text) arguments = try_parse_json(call.arguments.empty() ? "{}" : call.arguments);
     // A model may have written anything, and the conversation has to go on.
     if (as_object && !(arguments && arguments->is_object())) arguments = Json{{"arguments", call.arguments}};
-    Json json = {{"type", "function"},
-                 {"function", {{"name", call.name}, {"arguments", arguments.value_or(call.arguments)}}}};
+    Json json = object_for(3);
+    json["type"] = "function";
+    Json& function = json["function"] = object_for(2);
+    function["name"] = call.name;
+    function["arguments"] = arguments ? std::move(*arguments) : Json(call.arguments);
     if (!call.id.empty()) json["id"] = call.id;
     return json;
 }
@@ -120,7 +132,7 @@ std::string Template::render_as_is(const Conversation& conversation) const {
 
     Json& messages = variables["messages"] = Json::array();
     for (const Message& message : conversation.messages) {
-        Json& json = messages.emplace_back();
+        Json& json = messages.emplace_back(object_for(kMessageMembers));
         json["role"] = message.role;
         json["content"] =
             needs_.content_parts ? Json::array({{{"type", "text"}, {"text", message.content}}}) : Json(message.content);
@@ -135,7 +147,7 @@ std::string Template::render_as_is(const Conversation& conversation) const {
             json["tool_calls"].push_back(call_to_json(call, needs_.arguments_as_text, needs_.arguments_as_object));
     }
 
-    std::string text = jinja_.render(to_text(variables));
+    std::string text = jinja_.render(variables);
     if (settings_.tokenizer_adds_start && text.starts_with(settings_.start_text))
         text.erase(0, settings_.start_text.size());
     return text;

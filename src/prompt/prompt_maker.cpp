@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <bitset>
 #include <ranges>
 
 #include "base/digest.h"
@@ -14,10 +15,11 @@ namespace {
 constexpr std::size_t kBytesOfKnownParts = std::size_t{32} << 20U;
 
 std::size_t size_before_next(const std::vector<std::string>& markers, std::string_view text) {
+    std::bitset<256> first_bytes;
+    for (const std::string& marker : markers) first_bytes.set(static_cast<unsigned char>(marker.front()));
     for (std::size_t size = 1; size < text.size(); ++size) {
-        const auto is_next = [&](const std::string& marker) {
-            return text[size] == marker[0] && text.substr(size).starts_with(marker);
-        };
+        if (!first_bytes[static_cast<unsigned char>(text[size])]) continue;
+        const auto is_next = [&](const std::string& marker) { return text.substr(size).starts_with(marker); };
         if (std::ranges::any_of(markers, is_next)) return size;
     }
     return text.size();
@@ -34,6 +36,7 @@ TooLong::TooLong(int prompt_tokens, int context_size, bool estimated)
 
 PromptMaker::PromptMaker(const engine::Vocabulary& vocabulary, const Seams& seams, int context_size)
     : vocabulary_(vocabulary), context_size_(context_size), known_parts_(kBytesOfKnownParts) {
+    for (Token token = 0; token < vocabulary_.size(); ++token) piece_sizes_.push_back(count(vocabulary_.piece(token)));
     for (const std::string& seam : seams.between_messages) {
         // Of several markers, the first closes the message before.
         const Tokens markers = markers_in(seam);
@@ -140,7 +143,7 @@ Prompt PromptMaker::from_draft(const Draft& draft) const {
 
 int PromptMaker::position_from_end(TokenSpan tokens, std::size_t bytes) const {
     int position = count(tokens);
-    for (std::size_t tail = 0; position > 0 && tail < bytes;) tail += vocabulary_.piece(tokens[--position]).size();
+    for (std::size_t tail = 0; position > 0 && tail < bytes;) tail += piece_sizes_[tokens[--position]];
     return position;
 }
 

@@ -50,6 +50,7 @@ private:
 
     engine::Vocabulary vocabulary_;
     int context_size_;
+    std::vector<int> piece_sizes_;  // By token.
     Tokens openers_;
     // Each turn repeats all earlier messages, and some tokenizers take milliseconds for even a short one.
     // Each scope has its own entries, or the time of a request would tell what others have sent.
