@@ -84,11 +84,6 @@ std::size_t room_in_control_groups() {
     return least;
 }
 
-std::filesystem::path path_in_environment(const char* name) {
-    const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): nothing sets it
-    return value != nullptr ? value : "";
-}
-
 std::int64_t nanoseconds(const timespec& time) { return (time.tv_sec * 1'000'000'000) + time.tv_nsec; }
 
 }  // namespace
@@ -131,9 +126,14 @@ std::optional<std::size_t> spare_memory() {
     return room - std::min(room, number_in("/proc/self/status", "RssFile:").value_or(0) << 10U);
 }
 
+std::string environment(const char* name) {
+    const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): nothing sets it
+    return value != nullptr ? value : "";
+}
+
 std::filesystem::path user_cache_folder() {
-    if (auto chosen = path_in_environment("XDG_CACHE_HOME"); chosen.is_absolute()) return chosen;
-    const std::filesystem::path home = path_in_environment("HOME");
+    if (auto chosen = environment("XDG_CACHE_HOME"); chosen.is_absolute()) return chosen;
+    const std::filesystem::path home = environment("HOME");
     return home.empty() ? home : home / ".cache";
 }
 

@@ -6,6 +6,7 @@
 #include <filesystem>
 #include <optional>
 #include <span>
+#include <string>
 
 namespace reprise::os {
 
@@ -21,6 +22,8 @@ void lower_thread_priority();
 // What this process could still take without pushing out the files that it has mapped. Nothing if it is unknown.
 std::optional<std::size_t> spare_memory();
 
+// Empty if it is not set.
+std::string environment(const char* name);
 // $XDG_CACHE_HOME or ~/.cache. Empty for a user without a home.
 std::filesystem::path user_cache_folder();
 

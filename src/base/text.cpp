@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <bit>
+#include <fstream>
 #include <random>
 #include <ranges>
+#include <sstream>
 
 namespace reprise {
 
@@ -37,6 +39,14 @@ std::string_view trim_left(std::string_view text) {
 }
 
 std::string_view trim_right(std::string_view text) { return text.substr(0, text.find_last_not_of(kBlanks) + 1); }
+
+std::string read_text_file(const std::filesystem::path& path) {
+    constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
+    std::ostringstream buffer;
+    buffer << std::ifstream(path, std::ios::binary).rdbuf();
+    const std::string text = std::move(buffer).str();
+    return text.substr(text.starts_with(kByteOrderMark) ? kByteOrderMark.size() : 0);
+}
 
 std::string random_word(std::size_t size) {
     constexpr std::string_view kAlphabet = "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789";

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <filesystem>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -36,6 +37,9 @@ std::vector<std::string> split(std::string_view text, char separator);
 std::string_view trim_left(std::string_view text);
 std::string_view trim_right(std::string_view text);
 inline std::string_view trim(std::string_view text) { return trim_left(trim_right(text)); }
+
+// Without a byte order mark. Empty if it cannot be read.
+std::string read_text_file(const std::filesystem::path& path);
 
 // Capitals and digits that nobody can guess.
 std::string random_word(std::size_t size);

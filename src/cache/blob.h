@@ -25,6 +25,7 @@ struct Blob {
     // On disk:
     std::string file;
     bool unwritten = false;
+    bool stranded = false;  // A file before it is missing. That may come back, so this one is left where it is.
 
     bool on_disk() const { return !file.empty(); }
 };

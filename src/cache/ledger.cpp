@@ -16,7 +16,7 @@ BlobRef Ledger::book_file(const std::string& name, int from, int to, std::size_t
     BlobRef booked(new Blob{.from = from, .to = to, .bytes = bytes, .file = name}, [this](const Blob* blob) {
         on_disk_ -= blob->bytes;
         files_.erase(blob->file);
-        dropped_.push_back(blob->file);
+        if (!blob->stranded) dropped_.push_back(blob->file);
         delete blob;
     });
     files_.emplace(name, booked);

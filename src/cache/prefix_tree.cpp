@@ -242,8 +242,12 @@ void PrefixTree::discard(const Blob* blob) {
 
 void PrefixTree::drop_unreachable() {
     for (Node* node : trie_.nodes()) {
-        if (!node->has_filed_parent()) node->disk.span.reset();
-        if (!node->disk.span) node->disk.checkpoint.reset();
+        Kept& disk = node->disk;
+        if (disk.span && !node->has_filed_parent()) std::exchange(disk.span, nullptr)->stranded = true;
+        if (disk.checkpoint && !disk.span) {
+            for (const BlobRef& part : disk.checkpoint->parts) part->stranded = true;
+            disk.checkpoint.reset();
+        }
         if (!node->parent->is_root() && !node->parent->has_rows()) node->ram.span.reset();
         if (!node->has_rows()) node->ram.checkpoint.reset();
     }

@@ -70,6 +70,7 @@ Config read_command_line(int argc, const char* const* argv) {
     parser.add_description("Serves a local language model, and computes no prompt token twice.");
     parser.add_epilog("`reprise cache list|verify|prune|clear` looks after what is stored on disk.");
     Config config = read(parser, options(), argc, argv);
+    read_environment(config);
     if (config.model.model.path.empty()) throw InvalidInput("no model: give one with -m FILE (see --help)");
     return config;
 }

@@ -4,12 +4,12 @@
 
 #include <charconv>
 #include <cmath>
-#include <fstream>
 #include <limits>
 #include <regex>
 #include <tuple>
 
 #include "base/errors.h"
+#include "base/os.h"
 #include "base/text.h"
 #include "chat/json.h"
 
@@ -23,7 +23,6 @@ constexpr int kAny = std::numeric_limits<int>::max() / 2;
 constexpr std::size_t kMiB = std::size_t{1} << 20U;
 constexpr int kMostSequences = 255;  // The engine has 256, and one is the spare.
 constexpr int kMostThreads = 512;
-constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
 
 double number(std::string_view text) {
     double value = 0;
@@ -99,14 +98,16 @@ void add_keys(Config& config, const std::vector<std::string>& keys) {
 }
 
 void add_key_file(Config& config, Text path) {
-    std::ifstream file(path, std::ios::binary);
-    if (!file) throw InvalidInput(fmt::format("cannot read {}", path));
-    std::vector<std::string> keys;
-    for (std::string line; std::getline(file, line);) {
-        if (line.starts_with(kByteOrderMark)) line.erase(0, kByteOrderMark.size());
-        if (!trim(line).starts_with('#')) keys.push_back(line);
-    }
+    std::vector<std::string> keys = split(read_text_file(path), '\n');
+    if (keys.empty()) throw InvalidInput(fmt::format("cannot read {}, or it holds no key", path));
+    std::erase_if(keys, [](Text line) { return trim(line).starts_with('#'); });
     add_keys(config, keys);
+}
+
+// An unset shell variable must not stand for the user's real cache.
+void set_cache_folder(Config& config, Text path) {
+    if (path.empty()) throw InvalidInput("must name a folder");
+    config.model.cache.folder = path;
 }
 
 void set_parallel(Config& config, Text text) {
@@ -200,7 +201,7 @@ std::vector<Option> server_options() {
         {"--cache-disk", "MIB", "disk for saved state; 0 is off, -1 no limit (default: a quarter of what is free, up to 64 GiB)",
          [](Config& c, Text v) { c.model.cache.disk = budget(v); }},
         {"--cache-dir", "FOLDER", "where that state is kept (default: reprise, in the user's cache folder)",
-         [](Config& c, Text v) { c.model.cache.folder = v; }},
+         set_cache_folder},
         {"--pin-token-ms", "MS", "assume this cost of a prompt token (default: measured)",
          [](Config& c, Text v) { c.model.cache.pinned_costs.token = seconds(v); }},
         {"--pin-split-ms", "MS", "assume this cost of one more engine call (default: measured)",
@@ -258,6 +259,15 @@ std::vector<Option> options() {
     std::vector<Option> all = server_options();
     std::ranges::transform(engine::sampling_numbers(), std::back_inserter(all), sampling_option);
     return all;
+}
+
+void read_environment(Config& config) {
+    const std::string keys = os::environment("LLAMA_API_KEY");
+    try {
+        if (config.api_keys.empty() && !keys.empty()) add_keys(config, split(keys, ','));
+    } catch (const InvalidInput& error) {
+        throw InvalidInput(fmt::format("LLAMA_API_KEY: {}", error.what()));
+    }
 }
 
 }  // namespace reprise::config

@@ -20,4 +20,7 @@ struct Option {
 // Every option, in the order of the help.
 std::vector<Option> options();
 
+// Takes llama-server's variables for what no flag has set.
+void read_environment(Config& config);
+
 }  // namespace reprise::config

@@ -100,6 +100,8 @@ Identity Identity::of(const Weights& weights, const Model& model, const ContextS
     text += fmt::format("cache: keys {}, values {}, flash attention {}\n", ggml_type_name(params.type_k),
                         ggml_type_name(params.type_v),
                         params.flash_attn_type == LLAMA_FLASH_ATTN_TYPE_DISABLED ? "off" : "allowed");
+    if (const std::string value = os::environment("LLAMA_ATTN_ROT_DISABLE"); !value.empty())
+        text += fmt::format("rotation of quantized rows disabled: {}\n", value);
     text += fmt::format("rope: scaling {}, base {}, scale {}, long factors {}\n",
                         static_cast<int>(params.rope_scaling_type), params.rope_freq_base, params.rope_freq_scale,
                         uses_long_factors(model, context_size));

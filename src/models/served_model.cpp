@@ -2,8 +2,7 @@
 
 #include <spdlog/spdlog.h>
 
-#include <fstream>
-#include <sstream>
+#include "base/text.h"
 
 #include "base/os.h"
 
@@ -16,11 +15,9 @@ Settings with_name(Settings settings) {
 }
 
 std::string read_template(const std::filesystem::path& path) {
-    constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
-    std::ostringstream buffer;
-    if (!(buffer << std::ifstream(path, std::ios::binary).rdbuf())) throw InvalidInput("the file is missing or empty");
-    const std::string source = std::move(buffer).str();
-    return source.substr(source.starts_with(kByteOrderMark) ? kByteOrderMark.size() : 0);
+    std::string source = read_text_file(path);
+    if (source.empty()) throw InvalidInput("the file is missing or empty");
+    return source;
 }
 
 chat::Template load_template(const Settings& settings, const engine::Model& model) {
@@ -66,9 +63,10 @@ ReplySettings reply_defaults(const Settings& settings, const engine::Model& mode
 }
 
 // Call it once the weights and the context have taken their memory.
-std::size_t default_ram_budget() {
-    constexpr std::size_t kLeast = std::size_t{64} << 20U;
-    return std::max(kLeast, os::spare_memory().value_or(0) / 3);
+std::size_t default_ram_budget(const StateShape& shape) {
+    // With less, nothing could pass through to the disk.
+    const std::size_t least = (std::size_t{64} << 20U) + (2 * shape.whole_checkpoint_bytes());
+    return std::max(least, os::spare_memory().value_or(0) / 3);
 }
 
 }  // namespace
@@ -87,7 +85,7 @@ ServedModel::ServedModel(const Settings& settings)
       defaults_(reply_defaults(settings, model_)),
       context_(model_, settings.context),
       context_size_(context_.size()),
-      ram_budget_(settings.cache.ram.value_or(default_ram_budget())),
+      ram_budget_(settings.cache.ram.value_or(default_ram_budget(context_.shape()))),
       disk_cache_(settings.cache, engine::Identity::of(weights_, model_, settings.context, context_size_),
                   template_.source()),
       prompts_(vocabulary_, {template_.seams_between_messages(), template_.seam_before_tool_result()}, context_size_),

@@ -3,10 +3,8 @@
 #include <fmt/chrono.h>
 #include <fmt/ostream.h>
 
-#include <fstream>
-#include <sstream>
-
 #include "base/errors.h"
+#include "base/os.h"
 #include "base/text.h"
 #include "engine/identity.h"
 #include "store/frame.h"
@@ -19,21 +17,29 @@ namespace fs = std::filesystem;
 using store::File;
 using store::Layout;
 
+std::optional<std::string> complaint_about(const fs::path& folder) {
+    std::error_code error;
+    const fs::directory_iterator probe(folder, error);
+    if (!error || error == std::errc::no_such_file_or_directory) return std::nullopt;
+    return fmt::format("cannot read {}: {}", folder.string(), error.message());
+}
+
 Layout layout_of(const CacheSettings& settings) {
     Layout layout(settings.folder);
     if (layout.root().empty()) throw InvalidInput("there is no cache folder: set HOME, or give --cache-dir");
-    std::error_code error;
-    const fs::directory_iterator probe(layout.root(), error);
-    if (error && error != std::errc::no_such_file_or_directory)
-        throw InvalidInput(fmt::format("cannot read {}: {}", layout.root().string(), error.message()));
+    if (const auto complaint = complaint_about(layout.root())) throw InvalidInput(*complaint);
     return layout;
 }
 
-std::vector<File> all_files(const Layout& layout) {
-    std::vector<File> files;
-    for (const fs::path& folder : layout.all_folders())
-        std::ranges::move(store::files_in(folder), std::back_inserter(files));
-    return files;
+// Names the folders that cannot be read, and returns whether there are none.
+bool can_read_all(const Layout& layout, std::ostream& out) {
+    bool well = true;
+    for (const fs::path& folder : layout.all_folders()) {
+        const auto complaint = complaint_about(folder);
+        if (complaint) fmt::print(out, "{}\n", *complaint);
+        well = well && !complaint;
+    }
+    return well;
 }
 
 std::string amount(const std::vector<File>& files) {
@@ -48,9 +54,8 @@ std::string last_use(const std::vector<File>& files) {
 
 // Nothing if it is missing or damaged: the folder's name is its digest.
 std::optional<std::string> about(const Layout& layout, const fs::path& folder) {
-    std::ostringstream text;
-    text << std::ifstream(folder / store::kAbout, std::ios::binary).rdbuf();
-    return layout.model_folder(text.str()) == folder ? std::optional(text.str()) : std::nullopt;
+    const std::string text = read_text_file(folder / store::kAbout);
+    return layout.model_folder(text) == folder ? std::optional(text) : std::nullopt;
 }
 
 std::size_t tokens_in(const File& file) {
@@ -68,10 +73,10 @@ std::vector<fs::path> find_damaged(const Layout& layout, std::ostream& out) {
         damaged.push_back(path);
     };
     for (const fs::path& folder : layout.model_folders()) {
-        if (fs::exists(folder / store::kAbout) && !about(layout, folder))
+        if (os::status_of(folder / store::kAbout) && !about(layout, folder))
             report(folder / store::kAbout, "it does not match its folder");
     }
-    for (const File& file : all_files(layout)) {
+    for (const File& file : layout.all_files()) {
         try {
             store::verify(file.path);
         } catch (const store::Damaged& damage) {
@@ -100,7 +105,7 @@ void tidy(const Layout& layout, const std::vector<File>& before, std::ostream& o
         store::remove_abandoned(folder);
         store::remove_if_unused(folder);
     }
-    fmt::print(out, "{}: had {}; has {}\n", layout.root().string(), amount(before), amount(all_files(layout)));
+    fmt::print(out, "{}: had {}; has {}\n", layout.root().string(), amount(before), amount(layout.all_files()));
 }
 
 bool list(const CacheSettings& settings, std::ostream& out) {
@@ -117,21 +122,21 @@ bool list(const CacheSettings& settings, std::ostream& out) {
         const std::vector<File> files = store::files_in(layout.shelf_folder(shelf));
         if (!files.empty()) fmt::print(out, "{}: {}{}\n", shelf, amount(files), last_use(files));
     }
-    fmt::print(out, "{}: {}\n", layout.root().string(), amount(all_files(layout)));
+    fmt::print(out, "{}: {}\n", layout.root().string(), amount(layout.all_files()));
     return true;
 }
 
 bool verify(const CacheSettings& settings, std::ostream& out) {
     const Layout layout = layout_of(settings);
     const std::size_t damaged = find_damaged(layout, out).size();
-    fmt::print(out, "{}: {}, {} damaged\n", layout.root().string(), amount(all_files(layout)), damaged);
-    return damaged == 0;
+    fmt::print(out, "{}: {}, {} damaged\n", layout.root().string(), amount(layout.all_files()), damaged);
+    return can_read_all(layout, out) && damaged == 0;
 }
 
 bool prune(const CacheSettings& settings, std::ostream& out) {
     const Layout layout = layout_of(settings);
-    const std::vector<File> before = all_files(layout);
-    bool well = true;
+    const std::vector<File> before = layout.all_files();
+    bool well = can_read_all(layout, out);
     for (const fs::path& folder : layout.model_folders()) {
         const std::optional<std::string> identity = about(layout, folder);
         if (!identity || engine::Weights::named_in(*identity).unchanged()) continue;
@@ -150,8 +155,8 @@ bool prune(const CacheSettings& settings, std::ostream& out) {
 
 bool clear(const CacheSettings& settings, std::ostream& out) {
     const Layout layout = layout_of(settings);
-    const std::vector<File> before = all_files(layout);
-    bool well = true;
+    const std::vector<File> before = layout.all_files();
+    bool well = can_read_all(layout, out);
     for (const fs::path& folder : layout.all_folders()) well = remove_all(store::paths_in(folder), out) && well;
     for (const fs::path& folder : layout.model_folders()) well = remove_all({folder / store::kAbout}, out) && well;
     tidy(layout, before, out);

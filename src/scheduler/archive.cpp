@@ -47,7 +47,13 @@ void Archive::take_listing(bool even_unchanged) {
     if (!files) return;
     std::unordered_set<std::string> names;
     for (const store::Listed& file : *files) names.insert(file.name);
+    // What another process has removed counts as evicted, or the two would write and remove it in turn.
+    std::vector<cache::Node*> filed = tree_.trie().nodes();
+    std::erase_if(filed, [](const cache::Node* node) { return !node->disk.span; });
     tree_.discard([&](const cache::Blob& blob) { return blob.on_disk() && !names.contains(blob.file); });
+    for (cache::Node* node : filed) {
+        if (!node->disk.span) node->disk.span_evicted = tree_.now();
+    }
     adopt(tree_, std::move(*files), cells_);
     keep_budget();
 }

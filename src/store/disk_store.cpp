@@ -20,8 +20,9 @@ double seconds_of(Clock::time_point time) { return std::chrono::duration<double>
 
 DiskStore::DiskStore(const Layout& layout, const std::string& about, std::size_t budget)
     : budget_(budget),
+      started_(seconds_of(Clock::now())),
       folder_(layout.model_folder(about), about),
-      quota_(budget, [layout] { return layout.state_files(); }, [this](const File& file) { return is_listed(file); }) {
+      quota_(budget, [layout] { return layout.state_files(); }, [this](const File& file) { return is_in_use(file); }) {
     quota_.trim();
     for (const std::filesystem::path& folder : layout.model_folders()) {
         remove_abandoned(folder);
@@ -73,7 +74,7 @@ std::future<Loaded> DiskStore::read(const std::string& name) {
 
 void DiskStore::remove(const std::string& name) {
     const std::scoped_lock lock(mutex_);
-    listed_.erase(name);
+    if (listed_.erase(name) == 0) return;  // It could not be read, which need not be its own fault.
     queue_change(name, [this, name, path = folder_.path() / name] {
         const auto status = os::status_of(path);
         if (!status) return;
@@ -97,9 +98,11 @@ void DiskStore::touch(std::vector<std::string> names) {
     });
 }
 
-bool DiskStore::is_listed(const File& file) {
+// What has not been used since the start competes with other models' files by its time.
+bool DiskStore::is_in_use(const File& file) {
     const std::scoped_lock lock(mutex_);
-    return file.path.parent_path() == folder_.path() && listed_.contains(file.path.filename().string());
+    const auto listed = listed_.find(file.path.filename().string());
+    return file.path.parent_path() == folder_.path() && listed != listed_.end() && listed->second.last_used >= started_;
 }
 
 // Needs the mutex.
@@ -131,7 +134,8 @@ std::vector<std::string> DiskStore::drop_vanished_and_find_new() {
     for (const std::filesystem::path& path : paths_in(folder_.path())) present.insert(path.filename().string());
     const std::scoped_lock lock(mutex_);
     const auto has_vanished = [&](const auto& file) {
-        return present.erase(file.first) == 0 && !queued_changes_.contains(file.first);
+        return present.erase(file.first) == 0 && !queued_changes_.contains(file.first) &&
+               !os::status_of(folder_.path() / file.first);  // A listing can fail, as for want of descriptors.
     };
     if (std::erase_if(listed_, has_vanished) > 0) changed_ = true;
     return {present.begin(), present.end()};

@@ -16,7 +16,7 @@ namespace reprise::store {
 // folder says nothing about names that have one queued.
 class DiskStore final : public Disk {
 public:
-    // `about` is the model's identity. `budget` is for the state of all models: theirs makes way for this one's.
+    // `about` is the model's identity. `budget` is for the state of all models: what was used least recently makes way.
     DiskStore(const Layout& layout, const std::string& about, std::size_t budget);
 
     std::size_t budget() const override { return budget_; }
@@ -31,7 +31,7 @@ public:
     double now() const override { return age_.seconds(); }
 
 private:
-    bool is_listed(const File& file);
+    bool is_in_use(const File& file);
     void queue_change(const std::string& name, std::function<void()> change);
     void forget(const std::string& name);
     void scan_if_changed();
@@ -39,6 +39,7 @@ private:
     void adopt(const std::string& name);
 
     std::size_t budget_;
+    double started_;  // As file times count.
     Stopwatch age_;
     Folder folder_;
 

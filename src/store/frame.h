@@ -12,6 +12,8 @@ namespace reprise::store {
 
 inline constexpr std::size_t kFixedBytes = 152;
 
+inline constexpr std::string_view kSpanExtension = ".span";
+inline constexpr std::string_view kCheckpointExtension = ".checkpoint";
 // A shelf's value has the frame of state, with its key as the anchor. The extension tells the two apart.
 inline constexpr std::string_view kValueExtension = ".value";
 std::string value_name(const Digest& key);

@@ -5,7 +5,7 @@ namespace reprise::store {
 
 std::string Head::name() const {
     return short_name(digest_of({anchor, std::to_string(from), std::to_string(to), bytes_of(tokens)})) +
-           (kind == Kind::span ? ".span" : ".checkpoint");
+           std::string(kind == Kind::span ? kSpanExtension : kCheckpointExtension);
 }
 
 std::size_t Head::file_bytes() const {

@@ -22,7 +22,7 @@ bool is_short_name(const fs::path& name) {
 bool is_frame(const fs::path& name) {
     const fs::path extension = name.extension();
     return is_short_name(name.stem()) &&
-           (extension == ".span" || extension == ".checkpoint" || extension == kValueExtension);
+           (extension == kSpanExtension || extension == kCheckpointExtension || extension == kValueExtension);
 }
 
 bool is_temporary(const fs::path& name) {
@@ -38,6 +38,12 @@ std::vector<fs::path> entries(const fs::path& folder, const Wanted& wanted) {
         if (wanted(entry->path().filename())) found.push_back(entry->path());
     }
     return found;
+}
+
+std::vector<File> files_in_each(const std::vector<fs::path>& folders) {
+    std::vector<File> files;
+    for (const fs::path& folder : folders) std::ranges::move(files_in(folder), std::back_inserter(files));
+    return files;
 }
 
 fs::path chosen_root(const fs::path& given) {
@@ -101,11 +107,9 @@ std::vector<fs::path> Layout::all_folders() const {
     return folders;
 }
 
-std::vector<File> Layout::state_files() const {
-    std::vector<File> files;
-    for (const fs::path& folder : model_folders()) std::ranges::move(files_in(folder), std::back_inserter(files));
-    return files;
-}
+std::vector<File> Layout::state_files() const { return files_in_each(model_folders()); }
+
+std::vector<File> Layout::all_files() const { return files_in_each(all_folders()); }
 
 // What is already stored counts as free, or the budget would shrink with every start.
 std::size_t Layout::default_budget() const {
@@ -113,8 +117,7 @@ std::size_t Layout::default_budget() const {
     while (!os::status_of(existing) && existing.has_relative_path()) existing = existing.parent_path();
     std::error_code error;
     const fs::space_info space = fs::space(existing, error);
-    std::size_t room = error ? 0 : space.available;
-    for (const fs::path& folder : all_folders()) room += total_bytes(files_in(folder));
+    const std::size_t room = (error ? 0 : space.available) + total_bytes(all_files());
     return std::min(kLargestDefault, room / 4);
 }
 

@@ -47,6 +47,7 @@ public:
     std::vector<std::filesystem::path> all_folders() const;
     // Those of every model.
     std::vector<File> state_files() const;
+    std::vector<File> all_files() const;
 
     std::size_t default_budget() const;
 

@@ -12,8 +12,7 @@ from .harness import (
     CHEAP_SPLITS,
     EXACT,
     MEMORY_KINDS,
-    MIB,
-    logged_requests,
+MIB, PICO, fail_to_start, logged    logged_requests,
     serve,
     state_files,
     state_sizes,
@@ -85,6 +84,10 @@ def test_two_servers_share_a_folder_while_they_run(tiny_model, tmp_path):
 
             wait_until(is_shared)
     assert_as_cold(model, answers)
+
+
+def test_an_empty_folder_name_is_refused():
+    assert "--cache-dir: must name a folder" in fail_to_start(PICO, "--cache-dir", "")
 
 
 def test_a_folder_that_is_emptied_fills_again(tiny_model):

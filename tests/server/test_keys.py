@@ -128,6 +128,13 @@ def test_an_empty_key_stops_the_start(keys):
     assert "--api-key: holds no key" in fail_to_start(PICO, "--api-key", keys)
 
 
+def test_the_peers_variable_sets_keys(monkeypatch):
+    monkeypatch.setenv("LLAMA_API_KEY", "one,two")
+    with serve(PICO) as server:
+        assert fetch(server, "/tokenize", {"content": "Hi"})[0] == 401
+        assert server.post("/tokenize", {"content": "Hi"}, {"Authorization": "Bearer two"})["tokens"]
+
+
 def test_a_key_file_without_keys_stops_the_start(tmp_path):
     file = tmp_path / "keys"
     assert f"cannot read {file}" in fail_to_start(PICO, "--api-key-file", file)

@@ -73,7 +73,7 @@ def test_waste_is_blamed_on_a_missing_checkpoint(lean_model):
 
 
 def test_waste_is_blamed_on_eviction(tiny_model):
-    with serve(tiny_model("qwen3"), "-np", 1, "-c", 512, "--cache-ram", 1) as server:
+    with serve(tiny_model("qwen3"), "-np", 1, "-c", 512, "--cache-ram", 1, "--cache-disk", 0) as server:
         for seed in (0, 1, 2, 0, 1, 2):  # each prompt takes 0.8 MiB
             complete(server, words(400, seed))
         wasteful = [line for line in logged_requests(server)[3:] if line.computed > 100]

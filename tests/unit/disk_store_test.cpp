@@ -215,11 +215,37 @@ TEST_F(DiskStoreTest, AStartTrimsTheLeastRecentlyUsedOfAllModels) {
     EXPECT_FALSE(fs::exists(layout.model_folder("another model")));
 }
 
-TEST_F(DiskStoreTest, WritesPushOutOtherModelsBeforeListedFiles) {
+TEST_F(DiskStoreTest, WritesPushOutOwnStaleFilesBeforeAnotherModelsFreshOnes) {
+    plant("model", {1});
+    plant("another model", {2, 3});
+    DiskStore disk = open("model", room_for(3));
+    ASSERT_TRUE(write(disk, 4));
+    EXPECT_FALSE(fs::exists(path(1)));
+    EXPECT_TRUE(fs::exists(path(3, "another model")));
+}
+
+TEST_F(DiskStoreTest, AFileThatCouldNotBeOpenedIsNotRemoved) {
+    plant("model", {1});
+    {
+        DiskStore disk = open();
+        rlimit before{};
+        getrlimit(RLIMIT_NOFILE, &before);
+        const rlimit none{.rlim_cur = 0, .rlim_max = before.rlim_max};
+        setrlimit(RLIMIT_NOFILE, &none);
+        const Loaded loaded = disk.read(name(1)).get();
+        setrlimit(RLIMIT_NOFILE, &before);
+        EXPECT_EQ(loaded.state, nullptr);
+        disk.remove(name(1));
+    }
+    EXPECT_TRUE(fs::exists(path(1)));
+}
+
+TEST_F(DiskStoreTest, WritesPushOutOtherModelsBeforeFilesInUse) {
     plant("model", {1});
     plant("another model", {2, 3});
     DiskStore disk = open("model", room_for(3));
     disk.changed_listing(false);
+    disk.touch({name(1)});
     ASSERT_TRUE(write(disk, 4));
     EXPECT_TRUE(fs::exists(path(1)) && fs::exists(path(3, "another model")));
     EXPECT_FALSE(fs::exists(path(2, "another model")));
