@@ -132,7 +132,7 @@ std::string environment(const char* name) {
 }
 
 std::filesystem::path user_cache_folder() {
-    if (auto chosen = environment("XDG_CACHE_HOME"); chosen.is_absolute()) return chosen;
+    if (std::filesystem::path chosen = environment("XDG_CACHE_HOME"); chosen.is_absolute()) return chosen;
     const std::filesystem::path home = environment("HOME");
     return home.empty() ? home : home / ".cache";
 }

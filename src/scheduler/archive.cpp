@@ -109,7 +109,9 @@ bool Archive::write_next() {
                            .file = std::move(file),
                            .written = disk_->write(std::move(booking.head), state_of(*booking.source))});
     }
-    touch(filing->node);
+    // After a whole span more of the same path is to come.
+    const cache::Blob& last = *bookings.back().source;
+    if (filing->is_checkpoint || last.to - last.from < tree_.longest_span()) touch(filing->node);
     return true;
 }
 

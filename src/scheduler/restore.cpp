@@ -23,6 +23,10 @@ bool Restore::awaits_write() const {
     return std::ranges::any_of(items_, [](const Item& item) { return item.blob.get()->unwritten; });
 }
 
+const cache::Blob* Restore::suspect() const {
+    return items_.empty() ? nullptr : items_[std::min(next_, items_.size() - 1)].blob.get();
+}
+
 engine::Saved Restore::Item::saved(int to) const {
     return {.from = blob.get()->from, .to = to, .bytes = buffer ? buffer->bytes() : state_of(*blob.get())};
 }

@@ -27,10 +27,11 @@ public:
     bool reads_disk() const;
     bool awaits_write() const;
 
-    // Returns `failed` if a file is lost; then lost() is its blob. Throws if the engine refuses.
+    // Returns `failed` if a file is lost. Throws if the engine refuses.
     Loading advance(engine::Context& context, int sequence, store::Disk* disk, cache::CostMeter& meter,
                     Patience patience);
-    const cache::Blob* lost() const { return items_[next_].blob.get(); }
+    // After a failure, the blob that it came at, if there are any.
+    const cache::Blob* suspect() const;
 
 private:
     struct Item {

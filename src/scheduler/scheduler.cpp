@@ -43,7 +43,7 @@ void Scheduler::step() {
         load();
         make_room();
         if (!running_.empty()) run(batcher_.next(running_, *sequences_, costs()));
-        if (has_work()) sequences_->file_behind();
+        sequences_->file_behind();
     } catch (const std::exception& error) {
         start_over(error.what());
     }
@@ -115,8 +115,9 @@ bool Scheduler::waits_for_shared_prefix(const Job& job) {
     if (!job.request.reuse) return false;
     const Path reusable = job.path().reusable();
     // Rows that are on their way from the disk need not be read, or held, twice.
-    bool waits = std::ranges::any_of(
-        loading_, [&](const Job& other) { return reusable.shared_with(other.path()) > other.position; });
+    bool waits = std::ranges::any_of(loading_, [&](const Job& other) {
+        return sequences_->placement().worth_waiting(reusable.shared_with(other.path()) - other.position);
+    });
     for (Job& other : running_) {
         const int common = other.is_reading() ? reusable.shared_with(other.path()) : 0;
         if (common <= other.position || !sequences_->placement().worth_waiting(common - job.position)) continue;
@@ -161,10 +162,21 @@ bool Scheduler::start(Jobs::iterator job) {
     return true;
 }
 
+// Replies never wait for the disk. Prompts share the time with it, or one long call would pass for every few files.
 void Scheduler::load() {
+    if (loading_.empty()) return;
+    const bool can_wait = std::ranges::all_of(running_, &Job::is_reading);
+    const store::Disk& disk = *settings_.disk;
+    const double until = disk.now() + (can_wait && !running_.empty() ? costs().call(last_call_) : 0);
+    load_each(can_wait ? kIdlePatience : Patience(0));
+    for (const int jobs = count(loading_); jobs > 0 && count(loading_) == jobs && disk.now() < until;)
+        load_each(kIdlePatience);
+}
+
+void Scheduler::load_each(Patience patience) {
     for (auto next = loading_.begin(); next != loading_.end();) {
         const auto job = next++;
-        const Loading status = sequences_->load(job->sequence, running_.empty() ? kIdlePatience : Patience(0));
+        const Loading status = sequences_->load(job->sequence, patience);
         job->position = context_.length(job->sequence);
         if (status == Loading::done) begin_running(loading_, job);
         if (status != Loading::failed) continue;
@@ -219,7 +231,8 @@ int Scheduler::reserved_cells() const {
     return cells;
 }
 
-// A job that is loading yields first, as it loses no work. Then the youngest, so that the oldest is sure to finish.
+// A job that is loading yields first, as it loses only reading time. Then the youngest, so that the oldest is sure to
+// finish.
 void Scheduler::make_room() {
     while (!sequences_->make_room(reserved_cells()) && active() > 1) {
         if (loading_.empty()) {
@@ -275,6 +288,7 @@ void Scheduler::account(const std::vector<Share>& shares, double seconds) {
         job->report.computed += tokens;
         ++job->report.calls;
     }
+    last_call_ = total;
     const double credit = kCreditRate * costs().call(total);
     for (Jobs* jobs : {&waiting_, &loading_, &running_}) {
         for (Job& job : *jobs) job.credit += std::ranges::count(shares, &job, &Share::job) == 0 ? credit : 0;

@@ -40,6 +40,7 @@ private:
     bool waits_for_shared_prefix(const Job& job);
     bool start(Jobs::iterator job);
     void load();
+    void load_each(Patience patience);
     void begin_running(Jobs& jobs, Jobs::iterator job);
     int active() const { return count(loading_) + count(running_); }
     bool overtake_for(const Job& job);
@@ -62,6 +63,7 @@ private:
     Jobs loading_;  // They have a sequence, and wait for the disk.
     Jobs running_;
     std::uint64_t submitted_ = 0;
+    int last_call_ = 0;  // In tokens.
 };
 
 }  // namespace reprise::scheduler

@@ -19,8 +19,10 @@ int longest_span(const StateShape& shape, std::size_t budget) {
 
 // Whether it is worth holding up the engine while the disk catches up, rather than lose it.
 bool is_dear(const cache::Candidate& victim) {
+    if (!victim.is_last_copy() || victim.worth <= 0) return false;
     const auto& checkpoint = victim.node->ram.checkpoint;
-    return victim.is_last_copy() && (!victim.is_checkpoint || (checkpoint && checkpoint->chance >= cache::kLikely));
+    if (!victim.is_checkpoint) return victim.node->ram.span->content != nullptr;
+    return checkpoint && checkpoint->chance >= cache::kLikely && checkpoint->parts.back()->content;
 }
 
 }  // namespace
@@ -99,7 +101,7 @@ bool Stash::copy_held() {
 void Stash::leave(int sequence, cache::Node* tip) {
     copy_held();
     // Rows that would crowd RAM pass through it to the disk.
-    while (tree_.unsaved_bytes(tip, true) > std::max(free_bytes(), pool_.budget() / 4) &&
+    while (disk_pays() && tree_.unsaved_bytes(tip, true) > std::max(free_bytes(), pool_.budget() / 4) &&
            (archive_.write_next() || save_for_disk(sequence, tip, false) || archive_.await_write())) {
     }
     const auto spans = tree_.leave(tip, disk_pays());
@@ -151,11 +153,10 @@ Loading Stash::load(int sequence, Restore& restore, std::optional<int> donor, Pa
         if (donor && restore.reads_disk()) return Loading::waiting;
         const Loading status = restore.advance(context_, sequence, archive_.disk(), meter_, patience);
         if (status != Loading::failed) return status;
-        tree_.discard(restore.lost());
     } catch (const std::exception& error) {
         spdlog::warn("the state at token {} is dropped: {}", restore.plan().length, error.what());
-        for (const cache::BlobRef& blob : restore.plan().blobs()) tree_.discard(blob.get());
     }
+    tree_.discard(restore.suspect());
     context_.clear(sequence);
     return Loading::failed;
 }
