@@ -37,7 +37,7 @@ Archive::Archive(store::Disk* disk, cache::PrefixTree& tree, const cache::CostMe
 }
 
 Archive::~Archive() {
-    for (const Write& write : writes_) write.written.wait();
+    for (const Write& write : writes_) disk_->await_write(write.written, std::nullopt);
 }
 
 void Archive::take_listing(bool even_unchanged) {
@@ -158,11 +158,7 @@ std::vector<Archive::Booking> Archive::book_checkpoint(cache::Node& node) {
 
 bool Archive::await_write(std::optional<Patience> patience) {
     if (writes_.empty()) return false;
-    if (patience) {
-        writes_.front().written.wait_for(*patience);
-    } else {
-        writes_.front().written.wait();
-    }
+    disk_->await_write(writes_.front().written, patience);
     collect();
     return true;
 }

@@ -41,8 +41,7 @@ Loading Restore::advance(engine::Context& context, int sequence, store::Disk* di
         read_ahead(disk);
         Item& item = items_[next_];
         if (item.read.valid()) {
-            if (++files > kReadAhead || item.read.wait_for(patience) != std::future_status::ready)
-                return Loading::waiting;
+            if (++files > kReadAhead || !disk->await_read(item.read, patience)) return Loading::waiting;
             const store::Loaded loaded = item.read.get();
             if (!loaded.state) return Loading::failed;
             item.buffer = loaded.state;

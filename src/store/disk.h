@@ -1,6 +1,7 @@
 // The disk tier as the scheduler sees it: named files of state, written and read in the background.
 #pragma once
 
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <future>
@@ -47,8 +48,8 @@ struct Loaded {
     double seconds = 0;             // What reading and checking it took.
 };
 
-// One model's files. One thread calls it; no call waits for the disk or throws. Changes apply in the order of the
-// calls.
+// One model's files. One thread calls it; only the await calls wait for the disk, and none throws. Changes apply in
+// the order of the calls.
 class Disk {
 public:
     virtual ~Disk() = default;
@@ -71,6 +72,15 @@ public:
 
     // Seconds on a steady clock.
     virtual double now() const = 0;
+    // Waits for a result, at most for `patience`, and returns whether it is ready. All waiting goes through these, so
+    // that a simulated disk can keep its own time.
+    virtual bool await_write(const std::future<bool>& written, std::optional<std::chrono::milliseconds> patience) {
+        if (!patience) written.wait();
+        return !patience || written.wait_for(*patience) == std::future_status::ready;
+    }
+    virtual bool await_read(const std::future<Loaded>& read, std::chrono::milliseconds patience) {
+        return read.wait_for(patience) == std::future_status::ready;
+    }
 };
 
 }  // namespace reprise::store
