@@ -11,7 +11,7 @@ namespace {
 constexpr int kLeastGap = 4;
 constexpr int kLeastSpacing = 256;
 // The most that checkpoints inside messages may slow down a prompt that nobody returns to.
-constexpr double kSpacingOverhead = 0.02;
+constexpr double kSpacingOverhead = 0.08;
 // The engine's kernels are fastest on multiples of this many tokens.
 constexpr int kTile = 64;
 constexpr int kNever = std::numeric_limits<int>::max() / 4;
