@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "base/token.h"
+
 namespace reprise::cache {
 namespace {
 
@@ -9,6 +11,10 @@ namespace {
 constexpr int kLongestRole = 8;
 // Two texts can agree by chance a little past where they part: the next may not ("10:17", "10:27", "11:07").
 constexpr int kChanceAgreement = 8;
+// A long message is mostly a document or standing instructions. What varies, the question or the date, comes last.
+constexpr int kLongMessage = 2048;
+constexpr int kVaryingEnd = 512;
+constexpr double kEndVaries = 0.25;
 
 // The message start at most `reach` before `position`, or else the token before it, which may merge with what follows.
 int start_before(const Outline& outline, int position, int reach) {
@@ -36,7 +42,11 @@ Marks mark_prompt(const Outline& outline, int length, int known, int resume) {
         add_mark(marks, {.position = std::min(position, length - 1), .chance = chance, .lasting = lasting});
     };
     const auto& starts = outline.message_starts;
-    for (const int start : starts) add(start, kPossible);
+    for (int i = 0; i < count(starts); ++i) {
+        add(starts[i], kPossible);
+        const int end = i + 1 < count(starts) ? starts[i + 1] : length;
+        if (end - starts[i] >= kLongMessage) add(end - kVaryingEnd, kEndVaries);
+    }
     if (starts.size() > 1) add(starts[1], kLikely);  // The end of the tools and system text.
     add(start_before(outline, length, kLongestGenerationPrompt), kCertain);
     if (outline.next_turn) add(start_before(outline, *outline.next_turn, kLongestRole), kCertain);

@@ -42,6 +42,11 @@ TEST(Placement, LongMessagesGetCheckpointsAtIntervals) {
     EXPECT_EQ(read(kHybrid, kCheap, 512, {}, {.end = 1000}).checkpoints, (std::vector{256, 512, 768, 1000}));
 }
 
+TEST(Placement, ALongMessageGetsOneBeforeItsLastLines) {
+    const Marks marks = mark_prompt({.message_starts = {1, 7000}}, 7004, 0, 0);
+    EXPECT_EQ(read(kHybrid, kDear, 8192, marks, {.end = 7004}).checkpoints.front(), 7000 - 512);
+}
+
 TEST(Placement, ADivergenceGetsACheckpointAndOneJustBeforeIt) {
     const Marks marks = mark_prompt({}, 400, 200, 0);
     EXPECT_EQ(read(kHybrid, kCheap, 512, marks, {.end = 400}).checkpoints, (std::vector{192, 200, 399}));
