@@ -9,8 +9,13 @@
 namespace reprise::cache {
 namespace {
 
-// State that was last used this many requests ago is worth half.
-constexpr double kHalvingAge = 8;
+// State that was last used this many requests ago is worth a quarter. Worth falls with the square of age, or finished
+// conversations would crowd out the checkpoints of those that go on.
+constexpr double kQuarteringAge = 20;
+// The weight of a first request grows with its length, between these limits.
+constexpr double kLeastWeight = 0.05;
+constexpr double kMostFirstWeight = 0.5;
+constexpr double kTokensPerWeight = 16384;
 // Any checkpoint on a path in use may be the last one before an edit.
 constexpr double kLeastChance = 0.02;
 // Rows on disk whose checkpoint is yet to be written.
@@ -100,7 +105,11 @@ private:
                std::ranges::any_of(std::views::values(node.children), rests);
     }
 
-    double freshness(Tick last_used) const { return 1 / (1 + (static_cast<double>(now_ - last_used) / kHalvingAge)); }
+    double freshness(Tick last_used) const {
+        const double age = 1 + (static_cast<double>(now_ - last_used) / kQuarteringAge);
+        return 1 / (age * age);
+    }
+
     // Of a byte. This is all that RAM saves where there is a copy on disk.
     double read_in_tokens() const { return costs_.read / std::max(costs_.token, 1e-9); }
 
@@ -111,6 +120,10 @@ private:
 };
 
 }  // namespace
+
+double weight(const Node& node) {
+    return node.in_conversation ? 1 : std::clamp(node.end() / kTokensPerWeight, kLeastWeight, kMostFirstWeight);
+}
 
 std::vector<Candidate> candidates(std::span<Node* const> nodes, Tier tier, const StateShape& shape, const Costs& costs,
                                   Tick now) {

@@ -27,8 +27,9 @@ struct Candidate {
 using Ranking = double (*)(const Candidate&);
 inline double by_worth(const Candidate& candidate) { return candidate.worth; }
 
-// A title or a tag is rarely continued, and must not push out a conversation.
-inline double weight(const Node& node) { return node.in_conversation ? 1 : 0.05; }
+// How much state counts, up to 1. A title or a tag is rarely continued, and must not push out a conversation. But the
+// longer a first request is, the more likely it opens one.
+double weight(const Node& node);
 
 // `nodes` is all of a trie, in its order. The result keeps that order.
 std::vector<Candidate> candidates(std::span<Node* const> nodes, Tier tier, const StateShape& shape, const Costs& costs,

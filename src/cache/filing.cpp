@@ -5,6 +5,9 @@
 namespace reprise::cache {
 namespace {
 
+// In bytes, along a long prompt. That leaves half of what its rows earn for the turns that follow it.
+constexpr std::size_t kRowsPerCheckpoint = 2;
+
 int last_filed_checkpoint(const Node* node) {
     while (!node->is_root() && !node->disk.checkpoint) node = node->parent;
     return node->end();
@@ -53,12 +56,14 @@ std::optional<Filing> FilingPolicy::weigh_checkpoint(Node& node, const StateShap
 
     const auto bytes = static_cast<double>(filing.bytes);
     const int gap = node.end() - last_filed_checkpoint(&node);
-    // The next request may have no other place to resume than a certain one.
-    const int saved = checkpoint->chance >= kCertain ? node.end() : gap;
-    const bool pays = weight(node) * checkpoint->chance * saved * costs.token >= noticed(costs.reading(filing.bytes));
-    if (shape.span.of(gap) >= filing.bytes && bytes <= earned_) {
+    // While the allowance is full, wear is free. As it runs out, a checkpoint has to save the time it takes to read.
+    const double scarcity = std::max(0.0, 1 - (allowance_ / kMostAllowance));
+    const double saved = weight(node) * checkpoint->chance * gap * costs.token;
+    const bool pays = checkpoint->chance >= kLikely && saved >= scarcity * noticed(costs.reading(filing.bytes));
+    const bool is_due = shape.span.of(gap) >= kRowsPerCheckpoint * filing.bytes;
+    if ((pays || is_due) && bytes <= earned_) {
         filing.account = &earned_;
-    } else if (checkpoint->chance >= kLikely && pays && bytes <= allowance_) {
+    } else if (pays && bytes <= allowance_) {
         filing.account = &allowance_;
     } else {
         return std::nullopt;

@@ -17,8 +17,8 @@ struct Filing {
 };
 
 // Bounds the wear on the disk. New rows are written once, and earn as many bytes again for the checkpoints that make
-// them usable. Checkpoints at the turns of a conversation, and state that is written a second time, come out of an
-// allowance that grows with time.
+// them usable. Further checkpoints at the turns of a conversation, and rows that are written a second time, come out of
+// an allowance that grows with time.
 class FilingPolicy {
 public:
     static constexpr double kGiB = 1U << 30U;
