@@ -1,0 +1,206 @@
+#include "fake_engine.h"
+
+#include <sys/mman.h>
+
+#include <array>
+#include <ranges>
+
+using reprise::simulation::Activity;
+using reprise::simulation::Fingerprint;
+using reprise::simulation::require;
+using reprise::simulation::Stamp;
+
+struct llama_memory_i {
+    struct Sequence {
+        std::vector<Fingerprint> prefixes = {0};  // For each length up to its own.
+        int first_window_row = 0;
+    };
+
+    std::vector<Sequence> sequences;
+};
+
+struct llama_context {
+    llama_model model;
+    reprise::engine::ContextSettings settings;
+    llama_memory_i memory;
+    Stamp held;
+    std::vector<std::array<float, 4>> logits;
+
+    Stamp stamp(int sequence, int from, int to, bool is_checkpoint) const {
+        const reprise::StateShape& shape = model.profile.shape;
+        const auto first = memory.sequences[sequence].prefixes.begin();
+        return {.is_checkpoint = is_checkpoint,
+                .from = from,
+                .bytes = (is_checkpoint ? shape.checkpoint : shape.span).of(to - from),
+                .prefixes = {first + from, first + to + 1}};
+    }
+
+    void save(const Stamp& stamp, std::span<std::byte> out) const {
+        require(out.size() == stamp.bytes, "a buffer of the wrong size");
+        model.contents->put(out, stamp);
+        model.clock->spend(static_cast<double>(out.size()) * model.profile.saved_byte, Activity::copying);
+    }
+
+    const Stamp& load(const reprise::engine::Saved& saved, bool is_checkpoint) const {
+        const Stamp& stamp = model.contents->of(saved.bytes);
+        require(stamp.is_checkpoint == is_checkpoint && stamp.from == saved.from && stamp.bytes == saved.bytes.size() &&
+                    saved.to - saved.from < reprise::count(stamp.prefixes),
+                "state of another kind or place");
+        model.clock->spend(static_cast<double>(stamp.bytes) * model.profile.loaded_byte, Activity::copying);
+        return stamp;
+    }
+};
+
+namespace reprise::engine {
+namespace {
+
+std::array<float, 4> spell(Fingerprint fingerprint) {
+    std::array<float, 4> parts{};
+    for (float& part : std::views::reverse(parts)) {
+        part = static_cast<float>(fingerprint & 0xffffU);
+        fingerprint >>= 16U;
+    }
+    return parts;
+}
+
+}  // namespace
+
+Model::Model(const ModelSettings& /*settings*/) : model_(new llama_model, [](llama_model* model) { delete model; }) {}
+
+ContextHandle::ContextHandle(const Model& model, const ContextSettings& settings)
+    : context_(new llama_context{.model = *model.handle(), .settings = settings},
+               [](llama_context* context) { delete context; }),
+      batch_(nullptr, nullptr) {
+    context_->memory.sequences.resize(settings.sequences);
+}
+
+Context::Context(const Model& model, const ContextSettings& settings)
+    : handle_(model, settings),
+      memory_(&handle_.get()->memory),
+      vocabulary_size_(count(spell(0))),
+      spare_(settings.sequences),
+      flash_attention_(settings.flash_attention != FlashAttention::off),
+      shape_(model.handle()->profile.shape),
+      ledger_(settings.sequences),
+      restoring_(settings.sequences) {}
+
+int Context::size() const { return handle_.get()->settings.size; }
+int Context::batch_size() const { return handle_.get()->settings.batch; }
+int Context::micro_batch_size() const { return handle_.get()->settings.micro_batch; }
+
+void Context::decode(std::span<const Feed> feeds) {
+    llama_context& fake = *handle_.get();
+    // Only the window rows that the engine promises outlive a call. It often keeps more.
+    for (int sequence = 0; sequence < sequences(); ++sequence) {
+        int& first = memory_->sequences[sequence].first_window_row;
+        first = std::max(first, shape_.window_start(length(sequence)));
+    }
+    fake.logits.clear();
+    int total = 0;
+    for (const Feed& feed : feeds) {
+        require(!restoring_[feed.sequence], "a call on a sequence that is being restored");
+        std::vector<Fingerprint>& prefixes = memory_->sequences[feed.sequence].prefixes;
+        for (const Token token : feed.tokens) prefixes.push_back(simulation::followed_by(prefixes.back(), token));
+        ledger_.resize(feed.sequence, count(prefixes) - 1);
+        fake.logits.push_back(spell(feed.wants_logits ? prefixes.back() : 0));
+        total += count(feed.tokens);
+    }
+    require(total <= batch_size() && cells(lengths()) <= size(), "a call that does not fit");
+    const int calls = (total + micro_batch_size() - 1) / micro_batch_size();
+    const simulation::Profile& profile = fake.model.profile;
+    fake.model.clock->spend((calls * profile.call) + (total * profile.token), Activity::computing);
+}
+
+std::span<const float> Context::logits(int feed) const { return handle_.get()->logits.at(feed); }
+
+void Context::clear(int sequence) {
+    memory_->sequences[sequence] = {};
+    ledger_.resize(sequence, 0);
+    restoring_[sequence] = false;
+}
+
+void Context::clear_all() {
+    for (int sequence = 0; sequence < sequences(); ++sequence) clear(sequence);
+    drop_held();
+}
+
+bool Context::can_rewind(int sequence, int length) const {
+    if (restoring_[sequence] || length > this->length(sequence)) return false;
+    if (length == this->length(sequence)) return true;
+    if (shape_.recurrent) return false;
+    return shape_.window == 0 || memory_->sequences[sequence].first_window_row <= shape_.window_start(length);
+}
+
+void Context::rewind(int sequence, int length) {
+    require(can_rewind(sequence, length), "a rewind to a state that is gone");
+    memory_->sequences[sequence].prefixes.resize(length + 1);
+    ledger_.resize(sequence, length);
+}
+
+void Context::begin_restore(int sequence, int donor, int lent) {
+    require(!holding_, "a restore while a checkpoint is held");
+    require(lent <= length(donor), "more rows borrowed than the donor has");
+    auto& all = memory_->sequences;
+    if (donor != sequence) {
+        clear(sequence);
+        all[sequence] = all[donor];
+        ledger_.fork(donor, sequence, lent);
+    }
+    all[sequence].prefixes.resize(lent + 1);
+    ledger_.resize(sequence, lent);
+    restoring_[sequence] = true;
+}
+
+void Context::append_rows(int sequence, const Saved& span) {
+    require(!holding_, "a restore while a checkpoint is held");
+    require(restoring_[sequence] && span.from == length(sequence), "a gap between spans");
+    const std::vector<Fingerprint>& saved = handle_.get()->load(span, false).prefixes;
+    std::vector<Fingerprint>& prefixes = memory_->sequences[sequence].prefixes;
+    require(saved.front() == prefixes.back(), "rows that follow other tokens");
+    require(cells(lengths()) + count(saved) - 1 <= size(), "a span that does not fit");
+    prefixes.insert(prefixes.end(), saved.begin() + 1, saved.begin() + 1 + (span.to - span.from));
+    ledger_.resize(sequence, span.to);
+}
+
+void Context::finish_restore(int sequence, int length, std::span<const Saved> checkpoint) {
+    require(!holding_, "a restore while a checkpoint is held");
+    require(restoring_[sequence] && length == this->length(sequence), "spans that end elsewhere");
+    llama_memory_i::Sequence& state = memory_->sequences[sequence];
+    state.first_window_row = 0;
+    if (shape_.needs_checkpoints() && length > 0) {
+        require(!checkpoint.empty() && checkpoint.front().from <= shape_.window_start(length) &&
+                    checkpoint.back().to == length,
+                "a checkpoint that does not cover the position");
+        int reached = state.first_window_row = checkpoint.front().from;
+        for (const Saved& part : checkpoint) {
+            require(std::exchange(reached, part.to) == part.from, "a gap in a window");
+            require(handle_.get()->load(part, true).prefixes.back() == state.prefixes.at(part.to),
+                    "a checkpoint of other tokens");
+        }
+    }
+    restoring_[sequence] = false;
+}
+
+void Context::save_span(int sequence, int from, int to, std::span<std::byte> out) {
+    require(!holding_ && from < to && to <= length(sequence), "a span that cannot be saved");
+    handle_.get()->save(handle_.get()->stamp(sequence, from, to, false), out);
+}
+
+void Context::hold_checkpoint(int sequence, int from, int to) {
+    require(!holding_ && can_rewind(sequence, to), "a checkpoint of a state that is gone");
+    handle_.get()->held = handle_.get()->stamp(sequence, from, to, true);
+    holding_ = true;
+}
+
+std::size_t Context::save_held(std::span<std::byte> out) {
+    require(holding_, "no checkpoint is held");
+    handle_.get()->save(handle_.get()->held, out);
+    // The pool writes to a recurrent checkpoint's buffer in advance. Give those pages back.
+    if (shape_.recurrent) madvise(out.data(), out.size(), MADV_DONTNEED);
+    drop_held();
+    return out.size();
+}
+
+void Context::drop_held() { holding_ = false; }
+
+}  // namespace reprise::engine
