@@ -153,20 +153,18 @@ std::string Template::render_as_is(const Conversation& conversation) const {
     return text;
 }
 
-std::string Template::try_render(const Conversation& conversation) const {
+std::string Template::try_render(Conversation conversation) const {
     try {
-        return render_whole(conversation);
+        return render_whole(std::move(conversation));
     } catch (const InvalidInput&) {
         return "";
     }
 }
 
-std::optional<std::size_t> Template::lasting_bytes(Conversation conversation, const std::string& rendered) const {
+std::string Template::try_render_next_turn(Conversation conversation) const {
     if (!conversation.continues_reply()) conversation.messages.push_back(say("assistant", kAnswer));
     conversation.messages.push_back(say("user", kFollowUp));
-    const std::string next = try_render(conversation);
-    if (next.empty()) return std::nullopt;
-    return std::ranges::mismatch(rendered, next).in1 - rendered.begin();
+    return try_render(std::move(conversation));
 }
 
 std::vector<std::string> Template::seams_between_messages() const {

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <optional>
 #include <string>
 #include <vector>
 
@@ -29,10 +28,10 @@ public:
     // Throws InvalidInput if the template refuses.
     std::string render(const Conversation& conversation) const;
     // Empty if it refuses.
-    std::string try_render(const Conversation& conversation) const;
+    std::string try_render(Conversation conversation) const;
     bool prints_parallel_calls() const { return !needs_.single_calls; }
-    // How many bytes of `rendered` will still be there after a reply and another user message.
-    std::optional<std::size_t> lasting_bytes(Conversation conversation, const std::string& rendered) const;
+    // With a made-up reply and another user message. Empty if it refuses.
+    std::string try_render_next_turn(Conversation conversation) const;
 
     // What it writes between the texts of messages, and between a tool call's argument and its result.
     std::vector<std::string> seams_between_messages() const;

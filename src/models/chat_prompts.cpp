@@ -1,5 +1,7 @@
 #include "models/chat_prompts.h"
 
+#include <future>
+
 #include "base/text.h"
 #include "chat/billing_header.h"
 #include "models/splice.h"
@@ -59,10 +61,12 @@ prompt::Draft ChatPrompts::draft(chat::Conversation conversation, const chat::Re
                                  bool with_outlook) const {
     const std::string tools = conversation.callable_tools();
     shield_.protect(conversation);
+    // In a long conversation, the second rendering would be a fifth of the wait.
+    std::future<std::string> outlook;
+    if (with_outlook) outlook = std::async([&] { return parts_.chat_template.try_render_next_turn(conversation); });
     prompt::Draft draft{.text = parts_.chat_template.render(conversation), .scope = conversation.scope};
-    if (with_outlook) draft.lasting = parts_.chat_template.lasting_bytes(std::move(conversation), draft.text);
-    if (draft.lasting) {
-        std::string lasting = draft.text.substr(0, *draft.lasting);
+    if (const std::string next = with_outlook ? outlook.get() : ""; !next.empty()) {
+        std::string lasting(draft.text.begin(), std::ranges::mismatch(draft.text, next).in1);
         shield_.lift(lasting);
         draft.lasting = lasting.size();
     }
