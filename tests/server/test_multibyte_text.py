@@ -2,7 +2,7 @@
 
 import pytest
 
-from .harness import CHAT, NO_THINKING, chat, complete, joined_deltas, serve, stream, user
+from .harness import CHAT, NO_THINKING, assistant, chat, complete, joined_deltas, render, serve, stream, user
 
 TEXT = "aé€🦊z"  # no byte occurs twice, and a byte's token id is its value
 MESSAGES = [user("Hello")]
@@ -31,3 +31,9 @@ def test_reply_cut_inside_a_character_is_still_valid_text(server):
 def test_stop_string_may_be_a_character_of_several_tokens(server):
     events = stream(server, "/completion", {"prompt": "\n\n", "temperature": 0, "n_predict": 20, "stop": ["🦊"]})
     assert "".join(event["content"] for event in events) == "aé€"
+
+
+def test_reasoning_cut_inside_a_character_is_recalled_as_valid_text(scripted_model):
+    with serve(scripted_model("qwen3", ["Ċ", *"aé€".encode(), "<|im_end|>"])) as server:
+        chat(server, MESSAGES, max_tokens=5)
+        assert "aé\N{REPLACEMENT CHARACTER}" in render(server, [*MESSAGES, assistant(""), user("More")])

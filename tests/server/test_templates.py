@@ -104,6 +104,24 @@ def test_prompt_equals_jinja2s(lean_model, path):
     assert outcomes == ({EXCEPTIONS[path.stem]} if path.stem in EXCEPTIONS else set())
 
 
+def test_gemmas_shortened_searches_change_no_prompt(real_templates, lean_model):
+    path = real_templates / "google-gemma-4-31B-it.jinja"
+    calls = [CALL, {**CALL, "id": "jklmnopqr"}]
+    step = [{**assistant(""), "tool_calls": calls}, *({**TOOL_LOOP[2], "tool_call_id": call["id"]} for call in calls)]
+    messages = [system("Be brief."), *[user("Read it."), *step, *step, assistant("Done.")] * 2, user("Thanks.")]
+    body = {"messages": messages, "tools": TOOLS, "chat_template_kwargs": {"enable_thinking": True}}
+    with serve(lean_model("qwen3"), "--chat-template-file", path) as server:
+        assert render(server, **body) == render_with_jinja2(transformers_template(path.read_text("utf-8")), body)
+
+
+def test_values_reach_the_template_unchanged(lean_model, tmp_path):
+    path = tmp_path / "values.jinja"
+    path.write_text("{{ messages[0].content }}{{ (values or none) | tojson }}")
+    values = {"z": [0.1, 0.5, 2.0, 1e300, -7, 2**64 - 1, -(2**63)], "a": [None, True, {}], "\\": '\0\\"' + "[" * 200}
+    with serve(lean_model("qwen3"), "--chat-template-file", path) as server:
+        assert render(server, [user("")], chat_template_kwargs={"values": values}) == json.dumps(values)
+
+
 def test_start_token_is_not_doubled_when_the_template_writes_it(real_templates, lean_model):
     with serve(lean_model("gemma4"), "--chat-template-file", real_templates / "google-gemma-4-31B-it.jinja") as server:
         body = {"messages": [user("Hello")], "max_tokens": 1}
