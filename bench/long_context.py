@@ -73,17 +73,23 @@ class Agent(Client):
         prompt = reply["usage"]["prompt_tokens"]
         return Answer(reply["choices"][0]["message"], prompt, timings["prompt_n"], own_ms, len(data))
 
+    def step(self, result_tokens: int) -> Answer:
+        """Asks for a call, and adds its result. After a reply in words, work ahead would delay the next request."""
+        answer = self.send(self.messages, **FORCED_CALL)
+        if "tool_calls" not in answer.message:
+            raise RuntimeError(f"the model made no call: {answer.message}")
+        call_id = answer.message["tool_calls"][0]["id"]
+        self.messages += [answer.message, {**self.say("tool", result_tokens), "tool_call_id": call_id}]
+        return answer
+
     def grow(self, tokens: int, result_tokens: int) -> None:
-        while (answer := self.send(self.messages, **FORCED_CALL)).prompt < tokens:
-            if "tool_calls" not in answer.message:
-                raise RuntimeError(f"the model made no call: {answer.message}")
-            result = self.say("tool", min(result_tokens, tokens - answer.prompt))
-            self.messages += [answer.message, {**result, "tool_call_id": answer.message["tool_calls"][0]["id"]}]
+        while self.step(result_tokens).prompt + result_tokens < tokens:
+            pass
+        self.step(NEW_TOKENS)
 
     def follow_up(self) -> Answer:
         wait_until_idle(self.server)
-        self.messages += self.tool_step(NEW_TOKENS)
-        return self.send(self.messages)
+        return self.step(NEW_TOKENS)
 
     def edit(self, index: int) -> Answer:
         """Edits the first result from that message on."""
@@ -105,9 +111,8 @@ def measure(tokens: int, args: argparse.Namespace) -> dict[str, float]:
             "own time of a follow-up, median, ms": median(turn.own_ms for turn in turns),
             "own time of a follow-up, worst, ms": max(turn.own_ms for turn in turns),
             "peak resident memory, MiB": server.peak_resident_bytes() / MIB,
-            "new in a follow-up, tokens": turns[-1].prompt - turns[-2].prompt,
-            "computed for it": turns[-1].computed,
-            f"computed for a late edit of {NEW_TOKENS} tokens": agent.edit(size - 5).computed,
+            f"computed for a follow-up of {NEW_TOKENS} tokens": max(turn.computed for turn in turns),
+            "computed for a late edit of as many": agent.edit(size - 7).computed,
             "computed for one in the middle": agent.edit((size - 2 * args.follow_ups) // 2).computed,
         }
         agent.restart(signal.SIGTERM)
