@@ -10,8 +10,9 @@ namespace {
 // Closer checkpoints would only use up memory.
 constexpr int kLeastGap = 4;
 constexpr int kLeastSpacing = 256;
-// The most that checkpoints inside messages may slow down a prompt that nobody returns to.
-constexpr double kSpacingOverhead = 0.08;
+// The most that checkpoints inside messages may slow down a prompt that nobody returns to. More would save
+// agents time on a GPU, but a cold prompt would then be slower than on a server that keeps nothing.
+constexpr double kSpacingOverhead = 0.03;
 // The engine's kernels are fastest on multiples of this many tokens.
 constexpr int kTile = 64;
 constexpr int kNever = std::numeric_limits<int>::max() / 4;
