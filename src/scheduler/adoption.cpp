@@ -1,7 +1,7 @@
 #include "scheduler/adoption.h"
 
 #include <algorithm>
-#include <cmath>
+#include <limits>
 #include <ranges>
 #include <set>
 #include <unordered_map>
@@ -53,7 +53,7 @@ private:
 
     // Takes the files that hang at `position`, on the path to `below`.
     void arrive(Node* below, int position, const Anchor& anchor) {
-        auto found = by_anchor_.extract(anchor.digest());
+        const auto found = by_anchor_.extract(anchor.digest());
         if (found.empty()) return;
         Node* node = tree_.trie().node_ending_at(below, position);
         for (File& file : found.mapped()) {
@@ -138,7 +138,7 @@ void adopt(cache::PrefixTree& tree, std::vector<store::Listed> files, int cells)
     // At the start, the files' times stand in for the requests that used them. Later ones are news.
     const bool at_start = tree.now() == 0;
     Adoption adoption(tree);
-    double tick_began = -INFINITY;
+    double tick_began = std::numeric_limits<double>::lowest();
     for (store::Listed& file : files) {
         if (!fits(*file.head, tree.shape(), cells)) continue;
         if (at_start && file.last_used - tick_began > kSameRequestSeconds) {
