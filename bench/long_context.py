@@ -5,7 +5,7 @@
 
 For each size, a new server plays an agent's tool loop until the prompt is that long. The model makes every call, so all
 of them are recalled. The server's own time is the client's wait less the `prompt_ms` and `predicted_ms` of the reply.
-An edit replaces a tool's result and drops what followed it. A lean model takes about a quarter of an hour.
+An edit replaces a tool's result and drops what followed it. A lean model takes about ten minutes of one core.
 """
 
 import argparse
