@@ -36,6 +36,14 @@ class Script(Client):
         """A request that shares only the template's opening with any other."""
         return {"messages": [self.say("user", prompt_tokens)], "max_tokens": max_tokens}
 
+    def turns(self, context_tokens: int, turn_tokens: int) -> Iterator[Json]:
+        """The requests of one conversation. Each after the first adds a reply and a new message."""
+        half_turn = turn_tokens // 2
+        messages = [self.say("system", context_tokens), self.say("user", half_turn)]
+        while True:
+            yield {"messages": messages, "max_tokens": SHORT_REPLY}
+            messages = [*messages, self.say("assistant", half_turn), self.say("user", half_turn)]
+
 
 def decode_rate(server: Server, body: Json) -> float:
     """Tokens a second, from the first token to the last."""
@@ -88,16 +96,11 @@ def streams(pair: Pair, args: Namespace) -> Iterator[Row]:
 
 def append(pair: Pair, args: Namespace) -> Iterator[Row]:
     """The servers alternate by runs of turns: after each turn, one could work unseen while the other is timed."""
-    script = Script(pair.servers[0], "append")
-    half_turn = args.append_tokens // 2
-    messages = [script.say("system", args.append_context), script.say("user", half_turn)]
-    pair.run(partial(stream, body={"messages": messages, "max_tokens": SHORT_REPLY}))
+    turns = Script(pair.servers[0], "append").turns(args.append_context, args.append_tokens)
+    pair.run(partial(stream, body=next(turns)))
     samples = []
     for _ in range(args.append_repeats):
-        bodies = []
-        for _ in range(1 + args.append_turns):
-            messages = [*messages, script.say("assistant", half_turn), script.say("user", half_turn)]
-            bodies.append({"messages": messages, "max_tokens": SHORT_REPLY})
+        bodies = [next(turns) for _ in range(1 + args.append_turns)]
         ours, theirs = pair.run(partial(back_to_back, bodies=bodies, pause_s=args.pause))
         # The first turn of a run follows a rest, so it is left out.
         samples += [(1000 * a.wait_s, 1000 * b.wait_s) for a, b in zip(ours[1:], theirs[1:], strict=True)]
@@ -132,15 +135,9 @@ def first_reply_after_restart(server: Server, body: Json) -> Reply:
 
 
 def restart(pair: Pair, args: Namespace) -> Iterator[Row]:
-    script = Script(pair.servers[0], "restart")
-    half_turn = args.append_tokens // 2
-    messages = [script.say("system", args.restart_context), script.say("user", half_turn)]
-    pair.run(partial(stream, body={"messages": messages, "max_tokens": SHORT_REPLY}))
-    replies = []
-    for _ in range(args.restart_repeats):
-        messages = [*messages, script.say("assistant", half_turn), script.say("user", half_turn)]
-        body = {"messages": messages, "max_tokens": SHORT_REPLY}
-        replies.append(pair.run(partial(first_reply_after_restart, body=body)))
+    turns = Script(pair.servers[0], "restart").turns(args.restart_context, args.append_tokens)
+    pair.run(partial(stream, body=next(turns)))
+    replies = [pair.run(partial(first_reply_after_restart, body=next(turns))) for _ in range(args.restart_repeats)]
     label = f"{args.append_tokens} tokens appended to {args.restart_context} after a restart"
     yield Row(f"first token, {label}", "ms", [(1000 * a.wait_s, 1000 * b.wait_s) for a, b in replies])
     yield Row(f"computed, {label}", "tokens", [(a.computed, b.computed) for a, b in replies])
