@@ -46,6 +46,7 @@ Json describe_timings(const scheduler::Report& report) {
     };
     add("prompt", report.prompt - report.reused, report.prompt - report.reused, report.prompt_seconds);
     add("predicted", report.generated, report.generated - 1, report.reply_seconds);  // The first comes with the prompt.
+    if (report.drafted > 0) json.update({{"draft_n", report.drafted}, {"draft_n_accepted", report.accepted}});
     return json;
 }
 

@@ -17,6 +17,7 @@ struct StateShape {
     int window = 0;          // The length of the sliding window, if there is one.
     Size span;
     Size checkpoint;  // It grows by the token only with a window.
+    Size head_rows;   // The MTP head's part of `span`, which state that was saved without a head lacks.
 
     bool needs_checkpoints() const { return recurrent || window > 0; }
 

@@ -119,6 +119,36 @@ std::size_t budget(Text mebibytes) {
     return size < 0 ? std::numeric_limits<std::size_t>::max() : size * kMiB;
 }
 
+void add_draft_types(Config& config, Text text) {
+    std::optional<drafters::Kinds>& asked = config.model.drafts.asked;
+    drafters::Kinds kinds = asked.value_or(drafters::Kinds());
+    const std::initializer_list<std::string_view> copiers = {"ngram-simple", "ngram-map-k", "ngram-map-k4v",
+                                                             "ngram-mod", "ngram-cache"};
+    for (const std::string& type : split(text, ',')) {
+        if (type == "none") {
+            kinds = {};
+        } else if (type == "draft-mtp") {
+            kinds.head = true;
+        } else if (type == "draft-simple") {
+            kinds.model = true;
+        } else if (among(type, copiers)) {
+            kinds.copier = true;
+        } else {
+            throw InvalidInput(fmt::format("must be none, draft-mtp, draft-simple, {}; reprise has no drafter '{}'",
+                                           fmt::join(copiers, ", "), type));
+        }
+    }
+    asked = kinds;
+}
+
+double probability(Text text) {
+    const double value = number(text);
+    if (value < 0 || value > 1) throw InvalidInput(fmt::format("must be from 0 to 1, not {}", text));
+    return value;
+}
+
+int gpu_layers(Text text) { return among(text, {"all", "auto"}) ? -1 : whole(text, -2); }
+
 void add_variables(Config& config, const Json& more) {
     if (!more.is_object()) throw InvalidInput("must be a JSON object");
     std::string& text = config.model.template_variables;
@@ -185,7 +215,7 @@ std::vector<Option> server_options() {
         {"-tb --threads-batch", "N", "CPU threads for prompts (default: as -t)",
          [](Config& c, Text v) { c.model.context.batch_threads = whole(v, -1, kMostThreads); }},
         {"-ngl --gpu-layers --n-gpu-layers", "N", "layers on the GPU: a number, all or auto (default: all)",
-         [](Config& c, Text v) { c.model.model.gpu_layers = among(v, {"all", "auto"}) ? -1 : whole(v, -2); }},
+         [](Config& c, Text v) { c.model.model.gpu_layers = gpu_layers(v); }},
         {"-ot --override-tensor", "PATTERN=BUFFER,...", "where matching tensors go; adds up if repeated",
          add_overrides, true},
         {"-ncmoe --n-cpu-moe", "N", "keep the experts of the first N layers on the CPU",
@@ -210,6 +240,16 @@ std::vector<Option> server_options() {
          [](Config& c, Text v) { c.model.cache.pinned_costs.byte = seconds(v) / kMiB; }},
         {"--pin-read-ms", "MS", "assume this cost of reading a MiB of state from disk (default: measured)",
          [](Config& c, Text v) { c.model.cache.pinned_costs.read = seconds(v) / kMiB; }},
+        {"--spec-type", "TYPES", "what drafts: none, or draft-mtp, draft-simple and ngram-mod, separated by commas (default: all there are)",
+         add_draft_types, true},
+        {"--spec-draft-n-max", "N", "draft this many tokens, up to 63, whether it pays or not (default: chosen at each step)",
+         [](Config& c, Text v) { c.model.drafts.control.length = whole(v, 0); }},
+        {"--spec-draft-p-min --draft-p-min", "P", "end a model's draft before a token that it finds less likely (default: 0)",
+         [](Config& c, Text v) { c.model.drafts.control.least_confidence = probability(v); }},
+        {"-md --model-draft --spec-draft-model", "FILE", "a smaller GGUF model with the same tokens, to draft with",
+         [](Config& c, Text v) { c.model.drafts.draft_model.path = v; }},
+        {"-ngld --gpu-layers-draft --spec-draft-ngl", "N", "as -ngl, for that model (default: all)",
+         [](Config& c, Text v) { c.model.drafts.draft_model.gpu_layers = gpu_layers(v); }},
         {"--chat-template-file", "FILE", "a Jinja template to use instead of the model's",
          [](Config& c, Text v) { c.model.template_file = v; }},
         {"--chat-template-kwargs", "JSON", "default variables for the template",

@@ -1,15 +1,15 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 #include <span>
 #include <vector>
 
+#include "base/drafts.h"
 #include "base/state_shape.h"
 #include "base/token.h"
 #include "engine/cell_ledger.h"
-#include "engine/context_handle.h"
-
-struct llama_memory_i;
+#include "engine/head.h"
 
 namespace reprise::engine {
 
@@ -51,8 +51,21 @@ public:
 
     // Takes at most batch_size() tokens, and returns when they are computed. A failure empties every sequence.
     void decode(std::span<const Feed> feeds);
-    // The logits after the last token of a feed of the last call.
-    std::span<const float> logits(int feed) const;
+    // The logits after the last token of a feed of the last call, or after the one that many before it.
+    std::span<const float> logits(int feed, int before_last = 0) const;
+
+    // Null without one.
+    Head* head() { return head_ ? &*head_ : nullptr; }
+    int verify_size() const { return verify_size_; }
+    Undo undo(int sequence) const;
+    // Computes at most verify_size() tokens, with logits after each. With recurrent state the feeds must be equally
+    // long. One with more drafts than are free to undo must be alone, and nothing may be held then.
+    void verify(std::span<const Feed> feeds);
+    // Must follow verify(), with the same feeds, each cut to one token or more. Takes back the rest.
+    void keep(std::span<const Feed> kept);
+    // Takes back all that is decoded between these two. For a context with backups and no head.
+    void begin_trial(int sequence);
+    void undo_trial(int sequence);
 
     void clear(int sequence);
     void clear_all();
@@ -69,38 +82,54 @@ public:
     // Only window rows come in more than one part.
     void finish_restore(int sequence, int length, std::span<const Saved> checkpoint);
 
-    // Copies the rows [from, to) into `out`, which has shape().span.of(to - from) bytes. Nothing may be held.
-    void save_span(int sequence, int from, int to, std::span<std::byte> out);
+    // Copies the rows [from, to) into `out`, which has shape().span.of(to - from) bytes, and returns their size.
+    // Nothing may be held.
+    std::size_t save_span(int sequence, int from, int to, std::span<std::byte> out);
 
     // Sets aside the checkpoint at `to`, with the window rows from `from` on, while the sequence moves on.
     // It copies nothing. Needs can_rewind(sequence, to), and that nothing is held.
     void hold_checkpoint(int sequence, int from, int to);
+    // False after a rollback, whose state the engine cannot share: save it before anything else.
+    bool held_can_wait() const { return held_ == spare_; }
     // Copies the held checkpoint, lets go of it, and returns its size.
     std::size_t save_held(std::span<std::byte> out);
     void drop_held();
 
 private:
+    // A feed in the last batch.
+    struct Place {
+        int first = 0;
+        int size = 0;
+    };
+
     void measure_shape(const Model& model);
-    void add(int sequence, int position, Token token, bool wants_logits);
-    void submit();
+    void compute(std::span<const Feed> feeds, bool all_logits);
+    void follow(std::span<const Feed> feeds);
+    int backup_of(int sequence) const { return has_backups_ ? spare_ + 1 + sequence : spare_; }
+    void end_trial(int sequence);
     void isolate_rows(int sequence, int from, int to);
     template <class Step>
     void restore_step(int sequence, const Step& step);
-    void load_checkpoint(int sequence, std::span<const Saved> parts);
-    void load(int sequence, std::span<const std::byte> bytes, unsigned flags);
+    std::span<const std::byte> load_checkpoint(int sequence, std::span<const Saved> parts);
     std::vector<std::byte> partial_state(int sequence);
 
     ContextHandle handle_;
-    llama_memory_i* memory_;
+    std::optional<Head> head_;
     int vocabulary_size_;
     int spare_;  // The extra sequence that all saved state passes through.
     bool flash_attention_;
     bool forks_share_cells_ = true;
-    bool holding_ = false;
+    bool has_backups_ = false;
+    int verify_size_ = 0;
+    int rollback_ = 0;
+    std::optional<int> held_;  // The sequence that has the held checkpoint.
+    std::vector<std::byte> held_pending_;
     StateShape shape_;
     CellLedger ledger_;
     std::vector<bool> restoring_;
-    std::vector<int> last_tokens_;          // For each feed, the index in the batch of its last token.
+    std::vector<bool> rolled_back_;           // And not computed since.
+    std::vector<std::optional<int>> trials_;  // The lengths at which they began.
+    std::vector<Place> batch_;
     std::vector<std::byte> empty_state_;    // Loading it removes a sequence's recurrent state.
     std::vector<std::byte> distant_state_;  // One token beyond the context: loading it removes the window rows.
 };

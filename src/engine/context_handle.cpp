@@ -25,8 +25,26 @@ llama_flash_attn_type flash_attention_type(FlashAttention setting) {
     return setting == FlashAttention::on ? LLAMA_FLASH_ATTN_TYPE_ENABLED : LLAMA_FLASH_ATTN_TYPE_DISABLED;
 }
 
-llama_context* create(const Model& model, const ContextSettings& settings) {
-    llama_context* context = llama_init_from_model(model.handle(), context_params(settings));
+// A larger micro-batch would only take memory: one layer gains nothing from it.
+constexpr unsigned kHeadMicroBatch = 512;
+
+llama_context_params head_params(const ContextSettings& settings, llama_context* target) {
+    llama_context_params params = context_params(settings);
+    params.ctx_type = LLAMA_CONTEXT_TYPE_MTP;
+    params.ctx_other = target;
+    params.n_ctx = llama_n_ctx(target);
+    params.n_ubatch = std::min(params.n_ubatch, kHeadMicroBatch);
+    params.n_outputs_max = params.n_seq_max;
+    params.n_rs_seq = 0;
+    return params;
+}
+
+llama_state_seq_flags flags_of(Part part) {
+    return part == Part::all ? LLAMA_STATE_SEQ_FLAGS_NONE : LLAMA_STATE_SEQ_FLAGS_PARTIAL_ONLY;
+}
+
+llama_context* create(const Model& model, const llama_context_params& params) {
+    llama_context* context = llama_init_from_model(model.handle(), params);
     if (context == nullptr) throw Error("cannot create the context (if memory is short, try a smaller -c or -ngl)");
     return context;
 }
@@ -40,17 +58,19 @@ Function* cpu_function(const char* name) {
 }  // namespace
 
 llama_context_params context_params(const ContextSettings& settings) {
-    const int with_spare = settings.sequences + 1;
+    const int with_spare = (settings.sequences * (settings.backups ? 2 : 1)) + 1;
     // The engine aborts when a batch cannot hold a token of every sequence.
     if (std::min({settings.batch, settings.micro_batch, settings.size > 0 ? settings.size : with_spare}) < with_spare) {
-        throw InvalidInput(fmt::format("-c, -b and -ub must be larger than -np, which is {}", settings.sequences));
+        throw InvalidInput(fmt::format("-c, -b and -ub must be larger than {}-np, which is {}",
+                                       settings.backups ? "twice " : "", settings.sequences));
     }
     llama_context_params params = llama_context_default_params();
     params.n_ctx = settings.size;
     params.n_batch = settings.batch;
     params.n_ubatch = settings.micro_batch;
     params.n_seq_max = with_spare;
-    params.n_outputs_max = with_spare;  // It aborts with fewer outputs than sequences.
+    params.n_outputs_max = std::max(with_spare, settings.verify_size);  // It aborts with fewer than sequences.
+    params.n_rs_seq = settings.rollback;
     params.n_threads = settings.threads > 0 ? settings.threads : os::usable_cores();
     params.n_threads_batch = settings.batch_threads > 0 ? settings.batch_threads : params.n_threads;
     params.flash_attn_type = flash_attention_type(settings.flash_attention);
@@ -63,13 +83,82 @@ llama_context_params context_params(const ContextSettings& settings) {
 }
 
 ContextHandle::ContextHandle(const Model& model, const ContextSettings& settings)
-    : context_(create(model, settings), llama_free), batch_(llama_batch_ext_init(get()), llama_batch_ext_free) {
+    : context_(create(model, context_params(settings)), llama_free),
+      batch_(llama_batch_ext_init(get()), llama_batch_ext_free) {
     if (llama_get_memory(get()) == nullptr) throw InvalidInput("this model does not generate text");
     // Without a pool of its own, an engine built without OpenMP starts threads for every token.
     auto params = ggml_threadpool_params_default(std::max(llama_n_threads(get()), llama_n_threads_batch(get())));
     threads_ = {cpu_function<decltype(ggml_threadpool_new)>("ggml_threadpool_new")(&params),
                 cpu_function<decltype(ggml_threadpool_free)>("ggml_threadpool_free")};
     llama_attach_threadpool(get(), threads_.get(), nullptr);
+}
+
+ContextHandle::ContextHandle(const Model& model, const ContextSettings& settings, const ContextHandle& target)
+    : context_(create(model, head_params(settings, target.get())), llama_free),
+      batch_(llama_batch_ext_init(get()), llama_batch_ext_free) {
+    llama_attach_threadpool(get(), target.threads_.get(), nullptr);
+}
+
+int ContextHandle::batch_size() const { return static_cast<int>(llama_n_batch(get())); }
+
+int ContextHandle::add(int sequence, int position, Token token, bool wants_logits) const {
+    const int index = llama_batch_ext_add_token(batch(), sequence, token);
+    if (index < 0) {
+        llama_batch_ext_clear(batch());
+        throw Error(fmt::format("the engine refused token {} (status {})", token, index));
+    }
+    llama_batch_ext_set_pos(batch(), index, &position);
+    llama_batch_ext_set_output_logits(batch(), index, wants_logits);
+    return index;
+}
+
+void ContextHandle::submit() const {
+    const int status = llama_process(get(), LLAMA_PROCESS_TYPE_DECODE, batch());
+    llama_batch_ext_clear(batch());
+    if (status != 0) throw Error(fmt::format("the engine failed on a batch (status {})", status));
+}
+
+void ContextHandle::await() const { llama_synchronize(get()); }
+
+std::span<const float> ContextHandle::logits(int index, int vocabulary_size) const {
+    const float* row = llama_get_logits_ith(get(), index);
+    if (row == nullptr) throw Error("the engine gave no logits");
+    return {row, static_cast<std::size_t>(vocabulary_size)};
+}
+
+int ContextHandle::length(int sequence) const {
+    return llama_memory_seq_pos_max(llama_get_memory(get()), sequence) + 1;
+}
+
+void ContextHandle::share(int source, int target, int from, int to) const {
+    llama_memory_seq_cp(llama_get_memory(get()), source, target, from, to);
+}
+
+bool ContextHandle::remove(int sequence, int from) const {
+    return llama_memory_seq_rm(llama_get_memory(get()), sequence, from, -1);
+}
+
+bool ContextHandle::has_checkpoints() const {
+    // Of a plain cache, the engine gives only the header, or all.
+    constexpr std::size_t kHeaderBytes = 8;
+    const std::size_t size = state_size(0, Part::checkpoint);
+    return size > kHeaderBytes && size != state_size(0, Part::all);
+}
+
+std::size_t ContextHandle::state_size(int sequence, Part part) const {
+    return llama_state_seq_get_size_ext(get(), sequence, flags_of(part));
+}
+
+std::size_t ContextHandle::save(int sequence, std::span<std::byte> out, Part part) const {
+    auto* data = reinterpret_cast<std::uint8_t*>(out.data());
+    return llama_state_seq_get_data_ext(get(), data, out.size(), sequence, flags_of(part));
+}
+
+std::span<const std::byte> ContextHandle::load(int sequence, std::span<const std::byte> bytes, Part part) const {
+    const auto* data = reinterpret_cast<const std::uint8_t*>(bytes.data());
+    const std::size_t read = llama_state_seq_set_data_ext(get(), data, bytes.size(), sequence, flags_of(part));
+    if (read == 0) throw Error("cannot load saved state");
+    return bytes.subspan(read);
 }
 
 }  // namespace reprise::engine

@@ -39,6 +39,7 @@ llama_model* load(const ModelSettings& settings) {
     llama_model_params params = llama_model_default_params();
     params.n_gpu_layers = settings.gpu_layers;
     params.tensor_buft_overrides = table.data();
+    params.load_mtp = settings.head;
     llama_model* model = llama_model_load_from_file(settings.path.string().c_str(), params);
     if (model == nullptr) throw Error(failure);
     return model;
@@ -47,7 +48,7 @@ llama_model* load(const ModelSettings& settings) {
 }  // namespace
 
 Model::Model(const ModelSettings& settings)
-    : model_(on_passing_thread([&] { return load(settings); }), llama_model_free) {
+    : model_(on_passing_thread([&] { return load(settings); }), llama_model_free), uses_gpu_(settings.gpu_layers != 0) {
     if (llama_model_has_encoder(handle()) || llama_model_is_diffusion(handle()) ||
         vocabulary().type() == LLAMA_VOCAB_TYPE_NONE) {
         throw InvalidInput(fmt::format("{} is not a decoder-only text model", settings.path.string()));
@@ -55,6 +56,8 @@ Model::Model(const ModelSettings& settings)
 }
 
 Vocabulary Model::vocabulary() const { return Vocabulary(llama_model_get_vocab(handle())); }
+
+bool Model::has_head() const { return llama_model_n_layer_nextn(handle()) > 0; }
 
 ModelFacts Model::facts() const {
     std::array<char, 256> description{};

@@ -29,12 +29,17 @@ public:
 
     Vocabulary vocabulary() const;
     ModelFacts facts() const;
+    // Whether the file has an MTP head, loaded or not.
+    bool has_head() const;
+    // If there is one.
+    bool uses_gpu() const { return uses_gpu_; }
     std::optional<std::string> metadata(const std::string& key) const;
 
     llama_model* handle() const { return model_.get(); }
 
 private:
     std::unique_ptr<llama_model, void (*)(llama_model*)> model_;
+    bool uses_gpu_ = false;
 };
 
 }  // namespace reprise::engine

@@ -61,6 +61,16 @@ std::string describe_devices() {
     return fmt::to_string(fmt::join(devices, ", "));
 }
 
+std::optional<std::size_t> free_gpu_memory() {
+    std::optional<std::size_t> free;
+    for (std::size_t i = 0; i < ggml_backend_dev_count(); ++i) {
+        ggml_backend_dev_props device{};
+        ggml_backend_dev_get_props(ggml_backend_dev_get(i), &device);
+        if (device.type == GGML_BACKEND_DEVICE_TYPE_GPU) free = free.value_or(0) + device.memory_free;
+    }
+    return free;
+}
+
 std::string describe_cpu_features() {
     ggml_backend_reg_t cpu = ggml_backend_reg_by_name("CPU");
     if (cpu == nullptr) return "no CPU back end";

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <future>
+#include <optional>
 #include <stdexcept>
 #include <string>
 #include <string_view>
@@ -14,12 +15,19 @@ void start();
 std::string version();
 std::string describe_devices();
 std::string describe_cpu_features();
+// Of all GPUs together. Nothing if there is none.
+std::optional<std::size_t> free_gpu_memory();
 
 // For set-up that computes. OpenMP keeps a team for each living thread that has computed, and stops spinning once they
 // outnumber the cores: a team left on the caller's thread would make the scheduler's sleep at every barrier.
 template <class Work>
 auto on_passing_thread(const Work& work) {
     return std::async(std::launch::async, work).get();
+}
+
+// For rules that only a fault of our own can break.
+inline void require(bool condition, const char* rule) {
+    if (!condition) throw std::logic_error(rule);
 }
 
 // A failed engine call. The message ends with the reason that the engine logged on this thread.

@@ -17,6 +17,7 @@ struct ModelSettings {
     int gpu_layers = -1;  // Negative: all.
     int cpu_expert_layers = 0;
     std::vector<TensorOverride> overrides;
+    bool head = false;  // Whether to load the MTP head, if there is one.
 };
 
 enum class FlashAttention : std::uint8_t { automatic, off, on };
@@ -31,6 +32,11 @@ struct ContextSettings {
     FlashAttention flash_attention = FlashAttention::automatic;
     std::string key_type = "f16";
     std::string value_type = "f16";
+
+    bool head = false;     // Whether to run the model's MTP head too.
+    int verify_size = 0;   // The most tokens, drafts included, in a call that verifies.
+    int rollback = 0;      // Earlier recurrent states to keep for each sequence, where the engine can.
+    bool backups = false;  // Whether all sequences can be on trial at once. It takes twice the sequences.
 };
 
 }  // namespace reprise::engine

@@ -9,7 +9,8 @@
 namespace reprise::models {
 namespace {
 
-Settings with_name(Settings settings) {
+Settings completed(Settings settings) {
+    settings.model.head = settings.drafts.kinds().head && engine::Head::is_supported();
     if (settings.aliases.empty()) settings.aliases = {settings.model.path.string()};
     return settings;
 }
@@ -72,10 +73,10 @@ std::size_t default_ram_budget(const StateShape& shape) {
 }  // namespace
 
 ServedModel::ServedModel(const Settings& settings)
-    : settings_(with_name(settings)),
+    : settings_(completed(settings)),
       prompt_log_(settings.prompt_log),
       weights_(engine::Weights::of(settings.model.path)),
-      model_(settings.model),
+      model_(settings_.model),
       vocabulary_(model_.vocabulary()),
       template_(load_template(settings, model_)),
       format_(chat::ReplyFormat::of(template_)),
@@ -83,7 +84,8 @@ ServedModel::ServedModel(const Settings& settings)
       all_markup_(vocabulary_.tokenize(format_.reasoning_markup() + format_.call_markup(), {})),
       compiler_(vocabulary_, format_),
       defaults_(reply_defaults(settings, model_)),
-      context_(model_, settings.context),
+      drafters_(settings.drafts, model_, settings.context),
+      context_(drafters_.make_context(model_)),
       context_size_(context_.size()),
       ram_budget_(settings.cache.ram.value_or(default_ram_budget(context_.shape()))),
       disk_cache_(settings.cache, engine::Identity::of(weights_, model_, settings.context, context_size_),
@@ -92,8 +94,9 @@ ServedModel::ServedModel(const Settings& settings)
       chat_prompts_({vocabulary_, template_, format_, prompts_}, settings.chat, disk_cache_.recall()),
       foresight_(chat_prompts_, prompts_, vocabulary_,
                  [this](scheduler::Forecast forecast) { worker_.expect(std::move(forecast)); }),
-      worker_(context_,
-              {.cache_bytes = ram_budget_, .pinned_costs = settings.cache.pinned_costs, .disk = disk_cache_.states()}) {
+      worker_(context_, drafters_.join(context_, {.cache_bytes = ram_budget_,
+                                                  .pinned_costs = settings.cache.pinned_costs,
+                                                  .disk = disk_cache_.states()})) {
     log_start();
 }
 

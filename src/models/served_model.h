@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "chat/template.h"
+#include "drafters/drafters.h"
 #include "engine/context.h"
 #include "grammar/compiler.h"
 #include "models/disk_cache.h"
@@ -73,6 +74,7 @@ private:
     Tokens all_markup_;  // That of calls too.
     grammar::Compiler compiler_;
     ReplySettings defaults_;
+    drafters::Drafters drafters_;
     engine::Context context_;
     int context_size_;
     std::size_t ram_budget_;

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "cache/cost_meter.h"
+#include "drafters/settings.h"
 #include "engine/settings.h"
 #include "models/reply_settings.h"
 
@@ -30,6 +31,7 @@ struct Settings {
     engine::ModelSettings model;
     engine::ContextSettings context;
     CacheSettings cache;
+    drafters::Settings drafts;
     std::vector<std::string> aliases;
     std::filesystem::path template_file;
     std::string template_variables;  // A JSON object, or empty.

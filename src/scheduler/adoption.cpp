@@ -128,7 +128,8 @@ bool fits(const store::Head& head, const StateShape& shape, int cells) {
     const int rows = head.to - head.from;
     if (head.kind == store::Kind::checkpoint)
         return shape.needs_checkpoints() && head.to > 0 && (rows > 0 || shape.window <= 1);
-    return !head.tokens.empty() && count(head.tokens) <= rows && head.state_bytes == shape.span.of(rows);
+    const std::size_t least_bytes = shape.span.of(rows) - shape.head_rows.of(rows);
+    return !head.tokens.empty() && count(head.tokens) <= rows && head.state_bytes >= least_bytes;
 }
 
 }  // namespace

@@ -72,18 +72,9 @@ bool WorkAhead::advance(Sequences& sequences, int limit) {
         return true;
     }
     if (run_) {
-        const int sequence = run_->sequence;
-        const cache::Reading reading{.position = run_->position,
-                                     .end = end_of(forecast),
-                                     .last_checkpoint = sequences.last_checkpoint(sequence)};
-        const cache::Call call = sequences.placement().next_call(reading, run_->marks, limit);
-        const TokenSpan tokens = TokenSpan(forecast.prompt.tokens).first(call.end).subspan(reading.position);
-        const engine::Feed feed{.sequence = sequence, .tokens = tokens, .wants_logits = false};
-        context_.decode({&feed, 1});
-        sequences.advance(sequence, tokens);
-        for (const cache::Mark& mark : call.checkpoints) sequences.checkpoint(sequence, mark);
-        run_->position = call.end;
-        if (call.end < reading.end) return true;
+        sequences.read(run_->sequence, forecast.prompt.path().reusable().tokens, run_->marks, limit);
+        run_->position = context_.length(run_->sequence);
+        if (run_->position < end_of(forecast)) return true;
     }
     pause(sequences);
     forecasts_.pop_front();

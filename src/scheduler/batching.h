@@ -21,6 +21,8 @@ public:
 
     // One token for each job that generates, and a chunk of the most urgent prompts. Never empty if a job runs.
     std::vector<Share> next(std::list<Job>& running, const Sequences& sequences, const cache::Costs& costs);
+    // Counts drafts that took the replies' time too.
+    void charge(double seconds) { owed_to_replies_ -= seconds; }
     // The most prompt tokens for a call that holds up `generating` replies.
     int chunk_size(const cache::Costs& costs, int generating) const;
 

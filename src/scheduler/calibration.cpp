@@ -41,7 +41,7 @@ void time_copy(engine::Context& context, cache::CostMeter& meter) {
 
 }  // namespace
 
-void calibrate(engine::Context& context, cache::CostMeter& meter) {
+cache::Costs calibrate(engine::Context& context, cache::CostMeter& meter) {
     const int longest = std::min(context.micro_batch_size(), context.usable_cells());
     for (const int wanted : {1, 4, cache::kShortCall, 128, 512}) {
         const int size = std::min(wanted, longest);
@@ -55,6 +55,7 @@ void calibrate(engine::Context& context, cache::CostMeter& meter) {
     }
     time_copy(context, meter);
     context.clear(0);
+    return meter.costs();
 }
 
 }  // namespace reprise::scheduler

@@ -5,7 +5,7 @@
 
 namespace reprise::scheduler {
 
-// Warms up an empty context, and gives the meter its first measurements.
-void calibrate(engine::Context& context, cache::CostMeter& meter);
+// Warms up an empty context, and gives the meter its first measurements. Returns its costs.
+cache::Costs calibrate(engine::Context& context, cache::CostMeter& meter);
 
 }  // namespace reprise::scheduler

@@ -3,6 +3,7 @@
 #include "base/stopwatch.h"
 #include "cache/prefix_tree.h"
 #include "scheduler/request.h"
+#include "speculation/controller.h"
 
 namespace reprise::scheduler {
 
@@ -12,6 +13,7 @@ struct Job {
     Report report;
     cache::Marks marks;
     cache::Match match;  // When it last got a sequence.
+    speculation::History history;
     int sequence = 0;
     bool has_run = false;
     int position = 0;  // Its tokens that are computed; while it waits, those that it could reuse.

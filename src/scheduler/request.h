@@ -28,6 +28,8 @@ struct Report {
     int reused = 0;
     int computed = 0;  // More than prompt - reused only if the request was parked and its state was lost.
     int generated = 0;
+    int drafted = 0;
+    int accepted = 0;     // Of those.
     int calls = 0;        // Engine calls that read the prompt.
     int checkpoints = 0;  // Taken meanwhile.
     int parked = 0;       // Times.

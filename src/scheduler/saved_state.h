@@ -9,7 +9,7 @@
 
 namespace reprise::scheduler {
 
-// What a blob in RAM holds. The state of further contexts, such as an MTP head's, belongs beside `state`.
+// What a blob in RAM holds.
 struct Content {
     std::shared_ptr<store::Buffer> buffer;
     std::span<const std::byte> state;

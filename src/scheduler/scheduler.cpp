@@ -3,6 +3,8 @@
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
+#include <functional>
+#include <numeric>
 
 #include "scheduler/calibration.h"
 
@@ -21,8 +23,13 @@ constexpr int kTypicalReply = 256;
 }  // namespace
 
 Scheduler::Scheduler(engine::Context& context, const Settings& settings)
-    : context_(context), meter_(settings.pinned_costs), settings_(settings), batcher_(context), ahead_(context) {
-    calibrate(context_, meter_);
+    : context_(context),
+      meter_(settings.pinned_costs),
+      settings_(settings),
+      batcher_(context),
+      ahead_(context),
+      verifier_(context, settings, calibrate(context_, meter_)) {
+    for (speculation::Drafter* drafter : settings_.drafters) drafter->start();
     sequences_ = std::make_unique<Sequences>(context_, meter_, settings_);  // It may evict, which takes costs.
 }
 
@@ -42,7 +49,16 @@ void Scheduler::step() {
         admit();
         load();
         make_room();
-        if (!running_.empty()) run(batcher_.next(running_, *sequences_, costs()));
+        if (!running_.empty()) {
+            const std::vector<Share> shares = batcher_.next(running_, *sequences_, costs());
+            // Drafts need calls of their own.
+            const bool reads = std::ranges::any_of(shares, &Job::is_reading, &Share::job);
+            if (verifier_.is_on() && !reads) {
+                generate(shares);
+            } else {
+                run(shares);
+            }
+        }
         sequences_->file_behind();
     } catch (const std::exception& error) {
         start_over(error.what());
@@ -52,6 +68,7 @@ void Scheduler::step() {
 bool Scheduler::tidy() {
     try {
         return sequences_->tidy() || ahead_.advance(*sequences_, batcher_.chunk_size(costs(), 1)) ||
+               std::ranges::any_of(settings_.drafters, &speculation::Drafter::tidy) ||
                sequences_->archive().await_write(kIdlePatience);
     } catch (const std::exception& error) {
         start_over(error.what());
@@ -72,6 +89,7 @@ void Scheduler::start_over(const std::string& reason) {
     spdlog::error("the state in memory is dropped after a failure: {}", reason);
     fail_all(reason);
     context_.clear_all();
+    for (speculation::Drafter* drafter : settings_.drafters) drafter->start();
     sequences_.reset();
     sequences_ = std::make_unique<Sequences>(context_, meter_, settings_);
 }
@@ -245,6 +263,7 @@ void Scheduler::make_room() {
 }
 
 void Scheduler::park(Jobs::iterator job) {
+    release_drafters(*job);
     sequences_->park(job->sequence);
     job->parked_at = job->position;
     ++job->report.parked;
@@ -261,7 +280,10 @@ void Scheduler::run(const std::vector<Share>& shares) {
     }
     const Stopwatch watch;
     context_.decode(feeds);
-    account(shares, watch.seconds());
+    const int total = std::transform_reduce(shares.begin(), shares.end(), 0, std::plus{}, std::mem_fn(&Share::tokens));
+    // Several micro-batches would hide the cost of one.
+    if (shares.size() == 1 && total <= context_.micro_batch_size()) meter_.record_call(total, watch.seconds());
+    account(shares, total);
 
     // Tokens go out before any state is copied.
     std::vector<const Job*> done;
@@ -271,7 +293,7 @@ void Scheduler::run(const std::vector<Share>& shares) {
         job.position += shares[feed].tokens;
         job.spend_credit(costs());
         if (job.report.generated == 0) job.tell_progress();
-        if (feeds[feed].wants_logits && !deliver(job, feed)) done.push_back(&job);
+        if (feeds[feed].wants_logits && !deliver(job, context_.logits(feed))) done.push_back(&job);
     }
     for (const auto& [job, tokens, checkpoints] : shares) {
         for (const cache::Mark& mark : checkpoints)
@@ -280,10 +302,23 @@ void Scheduler::run(const std::vector<Share>& shares) {
     for (const Job* job : done) finish(running_, *job);
 }
 
-void Scheduler::account(const std::vector<Share>& shares, double seconds) {
-    int total = 0;
+void Scheduler::generate(const std::vector<Share>& shares) {
+    std::vector<Job*> jobs;
+    std::ranges::transform(shares, std::back_inserter(jobs), &Share::job);
+    const bool others_wait = count(jobs) < active();
+    // Drafts take only cells that are free: they must not cost another conversation its state.
+    const Verifier::Room room{.call_tokens = others_wait ? batcher_.chunk_size(costs(), 1) : context_.verify_size(),
+                              .cells = std::max(0, sequences_->free_cells() - reserved_cells())};
+    const Verifier::Result result = verifier_.step(
+        jobs, room, *sequences_, [this](Job& job, std::span<const float> logits) { return deliver(job, logits); });
+    batcher_.charge((result.tokens - count(jobs)) * costs().token);
+    account(shares, result.tokens);
+    for (Job* job : jobs) job->spend_credit(costs());
+    for (const Job* job : result.done) finish(running_, *job);
+}
+
+void Scheduler::account(const std::vector<Share>& shares, int total) {
     for (const auto& [job, tokens, checkpoints] : shares) {
-        total += tokens;
         if (!job->is_reading()) continue;
         job->report.computed += tokens;
         ++job->report.calls;
@@ -293,29 +328,33 @@ void Scheduler::account(const std::vector<Share>& shares, double seconds) {
     for (Jobs* jobs : {&waiting_, &loading_, &running_}) {
         for (Job& job : *jobs) job.credit += std::ranges::count(shares, &job, &Share::job) == 0 ? credit : 0;
     }
-    // Several micro-batches would hide the cost of one.
-    if (shares.size() == 1 && total <= context_.micro_batch_size()) meter_.record_call(total, seconds);
 }
 
 // Returns whether the job goes on.
-bool Scheduler::deliver(Job& job, int feed) {
+bool Scheduler::deliver(Job& job, std::span<const float> logits) {
     Report& report = job.report;
     if (report.generated++ == 0) report.prompt_seconds = job.seconds();
     report.reply_seconds = job.seconds() - report.prompt_seconds;
     std::optional<Token> next;
     try {
-        next = job.request.listener->on_logits(context_.logits(feed), report);
+        next = job.request.listener->on_logits(logits, report);
     } catch (const std::exception& error) {
         report.error = error.what();
     }
-    report.context_full = next && job.position == context_.usable_cells();
-    if (!next || report.context_full) return false;
-    job.request.prompt.tokens.push_back(*next);
-    return true;
+    if (!next) return false;
+    const Token token = *next;
+    report.context_full = job.position == context_.usable_cells();
+    if (!report.context_full) job.request.prompt.tokens.push_back(token);
+    return !report.context_full;
+}
+
+void Scheduler::release_drafters(const Job& job) {
+    for (speculation::Drafter* drafter : settings_.drafters) drafter->release(job.sequence);
 }
 
 // What a running job has computed stays in its sequence.
 void Scheduler::finish(Jobs& jobs, const Job& job) {
+    if (&jobs == &running_) release_drafters(job);
     if (&jobs != &waiting_) sequences_->close(job.sequence);
     Report report = job.report;
     report.cache_bytes = sequences_->cache_bytes();

@@ -9,6 +9,7 @@
 #include "scheduler/job.h"
 #include "scheduler/sequences.h"
 #include "scheduler/settings.h"
+#include "scheduler/verifier.h"
 
 namespace reprise::scheduler {
 
@@ -21,7 +22,7 @@ public:
     void submit(Request request);
     void expect(Forecast forecast);
     bool has_work() const { return !waiting_.empty() || active() > 0; }
-    // Admits what fits, and makes one engine call.
+    // Admits what fits, and makes one engine call, or those that verify one round of drafts.
     void step();
     // Does a little of the work that was put off for idle time. Returns whether there was any.
     bool tidy();
@@ -48,8 +49,10 @@ private:
     void make_room();
     void park(Jobs::iterator job);
     void run(const std::vector<Share>& shares);
-    void account(const std::vector<Share>& shares, double seconds);
-    bool deliver(Job& job, int feed);
+    void generate(const std::vector<Share>& shares);
+    void account(const std::vector<Share>& shares, int total);
+    bool deliver(Job& job, std::span<const float> logits);
+    void release_drafters(const Job& job);
     void finish(Jobs& jobs, const Job& job);
     void start_over(const std::string& reason);
 
@@ -59,6 +62,7 @@ private:
     std::unique_ptr<Sequences> sequences_;
     Batcher batcher_;
     WorkAhead ahead_;
+    Verifier verifier_;
     Jobs waiting_;
     Jobs loading_;  // They have a sequence, and wait for the disk.
     Jobs running_;

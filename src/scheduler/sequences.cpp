@@ -189,11 +189,12 @@ std::optional<Sequences::Seat> Sequences::find_seat(const Demand& demand, int do
     return fits(in_place.cells, lengths) ? std::optional(in_place) : std::nullopt;
 }
 
-bool Sequences::fits(int cells, const std::vector<int>& lengths) const {
+int Sequences::free_cells(const std::vector<int>& lengths) const {
+    int cells = context_.cells(lengths);
     for (const Slot& slot : slots_) {
         if (slot.restore) cells += slot.restore->plan().peak_cells() - slot.restore->plan().length;
     }
-    return context_.cells(lengths) + cells <= context_.usable_cells();
+    return context_.usable_cells() - cells;
 }
 
 // Whether idle cells would slow the request by more than it takes to copy them out and back in.
@@ -223,6 +224,16 @@ void Sequences::advance(int sequence, TokenSpan tokens) {
     Slot& slot = slots_[sequence];
     slot.tokens.insert(slot.tokens.end(), tokens.begin(), tokens.end());
     slot.tip = stash_.tree().extend(slot.tip, tokens, slot.in_conversation);
+}
+
+void Sequences::read(int sequence, TokenSpan tokens, const cache::Marks& marks, int limit) {
+    const cache::Reading reading{
+        .position = context_.length(sequence), .end = count(tokens), .last_checkpoint = last_checkpoint(sequence)};
+    const cache::Call call = placement().next_call(reading, marks, limit);
+    const engine::Feed feed{.sequence = sequence, .tokens = tokens.first(call.end).subspan(reading.position)};
+    context_.decode({&feed, 1});
+    advance(sequence, feed.tokens);
+    for (const cache::Mark& mark : call.checkpoints) checkpoint(sequence, mark);
 }
 
 bool Sequences::checkpoint(int sequence, const cache::Mark& mark) {

@@ -41,7 +41,11 @@ public:
     Loading load(int sequence, Patience patience);
     // Call after the engine has computed `tokens`.
     void advance(int sequence, TokenSpan tokens);
+    // Computes at most `limit` more of `tokens`, in a call of their own and without logits.
+    void read(int sequence, TokenSpan tokens, const cache::Marks& marks, int limit);
     bool checkpoint(int sequence, const cache::Mark& mark);
+    // Frees the engine's spare sequence.
+    void copy_held() { stash_.copy_held(); }
     int last_checkpoint(int sequence) const { return cache::PrefixTree::last_checkpoint(slots_[sequence].tip); }
     // One that is still loading is emptied.
     void close(int sequence);
@@ -51,6 +55,7 @@ public:
     // Whether every idle sequence could be parked, but for those that begin with `own`, if it is given.
     bool can_park_all(const std::optional<Path>& own) const;
 
+    int free_cells() const { return free_cells(context_.lengths()); }
     // Frees idle sequences until `cells` more fit. Returns whether they do.
     bool make_room(int cells);
     // Does a little of the copying that was put off. Returns whether there was any.
@@ -93,7 +98,8 @@ private:
     template <class Predicate>
     std::optional<int> oldest_free(const Predicate& eligible) const;
     std::optional<Seat> find_seat(const Demand& demand, int donor, const cache::Plan& plan) const;
-    bool fits(int cells, const std::vector<int>& lengths) const;
+    int free_cells(const std::vector<int>& lengths) const;
+    bool fits(int cells, const std::vector<int>& lengths) const { return cells <= free_cells(lengths); }
     bool is_crowded(const Demand& demand) const;
     void clear_for(const Seat& seat, int lent);
     bool rewind(int sequence, int length, cache::Node* tip);

@@ -1,9 +1,12 @@
 #pragma once
 
 #include <cstddef>
+#include <vector>
 
 #include "cache/cost_meter.h"
 #include "cache/eviction.h"
+#include "speculation/drafter.h"
+#include "speculation/settings.h"
 #include "store/disk.h"
 
 namespace reprise::scheduler {
@@ -13,6 +16,8 @@ struct Settings {
     cache::PinnedCosts pinned_costs;
     store::Disk* disk = nullptr;  // It must outlive the scheduler.
     cache::Ranking ranking = cache::by_worth;
+    speculation::Settings speculation;
+    std::vector<speculation::Drafter*> drafters;  // So must they. Only the scheduler's thread uses them.
 };
 
 }  // namespace reprise::scheduler

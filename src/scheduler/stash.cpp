@@ -69,10 +69,7 @@ void Stash::fill(const cache::BlobRef& blob, const Copy& copy) {
 }
 
 bool Stash::fill_span(int sequence, const cache::BlobRef& span) {
-    fill(span, [&](std::span<std::byte> out) {
-        context_.save_span(sequence, span->from, span->to, out);
-        return out.size();
-    });
+    fill(span, [&](std::span<std::byte> out) { return context_.save_span(sequence, span->from, span->to, out); });
     return span->content != nullptr;
 }
 
@@ -85,6 +82,7 @@ bool Stash::checkpoint(int sequence, cache::Node* tip, const cache::Mark& mark) 
     if (!kept) return false;
     context_.hold_checkpoint(sequence, kept->from, kept->to);
     held_ = part;
+    if (!context_.held_can_wait()) copy_held();
     return true;
 }
 

@@ -76,7 +76,6 @@ ContextHandle::ContextHandle(const Model& model, const ContextSettings& settings
 
 Context::Context(const Model& model, const ContextSettings& settings)
     : handle_(model, settings),
-      memory_(&handle_.get()->memory),
       vocabulary_size_(count(spell(0))),
       spare_(settings.sequences),
       flash_attention_(settings.flash_attention != FlashAttention::off),
@@ -92,14 +91,14 @@ void Context::decode(std::span<const Feed> feeds) {
     llama_context& fake = *handle_.get();
     // Only the window rows that the engine promises outlive a call. It often keeps more.
     for (int sequence = 0; sequence < sequences(); ++sequence) {
-        int& first = memory_->sequences[sequence].first_window_row;
+        int& first = handle_.get()->memory.sequences[sequence].first_window_row;
         first = std::max(first, shape_.window_start(length(sequence)));
     }
     fake.logits.clear();
     int total = 0;
     for (const Feed& feed : feeds) {
         require(!restoring_[feed.sequence], "a call on a sequence that is being restored");
-        std::vector<Fingerprint>& prefixes = memory_->sequences[feed.sequence].prefixes;
+        std::vector<Fingerprint>& prefixes = handle_.get()->memory.sequences[feed.sequence].prefixes;
         for (const Token token : feed.tokens) prefixes.push_back(simulation::followed_by(prefixes.back(), token));
         ledger_.resize(feed.sequence, count(prefixes) - 1);
         fake.logits.push_back(spell(feed.wants_logits ? prefixes.back() : 0));
@@ -111,10 +110,15 @@ void Context::decode(std::span<const Feed> feeds) {
     fake.model.clock->spend((calls * profile.call) + (total * profile.token), Activity::computing);
 }
 
-std::span<const float> Context::logits(int feed) const { return handle_.get()->logits.at(feed); }
+std::span<const float> Context::logits(int feed, int /*before_last*/) const { return handle_.get()->logits.at(feed); }
+
+// The simulation is of the cache, and drafts nothing.
+Undo Context::undo(int /*sequence*/) const { return {}; }
+void Context::verify(std::span<const Feed> /*feeds*/) { require(false, "drafts"); }
+void Context::keep(std::span<const Feed> /*kept*/) { require(false, "drafts"); }
 
 void Context::clear(int sequence) {
-    memory_->sequences[sequence] = {};
+    handle_.get()->memory.sequences[sequence] = {};
     ledger_.resize(sequence, 0);
     restoring_[sequence] = false;
 }
@@ -128,19 +132,20 @@ bool Context::can_rewind(int sequence, int length) const {
     if (restoring_[sequence] || length > this->length(sequence)) return false;
     if (length == this->length(sequence)) return true;
     if (shape_.recurrent) return false;
-    return shape_.window == 0 || memory_->sequences[sequence].first_window_row <= shape_.window_start(length);
+    return shape_.window == 0 ||
+           handle_.get()->memory.sequences[sequence].first_window_row <= shape_.window_start(length);
 }
 
 void Context::rewind(int sequence, int length) {
     require(can_rewind(sequence, length), "a rewind to a state that is gone");
-    memory_->sequences[sequence].prefixes.resize(length + 1);
+    handle_.get()->memory.sequences[sequence].prefixes.resize(length + 1);
     ledger_.resize(sequence, length);
 }
 
 void Context::begin_restore(int sequence, int donor, int lent) {
-    require(!holding_, "a restore while a checkpoint is held");
+    require(!held_, "a restore while a checkpoint is held");
     require(lent <= length(donor), "more rows borrowed than the donor has");
-    auto& all = memory_->sequences;
+    auto& all = handle_.get()->memory.sequences;
     if (donor != sequence) {
         clear(sequence);
         all[sequence] = all[donor];
@@ -152,10 +157,10 @@ void Context::begin_restore(int sequence, int donor, int lent) {
 }
 
 void Context::append_rows(int sequence, const Saved& span) {
-    require(!holding_, "a restore while a checkpoint is held");
+    require(!held_, "a restore while a checkpoint is held");
     require(restoring_[sequence] && span.from == length(sequence), "a gap between spans");
     const std::vector<Fingerprint>& saved = handle_.get()->load(span, false).prefixes;
-    std::vector<Fingerprint>& prefixes = memory_->sequences[sequence].prefixes;
+    std::vector<Fingerprint>& prefixes = handle_.get()->memory.sequences[sequence].prefixes;
     require(saved.front() == prefixes.back(), "rows that follow other tokens");
     require(cells(lengths()) + count(saved) - 1 <= size(), "a span that does not fit");
     prefixes.insert(prefixes.end(), saved.begin() + 1, saved.begin() + 1 + (span.to - span.from));
@@ -163,9 +168,9 @@ void Context::append_rows(int sequence, const Saved& span) {
 }
 
 void Context::finish_restore(int sequence, int length, std::span<const Saved> checkpoint) {
-    require(!holding_, "a restore while a checkpoint is held");
+    require(!held_, "a restore while a checkpoint is held");
     require(restoring_[sequence] && length == this->length(sequence), "spans that end elsewhere");
-    llama_memory_i::Sequence& state = memory_->sequences[sequence];
+    llama_memory_i::Sequence& state = handle_.get()->memory.sequences[sequence];
     state.first_window_row = 0;
     if (shape_.needs_checkpoints() && length > 0) {
         require(!checkpoint.empty() && checkpoint.front().from <= shape_.window_start(length) &&
@@ -181,19 +186,20 @@ void Context::finish_restore(int sequence, int length, std::span<const Saved> ch
     restoring_[sequence] = false;
 }
 
-void Context::save_span(int sequence, int from, int to, std::span<std::byte> out) {
-    require(!holding_ && from < to && to <= length(sequence), "a span that cannot be saved");
+std::size_t Context::save_span(int sequence, int from, int to, std::span<std::byte> out) {
+    require(!held_ && from < to && to <= length(sequence), "a span that cannot be saved");
     handle_.get()->save(handle_.get()->stamp(sequence, from, to, false), out);
+    return out.size();
 }
 
 void Context::hold_checkpoint(int sequence, int from, int to) {
-    require(!holding_ && can_rewind(sequence, to), "a checkpoint of a state that is gone");
+    require(!held_ && can_rewind(sequence, to), "a checkpoint of a state that is gone");
     handle_.get()->held = handle_.get()->stamp(sequence, from, to, true);
-    holding_ = true;
+    held_ = spare_;
 }
 
 std::size_t Context::save_held(std::span<std::byte> out) {
-    require(holding_, "no checkpoint is held");
+    require(held_.has_value(), "no checkpoint is held");
     handle_.get()->save(handle_.get()->held, out);
     // The pool writes to a recurrent checkpoint's buffer in advance. Give those pages back.
     if (shape_.recurrent) madvise(out.data(), out.size(), MADV_DONTNEED);
@@ -201,6 +207,6 @@ std::size_t Context::save_held(std::span<std::byte> out) {
     return out.size();
 }
 
-void Context::drop_held() { holding_ = false; }
+void Context::drop_held() { held_.reset(); }
 
 }  // namespace reprise::engine

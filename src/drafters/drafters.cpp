@@ -1,0 +1,134 @@
+#include "drafters/drafters.h"
+
+#include <fmt/ranges.h>
+#include <spdlog/spdlog.h>
+
+#include "base/errors.h"
+#include "base/os.h"
+#include "drafters/head_drafter.h"
+#include "drafters/model_drafter.h"
+#include "engine/runtime.h"
+
+namespace reprise::drafters {
+namespace {
+
+// Each level takes a recurrent state for every sequence, and slows every call a little.
+constexpr int kUsualRollback = 3;
+constexpr int kDeepestRollback = 15;
+constexpr int kMostSequencesWithBackups = 127;
+constexpr int kProbeSize = 256;
+// For the buffers that calls compute in.
+constexpr std::size_t kMemoryMargin = std::size_t{768} << 20U;
+
+// Vocabularies of one family may be padded to different sizes.
+int shared_tokens(const engine::Vocabulary& own, const engine::Vocabulary& draft) {
+    const int size = std::min(own.size(), draft.size());
+    for (Token token = 0; token < size; ++token) {
+        // A family's models name some of their markers differently.
+        if (own.piece(token) == draft.piece(token) || own.is_marker(token) || draft.is_marker(token)) continue;
+        throw InvalidInput(fmt::format("-md, --model-draft: its token {} is not the model's", token));
+    }
+    return size;
+}
+
+std::optional<std::size_t> free_memory(const engine::Model& model) {
+    const std::optional<std::size_t> on_gpus = model.uses_gpu() ? engine::free_gpu_memory() : std::nullopt;
+    return on_gpus ? on_gpus : os::spare_memory();
+}
+
+}  // namespace
+
+Drafters::Drafters(const Settings& settings, const engine::Model& model, const engine::ContextSettings& context)
+    : settings_(settings), context_(context) {
+    const Kinds kinds = settings.kinds();
+    if (context_.size == 0) context_.size = model.facts().trained_context;
+    if (kinds.model) load_draft_model(model);
+    context_.head = kinds.head && model.has_head();
+    if (kinds.head && !model.has_head() && settings.asked) leave_head_off("the model has no MTP head");
+    if (context_.head && !engine::Head::is_supported()) leave_head_off("this llama.cpp lacks the nextn functions");
+    if (context_.head || kinds.model) fit_to_memory(model);
+    if (context_.head || kinds.model || kinds.copier) context_.verify_size = speculation::kLongestDraft + 1;
+}
+
+void Drafters::load_draft_model(const engine::Model& model) {
+    if (settings_.draft_model.path.empty()) throw InvalidInput("--spec-type draft-simple needs a model: give -md FILE");
+    if (context_.sequences > kMostSequencesWithBackups)
+        throw InvalidInput(fmt::format("-md, --model-draft: needs -np {} or less", kMostSequencesWithBackups));
+    const engine::Model& draft = draft_model_.emplace(settings_.draft_model);
+    shared_tokens_ = shared_tokens(model.vocabulary(), draft.vocabulary());
+    engine::ContextSettings own = context_;
+    own.backups = true;
+    draft_context_.emplace(draft, own);
+}
+
+void Drafters::leave_head_off(std::string_view reason) {
+    spdlog::warn("MTP is off: {}", reason);
+    context_.head = false;
+    if (!draft_model_) context_.rollback = 0;
+}
+
+// A small context tells what the real one will weigh.
+void Drafters::fit_to_memory(const engine::Model& model) {
+    engine::ContextSettings small = context_;
+    small.size = small.batch = small.micro_batch = kProbeSize;
+    small.sequences = 1;
+    StateShape shape;
+    try {
+        shape = engine::Context(model, small).shape();
+    } catch (const engine::Error& error) {
+        if (context_.head) leave_head_off(error.what());
+        return;
+    }
+    const std::size_t states = shape.recurrent ? shape.checkpoint.fixed * (context_.sequences + 1) : 0;
+    const auto needed = [&](int rollback) {
+        return shape.span.of(context_.size) + (states * (1 + rollback)) + kMemoryMargin;
+    };
+    const std::size_t free = free_memory(model).value_or(needed(kDeepestRollback));
+    context_.rollback = std::min(settings_.control.length.value_or(kUsualRollback), kDeepestRollback);
+    while (context_.rollback > 0 && needed(context_.rollback) > free) --context_.rollback;
+    if (context_.rollback > 0 || !context_.head) return;
+    if (settings_.asked) {
+        context_.rollback = 1;
+    } else {
+        leave_head_off(fmt::format("the context would need {} MiB with it, and {} are free; try a smaller -c or -np",
+                                   needed(1) >> 20U, free >> 20U));
+    }
+}
+
+engine::Context Drafters::make_context(const engine::Model& model) {
+    try {
+        return {model, context_};
+    } catch (const engine::Error& error) {
+        if (!context_.head) throw;
+        leave_head_off(error.what());
+        return {model, context_};
+    }
+}
+
+scheduler::Settings Drafters::join(engine::Context& context, scheduler::Settings scheduling) {
+    std::vector<std::string_view> names;
+    if (engine::Head* head = context.head()) {
+        drafters_.push_back(std::make_unique<HeadDrafter>(*head));
+        names.emplace_back("the MTP head");
+    }
+    if (draft_context_) {
+        const auto weight = [](const engine::Context& of) {
+            return static_cast<double>(of.shape().span.of(of.size()) + of.shape().whole_checkpoint_bytes());
+        };
+        const double share = weight(*draft_context_) / (weight(*draft_context_) + weight(context));
+        const scheduler::Settings own{
+            .cache_bytes = static_cast<std::size_t>(share * static_cast<double>(scheduling.cache_bytes)),
+            .pinned_costs = scheduling.pinned_costs};
+        scheduling.cache_bytes -= own.cache_bytes;
+        drafters_.push_back(std::make_unique<ModelDrafter>(*draft_context_, own, shared_tokens_));
+        names.emplace_back("the draft model");
+    }
+    scheduling.speculation = settings_.control;
+    scheduling.speculation.copies = settings_.kinds().copier;
+    if (scheduling.speculation.copies) names.emplace_back("copies from the context");
+    for (const auto& drafter : drafters_) scheduling.drafters.push_back(drafter.get());
+    spdlog::info("drafts: {}", names.empty() ? "none" : fmt::to_string(fmt::join(names, ", ")));
+    return scheduling;
+}
+
+}  // namespace reprise::drafters

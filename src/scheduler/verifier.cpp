@@ -1,0 +1,62 @@
+#include "scheduler/verifier.h"
+
+namespace reprise::scheduler {
+
+Verifier::Verifier(engine::Context& context, const Settings& settings, const cache::Costs& costs)
+    : context_(context),
+      controller_(settings.speculation, settings.drafters, costs,
+                  settings.pinned_costs.token && settings.pinned_costs.split) {}
+
+Verifier::Result Verifier::step(std::span<Job* const> jobs, const Room& room, Sequences& sequences,
+                                const Deliver& deliver) {
+    std::vector<speculation::Reply> replies;
+    for (Job* job : jobs) {
+        const int most = job->request.most_tokens;
+        replies.push_back({.sequence = job->sequence,
+                           .so_far = &job->request.prompt,
+                           .longest_draft = most < 0 ? room.cells : std::max(0, most - job->report.generated - 1),
+                           .undo = context_.undo(job->sequence),
+                           .history = &job->history});
+    }
+    speculation::Step step =
+        controller_.plan(std::move(replies), {.call_tokens = std::min(room.call_tokens, context_.verify_size()),
+                                              .cells = room.cells,
+                                              .equal_lengths = context_.shape().recurrent});
+    Result result;
+    for (const std::vector<int>& call : step.calls) {
+        std::vector<engine::Feed> feeds;
+        int size = 0;
+        for (const int i : call) {
+            Tokens& tokens = step.drafts[i];
+            if (count(tokens) > context_.undo(jobs[i]->sequence).free) sequences.copy_held();
+            tokens.insert(tokens.begin(), jobs[i]->tokens().back());
+            feeds.push_back({.sequence = jobs[i]->sequence, .tokens = tokens});
+            size += count(tokens);
+        }
+        const Stopwatch watch;
+        context_.verify(feeds);
+        controller_.record_call(size, watch.seconds());
+        result.tokens += size;
+
+        for (int i = 0; i < count(feeds); ++i)
+            feeds[i].tokens = feeds[i].tokens.first(walk(*jobs[call[i]], i, feeds[i].tokens, deliver, result));
+        context_.keep(feeds);
+        for (const engine::Feed& feed : feeds) sequences.advance(feed.sequence, feed.tokens);
+    }
+    return result;
+}
+
+// Returns how many of `tokens` belong to the reply.
+int Verifier::walk(Job& job, int feed, TokenSpan tokens, const Deliver& deliver, Result& result) {
+    job.report.drafted += count(tokens) - 1;
+    for (int kept = 1;; ++kept, ++job.report.accepted) {
+        ++job.position;
+        if (!deliver(job, context_.logits(feed, count(tokens) - kept))) {
+            result.done.push_back(&job);
+            return kept;
+        }
+        if (kept == count(tokens) || job.tokens().back() != tokens[kept]) return kept;
+    }
+}
+
+}  // namespace reprise::scheduler

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <functional>
+#include <span>
+
+#include "scheduler/job.h"
+#include "scheduler/sequences.h"
+#include "speculation/controller.h"
+
+namespace reprise::scheduler {
+
+// Advances replies by a token and by the drafts after it that turn out right.
+//
+// A draft is right if the reply's own samplers pick it from the model's logits, so drafts change nothing but the time.
+class Verifier {
+public:
+    // Hands a job the logits at its position, and returns whether it goes on, with one more token.
+    using Deliver = std::function<bool(Job&, std::span<const float>)>;
+
+    struct Room {
+        int call_tokens = 0;
+        int cells = 0;  // Beyond each job's next token.
+    };
+
+    struct Result {
+        int tokens = 0;  // Computed.
+        std::vector<const Job*> done;
+    };
+
+    Verifier(engine::Context& context, const Settings& settings, const cache::Costs& costs);
+
+    bool is_on() const { return controller_.has_sources(); }
+    // All jobs must be generating.
+    Result step(std::span<Job* const> jobs, const Room& room, Sequences& sequences, const Deliver& deliver);
+
+private:
+    int walk(Job& job, int feed, TokenSpan tokens, const Deliver& deliver, Result& result);
+
+    engine::Context& context_;
+    speculation::Controller controller_;
+};
+
+}  // namespace reprise::scheduler

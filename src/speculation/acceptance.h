@@ -1,0 +1,48 @@
+#pragma once
+
+#include <array>
+
+#include "base/token.h"
+
+namespace reprise::speculation {
+
+// A drafter grades each token by how sure it is, from 0 up.
+inline constexpr int kGrades = 8;
+
+struct Guess {
+    Tokens tokens;
+    std::vector<int> grades;
+};
+
+// The chance that a drafted token is right if those before it are, by its grade.
+class Acceptance {
+public:
+    using Chances = std::array<double, kGrades>;
+
+    // `fade` is the weight that a trial keeps at each later one of its grade.
+    Acceptance(const Chances& assumed, double fade);
+    // For a new reply: it begins with these chances, and soon follows its own.
+    Acceptance fresh() const;
+
+    double chance(int grade) const { return tallies_.at(grade).chance(); }
+    // Of a token that is yet to be drafted.
+    double usual_chance() const { return all_.chance(); }
+    // Holds a guess against the tokens that came, whether it was verified or not.
+    void score(const Guess& guess, TokenSpan truth);
+
+private:
+    struct Tally {
+        double hits = 0;
+        double trials = 0;
+
+        double chance() const { return hits / trials; }
+    };
+
+    static Tally assume(double chance);
+
+    std::array<Tally, kGrades> tallies_;
+    Tally all_;
+    double fade_;
+};
+
+}  // namespace reprise::speculation

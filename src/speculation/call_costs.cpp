@@ -1,0 +1,62 @@
+#include "speculation/call_costs.h"
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include "base/token.h"
+
+namespace reprise::speculation {
+namespace {
+
+constexpr double kHope = 0.8;
+constexpr double kLevelPace = 0.3;
+constexpr double kMostEvidence = 12;
+constexpr double kEvidenceFade = 0.997;  // By the call.
+constexpr double kEvidenceOfGuess = 0.15;
+// The factors by which one call can seem off: for a size that is known, and for a new one.
+constexpr double kMostSurprise = 1.25;
+constexpr double kMostFirstSurprise = 4;
+
+}  // namespace
+
+CallCosts::CallCosts(const cache::Costs& guess)
+    : level_(std::max(guess.call(1), 1e-9)), slope_(kHope * guess.token / level_) {
+    for (const int most : {1, 2, 3, 4, 5, 6, 7, 8, 12, 16, 24, 32, 48, 64}) bands_.push_back({.most = most});
+}
+
+int CallCosts::band_of(int tokens) const {
+    return static_cast<int>(std::ranges::lower_bound(bands_.begin(), bands_.end() - 1, tokens, {}, &Band::most) -
+                            bands_.begin());
+}
+
+double CallCosts::of(int tokens) const { return level_ * guess(tokens) * bands_[band_of(tokens)].believed; }
+
+void CallCosts::record(int tokens, double seconds) {
+    const int index = band_of(tokens);
+    Band& band = bands_[index];
+    if (!std::exchange(band.warm, true)) return;  // It has paid for page faults and compiled shaders.
+
+    const double limit = std::max(kMostSurprise, kMostFirstSurprise / (1 + band.evidence));
+    const double surprise = std::clamp(seconds / of(tokens), 1 / limit, limit);
+    const bool is_switch = std::exchange(last_band_, index) != index;
+    // The first band is the unit of the others.
+    const double own_share = index > 0 && (is_switch || band.evidence < 1) ? 1 / (1 + band.evidence) : 0;
+    band.measured = std::pow(band.measured, 1 - own_share) * std::pow(band.believed * surprise, own_share);
+    level_ *= std::pow(surprise, kLevelPace * (1 - own_share));
+    for (Band& other : bands_) other.evidence *= kEvidenceFade;
+    band.evidence = std::min(kMostEvidence, band.evidence + 1);
+    update_beliefs();
+}
+
+void CallCosts::update_beliefs() {
+    for (int i = 1; i < count(bands_); ++i) {
+        const Band& below = bands_[i - 1];
+        Band& band = bands_[i];
+        const double hoped = std::max(1.0, below.believed * guess(below.most) / guess(below.most + 1));
+        const double trust = band.evidence / (band.evidence + kEvidenceOfGuess);
+        band.believed = std::pow(hoped, 1 - trust) * std::pow(band.measured, trust);
+    }
+}
+
+}  // namespace reprise::speculation

@@ -1,0 +1,201 @@
+#include "speculation/controller.h"
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include "base/stopwatch.h"
+#include "speculation/confidence.h"
+
+namespace reprise::speculation {
+namespace {
+
+constexpr int kCopier = 0;
+constexpr int kLongestModelDraft = 15;
+constexpr double kServerFade = 0.99;
+constexpr double kStepFade = 0.93;
+// A new reply asks a drafter as if this many steps had gained at least this much.
+constexpr double kAssumedSteps = 2;
+constexpr double kLeastAssumedSpeedUp = 1.02;
+// The share of time for asking a drafter that has not paid, in case it now would.
+constexpr double kProbingShare = 0.007;
+constexpr double kAssumedDraftCost = 0.1;
+// Disturbances only add time, so a drafter's cost falls quickly and rises slowly.
+constexpr double kFallingPace = 0.5;
+constexpr double kMostRise = 1.1;
+
+Record record_of(const Acceptance& acceptance, double speed_up) {
+    return {.acceptance = acceptance, .tokens = kAssumedSteps * speed_up, .time = kAssumedSteps};
+}
+
+Record& record(const Reply& reply, int source) { return reply.history->records[source]; }
+
+Offer offer_of(const Record& own) {
+    Offer offer{.drafted = count(own.guess.tokens)};
+    for (const int grade : own.guess.grades) offer.chances.push_back(own.acceptance.chance(grade));
+    return offer;
+}
+
+// The drafts so far.
+std::vector<Bid> bids_of(std::span<const Reply> replies) {
+    std::vector<Bid> bids;
+    for (const Reply& reply : replies) {
+        bids.push_back({.undo = reply.undo});
+        for (const Record& own : reply.history->records) bids.back().offers.push_back(offer_of(own));
+    }
+    return bids;
+}
+
+double mean_speed_up(std::span<const Reply> replies, int source) {
+    double sum = 0;
+    for (const Reply& reply : replies) sum += record(reply, source).speed_up();
+    return sum / count(replies);
+}
+
+}  // namespace
+
+Controller::Controller(const Settings& settings, std::vector<Drafter*> drafters, const cache::Costs& costs,
+                       bool is_pinned)
+    : settings_(settings),
+      drafters_(std::move(drafters)),
+      is_pinned_(is_pinned),
+      costs_(costs),
+      records_(1 + drafters_.size(), record_of({kAssumedOfModels, kServerFade}, 1)),
+      draft_costs_(records_.size(), kAssumedDraftCost) {
+    records_[kCopier].acceptance = {Copier::kAssumed, kServerFade};
+}
+
+void Controller::record_call(int tokens, double seconds) {
+    if (!is_pinned_) costs_.record(tokens, seconds);
+}
+
+void Controller::score(const Reply& reply) {
+    History& history = *reply.history;
+    const TokenSpan tokens = reply.so_far->tokens;
+    for (int source = 0; source < count(records_); ++source) {
+        Record& shared = records_[source];
+        if (source == count(history.records))
+            history.records.push_back(
+                record_of(shared.acceptance.fresh(), std::max(shared.speed_up(), kLeastAssumedSpeedUp)));
+        Record& own = history.records[source];
+        const Guess guess = std::exchange(own.guess, {});
+        own.acceptance.score(guess, tokens.subspan(history.guessed_at));
+        shared.acceptance.score(guess, tokens.subspan(history.guessed_at));
+        ++own.rested;
+    }
+    history.guessed_at = count(tokens);
+}
+
+Step Controller::plan(std::vector<Reply> replies, const Limits& limits) {
+    for (Reply& reply : replies) {
+        reply.longest_draft = std::min({reply.longest_draft, limits.call_tokens - 1, limits.cells / count(replies),
+                                        settings_.length.value_or(limits.cells)});
+        if (!reply.undo.can_replay) reply.longest_draft = std::min(reply.longest_draft, reply.undo.free);
+        score(reply);
+        if (settings_.copies)
+            record(reply, kCopier).guess = reply.history->copier.guess(reply.so_far->tokens, reply.longest_draft);
+        for (int source = 1; source < count(records_); ++source)
+            record(reply, source).is_ready = drafter(source).keep_up(reply.sequence, *reply.so_far);
+    }
+
+    const Planner planner(costs_, limits);
+    Plan plan = planner.fastest(bids_of(replies));
+    const double plain_rate = count(replies) / costs_.of(count(replies));
+    if (const std::optional<int> source = source_to_ask(replies, settings_.length ? 0 : plan.rate() / plain_rate)) {
+        // A second is worth what the steps to come will make of it.
+        const double own_rate = plain_rate * std::max(1.0, mean_speed_up(replies, *source));
+        const double rate = std::max(plan.rate(), own_rate);
+        const int calls = ask(*source, replies, limits, rate);
+        std::vector<Bid> bids = bids_of(replies);
+        plan = planner.best_at(bids, rate);
+        for (Bid& bid : bids) bid.offers[kCopier] = {};
+        if (calls > 0) credit(*source, replies, planner.best_at(bids, own_rate), calls);
+    }
+    const std::vector<Bid> bids = bids_of(replies);
+    if (settings_.length) plan = planner.fullest(bids);
+
+    Step step{.calls = planner.calls(bids, plan.picks)};
+    for (int i = 0; i < count(replies); ++i) {
+        const Tokens& tokens = record(replies[i], plan.picks[i].offer).guess.tokens;
+        step.drafts.emplace_back(tokens.begin(), tokens.begin() + plan.picks[i].length);
+    }
+    return step;
+}
+
+// One that is due for another try, or else the best, if it does better than `speed_up`.
+std::optional<int> Controller::source_to_ask(std::span<const Reply> replies, double speed_up) const {
+    std::optional<int> best;
+    for (int source = 1; source < count(records_); ++source) {
+        const auto is_ready = [&](const Reply& reply) { return record(reply, source).is_ready; };
+        const auto is_due = [&](const Reply& reply) {
+            return is_ready(reply) && record(reply, source).rested * kProbingShare >= draft_costs_[source];
+        };
+        if (std::ranges::any_of(replies, is_due)) return source;
+        if (std::ranges::none_of(replies, is_ready) || mean_speed_up(replies, source) <= speed_up) continue;
+        speed_up = mean_speed_up(replies, source);
+        best = source;
+    }
+    return best;
+}
+
+// Drafts a token at a time, for as long as one more is likely to be verified. Returns the drafter's calls.
+int Controller::ask(int source, std::span<const Reply> replies, const Limits& limits, double rate) {
+    std::vector<int> open;
+    for (int i = 0; i < count(replies); ++i) {
+        if (record(replies[i], source).is_ready && replies[i].longest_draft > 0) open.push_back(i);
+    }
+    const Planner planner(costs_, limits, draft_seconds(source));
+    const auto wants_more = [&] {
+        std::vector<Bid> bids = bids_of(replies);
+        for (const int i : open) {
+            bids[i].offers[source].chances.resize(std::min(replies[i].longest_draft, kLongestModelDraft),
+                                                  record(replies[i], source).acceptance.usual_chance());
+        }
+        return planner.best_at(bids, rate).needs_drafting;
+    };
+    int calls = 0;
+    for (; !open.empty() && (calls == 0 || settings_.length || wants_more()); ++calls)
+        open = extend(source, replies, open);
+    drafter(source).drop_drafts();
+    return calls;
+}
+
+// Adds a token to the guesses of the `open` replies, and returns those that could take another.
+std::vector<int> Controller::extend(int source, std::span<const Reply> replies, std::span<const int> open) {
+    std::vector<Proposal> proposals;
+    for (const int i : open) {
+        const Tokens& guessed = record(replies[i], source).guess.tokens;
+        const Token last = guessed.empty() ? replies[i].so_far->tokens.back() : guessed.back();
+        proposals.push_back({.sequence = replies[i].sequence, .token = last});
+    }
+    const Stopwatch watch;
+    const std::vector<std::span<const float>> logits = drafter(source).draft(proposals);
+    std::vector<int> still_open;
+    for (int row = 0; row < count(open); ++row) {
+        const Reply& reply = replies[open[row]];
+        const Favourite favourite = Favourite::of(logits[row]);
+        if (favourite.probability < settings_.least_confidence) continue;
+        Guess& guess = record(reply, source).guess;
+        guess.tokens.push_back(favourite.token);
+        guess.grades.push_back(favourite.grade());
+        if (count(guess.tokens) < reply.longest_draft) still_open.push_back(open[row]);
+    }
+    double& cost = draft_costs_[source];
+    if (!is_pinned_) cost = std::min(kMostRise * cost, std::lerp(cost, watch.seconds() / costs_.of(1), kFallingPace));
+    return still_open;
+}
+
+// With what its drafts would gain on their own.
+void Controller::credit(int source, std::span<const Reply> replies, const Plan& plan, int calls) {
+    const double tokens = plan.tokens / count(replies);
+    const double time = (plan.seconds + (calls * draft_seconds(source))) / costs_.of(count(replies));
+    const auto add = [&](Record& sums, double fade) {
+        sums.tokens = (fade * sums.tokens) + tokens;
+        sums.time = (fade * sums.time) + time;
+        sums.rested = 0;
+    };
+    for (const Reply& reply : replies) add(record(reply, source), kStepFade);
+    add(records_[source], kServerFade);
+}
+
+}  // namespace reprise::speculation

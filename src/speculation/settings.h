@@ -1,0 +1,15 @@
+#pragma once
+
+#include <optional>
+
+namespace reprise::speculation {
+
+inline constexpr int kLongestDraft = 63;
+
+struct Settings {
+    bool copies = false;          // Whether to draft from the context.
+    std::optional<int> length;    // Of every draft, whether it pays or not.
+    double least_confidence = 0;  // A model's draft ends before a token that it finds less likely.
+};
+
+}  // namespace reprise::speculation
