@@ -26,6 +26,8 @@ class Reply:
     last_token: float
     computed: int
     generated: int
+    drafted: int
+    accepted: int
 
     @property
     def wait_s(self) -> float:
@@ -33,8 +35,8 @@ class Reply:
 
 
 def stream(server: Server, body: Json) -> Reply:
-    """Sends a greedy chat request that runs to its `max_tokens`, and reads the reply to its end."""
-    data = json.dumps({**body, "stream": True, "temperature": 0, "ignore_eos": True}).encode()
+    """Sends a chat request, greedy unless it says otherwise, that runs to its `max_tokens`."""
+    data = json.dumps({"temperature": 0, **body, "stream": True, "ignore_eos": True}).encode()
     request = urllib.request.Request(server.url("/v1/chat/completions"), data, {"Content-Type": "application/json"})
     arrivals: list[float] = []
     timings: Json = {}
@@ -58,7 +60,8 @@ def stream(server: Server, body: Json) -> Reply:
         raise Refused(f"{error.code} {error.read()[:300]!r}") from None
     if not arrivals or not timings:
         raise RuntimeError("the stream ended without tokens or timings:\n" + server.log_text()[-1500:])
-    return Reply(sent, arrivals[0], arrivals[-1], timings["prompt_n"], timings["predicted_n"])
+    drafts = timings.get("draft_n", 0), timings.get("draft_n_accepted", 0)
+    return Reply(sent, arrivals[0], arrivals[-1], timings["prompt_n"], timings["predicted_n"], *drafts)
 
 
 def wait_until_idle(server: Server) -> None:

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "engine/head.h"
 #include "speculation/drafter.h"
 
 namespace reprise::drafters {

@@ -28,12 +28,14 @@ llama_flash_attn_type flash_attention_type(FlashAttention setting) {
 // A larger micro-batch would only take memory: one layer gains nothing from it.
 constexpr unsigned kHeadMicroBatch = 512;
 
-llama_context_params head_params(const ContextSettings& settings, llama_context* target) {
+llama_context_params head_params(const ContextSettings& settings, llama_context* target, Shortcut& shortcut) {
     llama_context_params params = context_params(settings);
     params.ctx_type = LLAMA_CONTEXT_TYPE_MTP;
     params.ctx_other = target;
     params.n_ctx = llama_n_ctx(target);
-    params.n_ubatch = std::min(params.n_ubatch, kHeadMicroBatch);
+    params.n_batch = params.n_ubatch = std::min(llama_n_ubatch(target), kHeadMicroBatch);
+    params.cb_eval = Shortcut::watch;
+    params.cb_eval_user_data = &shortcut;
     params.n_outputs_max = params.n_seq_max;
     params.n_rs_seq = 0;
     return params;
@@ -93,8 +95,9 @@ ContextHandle::ContextHandle(const Model& model, const ContextSettings& settings
     llama_attach_threadpool(get(), threads_.get(), nullptr);
 }
 
-ContextHandle::ContextHandle(const Model& model, const ContextSettings& settings, const ContextHandle& target)
-    : context_(create(model, head_params(settings, target.get())), llama_free),
+ContextHandle::ContextHandle(const Model& model, const ContextSettings& settings, const ContextHandle& target,
+                             Shortcut& shortcut)
+    : context_(create(model, head_params(settings, target.get(), shortcut)), llama_free),
       batch_(llama_batch_ext_init(get()), llama_batch_ext_free) {
     llama_attach_threadpool(get(), target.threads_.get(), nullptr);
 }

@@ -7,6 +7,7 @@
 
 #include "engine/model.h"
 #include "engine/settings.h"
+#include "engine/shortcut.h"
 
 struct ggml_threadpool;
 struct llama_batch_ext;
@@ -26,8 +27,8 @@ enum class Part : std::uint8_t { all, checkpoint };
 class ContextHandle {
 public:
     ContextHandle(const Model& model, const ContextSettings& settings);
-    // For the MTP head of `target`, whose threads it uses.
-    ContextHandle(const Model& model, const ContextSettings& settings, const ContextHandle& target);
+    // For the MTP head of `target`, whose threads it uses. Its batch is one micro-batch.
+    ContextHandle(const Model& model, const ContextSettings& settings, const ContextHandle& target, Shortcut& shortcut);
 
     llama_context* get() const { return context_.get(); }
     llama_batch_ext* batch() const { return batch_.get(); }

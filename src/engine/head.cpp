@@ -30,7 +30,7 @@ bool Head::is_supported() { return llama_set_embeddings_nextn != nullptr && llam
 
 Head::Head(const Model& model, const ContextSettings& settings, const ContextHandle& target)
     : target_(target.get()),
-      handle_(model, settings, target),
+      handle_(model, settings, target, shortcut_),
       spare_(settings.sequences),
       width_(llama_model_n_embd_out(model.handle())),
       vocabulary_size_(model.vocabulary().size()),
@@ -43,27 +43,20 @@ Head::Head(const Model& model, const ContextSettings& settings, const ContextHan
 void Head::follow(int sequence, TokenSpan tokens, int first) {
     Track& track = tracks_[sequence];
     track.backlog.insert(track.backlog.end(), tokens.begin(), tokens.end());
-    track.hidden.reserve(track.hidden.size() + (tokens.size() * width_));
     for (int i = 0; i < count(tokens); ++i) {
         const std::span<const float> row = hidden_row(target_, first + i, width_);
         track.hidden.insert(track.hidden.end(), row.begin(), row.end());
     }
 }
 
-int Head::add(int sequence, int position, Token token, const float* hidden, bool wants_logits) {
+void Head::add(int sequence, int position, Token token, std::span<const float> hidden, bool wants_logits) {
     const int index = handle_.add(sequence, position, token, wants_logits);
-    llama_batch_ext_set_embd_state(handle_.batch(), index, {hidden, 1, static_cast<std::size_t>(width_)});
-    return index;
-}
-
-void Head::add_backlog(int sequence, int size) {
-    const Track& track = tracks_[sequence];
-    const float* hidden = track.hidden.data();
-    for (int i = 0; i < size; ++i, hidden += width_) add(sequence, track.computed + i, track.backlog[i], hidden, false);
+    llama_batch_ext_set_embd_state(handle_.batch(), index, {hidden.data(), 1, hidden.size()});
 }
 
 // After a failure the backlogs are as they were.
-void Head::submit() {
+void Head::submit(bool needs_output) {
+    shortcut_.prepare(needs_output);
     try {
         handle_.submit();
     } catch (...) {
@@ -84,12 +77,20 @@ void Head::cut(int sequence, int length) {
     if (sequence != spare_) tracks_[sequence].drafted = 0;
 }
 
-void Head::catch_up(int sequence) {
-    while (!tracks_[sequence].backlog.empty()) {
-        const int size = std::min(count(tracks_[sequence].backlog), handle_.batch_size());
-        add_backlog(sequence, size);
-        submit();
-        settle(sequence, size);
+void Head::catch_up(std::span<const int> sequences) {
+    for (;;) {
+        std::vector<int> sizes;
+        int room = handle_.batch_size();
+        for (const int sequence : sequences) {
+            const Track& track = tracks_[sequence];
+            room -= sizes.emplace_back(std::min(room, count(track.backlog)));
+            std::span<const float> hidden = track.hidden;
+            for (int i = 0; i < sizes.back(); ++i, hidden = hidden.subspan(width_))
+                add(sequence, track.computed + i, track.backlog[i], hidden.first(width_), false);
+        }
+        if (room == handle_.batch_size()) return;
+        submit(false);
+        for (int i = 0; i < count(sequences); ++i) settle(sequences[i], sizes[i]);
     }
 }
 
@@ -100,29 +101,24 @@ void Head::catch_up_where_long() {
 }
 
 std::vector<std::span<const float>> Head::draft(std::span<const Proposal> proposals) {
-    // Short backlogs go along in the same call.
-    const int share = handle_.batch_size() / count(proposals);
-    for (const Proposal& proposal : proposals) {
-        if (count(tracks_[proposal.sequence].backlog) >= share) catch_up(proposal.sequence);
-    }
-    std::vector<int> indices;
+    // Not in the same call: as the outputs' hidden states, the engine gives those of the batch's first tokens.
+    std::vector<int> sequences;
+    std::ranges::transform(proposals, std::back_inserter(sequences), &Proposal::sequence);
+    catch_up(sequences);
     for (const auto& [sequence, token] : proposals) {
         const Track& track = tracks_[sequence];
-        add_backlog(sequence, count(track.backlog));
-        const std::span<const float> before = track.drafted > 0 ? track.draft_hidden : track.hidden;
-        const int position = track.computed + count(track.backlog) + track.drafted;
-        indices.push_back(add(sequence, position, token, before.last(width_).data(), true));
+        add(sequence, track.computed + track.drafted, token, track.drafted > 0 ? track.draft_hidden : track.hidden,
+            true);
     }
-    submit();
+    submit(true);
 
     std::vector<std::span<const float>> logits;
     for (int i = 0; i < count(proposals); ++i) {
         Track& track = tracks_[proposals[i].sequence];
-        settle(proposals[i].sequence, count(track.backlog));
         ++track.drafted;
-        const std::span<const float> row = hidden_row(handle_.get(), indices[i], width_);
+        const std::span<const float> row = hidden_row(handle_.get(), i, width_);
         track.draft_hidden.assign(row.begin(), row.end());
-        logits.push_back(handle_.logits(indices[i], vocabulary_size_));
+        logits.push_back(handle_.logits(i, vocabulary_size_));
     }
     return logits;
 }

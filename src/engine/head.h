@@ -40,7 +40,8 @@ private:
 
     // Takes the tokens that lie from `first` on in the model's last batch.
     void follow(int sequence, TokenSpan tokens, int first);
-    void catch_up(int sequence);
+    void catch_up(std::span<const int> sequences);
+    void catch_up(int sequence) { catch_up({&sequence, 1}); }
     void catch_up_where_long();
     // The hidden state at the end of a sequence, which belongs in its checkpoint.
     std::span<const std::byte> pending(int sequence) const;
@@ -53,13 +54,13 @@ private:
     std::size_t save_rows(int sequence, int from, int to, std::span<std::byte> out);
     std::size_t bytes_of_rows(int sequence, int from, int to);
 
-    int add(int sequence, int position, Token token, const float* hidden, bool wants_logits);
-    void add_backlog(int sequence, int size);
-    void submit();
+    void add(int sequence, int position, Token token, std::span<const float> hidden, bool wants_logits);
+    void submit(bool needs_output);
     void settle(int sequence, int size);
     void cut(int sequence, int length);
 
     llama_context* target_;
+    Shortcut shortcut_;
     ContextHandle handle_;
     int spare_;
     int width_;

@@ -1,143 +1,11 @@
 // Whatever clients do, and however little memory there is, logits equal those of a cold run.
-// REPRISE_TEST_MODELS names the folder of tiny models; REPRISE_TEST_SEEDS is the number of seeds.
-#include <gtest/gtest.h>
-#include <spdlog/sinks/ringbuffer_sink.h>
-#include <spdlog/spdlog.h>
+#include "exactness.h"
 
-#include <array>
-#include <cmath>
-
-#include "../environment.h"
 #include "../unit/cache_folder.h"
-#include "clients.h"
-#include "faults.h"
-#include "scheduler/worker.h"
 #include "store/disk_store.h"
 
 namespace reprise::testing {
 namespace {
-
-constexpr double kTolerance = 1e-4;
-constexpr int kRequests = 40;
-
-engine::Model load(const std::string& family) {
-    return engine::Model(
-        {.path = environment("REPRISE_TEST_MODELS", "build/models") + "/" + family + ".gguf", .gpu_layers = 0});
-}
-
-// The seed picks the pressure: few cells, few sequences, little RAM, or none of these.
-engine::ContextSettings context_settings(unsigned seed) {
-    return {.size = std::array{768, 1024, 512}.at(seed % 3),
-            .batch = 128,
-            .micro_batch = 64,
-            .sequences = std::array{3, 4, 1, 2}.at(seed % 4),
-            .threads = 1,
-            .flash_attention = engine::FlashAttention::off,
-            .key_type = "f32",
-            .value_type = "f32"};
-}
-
-scheduler::Settings scheduler_settings(unsigned seed, const StateShape& shape) {
-    const std::size_t conversation = shape.span.of(500) + (2 * shape.whole_checkpoint_bytes());
-    return {.cache_bytes = conversation * std::array{3, 100, 6, 1, 10}.at(seed % 5),
-            // Dear copies keep idle sequences in the context; cheap ones move them out.
-            .pinned_costs = {.token = 0.004, .split = 0.005, .byte = seed % 2 == 0 ? 1e-11 : 1e-7}};
-}
-
-struct Outcome {
-    double error = 0;
-    int prompt = 0;
-    int reused = 0;
-    int cancelled = 0;
-    int parked = 0;
-    int evicted = 0;
-    int failed = 0;
-};
-
-// Until the clients have made `requests` in all.
-void serve(scheduler::Scheduler& scheduler, Clients& clients, int requests) {
-    while (count(clients.made) < requests) {
-        for (int burst = clients.between(1, 4); burst > 0; --burst) scheduler.submit(clients.next_request());
-        for (int steps = clients.chance(0.5) ? clients.between(1, 10) : kEndless; steps > 0 && scheduler.has_work();
-             --steps) {
-            scheduler.step();
-        }
-        while (!scheduler.has_work() && clients.chance(0.7)) scheduler.tidy();
-    }
-    while (scheduler.has_work()) scheduler.step();
-}
-
-class Exactness : public ::testing::TestWithParam<std::string> {
-protected:
-    void SetUp() override {
-        spdlog::set_default_logger(std::make_shared<spdlog::logger>("test", warnings_));
-        spdlog::set_level(spdlog::level::warn);
-    }
-
-    // A failed save or restore only costs time, so the logits would not show it.
-    void TearDown() override { EXPECT_EQ(warnings(), std::vector<std::string>()); }
-
-    std::vector<std::string> warnings() const { return warnings_->last_formatted(); }
-
-    void play(unsigned seed, Outcome& outcome, std::optional<Operation> failing = std::nullopt) const {
-        SCOPED_TRACE("seed " + std::to_string(seed));
-        engine::Context context(model_, context_settings(seed));
-        const scheduler::Settings settings = scheduler_settings(seed, context.shape());
-        scheduler::Scheduler scheduler(context, settings);
-        Clients clients(seed, context.size());
-        std::optional<Failures> failures;
-        if (failing) failures.emplace(*failing, *failing == Operation::compute ? 97 : 5);
-        serve(scheduler, clients, kRequests);
-        scheduler.submit(clients.crowding_request());
-        scheduler.submit(clients.crowding_request());
-        while (scheduler.has_work()) scheduler.step();
-        failures.reset();
-        judge(clients, settings.cache_bytes, outcome);
-    }
-
-    void judge(const Clients& clients, std::size_t budget, Outcome& outcome) const {
-        engine::ContextSettings settings = context_settings(1);
-        settings.sequences = 1;
-        settings.batch = settings.size;
-        engine::Context cold(model_, settings);
-        for (const auto& request : clients.made) {
-            const scheduler::Report& report = request->report;
-            EXPECT_TRUE(request->ended);
-            EXPECT_LE(report.cache_bytes, budget);
-            EXPECT_TRUE(report.error || report.cancelled || report.context_full ||
-                        request->logits.size() == request->reply.size());
-            outcome.error = std::max(outcome.error, error_of(*request, cold));
-            outcome.prompt += report.prompt;
-            outcome.reused += report.reused;
-            outcome.failed += report.error ? 1 : 0;
-            outcome.parked += report.parked;
-            outcome.cancelled += report.cancelled ? 1 : 0;
-            outcome.evicted += report.cause == scheduler::Waste::evicted ? 1 : 0;
-        }
-    }
-
-    static double error_of(const Recorder& request, engine::Context& cold) {
-        double error = 0;
-        cold.clear(0);
-        for (std::size_t i = 0; i < request.logits.size(); ++i) {
-            const TokenSpan tokens = i == 0 ? TokenSpan(request.prompt) : TokenSpan(request.reply).subspan(i - 1, 1);
-            cold.decode(std::array{engine::Feed{.sequence = 0, .tokens = tokens, .wants_logits = true}});
-            const std::span<const float> expected = cold.logits(0);
-            for (std::size_t token = 0; token < expected.size(); ++token) {
-                const double gap = std::abs(expected[token] - request.logits[i][token]);
-                error = std::isnan(gap) ? INFINITY : std::max(error, gap);
-            }
-        }
-        return error;
-    }
-
-    const engine::Model& model() const { return model_; }
-
-private:
-    std::shared_ptr<spdlog::sinks::ringbuffer_sink_mt> warnings_ =
-        std::make_shared<spdlog::sinks::ringbuffer_sink_mt>(8);
-    engine::Model model_ = load(GetParam());
-};
 
 TEST_P(Exactness, LogitsEqualAColdRun) {
     Outcome outcome;
@@ -253,10 +121,6 @@ TEST_P(Recovery, AFailedCallEndsOnlyTheRequestsOfThatMoment) {
     const int failed = play_with_failing(Operation::compute);
     EXPECT_GT(failed, 0);
     EXPECT_LT(failed, kRequests / 2);
-}
-
-std::string family_name(const ::testing::TestParamInfo<std::string>& info) {
-    return info.param == "gpt-oss" ? "gpt_oss" : info.param;
 }
 
 INSTANTIATE_TEST_SUITE_P(Families, Exactness,

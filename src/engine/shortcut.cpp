@@ -1,0 +1,26 @@
+#include "engine/shortcut.h"
+
+#include <ggml.h>
+
+#include <algorithm>
+
+namespace reprise::engine {
+
+// The engine asks after which node to pause, and there whether to go on.
+bool Shortcut::watch(ggml_tensor* node, bool is_question, void* self) {
+    return is_question && static_cast<Shortcut*>(self)->is_last(*node);
+}
+
+void Shortcut::prepare(bool needs_output) {
+    all_writes_ = std::max(all_writes_, writes_);
+    writes_ = 0;
+    cuts_ = !needs_output && all_writes_ > 0 && !has_experts_;
+}
+
+bool Shortcut::is_last(const ggml_tensor& node) {
+    has_experts_ = has_experts_ || node.op == GGML_OP_MUL_MAT_ID;
+    if (node.op == GGML_OP_SET_ROWS) ++writes_;
+    return cuts_ && writes_ >= all_writes_;
+}
+
+}  // namespace reprise::engine
