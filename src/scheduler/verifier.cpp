@@ -4,8 +4,9 @@ namespace reprise::scheduler {
 
 Verifier::Verifier(engine::Context& context, const Settings& settings, const cache::Costs& costs)
     : context_(context),
+      is_pinned_(settings.pinned_costs.token && settings.pinned_costs.split),
       controller_(settings.speculation, settings.drafters, costs,
-                  settings.pinned_costs.token && settings.pinned_costs.split) {}
+                  is_pinned_ ? std::optional(speculation::kUsualDraftCost) : std::nullopt) {}
 
 Verifier::Result Verifier::step(std::span<Job* const> jobs, const Room& room, Sequences& sequences,
                                 const Deliver& deliver) {
@@ -35,7 +36,7 @@ Verifier::Result Verifier::step(std::span<Job* const> jobs, const Room& room, Se
         }
         const Stopwatch watch;
         context_.verify(feeds);
-        controller_.record_call(size, watch.seconds());
+        if (!is_pinned_) controller_.record_call(size, watch.seconds());
         result.tokens += size;
 
         for (int i = 0; i < count(feeds); ++i)

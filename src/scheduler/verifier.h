@@ -37,6 +37,7 @@ private:
     int walk(Job& job, int feed, TokenSpan tokens, const Deliver& deliver, Result& result);
 
     engine::Context& context_;
+    bool is_pinned_;
     speculation::Controller controller_;
 };
 

@@ -19,7 +19,6 @@ constexpr double kAssumedSteps = 2;
 constexpr double kLeastAssumedSpeedUp = 1.02;
 // The share of time for asking a drafter that has not paid, in case it now would.
 constexpr double kProbingShare = 0.007;
-constexpr double kAssumedDraftCost = 0.1;
 // Disturbances only add time, so a drafter's cost falls quickly and rises slowly.
 constexpr double kFallingPace = 0.5;
 constexpr double kMostRise = 1.1;
@@ -55,18 +54,14 @@ double mean_speed_up(std::span<const Reply> replies, int source) {
 }  // namespace
 
 Controller::Controller(const Settings& settings, std::vector<Drafter*> drafters, const cache::Costs& costs,
-                       bool is_pinned)
+                       std::optional<double> pinned_draft_cost)
     : settings_(settings),
       drafters_(std::move(drafters)),
-      is_pinned_(is_pinned),
+      is_pinned_(pinned_draft_cost),
       costs_(costs),
       records_(1 + drafters_.size(), record_of({kAssumedOfModels, kServerFade}, 1)),
-      draft_costs_(records_.size(), kAssumedDraftCost) {
+      draft_costs_(records_.size(), pinned_draft_cost.value_or(kUsualDraftCost)) {
     records_[kCopier].acceptance = {Copier::kAssumed, kServerFade};
-}
-
-void Controller::record_call(int tokens, double seconds) {
-    if (!is_pinned_) costs_.record(tokens, seconds);
 }
 
 void Controller::score(const Reply& reply) {

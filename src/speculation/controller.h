@@ -43,16 +43,18 @@ struct Step {
     Calls calls;
 };
 
+inline constexpr double kUsualDraftCost = 0.1;
+
 // Picks each step's drafters and lengths, zero included, for the most tokens a second. Acceptance is measured for each
 // reply, since it depends on the text and the samplers, and costs for the machine.
 class Controller {
 public:
-    // With `is_pinned`, nothing is timed.
-    Controller(const Settings& settings, std::vector<Drafter*> drafters, const cache::Costs& costs, bool is_pinned);
+    // A drafter's call is timed, unless its cost is pinned, as a share of the model's call of one token.
+    Controller(const Settings& settings, std::vector<Drafter*> drafters, const cache::Costs& costs, std::optional<double> pinned_draft_cost);
 
     bool has_sources() const { return settings_.copies || !drafters_.empty(); }
     Step plan(std::vector<Reply> replies, const Limits& limits);
-    void record_call(int tokens, double seconds);
+    void record_call(int tokens, double seconds) { costs_.record(tokens, seconds); }
 
 private:
     void score(const Reply& reply);

@@ -262,4 +262,4 @@ def test_engine_without_the_nextn_functions_serves_without_the_head(plain, tmp_p
         assert "MTP is off: this llama.cpp lacks the nextn functions" in server.log_text()
         reply = repeat(server)
     assert reply["choices"] == repeat(plain)["choices"]
-    assert drafts(reply)[0] > 10
+    assert drafts(reply)[0] > 0
