@@ -242,7 +242,7 @@ std::vector<Option> server_options() {
          [](Config& c, Text v) { c.model.cache.pinned_costs.read = seconds(v) / kMiB; }},
         {"--spec-type", "TYPES", "what drafts: none, or draft-mtp, draft-simple and ngram-mod, separated by commas (default: all there are)",
          add_draft_types, true},
-        {"--spec-draft-n-max", "N", "draft this many tokens, up to 63, whether it pays or not (default: chosen at each step)",
+        {"--spec-draft-n-max", "N", "draft this many tokens, whether it pays or not; more than 63 counts as 63 (default: chosen at each step)",
          [](Config& c, Text v) { c.model.drafts.control.length = whole(v, 0); }},
         {"--spec-draft-p-min --draft-p-min", "P", "end a model's draft before a token that it finds less likely (default: 0)",
          [](Config& c, Text v) { c.model.drafts.control.least_confidence = probability(v); }},

@@ -43,8 +43,12 @@ Drafters::Drafters(const Settings& settings, const engine::Model& model, const e
     const Kinds kinds = settings.kinds();
     if (context_.size == 0) context_.size = model.facts().trained_context;
     if (kinds.model) load_draft_model(model);
-    context_.head = kinds.head && model.has_head();
-    if (kinds.head && !model.has_head() && settings.asked) leave_head_off("the model has no MTP head");
+    if (!kinds.model && !settings.draft_model.path.empty())
+        spdlog::warn("-md is not used: --spec-type lacks draft-simple, or --spec-draft-n-max is 0");
+    context_.head = model.head() == engine::HeadStatus::loaded;
+    if (model.head() == engine::HeadStatus::untested)
+        leave_head_off("it is untested on this architecture; --spec-type draft-mtp,ngram-mod tries it");
+    if (kinds.head && !context_.head && settings.asked) leave_head_off("the model has no MTP head");
     if (context_.head && !engine::Head::is_supported()) leave_head_off("this llama.cpp lacks the nextn functions");
     if (context_.head || kinds.model) fit_to_memory(model);
     if (context_.head || kinds.model || kinds.copier) context_.verify_size = speculation::kLongestDraft + 1;
@@ -90,8 +94,10 @@ void Drafters::fit_to_memory(const engine::Model& model) {
     if (settings_.asked) {
         context_.rollback = 1;
     } else {
-        leave_head_off(fmt::format("the context would need {} MiB with it, and {} are free; try a smaller -c or -np",
-                                   needed(1) >> 20U, free >> 20U));
+        leave_head_off(
+            fmt::format("the context would need {} MiB with it, and {} are free; try a smaller -c or -np, or "
+                        "--spec-type ngram-mod to leave its weights out",
+                        needed(1) >> 20U, free >> 20U));
     }
 }
 
@@ -99,8 +105,9 @@ engine::Context Drafters::make_context(const engine::Model& model) {
     try {
         return {model, context_};
     } catch (const engine::Error& error) {
-        if (!context_.head) throw;
-        leave_head_off(error.what());
+        if (!context_.head && context_.rollback == 0) throw;
+        if (context_.head) leave_head_off(error.what());
+        context_.rollback = 0;
         return {model, context_};
     }
 }

@@ -21,8 +21,8 @@ ModelDrafter::ModelDrafter(engine::Context& context, const scheduler::Settings& 
 void ModelDrafter::start() {
     followers_.clear();
     context_.clear_all();
+    if (!sequences_) scheduler::calibrate(context_, meter_);  // After a failure, it could fail again.
     sequences_.reset();
-    scheduler::calibrate(context_, meter_);
     sequences_ = std::make_unique<scheduler::Sequences>(context_, meter_, settings_);
 }
 

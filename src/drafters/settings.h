@@ -22,6 +22,11 @@ struct Settings {
         if (control.length == 0) return {};
         return asked.value_or(Kinds{.head = true, .model = !draft_model.path.empty(), .copier = true});
     }
+
+    engine::Heads heads() const {
+        if (!kinds().head) return engine::Heads::none;
+        return asked ? engine::Heads::any : engine::Heads::tested;
+    }
 };
 
 }  // namespace reprise::drafters

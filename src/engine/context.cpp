@@ -137,7 +137,6 @@ void Context::rewind(int sequence, int length) {
     if (length == this->length(sequence)) return;
     handle_.remove(sequence, length);
     if (head_) head_->borrow(sequence, sequence, length);
-    if (head_) head_->resume(sequence, length, {});
     ledger_.resize(sequence, length);
 }
 

@@ -47,7 +47,8 @@ llama_state_seq_flags flags_of(Part part) {
 
 llama_context* create(const Model& model, const llama_context_params& params) {
     llama_context* context = llama_init_from_model(model.handle(), params);
-    if (context == nullptr) throw Error("cannot create the context (if memory is short, try a smaller -c or -ngl)");
+    if (context == nullptr)
+        throw Error("cannot create the context (if memory is short, try a smaller -c or -ngl, or --spec-type none)");
     return context;
 }
 
@@ -61,8 +62,10 @@ Function* cpu_function(const char* name) {
 
 llama_context_params context_params(const ContextSettings& settings) {
     const int with_spare = (settings.sequences * (settings.backups ? 2 : 1)) + 1;
+    const int smallest =
+        std::min({settings.batch, settings.micro_batch, settings.size > 0 ? settings.size : settings.batch});
     // The engine aborts when a batch cannot hold a token of every sequence.
-    if (std::min({settings.batch, settings.micro_batch, settings.size > 0 ? settings.size : with_spare}) < with_spare) {
+    if (smallest < with_spare) {
         throw InvalidInput(fmt::format("-c, -b and -ub must be larger than {}-np, which is {}",
                                        settings.backups ? "twice " : "", settings.sequences));
     }
@@ -72,7 +75,7 @@ llama_context_params context_params(const ContextSettings& settings) {
     params.n_ubatch = settings.micro_batch;
     params.n_seq_max = with_spare;
     params.n_outputs_max = std::max(with_spare, settings.verify_size);  // It aborts with fewer than sequences.
-    params.n_rs_seq = settings.rollback;
+    params.n_rs_seq = std::min(settings.rollback, smallest - 2);  // It aborts unless a micro-batch is longer still.
     params.n_threads = settings.threads > 0 ? settings.threads : os::usable_cores();
     params.n_threads_batch = settings.batch_threads > 0 ? settings.batch_threads : params.n_threads;
     params.flash_attn_type = flash_attention_type(settings.flash_attention);

@@ -1,9 +1,11 @@
 #include "engine/head.h"
 
 #include <llama.h>
+#include <spdlog/spdlog.h>
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 #include "engine/runtime.h"
 
@@ -142,7 +144,12 @@ void Head::borrow(int sequence, int donor, int length) {
 
 void Head::append_rows(int sequence, int from, int to, std::span<const std::byte> saved) {
     tracks_[sequence].computed = to;
-    if (saved.empty()) return;
+    if (saved.empty()) {
+        if (!std::exchange(has_met_gap_, true))
+            spdlog::info(
+                "state that was stored without the MTP head gives poorer drafts; `reprise cache clear` renews it");
+        return;
+    }
     try {
         handle_.load(spare_, saved, Part::all);
     } catch (...) {

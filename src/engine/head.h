@@ -66,6 +66,7 @@ private:
     int width_;
     int vocabulary_size_;
     std::vector<Track> tracks_;
+    bool has_met_gap_ = false;
 };
 
 }  // namespace reprise::engine

@@ -1,12 +1,15 @@
 #include "engine/model.h"
 
 #include <fmt/ranges.h>
+#include <gguf.h>
 #include <llama.h>
 
 #include <array>
 #include <vector>
 
 #include "base/errors.h"
+#include "base/text.h"
+#include "engine/identity.h"
 #include "engine/runtime.h"
 
 namespace reprise::engine {
@@ -22,8 +25,26 @@ ggml_backend_buffer_type_t buffer_type_named(const std::string& name) {
                                    fmt::join(known, ", ")));
 }
 
-llama_model* load(const ModelSettings& settings) {
+// By its tensors: a file may declare a head that was stripped, and the engine would abort.
+HeadStatus find_head(const ModelSettings& settings) {
     start();
+    if (settings.heads == Heads::none || !std::filesystem::is_regular_file(settings.path)) return HeadStatus::absent;
+    bool is_wanted = settings.heads == Heads::any;
+    for (const std::filesystem::path& path : Weights::of(settings.path).files) {
+        const std::unique_ptr<gguf_context, void (*)(gguf_context*)> file(
+            gguf_init_from_file(path.string().c_str(), {.no_alloc = true, .ctx = nullptr}), gguf_free);
+        if (!file) break;
+        for (const char* key : {"qwen35.block_count", "qwen35moe.block_count"})
+            is_wanted = is_wanted || gguf_find_key(file.get(), key) >= 0;
+        for (std::int64_t i = 0; i < gguf_get_n_tensors(file.get()); ++i) {
+            if (contains(gguf_get_tensor_name(file.get(), i), ".nextn.eh_proj."))
+                return is_wanted ? HeadStatus::loaded : HeadStatus::untested;
+        }
+    }
+    return HeadStatus::absent;
+}
+
+llama_model* load(const ModelSettings& settings, bool with_head) {
     const std::string failure = fmt::format("cannot load the model {}", settings.path.string());
     if (!std::filesystem::is_regular_file(settings.path)) throw InvalidInput(failure + ": no such file");
 
@@ -39,7 +60,7 @@ llama_model* load(const ModelSettings& settings) {
     llama_model_params params = llama_model_default_params();
     params.n_gpu_layers = settings.gpu_layers;
     params.tensor_buft_overrides = table.data();
-    params.load_mtp = settings.head;
+    params.load_mtp = with_head;
     llama_model* model = llama_model_load_from_file(settings.path.string().c_str(), params);
     if (model == nullptr) throw Error(failure);
     return model;
@@ -48,7 +69,9 @@ llama_model* load(const ModelSettings& settings) {
 }  // namespace
 
 Model::Model(const ModelSettings& settings)
-    : model_(on_passing_thread([&] { return load(settings); }), llama_model_free), uses_gpu_(settings.gpu_layers != 0) {
+    : head_(on_passing_thread([&] { return find_head(settings); })),
+      model_(on_passing_thread([&] { return load(settings, head_ == HeadStatus::loaded); }), llama_model_free),
+      uses_gpu_(settings.gpu_layers != 0) {
     if (llama_model_has_encoder(handle()) || llama_model_is_diffusion(handle()) ||
         vocabulary().type() == LLAMA_VOCAB_TYPE_NONE) {
         throw InvalidInput(fmt::format("{} is not a decoder-only text model", settings.path.string()));
@@ -56,8 +79,6 @@ Model::Model(const ModelSettings& settings)
 }
 
 Vocabulary Model::vocabulary() const { return Vocabulary(llama_model_get_vocab(handle())); }
-
-bool Model::has_head() const { return llama_model_n_layer_nextn(handle()) > 0; }
 
 ModelFacts Model::facts() const {
     std::array<char, 256> description{};

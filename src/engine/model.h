@@ -21,6 +21,9 @@ struct ModelFacts {
     std::uint64_t bytes = 0;
 };
 
+// A head that was not asked for counts as absent.
+enum class HeadStatus : std::uint8_t { absent, untested, loaded };
+
 // A model's weights. Threads may share it.
 class Model {
 public:
@@ -29,8 +32,7 @@ public:
 
     Vocabulary vocabulary() const;
     ModelFacts facts() const;
-    // Whether the file has an MTP head, loaded or not.
-    bool has_head() const;
+    HeadStatus head() const { return head_; }
     // If there is one.
     bool uses_gpu() const { return uses_gpu_; }
     std::optional<std::string> metadata(const std::string& key) const;
@@ -38,6 +40,7 @@ public:
     llama_model* handle() const { return model_.get(); }
 
 private:
+    HeadStatus head_ = HeadStatus::absent;
     std::unique_ptr<llama_model, void (*)(llama_model*)> model_;
     bool uses_gpu_ = false;
 };

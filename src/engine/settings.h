@@ -12,12 +12,15 @@ struct TensorOverride {
     std::string buffer_type;  // "CPU", "CUDA0", ...
 };
 
+// Which MTP heads to load. The engine aborts on one of an architecture that it has no graph for.
+enum class Heads : std::uint8_t { none, tested, any };
+
 struct ModelSettings {
     std::filesystem::path path;
     int gpu_layers = -1;  // Negative: all.
     int cpu_expert_layers = 0;
     std::vector<TensorOverride> overrides;
-    bool head = false;  // Whether to load the MTP head, if there is one.
+    Heads heads = Heads::none;
 };
 
 enum class FlashAttention : std::uint8_t { automatic, off, on };

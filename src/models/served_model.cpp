@@ -10,7 +10,7 @@ namespace reprise::models {
 namespace {
 
 Settings completed(Settings settings) {
-    settings.model.head = settings.drafts.kinds().head && engine::Head::is_supported();
+    settings.model.heads = settings.drafts.heads();
     if (settings.aliases.empty()) settings.aliases = {settings.model.path.string()};
     return settings;
 }

@@ -5,11 +5,14 @@
 #include <utility>
 
 #include "base/token.h"
+#include "speculation/settings.h"
 
 namespace reprise::speculation {
 namespace {
 
 constexpr double kHope = 0.8;
+constexpr double kLowSlope = 0.3;
+constexpr double kSlopeFade = 0.99;
 constexpr double kLevelPace = 0.3;
 constexpr double kMostEvidence = 12;
 constexpr double kEvidenceFade = 0.997;  // By the call.
@@ -21,8 +24,9 @@ constexpr double kMostFirstSurprise = 4;
 }  // namespace
 
 CallCosts::CallCosts(const cache::Costs& guess)
-    : level_(std::max(guess.call(1), 1e-9)), slope_(kHope * guess.token / level_) {
-    for (const int most : {1, 2, 3, 4, 5, 6, 7, 8, 12, 16, 24, 32, 48, 64}) bands_.push_back({.most = most});
+    : level_(std::max(guess.call(1), 1e-9)), slope_(kHope * guess.token / level_), hoped_slope_(slope_) {
+    for (const int most : {1, 2, 3, 4, 5, 6, 7, 8, 12, 16, 24, 32, 48, kLongestDraft + 1})
+        bands_.push_back({.most = most});
 }
 
 int CallCosts::band_of(int tokens) const {
@@ -50,10 +54,12 @@ void CallCosts::record(int tokens, double seconds) {
 }
 
 void CallCosts::update_beliefs() {
+    if (hoped_slope_ > kLowSlope) hoped_slope_ *= kSlopeFade;
     for (int i = 1; i < count(bands_); ++i) {
         const Band& below = bands_[i - 1];
         Band& band = bands_[i];
-        const double hoped = std::max(1.0, below.believed * guess(below.most) / guess(below.most + 1));
+        const double hoped = std::max((1 + (hoped_slope_ * (band.most - 1))) / guess(band.most),
+                                      below.believed * guess(below.most) / guess(below.most + 1));
         const double trust = band.evidence / (band.evidence + kEvidenceOfGuess);
         band.believed = std::pow(hoped, 1 - trust) * std::pow(band.measured, trust);
     }

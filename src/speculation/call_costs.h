@@ -34,6 +34,7 @@ private:
 
     double level_;
     double slope_;
+    double hoped_slope_;  // It sinks, in case the guess was made at a bad moment.
     std::vector<Band> bands_;
     int last_band_ = 0;
 };

@@ -94,27 +94,36 @@ Step Controller::plan(std::vector<Reply> replies, const Limits& limits) {
     }
 
     const Planner planner(costs_, limits);
-    Plan plan = planner.fastest(bids_of(replies));
-    const double plain_rate = count(replies) / costs_.of(count(replies));
-    if (const std::optional<int> source = source_to_ask(replies, settings_.length ? 0 : plan.rate() / plain_rate)) {
-        // A second is worth what the steps to come will make of it.
-        const double own_rate = plain_rate * std::max(1.0, mean_speed_up(replies, *source));
-        const double rate = std::max(plan.rate(), own_rate);
-        const int calls = ask(*source, replies, limits, rate);
-        std::vector<Bid> bids = bids_of(replies);
-        plan = planner.best_at(bids, rate);
-        for (Bid& bid : bids) bid.offers[kCopier] = {};
-        if (calls > 0) credit(*source, replies, planner.best_at(bids, own_rate), calls);
-    }
-    const std::vector<Bid> bids = bids_of(replies);
-    if (settings_.length) plan = planner.fullest(bids);
-
-    Step step{.calls = planner.calls(bids, plan.picks)};
+    const Plan plan = settings_.length ? fixed_plan(replies, limits) : best_plan(replies, limits);
+    Step step{.calls = planner.calls(bids_of(replies), plan.picks)};
     for (int i = 0; i < count(replies); ++i) {
         const Tokens& tokens = record(replies[i], plan.picks[i].offer).guess.tokens;
         step.drafts.emplace_back(tokens.begin(), tokens.begin() + plan.picks[i].length);
     }
     return step;
+}
+
+Plan Controller::fixed_plan(std::span<const Reply> replies, const Limits& limits) {
+    for (int source = 1; source < count(records_); ++source) ask(source, replies, limits, 0);
+    return Planner(costs_, limits).fullest(bids_of(replies));
+}
+
+Plan Controller::best_plan(std::span<const Reply> replies, const Limits& limits) {
+    const Planner planner(costs_, limits);
+    Plan copying = planner.fastest(bids_of(replies));
+    const double plain_rate = count(replies) / costs_.of(count(replies));
+    const std::optional<int> source = source_to_ask(replies, copying.rate() / plain_rate);
+    if (!source) return copying;
+
+    // A second is worth what the steps to come will make of it.
+    const double own_rate = plain_rate * std::max(1.0, mean_speed_up(replies, *source));
+    const double rate = std::max(copying.rate(), own_rate);
+    if (const int calls = ask(*source, replies, limits, rate); calls > 0) {
+        std::vector<Bid> own = bids_of(replies);
+        for (Bid& bid : own) bid.offers[kCopier] = {};
+        credit(*source, replies, planner.best_at(own, own_rate), calls);
+    }
+    return planner.best_at(bids_of(replies), rate);
 }
 
 // One that is due for another try, or else the best, if it does better than `speed_up`.

@@ -50,7 +50,8 @@ inline constexpr double kUsualDraftCost = 0.1;
 class Controller {
 public:
     // A drafter's call is timed, unless its cost is pinned, as a share of the model's call of one token.
-    Controller(const Settings& settings, std::vector<Drafter*> drafters, const cache::Costs& costs, std::optional<double> pinned_draft_cost);
+    Controller(const Settings& settings, std::vector<Drafter*> drafters, const cache::Costs& costs,
+               std::optional<double> pinned_draft_cost);
 
     bool has_sources() const { return settings_.copies || !drafters_.empty(); }
     Step plan(std::vector<Reply> replies, const Limits& limits);
@@ -58,6 +59,8 @@ public:
 
 private:
     void score(const Reply& reply);
+    Plan fixed_plan(std::span<const Reply> replies, const Limits& limits);
+    Plan best_plan(std::span<const Reply> replies, const Limits& limits);
     std::optional<int> source_to_ask(std::span<const Reply> replies, double speed_up) const;
     int ask(int source, std::span<const Reply> replies, const Limits& limits, double rate);
     std::vector<int> extend(int source, std::span<const Reply> replies, std::span<const int> open);

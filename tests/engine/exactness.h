@@ -22,7 +22,7 @@ inline constexpr int kRequests = 40;
 inline engine::Model load(const std::string& family) {
     return engine::Model({.path = environment("REPRISE_TEST_MODELS", "build/models") + "/" + family + ".gguf",
                           .gpu_layers = 0,
-                          .head = true});
+                          .heads = engine::Heads::tested});
 }
 
 // The seed picks the pressure: few cells, few sequences, little RAM, or none of these.

@@ -1,4 +1,4 @@
-"""Turns a generated model into one that says a given text, to test reply formats that no trained test model speaks."""
+"""Rewrites generated models: to say a given text, in reply formats that no trained test model speaks, or to be cut."""
 
 from itertools import pairwise
 from pathlib import Path
@@ -17,7 +17,7 @@ def write_scripted_model(source: Path, target: Path, script: list[str | int]) ->
     prefers the first by a little, until the presence penalty has counted that one.
     """
     reader = gguf.GGUFReader(source)
-    metadata = {name: field.contents() for name, field in reader.fields.items() if not name.startswith("GGUF.")}
+    metadata = metadata_of(reader)
     vocabulary = metadata["tokenizer.ggml.tokens"]
     for piece in script:
         if isinstance(piece, str) and piece not in vocabulary:
@@ -36,6 +36,22 @@ def write_scripted_model(source: Path, target: Path, script: list[str | int]) ->
     tensors["token_embd.weight"] = np.eye(width, dtype=np.float32)[channels]
     tensors["output.weight"] = head
 
+    write_changed(reader, target, metadata, tensors)
+
+
+def write_without_head(source: Path, target: Path) -> None:
+    """Writes an f32 model without its MTP head, which it still declares."""
+    reader = gguf.GGUFReader(source)
+    head = next(tensor.name for tensor in reader.tensors if ".nextn." in tensor.name).partition("nextn")[0]
+    tensors = {tensor.name: tensor.data for tensor in reader.tensors if not tensor.name.startswith(head)}
+    write_changed(reader, target, metadata_of(reader), tensors)
+
+
+def metadata_of(reader: gguf.GGUFReader) -> dict:
+    return {name: field.contents() for name, field in reader.fields.items() if not name.startswith("GGUF.")}
+
+
+def write_changed(reader: gguf.GGUFReader, target: Path, metadata: dict, tensors: dict) -> None:
     writer = gguf.GGUFWriter(target, metadata.pop("general.architecture"))
     for name, value in metadata.items():
         writer.add_key_value(name, value, *reader.fields[name].types)

@@ -25,6 +25,7 @@ from .harness import (
     user,
     words,
 )
+from .scripted_model import write_without_head
 
 OFF = ("--spec-type", "none")
 # With these costs, the controller finds drafts worth it on any machine.
@@ -242,13 +243,21 @@ def test_bad_flag_names_its_cause(flags, cause):
     assert cause in fail_to_start(PICO, *flags)
 
 
+@pytest.mark.parametrize("flags", [("-ub", 2), ("-ub", 4), ("-ub", 16, "--spec-draft-n-max", 15)], ids=str)
+def test_micro_batch_shorter_than_the_drafts_is_served(plain, flags):
+    with serve(PICO, *EXACT, *CHEAP_DRAFTS, "-np", 1, *flags) as server:
+        assert story(server, max_tokens=12)["choices"] == story(plain, max_tokens=12)["choices"]
+
+
 def test_draft_model_with_other_tokens_is_refused(tiny_model):
     assert "is not the model's" in fail_to_start(PICO, "-md", tiny_model("gemma4"))
 
 
-def test_asking_for_a_missing_head_gets_a_notice(tiny_model):
-    with serve(tiny_model("qwen3"), "--spec-type", "draft-mtp") as server:
-        assert "MTP is off: the model has no MTP head" in server.log_text()
+@pytest.mark.parametrize("flags", [(), ("--spec-type", "draft-mtp")])
+def test_model_whose_head_was_stripped_is_served(tiny_model, tmp_path, flags):
+    write_without_head(tiny_model("qwen35", "--mtp"), tmp_path / "stripped.gguf")
+    with serve(tmp_path / "stripped.gguf", *flags) as server:
+        assert ("MTP is off: the model has no MTP head" in server.log_text()) == bool(flags)
         assert len(complete(server, words(5))["tokens"]) == 8
 
 

@@ -74,15 +74,15 @@ private:
     std::vector<float> logits_;
 };
 
-// The tokens a second of one long reply, on a machine whose speed wavers and slowly halves.
-double speed(Machine machine, double chance, std::optional<int> length, unsigned seed = 1) {
+// The tokens a second of one long reply, on a machine whose speed wavers and slowly halves. Calibration has
+// priced a token of a long call at `token`.
+double speed(Machine machine, double chance, std::optional<int> length, double token) {
+    const unsigned seed = 1;
     constexpr int kTokens = 3000;
     std::mt19937 random(seed);
     Tokens truth(kTokens + 100);
     for (Token& token : truth) token = 1 + static_cast<Token>(random() % 500);
     Guesser guesser(truth, chance, seed);
-    // As calibration sees it: by one token, and by long calls.
-    const double token = machine == gpu ? 0.1 : 14;
     Controller controller({.length = length}, {&guesser}, {.token = token, .short_split = machine(1) - token}, 0.1);
     prompt::Prompt text{.tokens = {truth[0]}};
     History history;
@@ -90,7 +90,8 @@ double speed(Machine machine, double chance, std::optional<int> length, unsigned
     while (count(text.tokens) < kTokens) {
         const Reply reply{.so_far = &text, .longest_draft = 7, .undo = {.free = 7}, .history = &history};
         const Tokens draft = controller.plan({reply}, {.call_tokens = 64, .cells = 64}).drafts.front();
-        const double slowness = (1 + (1.0 * count(text.tokens) / kTokens)) * std::lognormal_distribution(0.0, 0.1)(random);
+        const double slowness =
+            (1 + (1.0 * count(text.tokens) / kTokens)) * std::lognormal_distribution(0.0, 0.1)(random);
         controller.record_call(1 + count(draft), slowness * machine(1 + count(draft)));
         time += machine(1 + count(draft));
         const int right = common_prefix(draft, TokenSpan(truth).subspan(text.tokens.size()));
@@ -102,12 +103,17 @@ double speed(Machine machine, double chance, std::optional<int> length, unsigned
 TEST(Controller, ComesCloseToTheBestFixedLength) {
     for (const Machine machine : {gpu, cpu, tiled_cpu}) {
         for (const double chance : {0.05, 0.3, 0.6, 0.8, 0.97}) {
+            const double token = machine == gpu ? 0.1 : 14;
             double best = 0;
-            for (int length = 0; length <= 7; ++length) best = std::max(best, speed(machine, chance, length));
-            const double share = speed(machine, chance, std::nullopt) / best;
+            for (int length = 0; length <= 7; ++length) best = std::max(best, speed(machine, chance, length, token));
+            const double share = speed(machine, chance, std::nullopt, token) / best;
             EXPECT_GT(share, chance < 0.5 ? 0.97 : 0.92) << machine(2) << " ms for two, chance " << chance;
         }
     }
+}
+
+TEST(Controller, RecoversFromACalibrationThatMadeEveryDraftLookTooDear) {
+    EXPECT_GT(speed(gpu, 0.9, std::nullopt, gpu(1)), 0.93 * speed(gpu, 0.9, std::nullopt, 0.1));
 }
 
 TEST(Planner, KeepsToWhatTheEngineCanUndo) {
