@@ -99,7 +99,7 @@ chat::Conversation begin_conversation(const Call& call, Json variables) {
         variables.update(given->object());
     }
     return {.variables = to_text(variables),
-            .api_key = call.api_key,
+            .client = call.client,
             .session = read_session(call.body.json()),
             .scope = call.scope};
 }

@@ -189,7 +189,7 @@ private:
             const Field body(json, "");
             const std::string salt = body.text_or_empty("cache_salt");
             const Call call{.body = body,
-                            .api_key = digest_of({*key, salt}),
+                            .client = digest_of({*key, salt}),
                             .scope = keys_.scope_of(*key, salt),
                             .model = loaded(),
                             .responses = responses_};

@@ -6,28 +6,28 @@
 
 namespace reprise::api {
 
-void ResponseStore::keep(std::string_view kind, const std::string& api_key, const Json& value) {
-    texts_.put(digest_of({kind, api_key, value.at("id").get<std::string>()}), to_text(value));
+void ResponseStore::keep(std::string_view kind, const Digest& client, const Json& value) {
+    texts_.put(digest_of({kind, client, value.at("id").get<std::string>()}), to_text(value));
 }
 
-std::optional<Json> ResponseStore::find(std::string_view kind, const std::string& api_key, const std::string& id) {
-    const auto text = texts_.find(digest_of({kind, api_key, id}));
+std::optional<Json> ResponseStore::find(std::string_view kind, const Digest& client, const std::string& id) {
+    const auto text = texts_.find(digest_of({kind, client, id}));
     if (!text) return std::nullopt;
     return Json::parse(*text);
 }
 
-void ResponseStore::put(const std::string& api_key, const Json& response, const std::string& previous, Json input) {
+void ResponseStore::put(const Digest& client, const Json& response, const std::string& previous, Json input) {
     for (const Json& item : response.at("output")) {
-        keep("item", api_key, item);
+        keep("item", client, item);
         input.push_back(item);
     }
-    keep("response", api_key, {{"id", response.at("id")}, {"previous", previous}, {"items", std::move(input)}});
+    keep("response", client, {{"id", response.at("id")}, {"previous", previous}, {"items", std::move(input)}});
 }
 
-std::optional<Json> ResponseStore::history(const std::string& api_key, std::string id) {
+std::optional<Json> ResponseStore::history(const Digest& client, std::string id) {
     std::vector<Json> chain;
     while (!id.empty()) {
-        std::optional<Json> entry = find("response", api_key, id);
+        std::optional<Json> entry = find("response", client, id);
         if (!entry) return std::nullopt;
         id = entry->at("previous");
         chain.push_back(std::move(entry->at("items")));
@@ -37,8 +37,8 @@ std::optional<Json> ResponseStore::history(const std::string& api_key, std::stri
     return items;
 }
 
-std::optional<Json> ResponseStore::item(const std::string& api_key, const std::string& id) {
-    return find("item", api_key, id);
+std::optional<Json> ResponseStore::item(const Digest& client, const std::string& id) {
+    return find("item", client, id);
 }
 
 }  // namespace reprise::api

@@ -8,25 +8,25 @@
 
 namespace reprise::api {
 
-// Keeps recent responses for `previous_response_id`, each for the API key that made it. Threads may share it.
+// Keeps recent responses for `previous_response_id`, each for the client that made it. Threads may share it.
 class ResponseStore {
 public:
     // Before it is shared. The shelf, which may be null, must outlive it.
     void use(Shelf* shelf) { texts_.use(shelf); }
 
     // `input` is only what the request added to `previous`, which is an id or empty.
-    void put(const std::string& api_key, const Json& response, const std::string& previous, Json input);
+    void put(const Digest& client, const Json& response, const std::string& previous, Json input);
 
     // The items of a response and of all before it. Nothing if any is missing.
-    std::optional<Json> history(const std::string& api_key, std::string id);
+    std::optional<Json> history(const Digest& client, std::string id);
     // An item of some response's output.
-    std::optional<Json> item(const std::string& api_key, const std::string& id);
+    std::optional<Json> item(const Digest& client, const std::string& id);
 
 private:
     static constexpr std::size_t kBudget = std::size_t{256} << 20U;
 
-    std::optional<Json> find(std::string_view kind, const std::string& api_key, const std::string& id);
-    void keep(std::string_view kind, const std::string& api_key, const Json& value);
+    std::optional<Json> find(std::string_view kind, const Digest& client, const std::string& id);
+    void keep(std::string_view kind, const Digest& client, const Json& value);
 
     ShelvedLru<TextCodec> texts_{kBudget};
 };

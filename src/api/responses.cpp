@@ -65,7 +65,7 @@ class ResponsesDialect : public BlockDialect {
 public:
     ResponsesDialect(const Call& call, ToolOrigins origins, Json input)
         : store_(call.body.flag("store", true) ? &call.responses : nullptr),
-          api_key_(call.api_key),
+          client_(call.client),
           previous_(call.body.text_or_empty("previous_response_id")),
           origins_(std::move(origins)),
           input_(std::move(input)),
@@ -166,13 +166,13 @@ private:
         response_.update({{"status", status}, {"usage", describe_usage(end)}});
         if (cut_off) response_["incomplete_details"] = {{"reason", "max_output_tokens"}};
         if (!cut_off) response_["completed_at"] = std::time(nullptr);
-        if (store_ != nullptr) store_->put(api_key_, response_, previous_, std::move(input_));
+        if (store_ != nullptr) store_->put(client_, response_, previous_, std::move(input_));
         events.push_back(state(status));
         return response_;
     }
 
     ResponseStore* store_;
-    std::string api_key_;
+    Digest client_;
     std::string previous_;
     ToolOrigins origins_;
     Json input_;

@@ -18,7 +18,7 @@ Json read_input(const Call& call) {
     if (input->json().is_string()) return Json::array({{{"role", "user"}, {"content", input->text()}}});
     for (const Field& item : input->items()) {
         const std::optional<Json> resolved = type_of(item) == "item_reference"
-                                                 ? call.responses.item(call.api_key, item.at("id").text())
+                                                 ? call.responses.item(call.client, item.at("id").text())
                                                  : std::optional(item.json());
         if (!resolved) item.at("id").reject("is not that of a stored item");
         items.push_back(resolved.value_or(Json()));
@@ -120,7 +120,7 @@ ResponsesRequest::ResponsesRequest(const Call& call) : input(read_input(call)) {
     }
 
     const std::optional<Json> earlier =
-        call.responses.history(call.api_key, body.text_or_empty("previous_response_id"));
+        call.responses.history(call.client, body.text_or_empty("previous_response_id"));
     if (!earlier) {
         throw Coded("'previous_response_id' is not that of a stored response; send the whole conversation as 'input'",
                     "previous_response_not_found");

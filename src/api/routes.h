@@ -9,7 +9,7 @@ namespace reprise::api {
 // A POST.
 struct Call {
     Field body;
-    Digest api_key;  // Of the key, checked or not, and the salt. It keeps clients' replies apart.
+    Digest client;  // Of the key, checked or not, and the salt. It keeps clients' replies apart.
     Scope scope;
     models::ServedModel& model;
     ResponseStore& responses;

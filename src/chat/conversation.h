@@ -34,7 +34,7 @@ struct Conversation {
     bool may_continue = true;
     int most_reply_tokens = -1;
     // What is recalled for one client is not recalled for another.
-    std::string api_key;
+    Digest client;  // Of its API key and salt.
     std::string session;
     Scope scope;  // Of its prompt.
 

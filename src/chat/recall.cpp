@@ -44,7 +44,7 @@ Digest gist_of(const Message& message) {
 
 Recall::Restored Recall::restore(Conversation& conversation) {
     std::vector<Message>& messages = conversation.messages;
-    std::vector<Digest> histories = {digest_of({conversation.api_key, conversation.session})};
+    std::vector<Digest> histories = {digest_of({conversation.client, conversation.session})};
     for (const Message& message : messages) histories.push_back(extend(histories.back(), message));
 
     Restored restored{.next = {.history = histories.back()}};
@@ -70,7 +70,7 @@ void Recall::restore_tools(Conversation& conversation) {
     std::vector<std::string> tools;
     for (const Json& tool : parse_json(conversation.tools)) tools.push_back(canonical_text(tool));
     std::ranges::sort(tools);
-    Digest key = digest_of({conversation.api_key});
+    Digest key = digest_of({conversation.client});
     for (const std::string& tool : tools) key = digest_of({key, tool});
     if (const auto first = tools_.find(key)) {
         conversation.tools = *first;
