@@ -23,42 +23,14 @@ std::size_t wedge_place(std::string_view marker) {
 
 }  // namespace
 
-Markers::Markers(std::vector<std::string> spellings) {
-    std::ranges::sort(spellings);
-    for (std::string& spelling : spellings) {
-        if (trim(spelling).empty() || (!sorted_.empty() && spelling.starts_with(sorted_.back()))) continue;
-        first_bytes_.set(static_cast<unsigned char>(spelling.front()));
-        longest_ = std::max(longest_, spelling.size());
-        sorted_.push_back(std::move(spelling));
-    }
-}
-
-std::size_t Markers::size_at(std::string_view text) const {
-    if (text.empty() || !first_bytes_[static_cast<unsigned char>(text.front())]) return 0;
-    const auto after = std::ranges::upper_bound(sorted_, text, std::less());
-    return after != sorted_.begin() && text.starts_with(after[-1]) ? after[-1].size() : 0;
-}
-
-std::size_t Markers::skip(std::string_view text) const {
-    const auto may_begin = [this](char c) { return first_bytes_[static_cast<unsigned char>(c)]; };
-    return std::ranges::find_if(text, may_begin) - text.begin();
-}
-
-bool Markers::spans(std::string_view text, std::size_t place) const {
-    for (std::size_t back = 1; back <= std::min(place, longest_); ++back) {
-        if (size_at(text.substr(place - back)) > back) return true;
-    }
-    return false;
-}
-
 Shield::Shield(Markers in_messages, Markers in_replies)
     : in_messages_(std::move(in_messages)), in_replies_(std::move(in_replies)), wedge_(random_word(kWedgeSize)) {}
 
 bool Shield::protect_text(std::string& text, const Markers& markers) const {
     std::vector<std::size_t> places;
-    for (std::string_view rest = text; !rest.empty(); rest.remove_prefix(1 + markers.skip(rest.substr(1)))) {
-        const std::size_t size = markers.size_at(rest);
-        if (size > 0) places.push_back(text.size() - rest.size() + wedge_place(rest.substr(0, size)));
+    for (std::size_t at = markers.find(text); at < text.size(); at = markers.find(text, at + 1)) {
+        const std::string_view rest = std::string_view(text).substr(at);
+        places.push_back(at + wedge_place(rest.substr(0, markers.size_at(rest))));
     }
     if (places.empty()) return false;
     std::ranges::sort(places);

@@ -1,32 +1,14 @@
 // Keeps text that spells a special token from becoming that token.
 #pragma once
 
-#include <bitset>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "base/markers.h"
 #include "chat/conversation.h"
 
 namespace reprise::chat {
-
-// The spellings of special tokens.
-class Markers {
-public:
-    explicit Markers(std::vector<std::string> spellings);
-
-    // The size of the shortest that begins `text`, or zero.
-    std::size_t size_at(std::string_view text) const;
-    // The first place where one may begin, or the size of `text`.
-    std::size_t skip(std::string_view text) const;
-    // Whether one that begins before `place` ends after it.
-    bool spans(std::string_view text, std::size_t place) const;
-
-private:
-    std::vector<std::string> sorted_;  // None begins another.
-    std::bitset<256> first_bytes_;
-    std::size_t longest_ = 0;
-};
 
 // Puts a wedge into each marker in a conversation's texts. In the rendered prompt, the wedges then tell these from the
 // template's own markers. Threads may share it.

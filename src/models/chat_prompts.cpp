@@ -30,7 +30,7 @@ chat::Shield make_shield(const ChatPrompts::Parts& parts) {
         if (is_control || contains(markup, piece)) in_messages.push_back(piece);
         if (is_control && (parts.format.harmony || !contains(reasoning, piece))) in_replies.push_back(piece);
     }
-    return {chat::Markers(std::move(in_messages)), chat::Markers(std::move(in_replies))};
+    return {Markers(std::move(in_messages)), Markers(std::move(in_replies))};
 }
 
 std::string contents_of(const chat::Conversation& conversation) {

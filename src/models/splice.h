@@ -1,9 +1,9 @@
 // Gives recalled replies the tokens that they were generated with, where the template has printed them.
 #pragma once
 
+#include "base/markers.h"
 #include "chat/recall.h"
 #include "chat/reply_parser.h"
-#include "chat/shield.h"
 #include "engine/vocabulary.h"
 #include "prompt/draft.h"
 
@@ -13,7 +13,7 @@ namespace reprise::models {
 class Splicer {
 public:
     // All must outlive it. `tools` is as in Conversation.
-    Splicer(const engine::Vocabulary& vocabulary, const chat::ReplyFormat& format, const chat::Markers& markers,
+    Splicer(const engine::Vocabulary& vocabulary, const chat::ReplyFormat& format, const Markers& markers,
             const std::string& tools)
         : vocabulary_(vocabulary), format_(format), markers_(markers), tool_list_(tools) {}
 
@@ -28,7 +28,7 @@ private:
 
     const engine::Vocabulary& vocabulary_;
     const chat::ReplyFormat& format_;
-    const chat::Markers& markers_;
+    const Markers& markers_;
     const std::string& tool_list_;
     std::shared_ptr<const chat::Tools> tools_;  // Read when a reply first has to be parsed.
 };

@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <bitset>
 #include <ranges>
 
 #include "base/digest.h"
@@ -14,15 +13,36 @@ namespace {
 
 constexpr std::size_t kBytesOfKnownParts = std::size_t{32} << 20U;
 
-std::size_t size_before_next(const std::vector<std::string>& markers, std::string_view text) {
-    std::bitset<256> first_bytes;
-    for (const std::string& marker : markers) first_bytes.set(static_cast<unsigned char>(marker.front()));
-    for (std::size_t size = 1; size < text.size(); ++size) {
-        if (!first_bytes[static_cast<unsigned char>(text[size])]) continue;
-        const auto is_next = [&](const std::string& marker) { return text.substr(size).starts_with(marker); };
-        if (std::ranges::any_of(markers, is_next)) return size;
+Tokens markers_in(const engine::Vocabulary& vocabulary, std::string_view text) {
+    Tokens tokens = vocabulary.tokenize(text, {});
+    std::erase_if(tokens, [&](Token token) {
+        return !vocabulary.is_marker(token) || trim_left(vocabulary.piece(token)).empty();
+    });
+    return tokens;
+}
+
+Tokens find_openers(const engine::Vocabulary& vocabulary, const Seams& seams) {
+    Tokens openers;
+    for (const std::string& seam : seams.between_messages) {
+        // Of several markers, the first closes the message before.
+        const Tokens markers = markers_in(vocabulary, seam);
+        if (!markers.empty()) openers.push_back(markers[markers.size() > 1 ? 1 : 0]);
     }
-    return text.size();
+    // Gemma puts a tool's result inside the model's message. Quotes come twice; the result's own marker comes once.
+    const Tokens markers = markers_in(vocabulary, seams.before_tool_result);
+    if (std::ranges::find_first_of(markers, openers) != markers.end()) return openers;
+    for (const Token token : std::views::reverse(markers)) {
+        if (std::ranges::count(markers, token) > 1) continue;
+        openers.push_back(token);
+        break;
+    }
+    return openers;
+}
+
+Markers spellings_of(const engine::Vocabulary& vocabulary, TokenSpan tokens) {
+    std::vector<std::string> pieces;
+    for (const Token token : tokens) pieces.push_back(vocabulary.piece(token));
+    return Markers(std::move(pieces));
 }
 
 }  // namespace
@@ -35,32 +55,12 @@ TooLong::TooLong(int prompt_tokens, int context_size, bool estimated)
       context(context_size) {}
 
 PromptMaker::PromptMaker(const engine::Vocabulary& vocabulary, const Seams& seams, int context_size)
-    : vocabulary_(vocabulary), context_size_(context_size), known_parts_(kBytesOfKnownParts) {
-    for (Token token = 0; token < vocabulary_.size(); ++token) piece_sizes_.push_back(count(vocabulary_.piece(token)));
-    for (const std::string& seam : seams.between_messages) {
-        // Of several markers, the first closes the message before.
-        const Tokens markers = markers_in(seam);
-        if (!markers.empty()) openers_.push_back(markers[markers.size() > 1 ? 1 : 0]);
-    }
-    // Gemma puts a tool's result inside the model's message. Quotes come twice; the result's own marker comes once.
-    const Tokens markers = markers_in(seams.before_tool_result);
-    if (std::ranges::any_of(markers, [&](Token token) { return opens_message(token); })) return;
-    for (const Token token : std::views::reverse(markers)) {
-        if (std::ranges::count(markers, token) > 1) continue;
-        openers_.push_back(token);
-        break;
-    }
-}
-
-Tokens PromptMaker::markers_in(std::string_view text) const {
-    Tokens tokens = vocabulary_.tokenize(text, {});
-    std::erase_if(tokens, [&](Token token) {
-        return !vocabulary_.is_marker(token) || trim_left(vocabulary_.piece(token)).empty();
-    });
-    return tokens;
-}
-
-bool PromptMaker::opens_message(Token token) const { return std::ranges::find(openers_, token) != openers_.end(); }
+    : vocabulary_(vocabulary),
+      context_size_(context_size),
+      openers_(find_openers(vocabulary, seams)),
+      opener_spellings_(spellings_of(vocabulary, openers_)),
+      piece_sizes_(vocabulary.size()),
+      known_parts_(kBytesOfKnownParts) {}
 
 // Tokenizing takes about a second a megabyte, so a text that is far too long is counted only until that is plain.
 void PromptMaker::refuse_if_huge(std::string_view text) const {
@@ -90,23 +90,21 @@ Prompt PromptMaker::from_tokens(Tokens tokens) const {
     if (tokens.empty()) throw InvalidInput("the prompt is empty");
     if (count(tokens) >= context_size_) throw TooLong(count(tokens), context_size_);
     Prompt prompt{.tokens = std::move(tokens), .outline = {}};
-    for (int i = 0; i < count(prompt.tokens); ++i) {
-        if (opens_message(prompt.tokens[i])) prompt.outline.message_starts.push_back(i + 1);
-    }
+    const TokenSpan all = prompt.tokens;
+    for (auto next = all.begin();
+         (next = std::ranges::find_first_of(TokenSpan(next, all.end()), openers_)) != all.end();)
+        prompt.outline.message_starts.push_back(static_cast<int>(++next - all.begin()));
     return prompt;
 }
 
 // The tokenizer begins anew at a special token, so it can be given one message at a time.
 void PromptMaker::append(const Draft& draft, std::size_t from, std::size_t to, Tokens& tokens) const {
-    std::vector<std::string> openers;
-    std::ranges::transform(openers_, std::back_inserter(openers),
-                           [&](Token token) { return vocabulary_.piece(token); });
     for (auto cut = std::ranges::upper_bound(draft.cuts, from); from < to;) {
         const std::size_t end = cut == draft.cuts.end() ? to : std::min(to, *cut++);
         std::string_view rest = std::string_view(draft.text).substr(from, end - from);
         bool begins = from == 0 || tokens.empty() || vocabulary_.is_marker(tokens.back());
         for (; !rest.empty(); begins = true)
-            append_part(draft.scope, take(rest, size_before_next(openers, rest)), begins, tokens);
+            append_part(draft.scope, take(rest, opener_spellings_.find(rest, 1)), begins, tokens);
         from = end;
     }
 }
@@ -143,8 +141,14 @@ Prompt PromptMaker::from_draft(const Draft& draft) const {
 
 int PromptMaker::position_from_end(TokenSpan tokens, std::size_t bytes) const {
     int position = count(tokens);
-    for (std::size_t tail = 0; position > 0 && tail < bytes;) tail += piece_sizes_[tokens[--position]];
+    for (std::size_t tail = 0; position > 0 && tail < bytes;) tail += piece_size(tokens[--position]);
     return position;
+}
+
+int PromptMaker::piece_size(Token token) const {
+    std::atomic<int>& size = piece_sizes_[token];
+    if (size.load(std::memory_order_relaxed) == 0) size = count(vocabulary_.piece(token));
+    return size.load(std::memory_order_relaxed);
 }
 
 }  // namespace reprise::prompt

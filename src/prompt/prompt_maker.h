@@ -1,11 +1,13 @@
 #pragma once
 
+#include <atomic>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "base/errors.h"
 #include "base/lru.h"
+#include "base/markers.h"
 #include "engine/vocabulary.h"
 #include "prompt/draft.h"
 #include "prompt/prompt.h"
@@ -43,15 +45,16 @@ public:
     int position_from_end(TokenSpan tokens, std::size_t bytes) const;
 
 private:
-    Tokens markers_in(std::string_view text) const;
-    bool opens_message(Token token) const;
+    int piece_size(Token token) const;
     void append(const Draft& draft, std::size_t from, std::size_t to, Tokens& tokens) const;
     void append_part(const Scope& scope, std::string_view part, bool begins, Tokens& tokens) const;
 
     engine::Vocabulary vocabulary_;
     int context_size_;
-    std::vector<int> piece_sizes_;  // By token.
-    Tokens openers_;
+    Tokens openers_;  // The tokens that open a message.
+    Markers opener_spellings_;
+    // By token, and zero until first needed. Asking the engine for each token of a long prompt takes milliseconds.
+    mutable std::vector<std::atomic<int>> piece_sizes_;
     // Each turn repeats all earlier messages, and some tokenizers take milliseconds for even a short one.
     // Each scope has its own entries, or the time of a request would tell what others have sent.
     mutable Lru<Tokens> known_parts_;
