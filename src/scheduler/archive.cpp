@@ -5,7 +5,6 @@
 #include <unordered_set>
 
 #include "scheduler/adoption.h"
-#include "scheduler/anchor.h"
 #include "scheduler/saved_state.h"
 
 namespace reprise::scheduler {
@@ -13,14 +12,6 @@ namespace {
 
 // Each keeps its state in RAM until it ends.
 constexpr std::size_t kMostWrites = 4;
-
-Tokens tokens_to(const cache::Node& last) {
-    Tokens tokens;
-    tokens.reserve(last.end());
-    for (const cache::Node* node : cache::path_to(&last))
-        tokens.insert(tokens.end(), node->tokens.begin(), node->tokens.end());
-    return tokens;
-}
 
 cache::Node* child_with_same_span(const cache::Node& node) {
     for (cache::Node* child : std::views::values(node.children)) {
@@ -127,18 +118,23 @@ cache::BlobRef Archive::book(store::Head head, const cache::BlobRef& source, std
     return file;
 }
 
+Path Archive::follow_to(const cache::Node& last) {
+    trail_.begin(tree_.trie().scope_of(&last));
+    for (const cache::Node* node : cache::path_to(&last)) trail_.follow(node->tokens);
+    return trail_.path();
+}
+
 std::vector<Archive::Booking> Archive::book_span(cache::Node& first) {
     cache::Node* last = &first;
     while (cache::Node* child = child_with_same_span(*last)) last = child;
-    const Tokens tokens = tokens_to(*last);
-    const Path path{tree_.trie().scope_of(last), tokens};
+    const Path path = follow_to(*last);
     const int from = first.ram.span->from;
 
     std::vector<Booking> bookings;
     const cache::BlobRef file = book({.kind = store::Kind::span,
                                       .scope = path.scope,
-                                      .anchor = Anchor(path.first(from)).digest(),
-                                      .tokens = Tokens(tokens.begin() + from, tokens.end()),
+                                      .anchor = trail_.anchor_at(from),
+                                      .tokens = Tokens(path.tokens.begin() + from, path.tokens.end()),
                                       .in_conversation = last->in_conversation},
                                      first.ram.span, bookings);
     for (cache::Node* node = last; node != first.parent; node = node->parent) node->disk.span = file;
@@ -146,8 +142,7 @@ std::vector<Archive::Booking> Archive::book_span(cache::Node& first) {
 }
 
 std::vector<Archive::Booking> Archive::book_checkpoint(cache::Node& node) {
-    const Tokens tokens = tokens_to(node);
-    const Path path{tree_.trie().scope_of(&node), tokens};
+    const Path path = follow_to(node);
     std::vector<Booking> bookings;
     node.disk.checkpoint = node.ram.checkpoint;
     if (!node.disk.checkpoint) return bookings;
@@ -155,7 +150,7 @@ std::vector<Archive::Booking> Archive::book_checkpoint(cache::Node& node) {
         const bool is_own = part->to == node.end();
         part = book({.kind = store::Kind::checkpoint,
                      .scope = path.scope,
-                     .anchor = Anchor(path.first(part->to)).digest(),
+                     .anchor = trail_.anchor_at(part->to),
                      .chance = is_own ? node.disk.checkpoint->chance : 0,
                      .lasting = is_own && node.disk.checkpoint->lasting,
                      .in_conversation = node.in_conversation},

@@ -5,6 +5,7 @@
 
 #include "cache/cost_meter.h"
 #include "cache/filing.h"
+#include "scheduler/anchor.h"
 #include "scheduler/restore.h"
 #include "store/disk.h"
 
@@ -53,6 +54,7 @@ private:
 
     void take_listing(bool even_unchanged);
     cache::BlobRef book(store::Head head, const cache::BlobRef& source, std::vector<Booking>& bookings);
+    Path follow_to(const cache::Node& last);
     std::vector<Booking> book_span(cache::Node& first);
     std::vector<Booking> book_checkpoint(cache::Node& node);
     void keep_budget();
@@ -64,6 +66,7 @@ private:
     cache::FilingPolicy policy_;
     double clock_ = 0;  // Up to when the policy has been told of the time.
     std::deque<Write> writes_;
+    Trail trail_;
 };
 
 }  // namespace reprise::scheduler
