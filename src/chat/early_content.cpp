@@ -25,7 +25,7 @@ void EarlyContent::hide(Conversation& conversation) const {
 }
 
 std::string EarlyContent::place(std::string rendered) const {
-    if (lead_.empty()) return rendered;
+    if (lead_.empty() || !contains(rendered, fence_)) return rendered;
     std::string whole;
     std::string_view rest = rendered;
     const auto take_to_fence = [&] {

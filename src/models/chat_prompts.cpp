@@ -10,6 +10,8 @@ namespace reprise::models {
 namespace {
 
 constexpr std::size_t kRecallBytes = std::size_t{256} << 20U;
+// In a long conversation, the second rendering would be a fifth of the wait.
+constexpr std::size_t kMessagesWorthAThread = 64;
 
 // What recalled reasoning must leave of the context. Agents ask for far more than their replies need.
 int room_for_reply(int most_tokens, int context) {
@@ -61,9 +63,11 @@ prompt::Draft ChatPrompts::draft(chat::Conversation conversation, const chat::Re
                                  bool with_outlook) const {
     const std::string tools = conversation.callable_tools();
     shield_.protect(conversation);
-    // In a long conversation, the second rendering would be a fifth of the wait.
+    const auto launch =
+        conversation.messages.size() < kMessagesWorthAThread ? std::launch::deferred : std::launch::async;
     std::future<std::string> outlook;
-    if (with_outlook) outlook = std::async([&] { return parts_.chat_template.try_render_next_turn(conversation); });
+    if (with_outlook)
+        outlook = std::async(launch, [&] { return parts_.chat_template.try_render_next_turn(conversation); });
     prompt::Draft draft{.text = parts_.chat_template.render(conversation), .scope = conversation.scope};
     if (const std::string next = with_outlook ? outlook.get() : ""; !next.empty()) {
         std::string lasting(draft.text.begin(), std::ranges::mismatch(draft.text, next).in1);
