@@ -119,8 +119,7 @@ ResponsesRequest::ResponsesRequest(const Call& call) : input(read_input(call)) {
         conversation.messages.push_back({.role = "system", .content = instructions});
     }
 
-    const std::optional<Json> earlier =
-        call.responses.history(call.client, body.text_or_empty("previous_response_id"));
+    const std::optional<Json> earlier = call.responses.history(call.client, body.text_or_empty("previous_response_id"));
     if (!earlier) {
         throw Coded("'previous_response_id' is not that of a stored response; send the whole conversation as 'input'",
                     "previous_response_not_found");

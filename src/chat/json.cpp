@@ -1,7 +1,10 @@
 #include "chat/json.h"
 
+#include <yyjson.h>
+
 #include <algorithm>
 #include <cmath>
+#include <memory>
 
 #include "base/errors.h"
 
@@ -20,7 +23,7 @@ std::size_t string_end(std::string_view text, std::size_t start) {
     return text.size();
 }
 
-// The library's own callback would do this too, but makes long arrays quadratic.
+// Before parsing, so that a hostile text is refused at no cost in memory.
 void limit_structure(std::string_view text) {
     std::vector<int> keys = {0};  // For each open container, and the top level.
     for (std::size_t i = 0; i < text.size(); ++i) {
@@ -37,16 +40,42 @@ void limit_structure(std::string_view text) {
     }
 }
 
+std::string string_of(yyjson_val* value) { return {yyjson_get_str(value), yyjson_get_len(value)}; }
+
+Json converted(yyjson_val* value) {  // NOLINT(misc-no-recursion): the depth is limited first
+    if (yyjson_is_str(value)) return string_of(value);
+    if (yyjson_is_uint(value)) return yyjson_get_uint(value);
+    if (yyjson_is_sint(value)) return yyjson_get_sint(value);
+    if (yyjson_is_real(value)) return yyjson_get_real(value);
+    if (yyjson_is_bool(value)) return yyjson_get_bool(value);
+    if (yyjson_is_null(value)) return nullptr;
+    if (yyjson_is_arr(value)) {
+        Json::array_t items;
+        yyjson_arr_iter next = yyjson_arr_iter_with(value);
+        while (yyjson_val* item = yyjson_arr_iter_next(&next)) items.push_back(converted(item));
+        return items;
+    }
+    Json::object_t members;
+    members.reserve(yyjson_obj_size(value));  // Growing would copy every value, and so a request's messages.
+    yyjson_obj_iter next = yyjson_obj_iter_with(value);
+    while (yyjson_val* key = yyjson_obj_iter_next(&next))
+        members[string_of(key)] = converted(yyjson_obj_iter_get_val(key));
+    return members;
+}
+
 }  // namespace
 
+// nlohmann's own parser took a quarter of a long follow-up's time.
 Json parse_json(std::string_view text) {
     limit_structure(text);
-    try {
-        return Json::parse(text);
-    } catch (const Json::exception& error) {
-        constexpr std::size_t kLongestReason = 300;  // It quotes the input.
-        throw InvalidInput("invalid JSON: " + std::string(error.what()).substr(0, kLongestReason));
-    }
+    yyjson_read_err error{};
+    // It writes to the text only if told to.
+    const std::unique_ptr<yyjson_doc, void (*)(yyjson_doc*)> document(
+        yyjson_read_opts(const_cast<char*>(text.data()), text.size(), YYJSON_READ_ALLOW_BOM, nullptr, &error),
+        yyjson_doc_free);
+    if (!document)
+        throw InvalidInput(std::string("invalid JSON: ") + error.msg + ", at byte " + std::to_string(error.pos));
+    return converted(yyjson_doc_get_root(document.get()));
 }
 
 std::optional<Json> try_parse_json(std::string_view text) {

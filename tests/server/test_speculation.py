@@ -62,11 +62,12 @@ def repeat(server):
 
 def crowd(server):
     """Greedy replies of four clients, while a fifth sends long prompts."""
-    # A bias towards a few words makes the random models repeat themselves, though not reliably.
+    # A bias towards a few words and a penalty make the random models repeat themselves, though not reliably.
     rut = [[token_id(server, word), 6] for word in (" water", " world", " house", " year")]
+    fields = {"n_predict": 40, "logit_bias": rut, "presence_penalty": 0.2, "frequency_penalty": 0.1, "ignore_eos": True}
 
     def short(number):
-        return complete(server, words(10 + number % 30, number), n_predict=40, logit_bias=rut, ignore_eos=True)
+        return complete(server, words(10 + number % 30, number), **fields)
 
     with ThreadPoolExecutor(4) as clients, ThreadPoolExecutor(1) as reader:
         long = reader.map(lambda number: complete(server, words(700, f"long {number}")), range(REPLIES // 8))

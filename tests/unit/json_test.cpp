@@ -1,0 +1,34 @@
+#include "chat/json.h"
+
+#include <gtest/gtest.h>
+
+#include <random>
+
+namespace reprise {
+namespace {
+
+constexpr std::string_view kSample =
+    "\xEF\xBB\xBF"
+    R"( {"b": [1, -0, 18446744073709551616, -2.5e+3, true, null, [], {}], "a\n": "x\"\\\/\b\f\r\t y", "é": "z\u00e9\ud83d\ude00\"€", "b": {"c": 0}} )";
+
+TEST(Json, IsReadAsByNlohmannsParserEvenIfDamaged) {
+    ASSERT_TRUE(try_parse_json(kSample));
+    std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): a failure must repeat
+    for (int round = 0; round < 20000; ++round) {
+        std::string text(kSample);
+        for (int edits = round % 4; edits > 0; --edits) {
+            const char byte =
+                random() % 8 == 0 ? static_cast<char>(1 + (random() % 255)) : kSample[random() % kSample.size()];
+            const std::size_t place = random() % text.size();
+            const std::size_t removed = random() % 4;
+            text.replace(place, removed, random() % 2, byte);
+        }
+        if (round % 7 == 0) text.resize(random() % text.size());
+        const Json expected = Json::parse(text, nullptr, false);
+        const std::optional<Json> read = try_parse_json(text);
+        ASSERT_EQ(read ? read->dump() : "", expected.is_discarded() ? "" : expected.dump()) << text;
+    }
+}
+
+}  // namespace
+}  // namespace reprise
