@@ -73,7 +73,8 @@ def request(workload: str, number: int, tokens: int, writer: Server) -> Json:
 
     body = asking(f"Write a story about {SUBJECTS[number % len(SUBJECTS)]}")
     if workload == "copy":
-        story = writer.post("/v1/chat/completions", {**body, "temperature": 1})["choices"][0]["message"]["content"]
+        longer = {**body, "temperature": 1, "max_tokens": tokens * 5 // 4}  # The reply must not outlast it.
+        story = writer.post("/v1/chat/completions", longer)["choices"][0]["message"]["content"]
         body = asking(f"Repeat this: {story}")
     return {**body, **SAMPLING[workload]}
 

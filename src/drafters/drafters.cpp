@@ -38,8 +38,8 @@ std::optional<std::size_t> free_memory(const engine::Model& model) {
 
 }  // namespace
 
-Drafters::Drafters(const Settings& settings, const engine::Model& model, const engine::ContextSettings& context)
-    : settings_(settings), context_(context) {
+Drafters::Drafters(const Settings& settings, const engine::Model& model, engine::ContextSettings context)
+    : settings_(settings), context_(std::move(context)) {
     const Kinds kinds = settings.kinds();
     if (context_.size == 0) context_.size = model.facts().trained_context;
     if (kinds.model) load_draft_model(model);

@@ -14,7 +14,7 @@ namespace reprise::drafters {
 class Drafters {
 public:
     // Loads the draft model, if there is one. Throws InvalidInput.
-    Drafters(const Settings& settings, const engine::Model& model, const engine::ContextSettings& context);
+    Drafters(const Settings& settings, const engine::Model& model, engine::ContextSettings context);
 
     // The model's context, with what verifying needs.
     engine::Context make_context(const engine::Model& model);

@@ -10,7 +10,9 @@ using reprise::simulation::Fingerprint;
 using reprise::simulation::require;
 using reprise::simulation::Stamp;
 
-struct llama_memory_i {
+namespace {
+
+struct Memory {
     struct Sequence {
         std::vector<Fingerprint> prefixes = {0};  // For each length up to its own.
         int first_window_row = 0;
@@ -19,10 +21,12 @@ struct llama_memory_i {
     std::vector<Sequence> sequences;
 };
 
+}  // namespace
+
 struct llama_context {
     llama_model model;
     reprise::engine::ContextSettings settings;
-    llama_memory_i memory;
+    Memory memory;
     Stamp held;
     std::vector<std::array<float, 4>> logits;
 
@@ -113,9 +117,11 @@ void Context::decode(std::span<const Feed> feeds) {
 std::span<const float> Context::logits(int feed, int /*before_last*/) const { return handle_.get()->logits.at(feed); }
 
 // The simulation is of the cache, and drafts nothing.
+// NOLINTBEGIN(readability-convert-member-functions-to-static)
 Undo Context::undo(int /*sequence*/) const { return {}; }
 void Context::verify(std::span<const Feed> /*feeds*/) { require(false, "drafts"); }
 void Context::keep(std::span<const Feed> /*kept*/) { require(false, "drafts"); }
+// NOLINTEND(readability-convert-member-functions-to-static)
 
 void Context::clear(int sequence) {
     handle_.get()->memory.sequences[sequence] = {};
@@ -170,7 +176,7 @@ void Context::append_rows(int sequence, const Saved& span) {
 void Context::finish_restore(int sequence, int length, std::span<const Saved> checkpoint) {
     require(!held_, "a restore while a checkpoint is held");
     require(restoring_[sequence] && length == this->length(sequence), "spans that end elsewhere");
-    llama_memory_i::Sequence& state = handle_.get()->memory.sequences[sequence];
+    Memory::Sequence& state = handle_.get()->memory.sequences[sequence];
     state.first_window_row = 0;
     if (shape_.needs_checkpoints() && length > 0) {
         require(!checkpoint.empty() && checkpoint.front().from <= shape_.window_start(length) &&

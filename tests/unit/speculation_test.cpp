@@ -4,7 +4,6 @@
 #include <numeric>
 #include <random>
 
-#include "../environment.h"
 #include "speculation/confidence.h"
 #include "speculation/controller.h"
 
@@ -77,12 +76,11 @@ private:
 // The tokens a second of one long reply, on a machine whose speed wavers and slowly halves. Calibration has
 // priced a token of a long call at `token`.
 double speed(Machine machine, double chance, std::optional<int> length, double token) {
-    const unsigned seed = 1;
     constexpr int kTokens = 3000;
-    std::mt19937 random(seed);
+    std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): a failure must repeat
     Tokens truth(kTokens + 100);
-    for (Token& token : truth) token = 1 + static_cast<Token>(random() % 500);
-    Guesser guesser(truth, chance, seed);
+    for (Token& next : truth) next = 1 + static_cast<Token>(random() % 500);
+    Guesser guesser(truth, chance, 2);
     Controller controller({.length = length}, {&guesser}, {.token = token, .short_split = machine(1) - token}, 0.1);
     prompt::Prompt text{.tokens = {truth[0]}};
     History history;
@@ -117,7 +115,7 @@ TEST(Controller, RecoversFromACalibrationThatMadeEveryDraftLookTooDear) {
 }
 
 TEST(Planner, KeepsToWhatTheEngineCanUndo) {
-    std::mt19937 random(test_seeds());
+    std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): a failure must repeat
     const auto below = [&](int limit) { return static_cast<int>(random() % limit); };
     const CallCosts costs({.token = 0.1, .short_split = 6});
     int drafted = 0;

@@ -8,7 +8,8 @@ namespace reprise::scheduler {
 namespace {
 
 TEST(Trail, GivesTheAnchorsThatHashingFromTheRootWould) {
-    std::mt19937 random(1);  // NOLINT(cert-msc32-c,cert-msc51-cpp): a failure must repeat
+    std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): a failure must repeat  //
+                             // NOLINT(cert-msc32-c,cert-msc51-cpp): a failure must repeat
     const auto up_to = [&](int most) { return std::uniform_int_distribution(0, most)(random); };
     Trail trail;
     Tokens tokens;
