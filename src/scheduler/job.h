@@ -16,7 +16,8 @@ struct Job {
     speculation::History history;
     int sequence = 0;
     bool has_run = false;
-    int position = 0;  // Its tokens that are computed; while it waits, those that it could reuse.
+    bool has_ended = false;  // For its listener.
+    int position = 0;        // Its tokens that are computed; while it waits, those that it could reuse.
     int parked_at = 0;
     int awaited = 0;               // Another job waits for it to reach this position.
     std::optional<Stopwatch> run;  // Since it first got a sequence.

@@ -286,7 +286,7 @@ void Scheduler::run(const std::vector<Share>& shares) {
     account(shares, total);
 
     // Tokens go out before any state is copied.
-    std::vector<const Job*> done;
+    std::vector<Job*> done;
     for (int feed = 0; feed < count(feeds); ++feed) {
         Job& job = *shares[feed].job;
         sequences_->advance(job.sequence, feeds[feed].tokens);
@@ -299,7 +299,7 @@ void Scheduler::run(const std::vector<Share>& shares) {
         for (const cache::Mark& mark : checkpoints)
             job->report.checkpoints += sequences_->checkpoint(job->sequence, mark) ? 1 : 0;
     }
-    for (const Job* job : done) finish(running_, *job);
+    for (Job* job : done) finish(running_, *job);
 }
 
 void Scheduler::generate(const std::vector<Share>& shares) {
@@ -309,12 +309,17 @@ void Scheduler::generate(const std::vector<Share>& shares) {
     // Drafts take only cells that are free: they must not cost another conversation its state.
     const Verifier::Room room{.call_tokens = others_wait ? batcher_.chunk_size(costs(), 1) : context_.verify_size(),
                               .cells = std::max(0, sequences_->free_cells() - reserved_cells())};
-    const Verifier::Result result = verifier_.step(
-        jobs, room, *sequences_, [this](Job& job, std::span<const float> logits) { return deliver(job, logits); });
-    batcher_.charge((result.tokens - count(jobs)) * costs().token);
-    account(shares, result.tokens);
-    for (Job* job : jobs) job->spend_credit(costs());
-    for (const Job* job : result.done) finish(running_, *job);
+    const int tokens = verifier_.step(jobs, room, *sequences_, [this](Job& job, std::span<const float> logits) {
+        // Taking back the rest of a draft can cost a call, which the client need not wait for.
+        if (!deliver(job, logits)) tell_end(job);
+        return !job.has_ended;
+    });
+    batcher_.charge((tokens - count(jobs)) * costs().token);
+    account(shares, tokens);
+    for (Job* job : jobs) {
+        job->spend_credit(costs());
+        if (job->has_ended) finish(running_, *job);
+    }
 }
 
 void Scheduler::account(const std::vector<Share>& shares, int total) {
@@ -352,13 +357,17 @@ void Scheduler::release_drafters(const Job& job) {
     for (speculation::Drafter* drafter : settings_.drafters) drafter->release(job.sequence);
 }
 
+void Scheduler::tell_end(Job& job) {
+    if (std::exchange(job.has_ended, true)) return;
+    job.report.cache_bytes = sequences_->cache_bytes();
+    job.request.listener->on_end(job.report);
+}
+
 // What a running job has computed stays in its sequence.
-void Scheduler::finish(Jobs& jobs, const Job& job) {
+void Scheduler::finish(Jobs& jobs, Job& job) {
     if (&jobs == &running_) release_drafters(job);
     if (&jobs != &waiting_) sequences_->close(job.sequence);
-    Report report = job.report;
-    report.cache_bytes = sequences_->cache_bytes();
-    job.request.listener->on_end(report);
+    tell_end(job);
     jobs.remove_if([&](const Job& other) { return &other == &job; });
 }
 

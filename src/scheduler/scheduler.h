@@ -53,7 +53,8 @@ private:
     void account(const std::vector<Share>& shares, int total);
     bool deliver(Job& job, std::span<const float> logits);
     void release_drafters(const Job& job);
-    void finish(Jobs& jobs, const Job& job);
+    void tell_end(Job& job);
+    void finish(Jobs& jobs, Job& job);
     void start_over(const std::string& reason);
 
     engine::Context& context_;

@@ -8,8 +8,7 @@ Verifier::Verifier(engine::Context& context, const Settings& settings, const cac
       controller_(settings.speculation, settings.drafters, costs,
                   is_pinned_ ? std::optional(speculation::kUsualDraftCost) : std::nullopt) {}
 
-Verifier::Result Verifier::step(std::span<Job* const> jobs, const Room& room, Sequences& sequences,
-                                const Deliver& deliver) {
+int Verifier::step(std::span<Job* const> jobs, const Room& room, Sequences& sequences, const Deliver& deliver) {
     std::vector<speculation::Reply> replies;
     for (Job* job : jobs) {
         const int most = job->request.most_tokens;
@@ -23,7 +22,7 @@ Verifier::Result Verifier::step(std::span<Job* const> jobs, const Room& room, Se
         controller_.plan(std::move(replies), {.call_tokens = std::min(room.call_tokens, context_.verify_size()),
                                               .cells = room.cells,
                                               .equal_lengths = context_.shape().recurrent});
-    Result result;
+    int computed = 0;
     for (const std::vector<int>& call : step.calls) {
         std::vector<engine::Feed> feeds;
         int size = 0;
@@ -37,25 +36,22 @@ Verifier::Result Verifier::step(std::span<Job* const> jobs, const Room& room, Se
         const Stopwatch watch;
         context_.verify(feeds);
         if (!is_pinned_) controller_.record_call(size, watch.seconds());
-        result.tokens += size;
+        computed += size;
 
         for (int i = 0; i < count(feeds); ++i)
-            feeds[i].tokens = feeds[i].tokens.first(walk(*jobs[call[i]], i, feeds[i].tokens, deliver, result));
+            feeds[i].tokens = feeds[i].tokens.first(walk(*jobs[call[i]], i, feeds[i].tokens, deliver));
         context_.keep(feeds);
         for (const engine::Feed& feed : feeds) sequences.advance(feed.sequence, feed.tokens);
     }
-    return result;
+    return computed;
 }
 
 // Returns how many of `tokens` belong to the reply.
-int Verifier::walk(Job& job, int feed, TokenSpan tokens, const Deliver& deliver, Result& result) {
+int Verifier::walk(Job& job, int feed, TokenSpan tokens, const Deliver& deliver) {
     job.report.drafted += count(tokens) - 1;
     for (int kept = 1;; ++kept, ++job.report.accepted) {
         ++job.position;
-        if (!deliver(job, context_.logits(feed, count(tokens) - kept))) {
-            result.done.push_back(&job);
-            return kept;
-        }
+        if (!deliver(job, context_.logits(feed, count(tokens) - kept))) return kept;
         if (kept == count(tokens) || job.tokens().back() != tokens[kept]) return kept;
     }
 }

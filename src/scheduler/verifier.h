@@ -22,19 +22,14 @@ public:
         int cells = 0;  // Beyond each job's next token.
     };
 
-    struct Result {
-        int tokens = 0;  // Computed.
-        std::vector<const Job*> done;
-    };
-
     Verifier(engine::Context& context, const Settings& settings, const cache::Costs& costs);
 
     bool is_on() const { return controller_.has_sources(); }
-    // All jobs must be generating.
-    Result step(std::span<Job* const> jobs, const Room& room, Sequences& sequences, const Deliver& deliver);
+    // All jobs must be generating. Returns the tokens computed.
+    int step(std::span<Job* const> jobs, const Room& room, Sequences& sequences, const Deliver& deliver);
 
 private:
-    int walk(Job& job, int feed, TokenSpan tokens, const Deliver& deliver, Result& result);
+    int walk(Job& job, int feed, TokenSpan tokens, const Deliver& deliver);
 
     engine::Context& context_;
     bool is_pinned_;

@@ -13,6 +13,9 @@ namespace {
 constexpr double kHope = 0.8;
 constexpr double kLowSlope = 0.3;
 constexpr double kSlopeFade = 0.99;
+// A size that is used this often in a row gives way to a close rival, or one lucky measurement would stand for ever.
+constexpr int kHabit = 12;
+constexpr double kHabitSurcharge = 1.2;
 constexpr double kLevelPace = 0.3;
 constexpr double kMostEvidence = 12;
 constexpr double kEvidenceFade = 0.997;  // By the call.
@@ -34,7 +37,10 @@ int CallCosts::band_of(int tokens) const {
                             bands_.begin());
 }
 
-double CallCosts::of(int tokens) const { return level_ * guess(tokens) * bands_[band_of(tokens)].believed; }
+double CallCosts::of(int tokens) const {
+    const bool is_habit = streak_ >= kHabit && last_band_ > 0 && band_of(tokens) == last_band_;
+    return expected(tokens) * (is_habit ? kHabitSurcharge : 1);
+}
 
 void CallCosts::record(int tokens, double seconds) {
     const int index = band_of(tokens);
@@ -42,14 +48,15 @@ void CallCosts::record(int tokens, double seconds) {
     if (!std::exchange(band.warm, true)) return;  // It has paid for page faults and compiled shaders.
 
     const double limit = std::max(kMostSurprise, kMostFirstSurprise / (1 + band.evidence));
-    const double surprise = std::clamp(seconds / of(tokens), 1 / limit, limit);
+    const double surprise = std::clamp(seconds / expected(tokens), 1 / limit, limit);
     const bool is_switch = std::exchange(last_band_, index) != index;
+    streak_ = is_switch ? 0 : streak_ + 1;
     // The first band is the unit of the others.
     const double own_share = index > 0 && (is_switch || band.evidence < 1) ? 1 / (1 + band.evidence) : 0;
     band.measured = std::pow(band.measured, 1 - own_share) * std::pow(band.believed * surprise, own_share);
     level_ *= std::pow(surprise, kLevelPace * (1 - own_share));
-    for (Band& other : bands_) other.evidence *= kEvidenceFade;
-    band.evidence = std::min(kMostEvidence, band.evidence + 1);
+    for (Band& other : bands_) other.evidence *= &other == &band ? 1 : kEvidenceFade;
+    if (own_share > 0 || index == 0) band.evidence = std::min(kMostEvidence, band.evidence + 1);
     update_beliefs();
 }
 

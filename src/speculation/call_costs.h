@@ -30,6 +30,7 @@ private:
 
     int band_of(int tokens) const;
     double guess(int tokens) const { return 1 + (slope_ * (tokens - 1)); }
+    double expected(int tokens) const { return level_ * guess(tokens) * bands_[band_of(tokens)].believed; }
     void update_beliefs();
 
     double level_;
@@ -37,6 +38,7 @@ private:
     double hoped_slope_;  // It sinks, in case the guess was made at a bad moment.
     std::vector<Band> bands_;
     int last_band_ = 0;
+    int streak_ = 0;  // Calls since the band changed.
 };
 
 }  // namespace reprise::speculation
