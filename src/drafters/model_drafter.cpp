@@ -62,10 +62,13 @@ bool ModelDrafter::keep_up(int sequence, const prompt::Prompt& so_far) {
     // Once the prompt is read, a few tokens can wait, and go along with the next draft.
     const int can_wait =
         follower->has_read ? std::min(kMostUnread, context_.micro_batch_size() / context_.sequences()) : 1;
-    if (count(unread(*follower)) <= can_wait) return follower->has_read = true;
-    sequences_->read(follower->sequence, so_far.path().reusable().tokens, follower->marks,
-                     batcher_.chunk_size(meter_.costs(), 1));
-    return count(unread(*follower)) == 1;
+    if (count(unread(*follower)) > can_wait) {
+        sequences_->read(follower->sequence, so_far.path().reusable().tokens, follower->marks,
+                         batcher_.chunk_size(meter_.costs(), 1));
+    }
+    const bool is_ready = count(unread(*follower)) <= can_wait;
+    follower->has_read = follower->has_read || is_ready;
+    return is_ready;
 }
 
 std::vector<std::span<const float>> ModelDrafter::draft(std::span<const Proposal> proposals) {

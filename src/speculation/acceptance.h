@@ -35,7 +35,8 @@ private:
         double hits = 0;
         double trials = 0;
 
-        double chance() const { return hits / trials; }
+        // No run of hits makes a draft certain, or the longest would always seem best.
+        double chance() const { return std::min(0.99, hits / trials); }
     };
 
     static Tally assume(double chance);

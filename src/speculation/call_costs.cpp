@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <optional>
 #include <utility>
 
 #include "base/token.h"
@@ -11,6 +12,9 @@ namespace reprise::speculation {
 namespace {
 
 constexpr double kHope = 0.8;
+// Larger calls are dear to try, so they are hoped to be only a little better by the token than the smaller ones.
+constexpr int kMostSmallCall = 4;
+constexpr double kHopeOfLarge = 0.9;
 constexpr double kLowSlope = 0.3;
 constexpr double kSlopeFade = 0.99;
 // A size that is used this often in a row gives way to a close rival, or one lucky measurement would stand for ever.
@@ -62,13 +66,18 @@ void CallCosts::record(int tokens, double seconds) {
 
 void CallCosts::update_beliefs() {
     if (hoped_slope_ > kLowSlope) hoped_slope_ *= kSlopeFade;
+    std::optional<double> best_slope;  // Of the smaller sizes that are known.
     for (int i = 1; i < count(bands_); ++i) {
         const Band& below = bands_[i - 1];
         Band& band = bands_[i];
-        const double hoped = std::max((1 + (hoped_slope_ * (band.most - 1))) / guess(band.most),
+        const double slope = best_slope && band.most > kMostSmallCall ? kHopeOfLarge * *best_slope : hoped_slope_;
+        const double hoped = std::max((1 + (slope * (band.most - 1))) / guess(band.most),
                                       below.believed * guess(below.most) / guess(below.most + 1));
         const double trust = band.evidence / (band.evidence + kEvidenceOfGuess);
         band.believed = std::pow(hoped, 1 - trust) * std::pow(band.measured, trust);
+        if (band.evidence < kEvidenceOfGuess) continue;
+        const double own_slope = ((band.believed * guess(band.most)) - 1) / (band.most - 1);
+        best_slope = std::min(own_slope, best_slope.value_or(own_slope));
     }
 }
 
