@@ -23,7 +23,7 @@ void run(const config::Config& config) {
     spdlog::set_level(config.verbose ? spdlog::level::debug : spdlog::level::info);
     std::optional<models::ServedModel> model;
     // First, so that a port in use shows before a long load.
-    api::HttpServer server(config.host, config.port, config.heartbeat_seconds, config.api_keys);
+    api::HttpServer server(config.server.host, config.server.port, config.server.heartbeat_seconds, config.server.keys);
 
     engine::start();
     spdlog::info("reprise {} on llama.cpp {}", REPRISE_VERSION, engine::version());
@@ -33,7 +33,7 @@ void run(const config::Config& config) {
 
     os::catch_stop_signals();
     server.serve(*model);
-    spdlog::info("listening on http://{}:{}", config.host, server.port());
+    spdlog::info("listening on http://{}:{}", config.server.host, server.port());
     os::wait_for_stop_signal();
     spdlog::info("stopping");
     std::thread([] {

@@ -1,18 +1,19 @@
 #pragma once
 
-#include <string>
+#include <optional>
 #include <vector>
 
+#include "api/settings.h"
 #include "models/settings.h"
 
 namespace reprise::config {
 
 struct Config {
     models::Settings model;
-    std::string host = "127.0.0.1";
-    int port = 8080;
-    std::vector<std::string> api_keys;
-    double heartbeat_seconds = 10;  // None unless it is positive.
+    // With a preset or a folder of models: each one's settings. Its first alias is its name.
+    std::optional<std::vector<models::Settings>> catalog;
+    int most_models = 4;  // Loaded at once. Zero: no limit.
+    api::Settings server;
     bool verbose = false;
 };
 

@@ -37,6 +37,7 @@ struct Settings {
     std::string template_variables;  // A JSON object, or empty.
     std::filesystem::path prompt_log;
     int most_tokens = -1;
+    bool loads_at_start = false;  // As one of several.
     ReasoningSettings reasoning;
     ChatSettings chat;
     // The flags' changes to the sampling defaults. They apply after the model file's.
