@@ -37,7 +37,8 @@ std::vector<Option> with_opposites(std::vector<Option> all) {
 void apply(const Option& option, const argparse::ArgumentParser& parser, Config& config) {
     const std::vector<std::string> names = flags_of(option);
     if (!parser.is_used(names[0])) return;
-    auto values = option.value.empty() ? std::vector<std::string>{"on"} : parser.get<std::vector<std::string>>(names[0]);
+    auto values =
+        option.value.empty() ? std::vector<std::string>{"on"} : parser.get<std::vector<std::string>>(names[0]);
     if (!option.accumulates) values.erase(values.begin(), values.end() - 1);
     try {
         for (const std::string& value : values) option.apply(config, value);
@@ -101,8 +102,9 @@ CacheCommand read_cache_command(int argc, const char* const* argv) {
     parser.add_argument("ACTION").help(fmt::format("{}", fmt::join(lines, "\n")));
 
     std::vector<Option> own = options();
-    std::erase_if(own,
-                  [](const Option& option) { return flags_of(option)[0] != "--cache-dir" && flags_of(option)[0] != "--cache-disk"; });
+    std::erase_if(own, [](const Option& option) {
+        return flags_of(option)[0] != "--cache-dir" && flags_of(option)[0] != "--cache-disk";
+    });
     const Config config = read(parser, own, argc, argv);
     const std::string name = parser.get("ACTION");
     for (const models::Upkeep& action : actions) {

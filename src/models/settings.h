@@ -8,6 +8,7 @@
 
 #include "cache/cost_meter.h"
 #include "drafters/settings.h"
+#include "engine/projector_settings.h"
 #include "engine/settings.h"
 #include "models/reply_settings.h"
 
@@ -30,6 +31,7 @@ struct CacheSettings {
 struct Settings {
     engine::ModelSettings model;
     engine::ContextSettings context;
+    engine::ProjectorSettings projector;
     CacheSettings cache;
     drafters::Settings drafts;
     std::vector<std::string> aliases;
