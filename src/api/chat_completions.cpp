@@ -18,12 +18,12 @@ chat::ToolCall read_call(const Field& call) {
     return result;
 }
 
-chat::Message read_message(const Field& field) {
+chat::Message read_message(const Field& field, const PartReader& images) {
     chat::Message message{.role = read_role(field),
                           .tool_call_id = field.text_or_empty("tool_call_id"),
                           .name = field.text_or_empty("name")};
     if (const auto content = message.role == "assistant" ? field.find("content") : field.at("content")) {
-        message.content = message.role == "tool" ? read_result(*content) : read_text(*content);
+        message.content = message.role == "tool" ? read_result(*content, images) : read_text(*content, images);
     }
     if (const auto reasoning = field.find("reasoning"); reasoning && reasoning->json().is_string()) {
         message.reasoning = reasoning->text();
@@ -50,7 +50,9 @@ chat::Conversation read_conversation(const Call& call) {
         begin_conversation(call, effort_variables(body.text_or_empty("reasoning_effort")));
     conversation.add_generation_prompt = body.flag("add_generation_prompt", true);
     const Field messages = body.at("messages");
-    for (const Field& message : messages.items()) conversation.messages.push_back(read_message(message));
+    ImageReader images(call);
+    for (const Field& message : messages.items()) conversation.messages.push_back(read_message(message, std::ref(images)));
+    conversation.images = images.images();
     if (conversation.messages.empty()) messages.reject("must not be empty");
     if (const auto tools = body.find("tools")) conversation.tools = read_tools(*tools);
     return conversation;

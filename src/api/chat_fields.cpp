@@ -40,20 +40,32 @@ std::string read_part(const Field& part, const PartReader& other) {
     if (type == "text" || type == "input_text" || type == "output_text") return part.at("text").text();
     if (type == "refusal") return part.at("refusal").text();
     if (auto text = other ? other(part) : std::nullopt) return std::move(*text);
-    part.reject("has the type '" + type + "'; only text is supported");
+    part.reject("has the type '" + type + "'; only text and images are supported");
+}
+
+void append_part(std::string& text, const std::string& part) {
+    const bool at_image = chat::ends_with_image(text) || part.starts_with(chat::kImageMarkStart);
+    text += (text.empty() || at_image ? "" : "\n") + part;
 }
 
 std::string read_text(const Field& content, const PartReader& other) {
     if (content.json().is_string()) return content.text();
     if (!content.json().is_array()) content.reject("must be a string or an array of parts");
     std::string text;
-    for (const Field& part : content.items()) text += (text.empty() ? "" : "\n") + read_part(part, other);
+    for (const Field& part : content.items()) append_part(text, read_part(part, other));
     return text;
 }
 
 std::string read_result(const Field& content, const PartReader& other) {
     return read_text(content, [&](const Field& part) {
-        return (other ? other(part) : std::nullopt).value_or("[An image or file is left out: you can read only text.]");
+        const std::string left_out = "[An image or file is left out: you can read only text.]";
+        try {
+            return (other ? other(part) : std::nullopt).value_or(left_out);
+        } catch (const NoImages&) {
+            return left_out;
+        } catch (const BadImage& error) {
+            return "[An image is left out: it " + error.complaint + ".]";
+        }
     });
 }
 

@@ -3,7 +3,7 @@
 
 #include <functional>
 
-#include "api/routes.h"
+#include "api/images.h"
 
 namespace reprise::api {
 
@@ -11,9 +11,11 @@ namespace reprise::api {
 using PartReader = std::function<std::optional<std::string>(const Field&)>;
 
 std::string read_part(const Field& part, const PartReader& other = nullptr);
-// A string, or parts, which are joined by line ends.
+// Texts are joined by line ends.
+void append_part(std::string& text, const std::string& part);
+// A string, or parts.
 std::string read_text(const Field& content, const PartReader& other = nullptr);
-// A tool's result. The model is told of a part that is no text: a refusal would end the agent's session for good.
+// A tool's result. The model is told of a part that it cannot read: a refusal would end the agent's session for good.
 std::string read_result(const Field& content, const PartReader& other = nullptr);
 // "developer" is "system" to templates.
 std::string read_role(const Field& message);

@@ -1,44 +1,10 @@
 // Completions of raw prompts: OpenAI's, and llama-server's own.
-#include <fmt/format.h>
-
+#include "api/raw_prompts.h"
 #include "api/reply_settings.h"
-#include "api/routes.h"
 #include "base/text.h"
 
 namespace reprise::api {
 namespace {
-
-// A text, or an array of token ids and texts.
-prompt::Prompt read_prompt(const Field& field, const models::ServedModel& model) {
-    if (field.json().is_string()) return model.prompts().from_text(field.text());
-    if (!field.json().is_array()) field.reject("must be a string or an array");
-    if (field.json().size() >= static_cast<std::size_t>(model.context_size())) {
-        throw prompt::TooLong(count(field.json()), model.context_size());
-    }
-    Tokens tokens;
-    for (const Field& part : field.items()) {
-        if (part.json().is_string()) {
-            std::ranges::copy(model.prompts().tokenize(part.text(), tokens.empty()), std::back_inserter(tokens));
-        } else {
-            tokens.push_back(read_token(part, model.vocabulary()));
-        }
-    }
-    return model.prompts().from_tokens(std::move(tokens));
-}
-
-// An array without a token id of its own lists several prompts.
-std::vector<prompt::Prompt> read_prompts(const Call& call, int choices) {
-    const Field field = call.body.at("prompt");
-    const Json& json = field.json();
-    const bool is_list = json.is_array() && !json.empty() && std::ranges::none_of(json, &Json::is_number);
-    if (is_list && json.size() * choices > kMostReplies)
-        field.reject(fmt::format("asks for more than {} replies", kMostReplies));
-    std::vector<prompt::Prompt> prompts;
-    for (const Field& item : is_list ? field.items() : std::vector{field}) {
-        prompts.emplace_back(read_prompt(item, call.model)).scope = call.scope;
-    }
-    return prompts;
-}
 
 models::ReplySettings read_settings(const Field& body, const models::ServedModel& model) {
     models::ReplySettings settings = read_reply_settings(body, model);
@@ -162,6 +128,7 @@ private:
             {models::Stop::end_token, "eos"}, {models::Stop::word, "word"}, {models::Stop::limit, "limit"}};
         Json json = partial(reply, text, end.report);
         json["stop"] = true;
+        json["id_slot"] = end.slot;
         json["model"] = model_.name();
         json["generation_settings"] = describe_settings(settings_, stream);
         json["prompt"] = prompts_[reply / settings_.choices];
@@ -200,6 +167,12 @@ private:
     std::vector<bool> has_new_line_;
 };
 
+Exchange complete_natively(const Call& call, const std::vector<prompt::Prompt>& prompts, const models::ReplySettings& settings) {
+    const StreamOptions options(call.body);
+    auto dialect = std::make_unique<NativeDialect>(call.body, call.model, settings, prompts);
+    return {.replies = call.model.complete(prompts, settings), .dialect = std::move(dialect), .options = options};
+}
+
 }  // namespace
 
 Exchange text_completion(const Call& call) {
@@ -215,13 +188,13 @@ Exchange text_completion(const Call& call) {
 }
 
 Exchange native_completion(const Call& call) {
-    const Field& body = call.body;
-    models::ServedModel& model = call.model;
-    const models::ReplySettings settings = read_settings(body, model);
-    const std::vector<prompt::Prompt> prompts = read_prompts(call, settings.choices);
-    const StreamOptions options(body);
-    auto dialect = std::make_unique<NativeDialect>(body, model, settings, prompts);
-    return {.replies = model.complete(prompts, settings), .dialect = std::move(dialect), .options = options};
+    const models::ReplySettings settings = read_settings(call.body, call.model);
+    return complete_natively(call, read_prompts(call, settings.choices), settings);
+}
+
+Exchange infill(const Call& call) {
+    const models::ReplySettings settings = read_settings(call.body, call.model);
+    return complete_natively(call, {read_infill(call, settings.most_tokens)}, settings);
 }
 
 }  // namespace reprise::api

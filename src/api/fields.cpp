@@ -8,10 +8,11 @@
 
 namespace reprise::api {
 
-void Field::reject(std::string_view complaint) const {
-    throw InvalidInput(path_.empty() ? fmt::format("the JSON body {}", complaint)
-                                     : fmt::format("'{}' {}", path_, complaint));
+std::string Field::describe(std::string_view complaint) const {
+    return path_.empty() ? fmt::format("the JSON body {}", complaint) : fmt::format("'{}' {}", path_, complaint);
 }
+
+void Field::reject(std::string_view complaint) const { throw InvalidInput(describe(complaint)); }
 
 std::string Field::path_of(std::string_view name) const {
     return path_.empty() ? std::string(name) : fmt::format("{}.{}", path_, name);

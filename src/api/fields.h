@@ -17,6 +17,7 @@ public:
     Field(const Json& value, std::string path) : value_(&value), path_(std::move(path)) {}
 
     const Json& json() const { return *value_; }
+    std::string describe(std::string_view complaint) const;
     [[noreturn]] void reject(std::string_view complaint) const;
     // For code that says what is wrong with a value, but not where.
     template <class Read>

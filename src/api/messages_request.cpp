@@ -41,13 +41,12 @@ chat::Message read_reply(const Field& content) {
 }
 
 // Templates take each result as a message, straight after the calls.
-void read_blocks(const std::string& role, const Field& content, const ToolList& tools,
+void read_blocks(const std::string& role, const Field& content, const PartReader& other,
                  std::vector<chat::Message>& messages) {
-    const PartReader other = [&](const Field& block) { return read_other_block(block, tools); };
     std::optional<std::string> text;
     for (const Field& block : content.items()) {
         if (block.at("type").text() != "tool_result") {
-            text = (text ? *text + "\n" : "") + read_part(block, other);
+            append_part(text ? *text : text.emplace(), read_part(block, other));
             continue;
         }
         const auto result = block.find("content");
@@ -58,7 +57,7 @@ void read_blocks(const std::string& role, const Field& content, const ToolList& 
     if (text || content.json().empty()) messages.push_back({.role = role, .content = text.value_or("")});
 }
 
-void read_message(const Field& message, const ToolList& tools, std::vector<chat::Message>& messages) {
+void read_message(const Field& message, const PartReader& other, std::vector<chat::Message>& messages) {
     const std::string role = read_role(message);
     if (role != "user" && role != "assistant" && role != "system") {
         message.at("role").reject("must be user, assistant or system");
@@ -69,7 +68,7 @@ void read_message(const Field& message, const ToolList& tools, std::vector<chat:
     } else if (role == "assistant") {
         messages.push_back(read_reply(content));
     } else {
-        read_blocks(role, content, tools, messages);
+        read_blocks(role, content, other, messages);
     }
 }
 
@@ -129,7 +128,13 @@ chat::Conversation read_messages_conversation(const Call& call) {
     const auto listed = body.find("tools");
     const ToolList tools = listed ? read_tools(*listed, conversation) : ToolList();
     const Field messages = body.at("messages");
-    for (const Field& message : messages.items()) read_message(message, tools, conversation.messages);
+    ImageReader images(call);
+    const PartReader other = [&](const Field& block) {
+        const std::optional<std::string> mark = images(block);
+        return mark ? mark : read_other_block(block, tools);
+    };
+    for (const Field& message : messages.items()) read_message(message, other, conversation.messages);
+    conversation.images = images.images();
     if (messages.json().empty()) messages.reject("must not be empty");
     return conversation;
 }

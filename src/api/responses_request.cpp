@@ -38,12 +38,12 @@ std::string read_reasoning(const Field& item) {
 // The items of one reply become one message.
 class History {
 public:
-    History(std::vector<chat::Message>& messages, ResponsesTools& tools) : messages_(messages), tools_(tools) {}
+    History(std::vector<chat::Message>& messages, ResponsesTools& tools, PartReader images) : messages_(messages), tools_(tools), images_(std::move(images)) {}
 
     void add(const Field& item) {
         const std::string type = type_of(item);
         if (type == "message") {
-            add_message(read_role(item), read_text(item.at("content")));
+            add_message(read_role(item), read_text(item.at("content"), images_));
         } else if (type == "reasoning") {
             const std::string text = read_reasoning(item);
             if (!text.empty()) reply().reasoning = reply().reasoning.value_or("") + text;
@@ -54,7 +54,7 @@ public:
         } else if (type == "tool_search_call") {
             add_call(item, kToolSearch, to_text(item.at("arguments").json()));
         } else if (type == "function_call_output" || type == "custom_tool_call_output") {
-            add_result(item, read_result(item.at("output")));
+            add_result(item, read_result(item.at("output"), images_));
         } else if (type == "tool_search_output") {
             add_result(item, tools_.add_late(item.at("tools")));
         } else if (type == "additional_tools") {
@@ -98,6 +98,7 @@ private:
 
     std::vector<chat::Message>& messages_;
     ResponsesTools& tools_;
+    PartReader images_;
     bool after_message_ = false;
 };
 
@@ -124,10 +125,12 @@ ResponsesRequest::ResponsesRequest(const Call& call) : input(read_input(call)) {
         throw Coded("'previous_response_id' is not that of a stored response; send the whole conversation as 'input'",
                     "previous_response_not_found");
     }
-    History history(conversation.messages, tools);
+    ImageReader images(call);
+    History history(conversation.messages, tools, std::ref(images));
     for (const Field& item : Field(*earlier, "previous_response_id").items()) history.add(item);
     for (const Field& item : Field(input, "input").items()) history.add(item);
     if (conversation.messages.empty()) throw InvalidInput("'input' must not be empty");
+    conversation.images = images.images();
     conversation.tools = tools.listed().text();
     conversation.all_tools = tools.all().text();
     origins = tools.origins();

@@ -8,7 +8,7 @@
 
 namespace reprise {
 
-// One item of a prompt. Only the engine gives it a meaning; negative values are kept free for media.
+// One item of a prompt, which takes one cell of the context. Negative ones are the cells of tiles (media.h).
 using Token = std::int32_t;
 using Tokens = std::vector<Token>;
 using TokenSpan = std::span<const Token>;
@@ -23,8 +23,26 @@ inline std::string_view bytes_of(TokenSpan tokens) {
     return {reinterpret_cast<const char*>(tokens.data()), tokens.size_bytes()};
 }
 
+// A tile's last cell is negative and at least this. Its other cells are lower.
+inline constexpr Token kLowestTileEnd = -(1 << 30);
+
+inline bool is_cell(Token token) { return token < 0; }
+inline bool is_inner_cell(Token token) { return token < kLowestTileEnd; }
+
+// Nothing is cut inside a tile. These give the nearest length that is not.
+inline int whole_below(TokenSpan tokens, int length) {
+    while (length > 0 && is_inner_cell(tokens[length - 1])) --length;
+    return length;
+}
+
+inline int whole_above(TokenSpan tokens, int length) {
+    while (length > 0 && length < count(tokens) && is_inner_cell(tokens[length - 1])) ++length;
+    return length;
+}
+
+// In whole tiles.
 inline int common_prefix(TokenSpan a, TokenSpan b) {
-    return static_cast<int>(std::ranges::mismatch(a, b).in1 - a.begin());
+    return whole_below(a, static_cast<int>(std::ranges::mismatch(a, b).in1 - a.begin()));
 }
 
 }  // namespace reprise

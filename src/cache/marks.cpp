@@ -47,6 +47,7 @@ Marks mark_prompt(const Outline& outline, int length, int known, int resume) {
         const int end = i + 1 < count(starts) ? starts[i + 1] : length;
         if (end - starts[i] >= kLongMessage) add(end - kVaryingEnd, kEndVaries);
     }
+    for (const int end : outline.image_ends) add(end, kLikely);
     if (starts.size() > 1) add(starts[1], kLikely);  // The end of the tools and system text.
     add(start_before(outline, length, kLongestGenerationPrompt), kCertain);
     if (outline.next_turn) add(start_before(outline, *outline.next_turn, kLongestRole), kCertain);

@@ -5,7 +5,7 @@
 #include <optional>
 #include <vector>
 
-#include "base/token.h"
+#include "base/media.h"
 #include "cache/blob.h"
 #include "cache/marks.h"
 
@@ -30,10 +30,10 @@ struct Kept {
     Tick checkpoint_evicted = 0;
 };
 
-// A run of tokens in the prefix tree. A root has none.
+// A run of tokens in the prefix tree. A root has none, and none ends inside a tile.
 struct Node {
     Node* parent = nullptr;
-    std::map<Token, Node*> children;  // By their first token.
+    std::map<ItemKey, Node*> children;
     int start = 0;
     Tokens tokens;
 

@@ -74,6 +74,19 @@ Mark Placement::next_checkpoint(const Reading& reading, const Marks& marks, int 
 }
 
 Call Placement::next_call(const Reading& reading, const Marks& marks, int limit) const {
+    const Call planned = plan_call(reading, marks, limit);
+    Call call{.end = whole_above(reading.tokens, planned.end), .checkpoints = {}};
+    for (Mark mark : planned.checkpoints) {
+        mark.position = whole_above(reading.tokens, mark.position);
+        add_mark(call.checkpoints, mark);
+    }
+    // A call that was made to finish a tile may have reached the mark after it.
+    const auto reached = std::ranges::find(marks, call.end, &Mark::position);
+    if (call.end > planned.end && reached != marks.end() && shape_.needs_checkpoints()) add_mark(call.checkpoints, *reached);
+    return call;
+}
+
+Call Placement::plan_call(const Reading& reading, const Marks& marks, int limit) const {
     Call call{.end = std::min(reading.end, reading.position + limit), .checkpoints = {}};
     if (!shape_.needs_checkpoints()) return call;
     for (Reading rest = reading;;) {

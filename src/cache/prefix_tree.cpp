@@ -183,7 +183,10 @@ PrefixTree::Range PrefixTree::first_unsaved(const Node* tip, bool trusts_disk, i
         if (node->end() != from) to = node->end();
         from = node->start;
     }
-    return {from, std::min(to, from + longest_span_)};
+    if (to - from <= longest_span_) return {from, to};
+    const Node* last = tip;
+    while (last->start >= from + longest_span_) last = last->parent;
+    return {from, last->start + whole_above(last->tokens, from + longest_span_ - last->start)};
 }
 
 BlobRef PrefixTree::add_span(Node* tip, Range rows) {
@@ -238,6 +241,16 @@ void PrefixTree::discard(const std::function<bool(const Blob&)>& is_lost) {
 
 void PrefixTree::discard(const Blob* blob) {
     discard([&](const Blob& other) { return &other == blob; });
+}
+
+void PrefixTree::erase(const Path& path) {
+    const Trie::Walk found = trie_.walk(path.scope, path.tokens);
+    for (Node* node : std::views::reverse(found.path)) {
+        const auto has_rows = [](const auto& child) { return child.second->has_rows(); };
+        if (node->end() > found.length || node->live > 0 || std::ranges::any_of(node->children, has_rows)) return;
+        node->ram = {};
+        node->disk = {};
+    }
 }
 
 void PrefixTree::drop_unreachable() {

@@ -50,7 +50,7 @@ class PrefixTree {
 public:
     using Range = std::pair<int, int>;
 
-    // No span gets more than `longest_span` tokens.
+    // No span gets more than `longest_span` tokens, except to finish a tile.
     PrefixTree(const StateShape& shape, int longest_span, Ranking ranking = by_worth)
         : shape_(shape), longest_span_(longest_span), ranking_(ranking) {}
 
@@ -85,6 +85,8 @@ public:
     // Drops blobs that could not be filled, written or loaded, and all that depends on them.
     void discard(const std::function<bool(const Blob&)>& is_lost);
     void discard(const Blob* blob);
+    // Drops the state at the end of a path that no other prompt shares.
+    void erase(const Path& path);
 
     // For those who put state on disk, or find it there. They keep the invariants.
     Trie& trie() { return trie_; }

@@ -13,7 +13,7 @@ Trie::Walk Trie::walk(const Scope& scope, TokenSpan tokens) const {
 Trie::Walk Trie::walk(const Node* from, TokenSpan tokens) {
     Walk walk;
     for (const Node* node = from; walk.length < count(tokens);) {
-        const auto child = node->children.find(tokens[walk.length]);
+        const auto child = node->children.find(key_of_first(tokens.subspan(walk.length)));
         if (child == node->children.end()) break;
         node = walk.path.emplace_back(child->second);
         const int common = common_prefix(node->tokens, tokens.subspan(walk.length));
@@ -59,7 +59,7 @@ Node* Trie::add_node(Node* parent, TokenSpan tokens) {
     node->tokens.assign(tokens.begin(), tokens.end());
     if (parent != nullptr) {
         node->start = parent->end();
-        parent->children[tokens.front()] = node;
+        parent->children[key_of_first(tokens)] = node;
     }
     return node;
 }
@@ -80,7 +80,7 @@ Node* Trie::node_ending_at(Node* below, int position) {
     lower->tokens = Tokens(lower->tokens.begin() + head, lower->tokens.end());
     lower->start = position;
     lower->parent = upper;
-    upper->children[lower->tokens.front()] = lower;
+    upper->children[key_of_first(lower->tokens)] = lower;
     return upper;
 }
 
@@ -96,7 +96,7 @@ void Trie::merge_into_child(Node* node) {
     child->disk.span_evicted = std::max(child->disk.span_evicted, node->disk.span_evicted);
     child->last_used = std::max(child->last_used, node->last_used);
     child->in_conversation = child->in_conversation || node->in_conversation;
-    child->parent->children[child->tokens.front()] = child;
+    child->parent->children[key_of_first(child->tokens)] = child;
     owned_.erase(node);
 }
 
@@ -113,7 +113,7 @@ void Trie::forget(std::size_t memory) {
     }
     for (const Node* node : std::ranges::subrange(kept, rowless.end()) | std::views::reverse) {
         if (!node->children.empty()) continue;
-        node->parent->children.erase(node->tokens.front());
+        node->parent->children.erase(key_of_first(node->tokens));
         owned_.erase(node);
     }
     std::erase_if(roots_, [this](const auto& entry) {

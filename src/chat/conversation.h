@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/scope.h"
+#include "chat/image_marks.h"
 
 namespace reprise::chat {
 
@@ -37,6 +38,7 @@ struct Conversation {
     Digest client;  // Of its API key and salt.
     std::string session;
     Scope scope;  // Of its prompt.
+    Images images;
 
     const std::string& callable_tools() const { return all_tools.empty() ? tools : all_tools; }
 

@@ -56,6 +56,7 @@ ModelDrafter::Follower* ModelDrafter::follow(int sequence, const prompt::Prompt&
 }
 
 bool ModelDrafter::keep_up(int sequence, const prompt::Prompt& so_far) {
+    if (!so_far.tiles.empty()) return false;  // They are encoded for the other model.
     Follower* follower = follow(sequence, so_far);
     if (follower == nullptr || !sequences_->make_room(cells_to_come())) return false;
     if (std::ranges::max(unread(*follower)) >= vocabulary_size_) return false;
@@ -63,7 +64,7 @@ bool ModelDrafter::keep_up(int sequence, const prompt::Prompt& so_far) {
     const int can_wait =
         follower->has_read ? std::min(kMostUnread, context_.micro_batch_size() / context_.sequences()) : 1;
     if (count(unread(*follower)) > can_wait) {
-        sequences_->read(follower->sequence, so_far.path().reusable().tokens, follower->marks,
+        sequences_->read(follower->sequence, so_far, follower->marks,
                          batcher_.chunk_size(meter_.costs(), 1));
     }
     const bool is_ready = count(unread(*follower)) <= can_wait;

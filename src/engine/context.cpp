@@ -24,6 +24,7 @@ Context::Context(const Model& model, const ContextSettings& settings)
       verify_size_(std::min(settings.verify_size, micro_batch_size())),
       rollback_(static_cast<int>(llama_n_rs_seq(handle_.get()))),
       ledger_(settings.sequences),
+      positions_(settings.sequences),
       restoring_(settings.sequences),
       rolled_back_(settings.sequences),
       trials_(settings.sequences) {
@@ -69,35 +70,48 @@ int Context::batch_size() const { return handle_.batch_size(); }
 int Context::micro_batch_size() const { return static_cast<int>(llama_n_ubatch(handle_.get())); }
 
 void Context::decode(std::span<const Feed> feeds) {
-    compute(feeds, false);
-    follow(feeds);
+    std::vector<Feed> texts(feeds.begin(), feeds.end());
+    for (Feed& feed : texts) feed.tokens = read_tiles(feed);
+    compute(texts, false);
+    follow(texts);
 }
 
 void Context::compute(std::span<const Feed> feeds, bool all_logits) {
     batch_.clear();
     try {
         int total = 0;
-        for (const auto& [sequence, tokens, wants_logits] : feeds) {
+        for (const auto& [sequence, tokens, wants_logits, tiles] : feeds) {
             require(!restoring_[sequence], "a call on a sequence that is being restored");
             require(held_ != sequence, "a call on a sequence whose checkpoint cannot wait");
+            positions_[sequence].add(length(sequence), {});
+            const int first = position(sequence, length(sequence));
             for (int i = 0; i < count(tokens); ++i) {
                 const bool is_last = i + 1 == count(tokens);
-                handle_.add(sequence, length(sequence) + i, tokens[i], all_logits || (wants_logits && is_last));
+                handle_.add(sequence, first + i, tokens[i], all_logits || (wants_logits && is_last));
             }
             ledger_.resize(sequence, length(sequence) + count(tokens));
             rolled_back_[sequence] = false;
             batch_.push_back({.first = total, .size = count(tokens)});
             total += count(tokens);
         }
+        if (total == 0) return;
         handle_.submit();
         if (head_) head_->catch_up_where_long();  // Meanwhile, so that a GPU does not wait for its copies.
         handle_.await();
     } catch (...) {
-        // A failed call can leave positions that were never computed, and other sequences' state half moved.
-        llama_batch_ext_clear(handle_.batch());
-        clear_all();
+        give_up();
         throw;
     }
+}
+
+// A failed call can leave positions that were never computed, and other sequences' state half moved.
+void Context::give_up() {
+    llama_batch_ext_clear(handle_.batch());
+    clear_all();
+}
+
+void Context::share(int sequence, int source, int target, int from, int to) const {
+    handle_.share(source, target, position(sequence, from), position(sequence, to));
 }
 
 void Context::follow(std::span<const Feed> feeds) {
@@ -135,7 +149,7 @@ bool Context::can_rewind(int sequence, int length) const {
 void Context::rewind(int sequence, int length) {
     require(can_rewind(sequence, length), "a rewind to a state that is gone");
     if (length == this->length(sequence)) return;
-    handle_.remove(sequence, length);
+    remove(sequence, length);
     if (head_) head_->borrow(sequence, sequence, length);
     ledger_.resize(sequence, length);
 }
@@ -153,19 +167,20 @@ void Context::restore_step(int sequence, const Step& step) {
     }
 }
 
-void Context::begin_restore(int sequence, int donor, int lent) {
+void Context::begin_restore(int sequence, int donor, int lent, TokenSpan tokens) {
     restore_step(sequence, [&] {
+        positions_[sequence] = Positions(tokens);
         require(lent <= length(donor), "more rows borrowed than the donor has");
         if (donor != sequence) {
             clear(sequence);
-            handle_.share(donor, sequence, 0, lent);
+            share(sequence, donor, sequence, 0, lent);
             if (forks_share_cells_) ledger_.fork(donor, sequence, lent);
             // The donor could not recycle its window rows while they are shared.
             if (shape_.window > 0 && lent > 0) handle_.load(sequence, distant_state_, Part::checkpoint);
         }
         // A copy from the empty spare drops the recurrent state, which would forbid the cut.
         if (shape_.recurrent) handle_.share(spare_, sequence, 0, 0);
-        require(handle_.remove(sequence, lent), "rows that cannot be cut");
+        require(remove(sequence, lent), "rows that cannot be cut");
         if (head_) head_->borrow(sequence, donor, lent);
         ledger_.resize(sequence, lent);
         rolled_back_[sequence] = false;
@@ -178,7 +193,7 @@ void Context::append_rows(int sequence, const Saved& span) {
         // The engine would not notice.
         require(restoring_[sequence] && span.from == length(sequence), "a gap between spans");
         const std::span<const std::byte> head_rows = handle_.load(spare_, span.bytes, Part::all);
-        handle_.share(spare_, sequence, span.from, span.to);
+        share(sequence, spare_, sequence, span.from, span.to);
         drop_held();
         if (head_) head_->append_rows(sequence, span.from, span.to, head_rows);
         ledger_.resize(sequence, span.to);
@@ -190,7 +205,7 @@ void Context::finish_restore(int sequence, int length, std::span<const Saved> ch
         require(restoring_[sequence] && length == this->length(sequence), "spans that end elsewhere");
         std::span<const std::byte> pending;
         if (shape_.needs_checkpoints() && length > 0) pending = load_checkpoint(sequence, checkpoint);
-        require(handle_.length(sequence) == length, "state from another position");
+        require(positions_[sequence].ends_with(length, handle_.length(sequence) - 1), "state from another position");
         if (head_) head_->resume(sequence, length, pending);
         restoring_[sequence] = false;
     });
@@ -206,7 +221,7 @@ std::span<const std::byte> Context::load_checkpoint(int sequence, std::span<cons
     for (std::size_t i = 1; i < parts.size(); ++i) {
         require(parts[i].from == parts[i - 1].to, "a gap in a window");
         handle_.load(spare_, parts[i].bytes, Part::checkpoint);
-        handle_.share(spare_, sequence, parts[i].from, parts[i].to);
+        share(sequence, spare_, sequence, parts[i].from, parts[i].to);
         drop_held();
     }
     return pending;
@@ -228,7 +243,7 @@ std::size_t Context::save_span(int sequence, int from, int to, std::span<std::by
 
 // Leaves the spare with the full-attention rows [from, to) and nothing else. No rows move.
 void Context::isolate_rows(int sequence, int from, int to) {
-    handle_.share(sequence, spare_, from, to);
+    share(sequence, sequence, spare_, from, to);
     if (shape_.window > 0)
         handle_.load(spare_, distant_state_, Part::checkpoint);  // An empty window would load as no change.
     if (shape_.recurrent) handle_.load(spare_, empty_state_, Part::checkpoint);
@@ -239,7 +254,7 @@ void Context::hold_checkpoint(int sequence, int from, int to) {
     require(!held_ && can_rewind(sequence, to), "a checkpoint of a state that is gone");
     held_ = rolled_back_[sequence] ? sequence : spare_;
     // Recurrent state is shared whatever the range, and the engine copies it when the sequence next writes.
-    if (held_can_wait()) handle_.share(sequence, spare_, from, to);
+    if (held_can_wait()) share(sequence, sequence, spare_, from, to);
     if (head_) held_pending_.assign(head_->pending(sequence).begin(), head_->pending(sequence).end());
 }
 

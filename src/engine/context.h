@@ -6,10 +6,12 @@
 #include <vector>
 
 #include "base/drafts.h"
+#include "base/media.h"
 #include "base/state_shape.h"
 #include "base/token.h"
 #include "engine/cell_ledger.h"
 #include "engine/head.h"
+#include "engine/positions.h"
 
 namespace reprise::engine {
 
@@ -17,7 +19,8 @@ namespace reprise::engine {
 struct Feed {
     int sequence = 0;
     TokenSpan tokens;
-    bool wants_logits = false;
+    bool wants_logits = false;  // Not after a tile.
+    const Tiles* tiles = nullptr;
 };
 
 // Saved state that covers the positions [from, to).
@@ -49,7 +52,8 @@ public:
     int usable_cells() const { return size() - 1; }  // Saving a span can take one.
     bool forks_share_cells() const { return forks_share_cells_; }
 
-    // Takes at most batch_size() tokens, and returns when they are computed. A failure empties every sequence.
+    // Takes at most batch_size() tokens of text, and whole tiles, and returns when they are computed. A failure empties
+    // every sequence.
     void decode(std::span<const Feed> feeds);
     // The logits after the last token of a feed of the last call, or after the one that many before it.
     std::span<const float> logits(int feed, int before_last = 0) const;
@@ -75,8 +79,8 @@ public:
 
     // A restore, in steps between which other sequences may be computed. Until its end the sequence has only rows, and
     // can lend and save them. Nothing may be held during a step.
-    // The donor, which may be the sequence itself, lends its first `lent` rows.
-    void begin_restore(int sequence, int donor, int lent);
+    // The donor, which may be the sequence itself, lends the first `lent` rows of `tokens`.
+    void begin_restore(int sequence, int donor, int lent, TokenSpan tokens);
     // The span may hold more rows than its `to` admits.
     void append_rows(int sequence, const Saved& span);
     // Only window rows come in more than one part.
@@ -105,6 +109,13 @@ private:
     void measure_shape(const Model& model);
     void compute(std::span<const Feed> feeds, bool all_logits);
     void follow(std::span<const Feed> feeds);
+    void give_up();
+    TokenSpan read_tiles(const Feed& feed);
+    void read_tile(int sequence, TokenSpan cells, const EncodedTile& tile);
+    int position(int sequence, int length) const { return positions_[sequence].at(length); }
+    // The engine's own, by the lengths of `sequence`, whose rows `source` has.
+    void share(int sequence, int source, int target, int from, int to) const;
+    bool remove(int sequence, int from) const { return handle_.remove(sequence, position(sequence, from)); }
     int backup_of(int sequence) const { return has_backups_ ? spare_ + 1 + sequence : spare_; }
     void end_trial(int sequence);
     void isolate_rows(int sequence, int from, int to);
@@ -126,6 +137,7 @@ private:
     std::vector<std::byte> held_pending_;
     StateShape shape_;
     CellLedger ledger_;
+    std::vector<Positions> positions_;
     std::vector<bool> restoring_;
     std::vector<bool> rolled_back_;           // And not computed since.
     std::vector<std::optional<int>> trials_;  // The lengths at which they began.

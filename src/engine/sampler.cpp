@@ -138,7 +138,9 @@ Sampler::Sampler(const Vocabulary& vocabulary, const SamplingSettings& settings,
 
     const int remembered = std::max(look_back(settings.repeat_last_n, count(prompt)),
                                     look_back(settings.dry_penalty_last_n, count(prompt)));
-    for (const Token token : prompt.last(remembered)) llama_sampler_accept(chain_.get(), token);
+    for (const Token token : prompt.last(remembered)) {
+        if (!is_cell(token)) llama_sampler_accept(chain_.get(), token);
+    }
 }
 
 Sampler::~Sampler() = default;

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -25,6 +26,9 @@ struct ModelSettings {
 
 enum class FlashAttention : std::uint8_t { automatic, off, on };
 
+// How the tokens of a text make one embedding.
+enum class Pooling : std::int8_t { automatic = -1, none, mean, first, last };
+
 struct ContextSettings {
     int size = 0;  // Zero: the length that the model was trained for.
     int batch = 2048;
@@ -40,6 +44,7 @@ struct ContextSettings {
     int verify_size = 0;   // The most tokens, drafts included, in a call that verifies.
     int rollback = 0;      // Earlier recurrent states to keep for each sequence, where the engine can.
     bool backups = false;  // Whether all sequences can be on trial at once. It takes twice the sequences.
+    std::optional<Pooling> pooling;  // Only for a context that gives embeddings.
 };
 
 }  // namespace reprise::engine

@@ -32,7 +32,7 @@ void Context::keep(std::span<const Feed> kept) {
     const std::vector<Place> places = batch_;
     follow(kept);
     for (int i = 0; i < count(kept); ++i) {
-        const auto& [sequence, tokens, wants_logits] = kept[i];
+        const auto& [sequence, tokens, wants_logits, tiles] = kept[i];
         const int dropped = places[i].size - count(tokens);
         // The state before a call is not among those that the engine keeps.
         require(dropped >= 0 && !tokens.empty(), "keeping none of a call");
@@ -43,7 +43,7 @@ void Context::keep(std::span<const Feed> kept) {
         }
         end_trial(sequence);
         if (dropped == 0) continue;
-        require(handle_.remove(sequence, length(sequence) - dropped), "a rollback that the engine refused");
+        require(remove(sequence, length(sequence) - dropped), "a rollback that the engine refused");
         ledger_.resize(sequence, length(sequence) - dropped);
         rolled_back_[sequence] = shape_.recurrent;
     }
@@ -53,7 +53,7 @@ void Context::begin_trial(int sequence) {
     require(!rolled_back_[sequence] && !trials_[sequence], "a trial from a state that cannot be set aside");
     require(backup_of(sequence) != spare_ || !held_, "a trial while a checkpoint is held");
     // Shared window rows are not recycled, and shared recurrent state is copied when it is next written.
-    handle_.share(sequence, backup_of(sequence), shape_.window_start(length(sequence)), length(sequence));
+    share(sequence, sequence, backup_of(sequence), shape_.window_start(length(sequence)), length(sequence));
     trials_[sequence] = length(sequence);
 }
 
@@ -61,7 +61,7 @@ void Context::undo_trial(int sequence) {
     const std::optional<int> start = trials_[sequence];
     if (!start) return;
     if (shape_.recurrent) handle_.share(backup_of(sequence), sequence, 0, 0);
-    require(handle_.remove(sequence, *start), "a trial that cannot be undone");
+    require(remove(sequence, *start), "a trial that cannot be undone");
     ledger_.resize(sequence, *start);
     end_trial(sequence);
 }

@@ -48,6 +48,7 @@ Tokens Vocabulary::tokenize_rest(std::string_view text) const {
 }
 
 std::string Vocabulary::piece(Token token) const {
+    if (is_cell(token)) return "";
     std::string bytes(15, '\0');
     const auto run = [&] { return llama_token_to_piece(vocab_, token, bytes.data(), count(bytes), 0, true); };
     const int needed = run();
@@ -82,6 +83,11 @@ TokenSpan Vocabulary::suppressed() const {
     int size = 0;
     const Token* tokens = llama_vocab_get_suppress_tokens(vocab_, &size);
     return {tokens, static_cast<std::size_t>(size)};
+}
+
+Vocabulary::Infill Vocabulary::infill() const {
+    return {.prefix = llama_vocab_fim_pre(vocab_), .suffix = llama_vocab_fim_suf(vocab_), .middle = llama_vocab_fim_mid(vocab_),
+            .repository = llama_vocab_fim_rep(vocab_), .file = llama_vocab_fim_sep(vocab_)};
 }
 
 bool Vocabulary::adds_start() const { return llama_vocab_get_add_bos(vocab_); }

@@ -26,7 +26,8 @@ public:
     // For text that goes on from other text, without the space that some tokenizers put first.
     Tokens tokenize_rest(std::string_view text) const;
 
-    // A token's bytes, which need not be whole characters. Control tokens are spelled out.
+    // A token's bytes, which need not be whole characters. Control tokens are spelled out, and a tile's cells
+    // have none.
     std::string piece(Token token) const;
     std::string text(TokenSpan tokens) const;
 
@@ -35,6 +36,12 @@ public:
     bool ends_reply(Token token) const;
     Tokens reply_ends() const;
     TokenSpan suppressed() const;  // Tokens that the model file forbids.
+
+    // For filling in the middle. Each is negative if the model has none.
+    struct Infill {
+        Token prefix, suffix, middle, repository, file;
+    };
+    Infill infill() const;
 
     bool adds_start() const;
     std::string start_text() const;

@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "chat/billing_header.h"
+#include "models/image_pins.h"
 #include "models/splice.h"
 
 namespace reprise::models {
@@ -77,6 +78,7 @@ prompt::Draft ChatPrompts::draft(chat::Conversation conversation, const chat::Re
     draft.cuts = shield_.lift(draft.text);
     if (draft.lasting) draft.lasting = std::min(*draft.lasting, draft.text.size());
     Splicer(parts_.vocabulary, parts_.format, shield_.markers(), tools).splice(draft, replies);
+    pin_images(draft, conversation.images);
     return draft;
 }
 

@@ -32,6 +32,7 @@ struct End {
     bool called = false;  // Whether the reply has tool calls.
     int reasoning_tokens = 0;
     scheduler::Report report;
+    int slot = 0;
 };
 
 struct Event {

@@ -58,8 +58,10 @@ void Generation::on_end(const scheduler::Report& report) {
             .word = filter_.met().value_or(""),
             .called = !said_.calls.empty(),
             .reasoning_tokens = reasoning_tokens_,
-            .report = report};
+            .report = report,
+.slot = address_.ticket.slot};
     end.report.generated = count(tokens_);
+    address_.slots->give_back(address_.ticket, tokens_, end.report);
     spdlog::log(report.error ? spdlog::level::warn : spdlog::level::info, "{}", describe(end.report));
     if (plan_.on_outcome && !report.error && !report.cancelled && !tokens_.empty()) plan_.on_outcome(outcome());
     address_.channel->send({.reply = address_.reply, .what = std::move(end)});

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "models/events.h"
+#include "models/slots.h"
 #include "models/steering.h"
 #include "models/stop_filter.h"
 
@@ -33,6 +34,8 @@ public:
     struct Address {
         std::shared_ptr<Channel> channel;
         int reply = 0;
+        Slots* slots = nullptr;
+        Slots::Ticket ticket;
     };
 
     Generation(const engine::Vocabulary& vocabulary, const ReplySettings& settings, ReplyPlan plan, TokenSpan prompt,

@@ -28,10 +28,28 @@ struct CacheSettings {
     cache::PinnedCosts pinned_costs;
 };
 
+// What a request may name as an image, besides its own data.
+struct ImageSources {
+    std::filesystem::path folder;  // Canonical, or empty.
+    bool fetches = false;
+};
+
+struct TaskSettings {
+    bool has_metrics = false;
+    bool has_slots = true;
+    std::filesystem::path slot_folder;
+    bool suffix_first = false;  // For infill.
+    bool embeds = false;
+    engine::Pooling pooling = engine::Pooling::automatic;
+    int embedding_norm = 2;
+};
+
 struct Settings {
     engine::ModelSettings model;
     engine::ContextSettings context;
     engine::ProjectorSettings projector;
+    ImageSources images;
+    TaskSettings tasks;
     CacheSettings cache;
     drafters::Settings drafts;
     std::vector<std::string> aliases;

@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "base/media.h"
 #include "base/scope.h"
-#include "base/token.h"
 
 namespace reprise::prompt {
 
@@ -24,6 +24,7 @@ struct Draft {
     std::vector<Pin> pins;
     std::optional<std::size_t> lasting;  // How much of it the next turn's prompt is expected to keep.
     Scope scope;
+    Tiles tiles;  // Of the pins.
 
     // Only after the last pin.
     void replace(std::size_t start, std::size_t end, const std::string& other) {

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "base/media.h"
 #include "base/scope.h"
-#include "base/token.h"
 #include "cache/marks.h"
 
 namespace reprise::prompt {
@@ -10,6 +10,7 @@ struct Prompt {
     Tokens tokens;
     cache::Outline outline;
     Scope scope;
+    Tiles tiles;
 
     Path path() const { return {scope, tokens}; }
 };

@@ -39,6 +39,17 @@ Tokens find_openers(const engine::Vocabulary& vocabulary, const Seams& seams) {
     return openers;
 }
 
+std::vector<int> image_ends(TokenSpan tokens) {
+    constexpr int kMostTokensBetweenImages = 16;
+    std::vector<int> ends;
+    for (auto next = tokens.begin(); (next = std::find_if(next, tokens.end(), is_cell)) != tokens.end();) {
+        const int start = static_cast<int>(next - tokens.begin());
+        if (!ends.empty() && start - ends.back() <= kMostTokensBetweenImages) ends.pop_back();
+        next = tokens.begin() + ends.emplace_back(whole_above(tokens, start + 1));
+    }
+    return ends;
+}
+
 Markers spellings_of(const engine::Vocabulary& vocabulary, TokenSpan tokens) {
     std::vector<std::string> pieces;
     for (const Token token : tokens) pieces.push_back(vocabulary.piece(token));
@@ -89,8 +100,10 @@ Tokens PromptMaker::tokenize(std::string_view text, bool starts_prompt) const {
 Prompt PromptMaker::from_tokens(Tokens tokens) const {
     if (tokens.empty()) throw InvalidInput("the prompt is empty");
     if (count(tokens) >= context_size_) throw TooLong(count(tokens), context_size_);
+    if (is_cell(tokens.back())) throw InvalidInput("the prompt must go on after its last image");
     Prompt prompt{.tokens = std::move(tokens), .outline = {}};
     const TokenSpan all = prompt.tokens;
+    prompt.outline.image_ends = image_ends(all);
     for (auto next = all.begin();
          (next = std::ranges::find_first_of(TokenSpan(next, all.end()), openers_)) != all.end();)
         prompt.outline.message_starts.push_back(static_cast<int>(++next - all.begin()));
@@ -102,7 +115,7 @@ void PromptMaker::append(const Draft& draft, std::size_t from, std::size_t to, T
     for (auto cut = std::ranges::upper_bound(draft.cuts, from); from < to;) {
         const std::size_t end = cut == draft.cuts.end() ? to : std::min(to, *cut++);
         std::string_view rest = std::string_view(draft.text).substr(from, end - from);
-        bool begins = from == 0 || tokens.empty() || vocabulary_.is_marker(tokens.back());
+        bool begins = from == 0 || tokens.empty() || is_cell(tokens.back()) || vocabulary_.is_marker(tokens.back());
         for (; !rest.empty(); begins = true)
             append_part(draft.scope, take(rest, opener_spellings_.find(rest, 1)), begins, tokens);
         from = end;
@@ -135,8 +148,20 @@ Prompt PromptMaker::from_draft(const Draft& draft) const {
 
     Prompt prompt = from_tokens(std::move(tokens));
     prompt.scope = draft.scope;
-    if (draft.lasting) prompt.outline.next_turn = position_from_end(prompt.tokens, draft.text.size() - *draft.lasting);
+    prompt.tiles = draft.tiles;
+    if (draft.lasting) prompt.outline.next_turn = position_from_end(prompt.tokens, spelled_after(draft, *draft.lasting));
     return prompt;
+}
+
+// The bytes that the tokens after a place spell. An image's do not spell its mark.
+std::size_t PromptMaker::spelled_after(const Draft& draft, std::size_t place) const {
+    std::size_t bytes = draft.text.size() - place;
+    for (const Draft::Pin& pin : draft.pins) {
+        if (draft.tiles.empty() || pin.start < place) continue;
+        bytes -= pin.end - pin.start;
+        for (const Token token : pin.tokens) bytes += piece_size(token);
+    }
+    return bytes;
 }
 
 int PromptMaker::position_from_end(TokenSpan tokens, std::size_t bytes) const {
@@ -146,6 +171,7 @@ int PromptMaker::position_from_end(TokenSpan tokens, std::size_t bytes) const {
 }
 
 int PromptMaker::piece_size(Token token) const {
+    if (is_cell(token)) return 0;
     std::atomic<int>& size = piece_sizes_[token];
     if (size.load(std::memory_order_relaxed) == 0) size = count(vocabulary_.piece(token));
     return size.load(std::memory_order_relaxed);

@@ -72,7 +72,8 @@ bool WorkAhead::advance(Sequences& sequences, int limit) {
         return true;
     }
     if (run_) {
-        sequences.read(run_->sequence, forecast.prompt.path().reusable().tokens, run_->marks, limit);
+        sequences.read(run_->sequence, forecast.prompt, run_->marks, limit);
+        computed_ += context_.length(run_->sequence) - run_->position;
         run_->position = context_.length(run_->sequence);
         if (run_->position < end_of(forecast)) return true;
     }

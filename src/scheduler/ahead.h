@@ -29,6 +29,7 @@ public:
 
     // Computes at most `limit` tokens. Returns whether there was anything to do.
     bool advance(Sequences& sequences, int limit);
+    std::int64_t computed() const { return computed_; }
 
 private:
     // Of the first forecast.
@@ -48,6 +49,7 @@ private:
     engine::Context& context_;
     std::list<Forecast> forecasts_;
     std::optional<Run> run_;
+    std::int64_t computed_ = 0;
 };
 
 }  // namespace reprise::scheduler

@@ -30,6 +30,7 @@ struct Report {
     int generated = 0;
     int drafted = 0;
     int accepted = 0;     // Of those.
+    int drafts = 0;
     int calls = 0;        // Engine calls that read the prompt.
     int checkpoints = 0;  // Taken meanwhile.
     int parked = 0;       // Times.

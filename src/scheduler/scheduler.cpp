@@ -31,6 +31,7 @@ Scheduler::Scheduler(engine::Context& context, const Settings& settings)
       verifier_(context, settings, calibrate(context_, meter_)) {
     for (speculation::Drafter* drafter : settings_.drafters) drafter->start();
     sequences_ = std::make_unique<Sequences>(context_, meter_, settings_);  // It may evict, which takes costs.
+    publish();
 }
 
 void Scheduler::submit(Request request) {
@@ -46,9 +47,11 @@ void Scheduler::expect(Forecast forecast) { ahead_.add(std::move(forecast), *seq
 void Scheduler::step() {
     try {
         drop_cancelled();
+        run_errands();
         admit();
         load();
         make_room();
+        publish();
         if (!running_.empty()) {
             const std::vector<Share> shares = batcher_.next(running_, *sequences_, costs());
             // Drafts need calls of their own.
@@ -63,9 +66,29 @@ void Scheduler::step() {
     } catch (const std::exception& error) {
         start_over(error.what());
     }
+    publish();
+}
+
+void Scheduler::run_errands() {
+    if (errands_.empty()) return;
+    ahead_.clear(*sequences_);
+    const Workshop workshop{.context = context_, .sequences = *sequences_, .reserved_cells = reserved_cells()};
+    errands_.remove_if([&](const Errand& errand) { return errand(workshop); });
+}
+
+void Scheduler::publish() {
+    if (settings_.tally == nullptr) return;
+    totals_.ahead = ahead_.computed();
+    totals_.running_requests = active();
+    totals_.waiting_requests = count(waiting_);
+    totals_.live = context_.cells(context_.lengths());
+    totals_.ram_bytes = sequences_->booked_bytes(cache::Tier::ram);
+    totals_.disk_bytes = sequences_->booked_bytes(cache::Tier::disk);
+    settings_.tally->set(totals_);
 }
 
 bool Scheduler::tidy() {
+    publish();
     try {
         return sequences_->tidy() || ahead_.advance(*sequences_, batcher_.chunk_size(costs(), 1)) ||
                std::ranges::any_of(settings_.drafters, &speculation::Drafter::tidy) ||
@@ -276,13 +299,14 @@ void Scheduler::run(const std::vector<Share>& shares) {
     for (const auto& [job, tokens, checkpoints] : shares) {
         feeds.push_back({.sequence = job->sequence,
                          .tokens = TokenSpan(job->tokens()).subspan(job->position, tokens),
-                         .wants_logits = tokens == job->pending()});
+                         .wants_logits = tokens == job->pending(),
+.tiles = &job->request.prompt.tiles});
     }
     const Stopwatch watch;
     context_.decode(feeds);
     const int total = std::transform_reduce(shares.begin(), shares.end(), 0, std::plus{}, std::mem_fn(&Share::tokens));
-    // Several micro-batches would hide the cost of one.
-    if (shares.size() == 1 && total <= context_.micro_batch_size()) meter_.record_call(total, watch.seconds());
+    // Several micro-batches would hide the cost of one, and so would encoding an image.
+    if (shares.size() == 1 && total <= context_.micro_batch_size() && std::ranges::none_of(feeds[0].tokens, is_cell)) meter_.record_call(total, watch.seconds());
     account(shares, total);
 
     // Tokens go out before any state is copied.
@@ -329,6 +353,8 @@ void Scheduler::account(const std::vector<Share>& shares, int total) {
         ++job->report.calls;
     }
     last_call_ = total;
+    ++totals_.calls;
+    totals_.requests_in_calls += count(shares);
     const double credit = kCreditRate * costs().call(total);
     for (Jobs* jobs : {&waiting_, &loading_, &running_}) {
         for (Job& job : *jobs) job.credit += std::ranges::count(shares, &job, &Share::job) == 0 ? credit : 0;
@@ -360,6 +386,8 @@ void Scheduler::release_drafters(const Job& job) {
 void Scheduler::tell_end(Job& job) {
     if (std::exchange(job.has_ended, true)) return;
     job.report.cache_bytes = sequences_->cache_bytes();
+    totals_.add(job.report);
+    publish();
     job.request.listener->on_end(job.report);
 }
 

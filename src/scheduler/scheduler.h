@@ -9,9 +9,13 @@
 #include "scheduler/job.h"
 #include "scheduler/sequences.h"
 #include "scheduler/settings.h"
+#include "scheduler/snapshots.h"
 #include "scheduler/verifier.h"
 
 namespace reprise::scheduler {
+
+// Work on the cache that is no request. It is tried at each step until it returns true.
+using Errand = std::function<bool(const Workshop&)>;
 
 // Runs requests on one context. It is for one thread, and with pinned costs and no disk its decisions do not depend on
 // the clock.
@@ -21,7 +25,8 @@ public:
 
     void submit(Request request);
     void expect(Forecast forecast);
-    bool has_work() const { return !waiting_.empty() || active() > 0; }
+    void run_errand(Errand errand) { errands_.push_back(std::move(errand)); }
+    bool has_work() const { return !waiting_.empty() || active() > 0 || !errands_.empty(); }
     // Admits what fits, and makes one engine call, or those that verify one round of drafts.
     void step();
     // Does a little of the work that was put off for idle time. Returns whether there was any.
@@ -36,6 +41,7 @@ private:
     using Jobs = std::list<Job>;
 
     void drop_cancelled();
+    void run_errands();
     void admit();
     Outlook look_up(const Job& job) const;
     bool waits_for_shared_prefix(const Job& job);
@@ -55,6 +61,7 @@ private:
     void release_drafters(const Job& job);
     void tell_end(Job& job);
     void finish(Jobs& jobs, Job& job);
+    void publish();
     void start_over(const std::string& reason);
 
     engine::Context& context_;
@@ -67,6 +74,8 @@ private:
     Jobs waiting_;
     Jobs loading_;  // They have a sequence, and wait for the disk.
     Jobs running_;
+    std::list<Errand> errands_;
+    Totals totals_;
     std::uint64_t submitted_ = 0;
     int last_call_ = 0;  // In tokens.
 };

@@ -86,7 +86,7 @@ std::optional<int> Sequences::open(const Demand& demand) {
         const bool replaced = sequence == donor && is_next_turn(sequence, common);
         leave(sequence, replaced ? cache::kPossible : cache::kLikely);
     }
-    const Loading status = live ? Loading::done : stash_.load(sequence, *restore, seat->donor, Patience(0));
+    const Loading status = live ? Loading::done : stash_.load(sequence, *restore, {{.donor = seat->donor, .tokens = prefix.tokens}}, Patience(0));
     if (status == Loading::failed) {
         stash_.tree().abandon(tip);
         tip = stash_.tree().enter(prefix.first(0), {}, demand.in_conversation);
@@ -115,7 +115,7 @@ Loading Sequences::load(int sequence, Patience patience) {
     Slot& slot = slots_[sequence];
     const Loading status = stash_.load(sequence, *slot.restore, std::nullopt, patience);
     if (status == Loading::failed) {
-        give_up_loading(sequence);
+        abandon(sequence);
         return status;
     }
     advance(sequence, TokenSpan(slot.awaited).first(context_.length(sequence)).subspan(slot.tokens.size()));
@@ -126,8 +126,8 @@ Loading Sequences::load(int sequence, Patience patience) {
     return status;
 }
 
-// Its rows are on disk, so nothing has to be saved.
-void Sequences::give_up_loading(int sequence) {
+// Empties a sequence without saving anything.
+void Sequences::abandon(int sequence) {
     stash_.tree().abandon(slots_[sequence].tip);
     context_.clear(sequence);
     slots_[sequence] = {};
@@ -226,11 +226,12 @@ void Sequences::advance(int sequence, TokenSpan tokens) {
     slot.tip = stash_.tree().extend(slot.tip, tokens, slot.in_conversation);
 }
 
-void Sequences::read(int sequence, TokenSpan tokens, const cache::Marks& marks, int limit) {
+void Sequences::read(int sequence, const prompt::Prompt& prompt, const cache::Marks& marks, int limit) {
+    const TokenSpan tokens = prompt.path().reusable().tokens;
     const cache::Reading reading{
-        .position = context_.length(sequence), .end = count(tokens), .last_checkpoint = last_checkpoint(sequence)};
+        .position = context_.length(sequence), .end = count(tokens), .last_checkpoint = last_checkpoint(sequence), .tokens = tokens};
     const cache::Call call = placement().next_call(reading, marks, limit);
-    const engine::Feed feed{.sequence = sequence, .tokens = tokens.first(call.end).subspan(reading.position)};
+    const engine::Feed feed{.sequence = sequence, .tokens = tokens.first(call.end).subspan(reading.position), .tiles = &prompt.tiles};
     context_.decode({&feed, 1});
     advance(sequence, feed.tokens);
     for (const cache::Mark& mark : call.checkpoints) checkpoint(sequence, mark);
@@ -242,7 +243,7 @@ bool Sequences::checkpoint(int sequence, const cache::Mark& mark) {
 
 void Sequences::close(int sequence) {
     if (is_loading(sequence)) {
-        give_up_loading(sequence);
+        abandon(sequence);  // Its rows are on disk.
         return;
     }
     Slot& slot = slots_[sequence];
@@ -256,6 +257,16 @@ void Sequences::park(int sequence) {
     checkpoint(sequence, {.position = context_.length(sequence), .chance = cache::kCertain, .lasting = false});
     close(sequence);
     release(sequence);
+}
+
+void Sequences::erase(const Path& path) {
+    copy_held();
+    for (int sequence = 0; sequence < count(slots_); ++sequence) {
+        const Slot& slot = slots_[sequence];
+        if (slot.idle() && slot.shared_with(path) == count(slot.tokens)) abandon(sequence);
+    }
+    stash_.tree().erase(path);
+    archive().collect();
 }
 
 bool Sequences::make_room(int cells) {

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "cache/placement.h"
+#include "prompt/prompt.h"
 #include "scheduler/stash.h"
 
 namespace reprise::scheduler {
@@ -41,8 +42,8 @@ public:
     Loading load(int sequence, Patience patience);
     // Call after the engine has computed `tokens`.
     void advance(int sequence, TokenSpan tokens);
-    // Computes at most `limit` more of `tokens`, in a call of their own and without logits.
-    void read(int sequence, TokenSpan tokens, const cache::Marks& marks, int limit);
+    // Computes about `limit` more tokens of a prompt, but not its last, in a call of their own and without logits.
+    void read(int sequence, const prompt::Prompt& prompt, const cache::Marks& marks, int limit);
     bool checkpoint(int sequence, const cache::Mark& mark);
     // Frees the engine's spare sequence.
     void copy_held() { stash_.copy_held(); }
@@ -54,6 +55,9 @@ public:
     bool can_park(int sequence) const { return stash_.can_keep(slots_[sequence].tip); }
     // Whether every idle sequence could be parked, but for those that begin with `own`, if it is given.
     bool can_park_all(const std::optional<Path>& own) const;
+
+    // Drops what only this path has, from every tier.
+    void erase(const Path& path);
 
     int free_cells() const { return free_cells(context_.lengths()); }
     // Frees idle sequences until `cells` more fit. Returns whether they do.
@@ -68,6 +72,7 @@ public:
 
     cache::Placement placement() const;
     std::size_t cache_bytes() const { return stash_.held_bytes(); }
+    std::size_t booked_bytes(cache::Tier tier) const { return stash_.tree().booked_bytes(tier); }
 
 private:
     struct Slot {
@@ -106,7 +111,7 @@ private:
     void offer_checkpoint(int sequence, double chance);
     void leave(int sequence, double chance);
     void release(int sequence);
-    void give_up_loading(int sequence);
+    void abandon(int sequence);
     bool save_ends();
     bool file();
 

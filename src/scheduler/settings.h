@@ -5,6 +5,7 @@
 
 #include "cache/cost_meter.h"
 #include "cache/eviction.h"
+#include "scheduler/tally.h"
 #include "speculation/drafter.h"
 #include "speculation/settings.h"
 #include "store/disk.h"
@@ -18,6 +19,7 @@ struct Settings {
     cache::Ranking ranking = cache::by_worth;
     speculation::Settings speculation;
     std::vector<speculation::Drafter*> drafters;  // So must they. Only the scheduler's thread uses them.
+    Tally* tally = nullptr;  // And so must it.
 };
 
 }  // namespace reprise::scheduler

@@ -141,14 +141,14 @@ bool Stash::save_for_disk(int sequence, cache::Node* tip, bool grows) {
     return false;
 }
 
-Loading Stash::load(int sequence, Restore& restore, std::optional<int> donor, Patience patience) {
+Loading Stash::load(int sequence, Restore& restore, std::optional<Beginning> beginning, Patience patience) {
     copy_held();
     while (restore.awaits_write() && archive_.await_write()) {
     }
     try {
-        if (donor) context_.begin_restore(sequence, *donor, restore.plan().lent);
+        if (beginning) context_.begin_restore(sequence, beginning->donor, restore.plan().lent, beginning->tokens);
         // A lost file then shows in a later step, after which the request can look for another place.
-        if (donor && restore.reads_disk()) return Loading::waiting;
+        if (beginning && restore.reads_disk()) return Loading::waiting;
         const Loading status = restore.advance(context_, sequence, archive_.disk(), meter_, patience);
         if (status != Loading::failed) return status;
     } catch (const std::exception& error) {

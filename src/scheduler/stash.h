@@ -40,8 +40,12 @@ public:
     // did.
     bool save_for_disk(int sequence, cache::Node* tip, bool grows);
 
-    // With a donor, this is the first step. On failure the sequence is empty, and the state at fault has been dropped.
-    Loading load(int sequence, Restore& restore, std::optional<int> donor, Patience patience);
+    struct Beginning {
+        int donor = 0;
+        TokenSpan tokens;
+    };
+    // With a beginning, this is the first step. On failure the sequence is empty, and the state at fault has been dropped.
+    Loading load(int sequence, Restore& restore, std::optional<Beginning> beginning, Patience patience);
 
     // These return whether there was anything to do.
     bool copy_held();

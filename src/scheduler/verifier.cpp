@@ -49,6 +49,7 @@ int Verifier::step(std::span<Job* const> jobs, const Room& room, Sequences& sequ
 // Returns how many of `tokens` belong to the reply.
 int Verifier::walk(Job& job, int feed, TokenSpan tokens, const Deliver& deliver) {
     job.report.drafted += count(tokens) - 1;
+    job.report.drafts += count(tokens) > 1 ? 1 : 0;
     for (int kept = 1;; ++kept, ++job.report.accepted) {
         ++job.position;
         if (!deliver(job, context_.logits(feed, count(tokens) - kept))) return kept;

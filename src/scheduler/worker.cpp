@@ -49,14 +49,25 @@ void Worker::expect(Forecast forecast) {
     wake_.notify_one();
 }
 
+void Worker::run_errand(Errand errand) {
+    const std::scoped_lock lock(mutex_);
+    if (!stopping_) errands_.push_back(std::move(errand));
+    wake_.notify_one();
+}
+
 void Worker::stop() {
     const std::scoped_lock lock(mutex_);
     stopping_ = true;
     wake_.notify_one();
 }
 
+void Worker::join() {
+    stop();
+    if (thread_.joinable()) thread_.join();
+}
+
 void Worker::serve(Scheduler& scheduler) {
-    const auto called = [&] { return stopping_ || !inbox_.empty(); };
+    const auto called = [&] { return stopping_ || !inbox_.empty() || !errands_.empty(); };
     const auto told = [&] { return called() || !forecasts_.empty(); };
     const auto take_forecasts = [&] {
         for (Forecast& forecast : std::exchange(forecasts_, {})) scheduler.expect(std::move(forecast));
@@ -74,6 +85,7 @@ void Worker::serve(Scheduler& scheduler) {
         }
         take_forecasts();
         for (Request& request : std::exchange(inbox_, {})) scheduler.submit(std::move(request));
+        for (Errand& errand : std::exchange(errands_, {})) scheduler.run_errand(std::move(errand));
         if (stopping_) break;
         lock.unlock();
         scheduler.step();

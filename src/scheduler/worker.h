@@ -21,8 +21,12 @@ public:
     // The requests arrive together, so that they can share their prefixes.
     void submit(std::vector<Request> requests);
     void expect(Forecast forecast);
+    // A stop drops errands that are not done.
+    void run_errand(Errand errand);
     // Ends every request, and any later one, with an error, and writes out the cache. The destructor waits for that.
     void stop();
+    // Stops, and waits.
+    void join();
 
     const cache::Costs& first_costs() const { return first_costs_; }
 
@@ -34,6 +38,7 @@ private:
     std::condition_variable wake_;
     std::vector<Request> inbox_;
     std::vector<Forecast> forecasts_;
+    std::vector<Errand> errands_;
     bool stopping_ = false;
     std::jthread thread_;
 };

@@ -57,7 +57,9 @@ Guess Copier::guess(TokenSpan text, int size) {
     distance_ = count(text) - source;
     Guess guess;
     for (int i = 0; i < size; ++i) {
-        guess.tokens.push_back(i < distance_ ? text[source + i] : guess.tokens[i - distance_]);
+        const Token token = i < distance_ ? text[source + i] : guess.tokens[i - distance_];
+        if (is_cell(token)) break;
+        guess.tokens.push_back(token);
         guess.grades.push_back(grade_of(match + i));
     }
     return guess;

@@ -6,6 +6,7 @@
 #include <random>
 #include <vector>
 
+#include "images.h"
 #include "scheduler/request.h"
 
 namespace reprise::testing {
@@ -46,18 +47,22 @@ private:
 
 class Clients {
 public:
-    Clients(unsigned seed, int context_size) : random_(seed), context_size_(context_size) {}
+    Clients(unsigned seed, int context_size, const Album* pictures = nullptr) : album(pictures), random_(seed), context_size_(context_size) {}
 
     scheduler::Request next_request() {
         Tokens tokens = change_history();
         if (count(tokens) >= context_size_) tokens.resize(context_size_ - between(1, 12));
+        tokens.resize(whole_below(tokens, count(tokens)));
+        if (tokens.empty() || is_cell(tokens.back())) tokens.push_back('.');
         // Short alphabets make replies repeat, so that they run along paths that exist.
         const Tokens reply = chance(0.3) ? Tokens(between(1, 6), 'r') : text(1, chance(0.3) ? 60 : 8);
         made.push_back(std::make_shared<Recorder>(tokens, reply, chance(0.15) ? between(0, 5) : kEndless));
 
         scheduler::Request request{.prompt = {.tokens = tokens}, .reuse = !chance(0.04), .listener = made.back()};
         if (made.size() % 9 >= 7) request.prompt.scope = made.back()->scope = "another user";
+        if (album != nullptr) request.prompt.tiles = album->tiles;
         for (int i = 0; i < count(tokens); ++i) {
+            if (is_cell(tokens[i]) && !is_inner_cell(tokens[i])) request.prompt.outline.image_ends.push_back(i + 1);
             if (tokens[i] == kOpener) request.prompt.outline.message_starts.push_back(i + 1);
         }
         return request;
@@ -85,6 +90,7 @@ public:
     int between(int lowest, int highest) { return lowest + static_cast<int>(random_() % (highest - lowest + 1)); }
     bool chance(double probability) { return between(0, 999) < 1000 * probability; }
 
+    const Album* album;
     std::vector<std::shared_ptr<Recorder>> made;
 
 private:
@@ -97,10 +103,23 @@ private:
     }
 
     Tokens with_message(Tokens tokens) {
+        tokens.resize(whole_below(tokens, count(tokens)));
         tokens.push_back(kOpener);
+        while (album != nullptr && chance(0.45))
+            std::ranges::copy(album->images[between(0, count(album->images) - 1)], std::back_inserter(tokens));
         std::ranges::copy(text(3, chance(0.25) ? 330 : 50), std::back_inserter(tokens));
         tokens.insert(tokens.end(), {kOpener, 'a', '\n'});
         return tokens;
+    }
+
+    void change(Tokens& tokens, int index) {
+        if (!is_cell(tokens[index])) {
+            tokens[index] = between(32, 500);
+            return;
+        }
+        const int start = whole_below(tokens, index);
+        const Tokens& other = album->images[between(0, count(album->images) - 1)];
+        tokens.insert(tokens.erase(tokens.begin() + start, tokens.begin() + whole_above(tokens, start + 1)), other.begin(), other.end());
     }
 
     Tokens change_history() {
@@ -111,7 +130,7 @@ private:
             case 0: return tokens;                                                    // Regenerate, or fork.
             case 1: tokens.resize(between(1, count(tokens))); return tokens;          // An earlier request.
             case 2: tokens.resize(between(0, count(tokens))); break;                  // An edit.
-            case 3: tokens[between(0, count(tokens) - 1)] = between(32, 500); break;  // One token differs.
+            case 3: change(tokens, between(0, count(tokens) - 1)); break;  // One token differs.
             case 4: tokens.back() = '!'; break;                                       // The reply comes back changed.
             default: tokens.insert(tokens.end(), earlier.reply.begin(), earlier.reply.end());
         }

@@ -95,7 +95,7 @@ protected:
         engine::Context context(model_, context_settings(seed));
         const scheduler::Settings settings = scheduler_settings(seed, context.shape());
         scheduler::Scheduler scheduler(context, settings);
-        Clients clients(seed, context.size());
+        Clients clients(seed, context.size(), album_for(seed));
         std::optional<Failures> failures;
         if (failing) failures.emplace(*failing, *failing == Operation::compute ? 97 : 5);
         serve(scheduler, clients, kRequests);
@@ -117,7 +117,7 @@ protected:
             EXPECT_LE(report.cache_bytes, budget);
             EXPECT_TRUE(report.error || report.cancelled || report.context_full ||
                         request->logits.size() == request->reply.size());
-            outcome.error = std::max(outcome.error, error_of(*request, cold));
+            outcome.error = std::max(outcome.error, error_of(*request, cold, album_));
             outcome.prompt += report.prompt;
             outcome.reused += report.reused;
             outcome.failed += report.error ? 1 : 0;
@@ -129,23 +129,26 @@ protected:
         }
     }
 
-    static double error_of(const Recorder& request, engine::Context& cold) {
+    static double error_of(const Recorder& request, engine::Context& cold, const Album& album) {
         double error = 0;
         cold.clear(0);
         for (std::size_t i = 0; i < request.logits.size(); ++i) {
             const TokenSpan tokens = i == 0 ? TokenSpan(request.prompt) : TokenSpan(request.reply).subspan(i - 1, 1);
-            cold.decode(std::array{engine::Feed{.sequence = 0, .tokens = tokens, .wants_logits = true}});
+            cold.decode(std::array{engine::Feed{.sequence = 0, .tokens = tokens, .wants_logits = true, .tiles = &album.tiles}});
             error = std::max(error, largest_gap(cold.logits(0), request.logits[i]));
         }
         return error;
     }
 
     const engine::Model& model() const { return model_; }
+    // For the seeds whose clients send images.
+    const Album* album_for(unsigned seed) const { return seed % 3 != 1 ? &album_ : nullptr; }
 
 private:
     std::shared_ptr<spdlog::sinks::ringbuffer_sink_mt> warnings_ =
         std::make_shared<spdlog::sinks::ringbuffer_sink_mt>(8);
     engine::Model model_ = load(GetParam());
+    Album album_{model_};
 };
 
 inline std::string family_name(const ::testing::TestParamInfo<std::string>& info) {

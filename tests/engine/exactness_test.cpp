@@ -54,7 +54,7 @@ protected:
     int play_across_starts(unsigned seed, Outcome& outcome) const {
         SCOPED_TRACE("seed " + std::to_string(seed));
         const TemporaryFolder folder;
-        Clients clients(seed, 512);
+        Clients clients(seed, 512, album_for(seed));
         int from_disk = 0;
         std::size_t most_ram = 0;
         for (unsigned start = 0; start < 4; ++start) {

@@ -148,7 +148,7 @@ void Context::rewind(int sequence, int length) {
     ledger_.resize(sequence, length);
 }
 
-void Context::begin_restore(int sequence, int donor, int lent) {
+void Context::begin_restore(int sequence, int donor, int lent, TokenSpan /*tokens*/) {
     require(!held_, "a restore while a checkpoint is held");
     require(lent <= length(donor), "more rows borrowed than the donor has");
     auto& all = handle_.get()->memory.sequences;

@@ -1,0 +1,14 @@
+// Where an image's file comes from. These throw InvalidInput, which says what is wrong but not where.
+#pragma once
+
+#include <string>
+
+#include "models/settings.h"
+
+namespace reprise::api {
+
+std::string image_in_base64(std::string_view text);
+// A data URL, plain base64, or what the settings allow.
+std::string image_at(std::string_view url, const models::ImageSources& sources);
+
+}  // namespace reprise::api

@@ -1,0 +1,53 @@
+#include "api/images.h"
+
+#include <fmt/format.h>
+
+#include "api/image_sources.h"
+
+namespace reprise::api {
+namespace {
+
+constexpr int kMostImages = 256;
+constexpr std::size_t kMostMiB = 128;  // Only images that are fetched can pass the limit on the body.
+
+}  // namespace
+
+std::optional<std::string> ImageReader::operator()(const Field& part) {
+    const std::string& type = part.at("type").text();
+    if (type == "image_url" || type == "input_image") {
+        const Field image = part.at("image_url");
+        return read_url(image.json().is_string() ? image : image.at("url"));
+    }
+    if (type != "image") return std::nullopt;
+    const Field source = part.at("source");
+    const Field kind = source.at("type");
+    if (kind.text() == "url") return read_url(source.at("url"));
+    if (kind.text() != "base64") kind.reject("must be base64 or url");
+    return read_base64(source.at("data"));
+}
+
+std::string ImageReader::read_base64(const Field& data) {
+    return add(data, [&text = data.text()] { return image_in_base64(text); });
+}
+
+std::string ImageReader::read_url(const Field& url) {
+    return add(url, [&, &text = url.text()] { return image_at(text, call_.model.settings().images); });
+}
+
+std::string ImageReader::add(const Field& field, const std::function<std::string()>& get_file) {
+    engine::Projector* projector = call_.model.projector();
+    if (projector == nullptr) throw NoImages(field.describe("is an image, but image input is not supported without --mmproj"));
+    try {
+        if (++count_ > kMostImages || bytes_ > kMostMiB << 20U)
+            throw InvalidInput(fmt::format("is beyond the limit of {} images or {} MiB", kMostImages, kMostMiB));
+        std::string file = get_file();
+        bytes_ += file.size();
+        const std::string mark = chat::image_mark(digest_of({file}));
+        images_.emplace(mark, std::make_shared<const Image>(projector->read(std::move(file), call_.scope)));
+        return mark;
+    } catch (const InvalidInput& error) {
+        throw BadImage(field, error.what());
+    }
+}
+
+}  // namespace reprise::api

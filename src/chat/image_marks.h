@@ -1,0 +1,26 @@
+// In a message's text, an image is a mark that depends only on its file, so that recall and templates see plain text.
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "base/media.h"
+
+namespace reprise::chat {
+
+inline constexpr std::string_view kImageMarkStart = "[[image:";
+inline constexpr std::string_view kImageMarkEnd = "]]";
+inline constexpr std::size_t kImageMarkSize = kImageMarkStart.size() + kShortNameSize + kImageMarkEnd.size();
+
+inline std::string image_mark(const Digest& file) {
+    return std::string(kImageMarkStart).append(short_name(file)).append(kImageMarkEnd);
+}
+
+inline bool ends_with_image(std::string_view text) {
+    return text.size() >= kImageMarkSize && text.substr(text.size() - kImageMarkSize).starts_with(kImageMarkStart);
+}
+
+// By their marks. Text that looks like the mark of any other image stays text.
+using Images = std::map<std::string, std::shared_ptr<const Image>, std::less<>>;
+
+}  // namespace reprise::chat

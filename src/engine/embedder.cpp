@@ -1,0 +1,101 @@
+#include "engine/embedder.h"
+
+#include <llama.h>
+
+#include "base/errors.h"
+#include "engine/runtime.h"
+
+namespace reprise::engine {
+namespace {
+
+constexpr int kMostTextsInACall = 32;
+// A model that also generates should not have its memory for the context taken twice.
+constexpr int kLongestBesideGeneration = 8192;
+
+std::optional<std::string> setting_of(const Model& model, const char* key) {
+    return model.metadata(model.metadata("general.architecture").value_or("") + key);
+}
+
+// Only the last token of a causal model has seen a text that was read in parts.
+bool reads_in_parts(const Model& model, Pooling pooling) {
+    const bool takes_last = pooling == Pooling::automatic
+                                ? setting_of(model, ".pooling_type") == std::to_string(LLAMA_POOLING_TYPE_LAST)
+                                : pooling == Pooling::last;
+    return takes_last && setting_of(model, ".attention.causal") != "false";
+}
+
+ContextSettings own_settings(const Model& model, ContextSettings settings) {
+    int longest = settings.size > 0 ? settings.size : model.facts().trained_context;
+    if (!Embedder::is_all_that(model)) longest = std::min(longest, kLongestBesideGeneration);
+    if (!reads_in_parts(model, settings.pooling.value_or(Pooling::automatic))) longest = std::min(longest, settings.micro_batch);
+    settings.size = longest;
+    settings.batch = settings.micro_batch = std::min(settings.micro_batch, longest);
+    // The engine splits a call on recurrent state by the lengths of its sequences, and would pool the parts.
+    const bool is_recurrent = llama_model_is_recurrent(model.handle()) || llama_model_is_hybrid(model.handle());
+    settings.sequences = is_recurrent ? 1 : std::clamp(settings.batch - 1, 1, kMostTextsInACall);
+    return settings;
+}
+
+}  // namespace
+
+bool Embedder::is_all_that(const Model& model) {
+    return setting_of(model, ".pooling_type").has_value() || setting_of(model, ".attention.causal") == "false";
+}
+
+Embedder::Embedder(const Model& model, const ContextSettings& settings)
+    : handle_(model, own_settings(model, settings)),
+      width_(llama_model_n_embd_out(model.handle())),
+      pools_(llama_pooling_type(handle_.get()) != LLAMA_POOLING_TYPE_NONE),
+      longest_(own_settings(model, settings).size),
+      most_texts_(own_settings(model, settings).sequences) {
+    if (llama_pooling_type(handle_.get()) == LLAMA_POOLING_TYPE_RANK)
+        throw InvalidInput("this model is for reranking, which is not supported");
+    if (llama_get_memory(handle_.get()) != nullptr) return;
+    // An encoder has no position beyond those that it was trained for, and reads a text at once.
+    longest_ = std::min({longest_, handle_.batch_size(), model.facts().trained_context});
+}
+
+std::vector<Embedding> Embedder::embed(std::span<const Tokens> texts) {
+    std::vector<Embedding> all;
+    on_passing_thread([&] {
+        while (!texts.empty()) {
+            int together = 1;
+            for (int room = handle_.batch_size() - count(texts[0]); together < std::min(most_texts_, count(texts)); ++together) {
+                room -= count(texts[together]);
+                if (room < 0) break;
+            }
+            std::ranges::move(embed_together(texts.first(together)), std::back_inserter(all));
+            texts = texts.subspan(together);
+        }
+    });
+    return all;
+}
+
+std::vector<Embedding> Embedder::embed_together(std::span<const Tokens> texts) {
+    const std::scoped_lock lock(mutex_);
+    llama_memory_clear(llama_get_memory(handle_.get()), false);
+    int added = 0;
+    for (int sequence = 0; sequence < count(texts); ++sequence) {
+        for (int i = 0; i < count(texts[sequence]); ++i) {
+            if (added > 0 && added % handle_.batch_size() == 0) handle_.submit();
+            handle_.add(sequence, i, texts[sequence][i], true);
+            ++added;
+        }
+    }
+    handle_.submit();
+
+    std::vector<Embedding> all(texts.size());
+    for (int sequence = 0, index = 0; sequence < count(texts); ++sequence) {
+        if (pools_) all[sequence].push_back(row(llama_get_embeddings_seq(handle_.get(), sequence)));
+        for (int i = 0; !pools_ && i < count(texts[sequence]); ++i)
+            all[sequence].push_back(row(llama_get_embeddings_ith(handle_.get(), index++)));
+    }
+    return all;
+}
+
+std::vector<float> Embedder::row(const float* values) const {
+    if (values == nullptr) throw Error("the engine gave no embedding");
+    return {values, values + width_};
+}
+
+}  // namespace reprise::engine

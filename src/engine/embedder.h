@@ -1,0 +1,39 @@
+#pragma once
+
+#include <mutex>
+#include <vector>
+
+#include "engine/context_handle.h"
+
+namespace reprise::engine {
+
+// One row for a text, or one for each of its tokens if they are not pooled.
+using Embedding = std::vector<std::vector<float>>;
+
+// Computes embeddings in a context of its own, and keeps nothing of them. Threads may share it, and take turns.
+class Embedder {
+public:
+    // Whether the model is made for embeddings and nothing else.
+    static bool is_all_that(const Model& model);
+
+    // The settings must have a pooling.
+    Embedder(const Model& model, const ContextSettings& settings);
+
+    bool pools() const { return pools_; }
+    int longest() const { return longest_; }
+    // Each text has from one to longest() tokens.
+    std::vector<Embedding> embed(std::span<const Tokens> texts);
+
+private:
+    std::vector<Embedding> embed_together(std::span<const Tokens> texts);
+    std::vector<float> row(const float* values) const;
+
+    std::mutex mutex_;  // Guards the context.
+    ContextHandle handle_;
+    int width_;
+    bool pools_;
+    int longest_;
+    int most_texts_;  // In one call.
+};
+
+}  // namespace reprise::engine
