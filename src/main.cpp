@@ -4,9 +4,10 @@
 #include <chrono>
 #include <cstdlib>
 #include <iostream>
-#include <optional>
+#include <stop_token>
 #include <thread>
 
+#include "api/catalog_routes.h"
 #include "api/http_server.h"
 #include "base/os.h"
 #include "config/cache_command.h"
@@ -16,31 +17,62 @@
 namespace reprise {
 namespace {
 
-// A stalled client, a long engine call or a slow disk must not keep the process alive.
-constexpr std::chrono::seconds kStopDeadline{10};
+// Replies may go on for this long after a signal. The rest of the time is for writing the caches.
+constexpr std::chrono::seconds kDrainTime{5};
+// A stalled client, a long engine call or a slow disk must not keep the process alive for ten seconds.
+constexpr std::chrono::milliseconds kStopDeadline{9500};
 
-void run(const config::Config& config) {
-    spdlog::set_level(config.verbose ? spdlog::level::debug : spdlog::level::info);
-    std::optional<models::ServedModel> model;
+std::unique_ptr<models::ServedModel> load_model(const models::Settings& settings, const std::stop_token& /*stop*/) {
+    return std::make_unique<models::ServedModel>(settings);
+}
+
+[[noreturn]] void exit_now() {
+    spdlog::default_logger()->flush();
+    std::_Exit(0);
+}
+
+std::stop_token watch_for_stop_signal() {
+    os::catch_stop_signals();
+    const std::stop_source signalled;
+    std::thread([source = signalled] {
+        os::wait_for_stop_signal();
+        spdlog::info("stopping");
+        source.request_stop();
+        std::this_thread::sleep_for(kStopDeadline);
+        exit_now();
+    }).detach();
+    return signalled.get_token();
+}
+
+void serve(const api::Settings& settings, models::Catalog& catalog, const std::stop_token& signalled) {
     // First, so that a port in use shows before a long load.
-    api::HttpServer server(config.server.host, config.server.port, config.server.heartbeat_seconds, config.server.keys);
+    api::HttpServer server(settings, catalog);
 
     engine::start();
     spdlog::info("reprise {} on llama.cpp {}", REPRISE_VERSION, engine::version());
     spdlog::info("devices: {}", engine::describe_devices());
     spdlog::info("CPU features: {}", engine::describe_cpu_features());
-    model.emplace(config.model);
+    catalog.start();
+    if (!signalled.stop_requested()) {
+        for (const std::string& address : server.addresses()) spdlog::info("listening on {}", address);
+    }
 
-    os::catch_stop_signals();
-    server.serve(*model);
-    spdlog::info("listening on http://{}:{}", config.server.host, server.port());
-    os::wait_for_stop_signal();
-    spdlog::info("stopping");
-    std::thread([] {
-        std::this_thread::sleep_for(kStopDeadline);
-        std::_Exit(0);
-    }).detach();
-    model->stop();
+    catalog.wait_until_closed();
+    server.drain(kDrainTime);
+    catalog.stop_models();
+    server.drain(kStopDeadline);
+}
+
+void run(const config::Config& config) {
+    spdlog::set_level(config.verbose ? spdlog::level::debug : spdlog::level::info);
+    const models::Catalog::Rules rules{.routes = config.catalog.has_value(),
+                                       .most_loaded = config.most_models,
+                                       .loads_on_demand = config.loads_on_demand};
+    models::Catalog catalog(config.catalog.value_or(std::vector{config.model}), rules, load_model, api::portray);
+    const std::stop_token signalled = watch_for_stop_signal();
+    const std::stop_callback on_signal(signalled, [&] { catalog.close(); });
+    serve(config.server, catalog, signalled);
+    if (!catalog.finish()) exit_now();
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 #include "api/chat_fields.h"
 
 #include "api/reply_settings.h"
+#include "api/schema_limits.h"
 #include "chat/schema.h"
 
 namespace reprise::api {
@@ -70,11 +71,13 @@ std::string read_tool_name(const Field& tool) {
 
 Json read_schema(const Field& tool, std::string_view name) {
     const auto schema = tool.find(name);
-    return schema ? schema->object() : Json::object();
+    return schema ? limited_schema(*schema) : Json::object();
 }
 
 // In llama-server's key order, so that the prompt is the same.
 void ToolList::add(const std::string& name, const std::string& description, const Json& parameters) {
+    if (tools_.size() == kMostTools)
+        throw InvalidInput("there are more than " + std::to_string(kMostTools) + " 'tools'");
     tools_.push_back({{"type", "function"},
                       {"function", {{"name", name}, {"description", description}, {"parameters", parameters}}}});
 }

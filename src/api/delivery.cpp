@@ -65,6 +65,15 @@ Events chunks_for(const models::Event& event, Exchange& exchange, Progression& p
     return chunks;
 }
 
+std::string refusal_event(ErrorForm form, Json body) {
+    if (form == ErrorForm::responses) {
+        if (!body["error"]["code"].is_string()) body["error"]["code"] = "server_error";
+        body.update({{"object", "response"}, {"status", "failed"}, {"output", Json::array()}});
+        body = {{"type", "response.failed"}, {"sequence_number", 0}, {"response", body}};
+    }
+    return as_text(only(body), form == ErrorForm::llama_server ? Framing::plain : Framing::named);
+}
+
 }  // namespace
 
 std::optional<Json> collect(Exchange& exchange, const Connection& connection) {
@@ -103,6 +112,28 @@ bool stream(Exchange& exchange, const Connection& connection, double heartbeat_s
         return send(only(dialect.failure(error.what())));
     }
     return dialect.framing() != Framing::with_done || connection.write("data: [DONE]\n\n");
+}
+
+bool await_model(const models::Catalog::Claim& claim, const Connection& connection, double seconds) {
+    for (const Stopwatch waited; !claim.wait(kPatience);) {
+        if (!connection.is_open() || (seconds > 0 && waited.seconds() > seconds)) return false;
+    }
+    return true;
+}
+
+bool stream_late(const models::Catalog::Claim& claim, const std::function<Exchange&()>& begin, ErrorForm form,
+                 const Connection& connection, double heartbeat_seconds) {
+    // Only Anthropic's API has an event that may come before a reply's first.
+    const Json ping = form == ErrorForm::messages ? Json{{"type", "ping"}} : Json();
+    const std::string heartbeat = as_text(only(ping), ping.is_null() ? Framing::plain : Framing::named);
+    try {
+        for (bool is_there = false; !is_there; is_there = await_model(claim, connection, heartbeat_seconds)) {
+            if (!connection.is_open() || !connection.write(heartbeat)) return false;
+        }
+        return stream(begin(), connection, heartbeat_seconds);
+    } catch (const std::exception&) {
+        return connection.write(refusal_event(form, describe_failure(form, std::current_exception()).body));
+    }
 }
 
 }  // namespace reprise::api

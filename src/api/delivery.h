@@ -6,6 +6,8 @@
 #include <string>
 
 #include "api/dialect.h"
+#include "api/errors.h"
+#include "models/catalog.h"
 
 namespace reprise::api {
 
@@ -19,5 +21,12 @@ std::optional<Json> collect(Exchange& exchange, const Connection& connection);
 
 // Returns whether the client stayed to the end. There are heartbeats if their interval is positive.
 bool stream(Exchange& exchange, const Connection& connection, double heartbeat_seconds);
+
+// False if the client has left, or if `seconds` is positive and has passed. Throws if the model will not come.
+bool await_model(const models::Catalog::Claim& claim, const Connection& connection, double seconds = 0);
+
+// A stream that is due before its model is there. It has heartbeats until it can `begin`, and a refusal is an event.
+bool stream_late(const models::Catalog::Claim& claim, const std::function<Exchange&()>& begin, ErrorForm form,
+                 const Connection& connection, double heartbeat_seconds);
 
 }  // namespace reprise::api

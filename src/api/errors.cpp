@@ -4,6 +4,8 @@
 
 #include <map>
 
+#include "models/catalog.h"
+
 namespace reprise::api {
 namespace {
 
@@ -13,6 +15,7 @@ std::string_view type_of(ErrorForm form, int status) {
     static const Types kAnthropic = {
         {404, "not_found_error"}, {413, "request_too_large"}, {500, "api_error"}, {503, "overloaded_error"}};
     if (status == 401) return "authentication_error";
+    if (status == 501) return "not_supported_error";
     const Types& types = form == ErrorForm::messages ? kAnthropic : kUsual;
     return types.contains(status) ? types.at(status) : "invalid_request_error";
 }
@@ -50,6 +53,23 @@ Json describe_refusal(ErrorForm form, const InvalidInput& error) {
             {{"type", "exceed_context_size_error"}, {"n_prompt_tokens", excess->tokens}, {"n_ctx", excess->context}});
     }
     return body;
+}
+
+Failure describe_failure(ErrorForm form, const std::exception_ptr& thrown) {
+    const auto with = [form](int status, const std::exception& error) {
+        return Failure{.status = status, .message = error.what(), .body = describe_error(form, status, error.what())};
+    };
+    try {
+        std::rethrow_exception(thrown);
+    } catch (const InvalidInput& error) {
+        return {.status = 400, .message = error.what(), .body = describe_refusal(form, error)};
+    } catch (const Refusal& error) {
+        return with(error.status, error);
+    } catch (const models::Unavailable& error) {
+        return with(503, error);
+    } catch (const std::exception& error) {
+        return with(500, error);
+    }
 }
 
 }  // namespace reprise::api

@@ -1,6 +1,7 @@
 // Each API's form of an error.
 #pragma once
 
+#include <exception>
 #include <string>
 #include <string_view>
 
@@ -18,6 +19,20 @@ public:
     const char* code;
 };
 
+// An error with a status of its own.
+class Refusal : public std::runtime_error {
+public:
+    Refusal(int http_status, const std::string& message) : std::runtime_error(message), status(http_status) {}
+
+    int status;
+};
+
+// The server could do it only with other flags or another model, or not at all.
+class NotSupported : public Refusal {
+public:
+    explicit NotSupported(const std::string& message) : Refusal(501, message) {}
+};
+
 enum class ErrorForm : std::uint8_t { llama_server, messages, responses };
 
 ErrorForm error_form_at(std::string_view path);
@@ -25,5 +40,13 @@ ErrorForm error_form_at(std::string_view path);
 Json describe_error(ErrorForm form, int status, std::string_view message);
 // For a 400.
 Json describe_refusal(ErrorForm form, const InvalidInput& error);
+
+struct Failure {
+    int status;
+    std::string message;
+    Json body;
+};
+
+Failure describe_failure(ErrorForm form, const std::exception_ptr& thrown);
 
 }  // namespace reprise::api

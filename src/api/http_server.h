@@ -1,28 +1,30 @@
 #pragma once
 
+#include <chrono>
 #include <memory>
 #include <string>
 #include <vector>
 
-#include "models/served_model.h"
+#include "api/settings.h"
+#include "models/catalog.h"
 
 namespace reprise::api {
 
-// Listens from its construction, on threads of its own, and answers 503 until it has a model.
+// Listens from its construction, on threads of its own, and answers 503 until the catalog is ready.
 class HttpServer {
 public:
-    // Throws InvalidInput if it cannot bind. Port 0 takes any free one. Without keys, it answers anyone.
-    HttpServer(const std::string& host, int port, double heartbeat_seconds, const std::vector<std::string>& keys);
-    // Waits for the requests in progress: stop the model first.
+    // Throws InvalidInput if it cannot bind. The catalog must outlive it.
+    HttpServer(const Settings& settings, models::Catalog& catalog);
+    // Waits for the requests in progress: stop the models first.
     ~HttpServer();
 
-    // The model must outlive the server.
-    void serve(models::ServedModel& model);
-    int port() const;
+    std::vector<std::string> addresses() const;
+    // Refuses new requests, and returns once those in progress have ended or the time is up.
+    void drain(std::chrono::milliseconds patience);
 
 private:
-    class Listener;
-    std::unique_ptr<Listener> listener_;
+    struct Parts;
+    std::unique_ptr<Parts> parts_;
 };
 
 }  // namespace reprise::api

@@ -7,6 +7,10 @@
 namespace reprise::api {
 namespace {
 
+// A reply takes many times the memory of its text.
+constexpr std::size_t kLongestTextMiB = 8;
+constexpr std::size_t kMostPieces = 1'000'000;
+
 // A piece that is not whole characters is given as byte values.
 Json describe_piece(const std::string& piece) { return as_sent(piece) == piece ? Json(piece) : byte_values(piece); }
 
@@ -16,9 +20,13 @@ Json tokenize(const Call& call) {
     const Field& body = call.body;
     const models::ServedModel& model = call.model;
     const engine::Vocabulary& vocabulary = model.vocabulary();
+    if (body.at("content").text().size() > kLongestTextMiB << 20U)
+        body.at("content").reject("is longer than " + std::to_string(kLongestTextMiB) + " MiB");
     const Tokens tokens = vocabulary.tokenize(
         body.at("content").text(), {.add = body.flag("add_special", false), .parse = body.flag("parse_special", true)});
     if (!body.flag("with_pieces", false)) return {{"tokens", tokens}};
+    if (tokens.size() > kMostPieces)
+        body.at("with_pieces").reject("is for at most " + std::to_string(kMostPieces) + " tokens");
     Json pieces = Json::array();
     for (const Token token : tokens)
         pieces.push_back({{"id", token}, {"piece", describe_piece(vocabulary.piece(token))}});

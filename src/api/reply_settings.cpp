@@ -5,6 +5,8 @@
 #include <charconv>
 #include <cmath>
 
+#include "api/schema_limits.h"
+
 namespace reprise::api {
 namespace {
 
@@ -65,7 +67,7 @@ void read_sampling(const Field& body, const engine::Vocabulary& vocabulary, engi
 void read_demands(const Field& body, grammar::Demands& demands) {
     demands.gbnf = body.text_or_empty("grammar");
     if (!demands.gbnf.empty() && body.flag("grammar_lazy", false)) body.at("grammar_lazy").reject("is not supported");
-    if (const auto field = body.find("json_schema")) demands.schema = to_text(field->object());
+    if (const auto field = body.find("json_schema")) demands.schema = to_text(limited_schema(*field));
     const auto format = body.find("response_format");
     if (std::string schema = format ? read_format(*format) : ""; !schema.empty()) demands.schema = std::move(schema);
 }
@@ -87,7 +89,7 @@ std::string read_format(const Field& format) {
     if (type != "json_object" && type != "json_schema")
         format.at("type").reject("must be text, json_object or json_schema");
     const auto schema = format.find("json_schema").value_or(format).find("schema");
-    return to_text(schema ? schema->object() : Json{{"type", "object"}});
+    return to_text(schema ? limited_schema(*schema) : Json{{"type", "object"}});
 }
 
 Token read_token(const Field& field, const engine::Vocabulary& vocabulary) {

@@ -7,11 +7,11 @@
 namespace reprise::api {
 
 void ResponseStore::keep(std::string_view kind, const Digest& client, const Json& value) {
-    texts_.put(digest_of({kind, client, value.at("id").get<std::string>()}), to_text(value));
+    texts_.put(digest_of({kind, client, value.at("id").get<std::string>()}), to_text(value), shelf_);
 }
 
 std::optional<Json> ResponseStore::find(std::string_view kind, const Digest& client, const std::string& id) {
-    const auto text = texts_.find(digest_of({kind, client, id}));
+    const auto text = texts_.find(digest_of({kind, client, id}), shelf_);
     if (!text) return std::nullopt;
     return Json::parse(*text);
 }

@@ -1,18 +1,37 @@
 // The routes, without HTTP. They throw InvalidInput on a bad request.
 #pragma once
 
+#include <map>
+
 #include "api/dialect.h"
 #include "api/response_store.h"
 
 namespace reprise::api {
 
-// A POST.
+// Those of a request's path and query.
+using Parameters = std::map<std::string, std::string>;
+
+// Empty if there is none.
+inline std::string value_of(const Parameters& parameters, const std::string& name) {
+    const auto found = parameters.find(name);
+    return found == parameters.end() ? "" : found->second;
+}
+
+// An answer that is not JSON.
+struct Document {
+    std::string text;
+    std::string type;
+};
+
 struct Call {
-    Field body;
+    Field body;     // An empty object for a GET.
     Digest client;  // Of the key, checked or not, and the salt. It keeps clients' replies apart.
     Scope scope;
     models::ServedModel& model;
     ResponseStore& responses;
+    const Parameters& parameters;
+
+    std::string parameter(const std::string& name) const { return value_of(parameters, name); }
 };
 
 Exchange chat_completion(const Call& call);

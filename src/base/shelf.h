@@ -35,25 +35,28 @@ public:
     using Value = Codec::Value;
     using Ref = std::shared_ptr<const Value>;
 
+    // The shelf, which may be null, must outlive it.
     explicit ShelvedLru(std::size_t budget, Shelf* shelf = nullptr) : recent_(budget), shelf_(shelf) {}
-    // Before it is shared. The shelf, which may be null, must outlive it.
-    void use(Shelf* shelf) { shelf_ = shelf; }
 
-    Ref find(const Digest& key) {
+    Ref find(const Digest& key) { return find(key, shelf_); }
+    void put(const Digest& key, Value value) { put(key, std::move(value), shelf_); }
+
+    // These are for shelves that come and go.
+    Ref find(const Digest& key, Shelf* shelf) {
         if (const auto entry = recent_.find(key)) {
-            if (shelf_ != nullptr && age_.seconds() - entry->touched > kSecondsBetweenTouches) {
+            if (shelf != nullptr && age_.seconds() - entry->touched > kSecondsBetweenTouches) {
                 entry->touched = age_.seconds();
-                shelf_->touch(key);
+                shelf->touch(key);
             }
             return {entry, &entry->value};
         }
-        std::optional<std::string> encoded = shelf_ != nullptr ? shelf_->get(key) : std::nullopt;
+        std::optional<std::string> encoded = shelf != nullptr ? shelf->get(key) : std::nullopt;
         std::optional<Value> value = encoded ? Codec::decode(std::move(*encoded)) : std::nullopt;
         return value ? keep(key, std::move(*value)) : nullptr;
     }
 
-    void put(const Digest& key, Value value) {
-        if (shelf_ != nullptr) shelf_->put(key, Codec::encode(value));
+    void put(const Digest& key, Value value, Shelf* shelf) {
+        if (shelf != nullptr) shelf->put(key, Codec::encode(value));
         keep(key, std::move(value));
     }
 

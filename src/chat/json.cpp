@@ -11,8 +11,9 @@
 namespace reprise {
 namespace {
 
-constexpr std::size_t kDeepest = 100;  // The template engine takes 128.
-constexpr int kMostKeys = 10000;       // Ordered keys take quadratic time.
+constexpr std::size_t kDeepest = 100;   // The template engine takes 128.
+constexpr int kMostKeys = 10000;        // Ordered keys take quadratic time.
+constexpr int kMostValues = 2'000'000;  // Each takes up to 100 bytes of memory, and as little as 2 of text.
 
 // The place of the quote that closes the string at `start`, or the end of the text.
 std::size_t string_end(std::string_view text, std::size_t start) {
@@ -26,6 +27,7 @@ std::size_t string_end(std::string_view text, std::size_t start) {
 // Before parsing, so that a hostile text is refused at no cost in memory.
 void limit_structure(std::string_view text) {
     std::vector<int> keys = {0};  // For each open container, and the top level.
+    int values = 0;
     for (std::size_t i = 0; i < text.size(); ++i) {
         const char c = text[i];
         if (c == '"') i = string_end(text, i);
@@ -33,6 +35,9 @@ void limit_structure(std::string_view text) {
         if ((c == ']' || c == '}') && keys.size() > 1) keys.pop_back();
         if (keys.size() > kDeepest + 1) {
             throw InvalidInput("the JSON is nested more than " + std::to_string(kDeepest) + " levels deep");
+        }
+        if ((c == ',' || c == '[' || c == '{') && ++values > kMostValues) {
+            throw InvalidInput("the JSON has more than " + std::to_string(kMostValues) + " values");
         }
         if (c == ':' && ++keys.back() > kMostKeys) {
             throw InvalidInput("a JSON object has more than " + std::to_string(kMostKeys) + " keys");

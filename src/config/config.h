@@ -13,6 +13,7 @@ struct Config {
     // With a preset or a folder of models: each one's settings. Its first alias is its name.
     std::optional<std::vector<models::Settings>> catalog;
     int most_models = 4;  // Loaded at once. Zero: no limit.
+    bool loads_on_demand = true;
     api::Settings server;
     bool verbose = false;
 };

@@ -64,10 +64,10 @@ ReplySettings reply_defaults(const Settings& settings, const engine::Model& mode
 }
 
 // Call it once the weights and the context have taken their memory.
-std::size_t default_ram_budget(const StateShape& shape) {
+std::size_t default_ram_budget(const StateShape& shape, int sharers) {
     // With less, nothing could pass through to the disk.
     const std::size_t least = (std::size_t{64} << 20U) + (2 * shape.whole_checkpoint_bytes());
-    return std::max(least, os::spare_memory().value_or(0) / 3);
+    return std::max(least, os::spare_memory().value_or(0) / 3 / sharers);
 }
 
 }  // namespace
@@ -87,7 +87,7 @@ ServedModel::ServedModel(const Settings& settings)
       drafters_(settings.drafts, model_, settings.context),
       context_(drafters_.make_context(model_)),
       context_size_(context_.size()),
-      ram_budget_(settings.cache.ram.value_or(default_ram_budget(context_.shape()))),
+      ram_budget_(settings.cache.ram.value_or(default_ram_budget(context_.shape(), settings.cache.ram_sharers))),
       disk_cache_(settings.cache, engine::Identity::of(weights_, model_, settings.context, context_size_),
                   template_.source()),
       prompts_(vocabulary_, {template_.seams_between_messages(), template_.seam_before_tool_result()}, context_size_),

@@ -26,6 +26,7 @@ struct CacheSettings {
     std::optional<std::size_t> disk;
     std::filesystem::path folder;
     cache::PinnedCosts pinned_costs;
+    int ram_sharers = 1;  // The models that may be loaded at once. They share the default for `ram`.
 };
 
 struct Settings {
@@ -39,7 +40,9 @@ struct Settings {
     std::string template_variables;  // A JSON object, or empty.
     std::filesystem::path prompt_log;
     int most_tokens = -1;
-    bool loads_at_start = false;  // As one of several.
+    bool loads_at_start = false;       // As one of several.
+    double sleeps_after_seconds = -1;  // Never, unless it is positive.
+    std::vector<std::string> tags;
     ReasoningSettings reasoning;
     ChatSettings chat;
     // The flags' changes to the sampling defaults. They apply after the model file's.
