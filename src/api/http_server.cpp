@@ -27,6 +27,12 @@ void add_routes(Router& router) {
     router.post({"/apply-template"}, apply_template);
     router.post({"/tokenize"}, tokenize);
     router.post({"/detokenize"}, detokenize);
+    router.post({"/infill"}, infill);
+    router.post({"/v1/embeddings"}, create_embeddings);
+    router.post({"/embeddings", "/embedding"}, native_embeddings);
+    router.post({"/slots/:id"}, act_on_slot);
+    router.get({"/slots"}, list_slots, Json::array());
+    router.get({"/metrics"}, metrics, {.text = "", .type = kMetricsType});
 }
 
 void add_files(const Settings& settings, httplib::Server& server) {

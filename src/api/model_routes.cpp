@@ -1,6 +1,7 @@
 // Routes that only ask about the model and its tokenizer.
 #include <ctime>
 
+#include "api/images.h"
 #include "api/reply_settings.h"
 #include "api/routes.h"
 
@@ -43,15 +44,16 @@ Json detokenize(const Call& call) {
 
 Json list_models(const models::ServedModel& model) {
     const engine::ModelFacts facts = model.facts();
+    const bool sees = model.projector() != nullptr;
     const Json for_ollama_clients = {{"name", model.name()},
                                      {"model", model.name()},
                                      {"type", "model"},
-                                     {"capabilities", {"completion"}},
+                                     {"capabilities", sees ? Json::array({"completion", "multimodal"}) : Json::array({"completion"})},
                                      {"details", {{"format", "gguf"}}}};
     const Json entry = {{"id", model.name()},
                         {"aliases", model.settings().aliases},
                         {"object", "model"},
-                        {"architecture", {{"input_modalities", {"text"}}, {"output_modalities", {"text"}}}},
+                        {"architecture", {{"input_modalities", sees ? Json::array({"text", "image"}) : Json::array({"text"})}, {"output_modalities", {"text"}}}},
                         {"created", std::time(nullptr)},
                         {"owned_by", "llamacpp"},  // Clients know the dialect by it.
                         {"meta",
@@ -73,10 +75,11 @@ Json properties(const models::ServedModel& model) {
             {"model_alias", model.name()},
             {"model_ftype", model.facts().weight_type},
             {"model_path", model.settings().model.path.string()},
-            {"modalities", {{"vision", false}, {"video", false}, {"audio", false}}},
-            {"endpoint_slots", false},
+            {"modalities", {{"vision", model.projector() != nullptr}, {"video", false}, {"audio", false}}},
+{"media_marker", kMediaMarker},
+            {"endpoint_slots", model.settings().tasks.has_slots},
             {"endpoint_props", false},
-            {"endpoint_metrics", false},
+            {"endpoint_metrics", model.settings().tasks.has_metrics},
             {"chat_template", model.chat_template().source()},
             {"bos_token", model.vocabulary().start_text()},
             {"eos_token", model.vocabulary().end_text()},

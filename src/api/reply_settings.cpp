@@ -117,6 +117,7 @@ int read_rivals(const Field& field, const models::ReplySettings& settings, const
 models::ReplySettings read_reply_settings(const Field& body, const models::ServedModel& model) {
     models::ReplySettings settings = model.defaults();
     read_sampling(body, model.vocabulary(), settings.sampling);
+    if (const auto slot = body.find("id_slot"); slot && slot->integer(-1) >= 0) settings.slot = slot->integer(0);
     read_demands(body, settings.demands);
     for (const char* name : {"max_tokens", "max_completion_tokens", "max_output_tokens", "n_predict"}) {
         const auto field = body.find(name);

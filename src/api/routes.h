@@ -39,12 +39,20 @@ Exchange create_message(const Call& call);
 Exchange create_response(const Call& call);
 Exchange text_completion(const Call& call);
 Exchange native_completion(const Call& call);
+Exchange infill(const Call& call);
 
 Json count_message_tokens(const Call& call);
 Json count_response_tokens(const Call& call);
 Json apply_template(const Call& call);
 Json tokenize(const Call& call);
 Json detokenize(const Call& call);
+Json create_embeddings(const Call& call);
+Json native_embeddings(const Call& call);
+Json list_slots(const Call& call);
+Json act_on_slot(const Call& call);
+
+inline constexpr const char* kMetricsType = "text/plain; version=0.0.4";
+Document metrics(const Call& call);
 
 Json list_models(const models::ServedModel& model);
 Json properties(const models::ServedModel& model);

@@ -84,13 +84,19 @@ llama_context_params context_params(const ContextSettings& settings) {
     params.kv_unified = true;  // A ranged copy between sequences aborts otherwise.
     params.swa_full = false;
     params.no_perf = true;
+    if (settings.pooling) {
+        static_assert(static_cast<int>(Pooling::last) == LLAMA_POOLING_TYPE_LAST);
+        params.embeddings = true;
+        params.pooling_type = static_cast<enum llama_pooling_type>(*settings.pooling);
+        params.n_outputs_max = params.n_batch;
+    }
     return params;
 }
 
 ContextHandle::ContextHandle(const Model& model, const ContextSettings& settings)
     : context_(create(model, context_params(settings)), llama_free),
       batch_(llama_batch_ext_init(get()), llama_batch_ext_free) {
-    if (llama_get_memory(get()) == nullptr) throw InvalidInput("this model does not generate text");
+    if (llama_get_memory(get()) == nullptr && !settings.pooling) throw InvalidInput("this model does not generate text; start it with --embeddings");
     // Without a pool of its own, an engine built without OpenMP starts threads for every token.
     auto params = ggml_threadpool_params_default(std::max(llama_n_threads(get()), llama_n_threads_batch(get())));
     threads_ = {cpu_function<decltype(ggml_threadpool_new)>("ggml_threadpool_new")(&params),

@@ -16,14 +16,15 @@ constexpr std::size_t kIdSize = 9;  // Mistral's templates take no other.
 }  // namespace
 
 Generation::Generation(const engine::Vocabulary& vocabulary, const ReplySettings& settings, ReplyPlan plan,
-                       TokenSpan prompt, int context_size, Address address)
+                       const prompt::Prompt& prompt, int context_size, Address address)
     : vocabulary_(vocabulary),
       settings_(settings),
       plan_(std::move(plan)),
-      sampler_(vocabulary, settings.sampling, prompt, context_size),
-      steering_(vocabulary, plan_.rules, plan_.parser, prompt),
+      sampler_(vocabulary, settings.sampling, prompt.tokens, context_size),
+      steering_(vocabulary, plan_.rules, plan_.parser, prompt.tokens),
       filter_(settings.stops),
-      address_(std::move(address)) {}
+      address_(std::move(address)),
+ ticket_(address_.slots->take(prompt.path(), settings.slot)) {}
 
 void Generation::on_progress(const scheduler::Progress& progress) {
     address_.channel->send({.reply = address_.reply, .what = progress});
@@ -59,9 +60,9 @@ void Generation::on_end(const scheduler::Report& report) {
             .called = !said_.calls.empty(),
             .reasoning_tokens = reasoning_tokens_,
             .report = report,
-.slot = address_.ticket.slot};
+.slot = ticket_.slot};
     end.report.generated = count(tokens_);
-    address_.slots->give_back(address_.ticket, tokens_, end.report);
+    address_.slots->give_back(ticket_, tokens_, end.report);
     spdlog::log(report.error ? spdlog::level::warn : spdlog::level::info, "{}", describe(end.report));
     if (plan_.on_outcome && !report.error && !report.cancelled && !tokens_.empty()) plan_.on_outcome(outcome());
     address_.channel->send({.reply = address_.reply, .what = std::move(end)});

@@ -35,10 +35,9 @@ public:
         std::shared_ptr<Channel> channel;
         int reply = 0;
         Slots* slots = nullptr;
-        Slots::Ticket ticket;
     };
 
-    Generation(const engine::Vocabulary& vocabulary, const ReplySettings& settings, ReplyPlan plan, TokenSpan prompt,
+    Generation(const engine::Vocabulary& vocabulary, const ReplySettings& settings, ReplyPlan plan, const prompt::Prompt& prompt,
                int context_size, Address address);
 
     bool cancelled() const override { return address_.channel->cancelled(); }
@@ -58,6 +57,7 @@ private:
     Steering steering_;
     StopFilter filter_;
     Address address_;
+    Slots::Ticket ticket_;
     Tokens tokens_;
     int reasoning_tokens_ = 0;
     chat::Delta said_;

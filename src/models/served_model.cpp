@@ -4,8 +4,6 @@
 
 #include "base/text.h"
 
-#include "base/os.h"
-
 namespace reprise::models {
 namespace {
 
@@ -63,11 +61,11 @@ ReplySettings reply_defaults(const Settings& settings, const engine::Model& mode
     return defaults;
 }
 
-// Call it once the weights and the context have taken their memory.
-std::size_t default_ram_budget(const StateShape& shape, int sharers) {
-    // With less, nothing could pass through to the disk.
-    const std::size_t least = (std::size_t{64} << 20U) + (2 * shape.whole_checkpoint_bytes());
-    return std::max(least, os::spare_memory().value_or(0) / 3 / sharers);
+std::unique_ptr<engine::Embedder> make_embedder(const Settings& settings, const engine::Model& model) {
+    if (!settings.tasks.embeds) return nullptr;
+    engine::ContextSettings context = settings.context;
+    context.pooling = settings.tasks.pooling;
+    return std::make_unique<engine::Embedder>(model, context);
 }
 
 }  // namespace
@@ -84,36 +82,28 @@ ServedModel::ServedModel(const Settings& settings)
       all_markup_(vocabulary_.tokenize(format_.reasoning_markup() + format_.call_markup(), {})),
       compiler_(vocabulary_, format_),
       defaults_(reply_defaults(settings, model_)),
-      drafters_(settings.drafts, model_, settings.context),
-      context_(drafters_.make_context(model_)),
-      context_size_(context_.size()),
-      ram_budget_(settings.cache.ram.value_or(default_ram_budget(context_.shape(), settings.cache.ram_sharers))),
-      disk_cache_(settings.cache, engine::Identity::of(weights_, model_, settings.context, context_size_),
-                  template_.source()),
+      projector_(settings.projector.path.empty() ? nullptr : std::make_unique<engine::Projector>(settings.projector, model_, settings_.context)),
+      embedder_(make_embedder(settings_, model_)),
+      runner_(embedder_ && engine::Embedder::is_all_that(model_) ? nullptr : std::make_unique<Runner>(settings_, weights_, model_, template_.source())),
+      context_size_(runner_ ? runner_->context_size() : embedder_->longest() + 1),
+      slots_(settings.context.sequences),
       prompts_(vocabulary_, {template_.seams_between_messages(), template_.seam_before_tool_result()}, context_size_),
-      chat_prompts_({vocabulary_, template_, format_, prompts_}, settings.chat, disk_cache_.recall()),
+      chat_prompts_({vocabulary_, template_, format_, prompts_}, settings.chat, runner_ ? runner_->disk_cache().recall() : nullptr),
       foresight_(chat_prompts_, prompts_, vocabulary_,
-                 [this](scheduler::Forecast forecast) { worker_.expect(std::move(forecast)); }),
-      worker_(context_, drafters_.join(context_, {.cache_bytes = ram_budget_,
-                                                  .pinned_costs = settings.cache.pinned_costs,
-                                                  .disk = disk_cache_.states()})) {
-    log_start();
+                 [this](scheduler::Forecast forecast) { runner_->worker().expect(std::move(forecast)); }) {}
+
+ServedModel::~ServedModel() {
+    foresight_.stop();
+    if (runner_) runner_->worker().join();
 }
 
-void ServedModel::log_start() const {
-    const StateShape& shape = context_.shape();
-    const cache::Costs& costs = worker_.first_costs();
-    const std::size_t checkpoint = shape.whole_checkpoint_bytes();
-    spdlog::info("model: {}, {} tokens of context for up to {} requests at once", facts().description, context_size_,
-                 context_.sequences());
-    spdlog::info("state: {} bytes a token, checkpoint {} bytes", shape.span.per_token, checkpoint);
-    spdlog::info("costs: {:.3f} ms a prompt token, {:.2f} ms a split, {:.3f} ms a MiB copied", 1e3 * costs.token,
-                 1e3 * costs.split, 1e3 * costs.copy(std::size_t{1} << 20U));
-    spdlog::info("RAM for saved state: {} (--cache-ram)", describe_budget(ram_budget_));
-    disk_cache_.log_start();
-    if (checkpoint > ram_budget_) {
-        spdlog::warn("--cache-ram cannot hold one checkpoint: a prompt is reused only if it continues a live one");
-    }
+void ServedModel::stop() {
+    if (runner_) runner_->worker().stop();
+}
+
+Runner& ServedModel::runner() {
+    if (!runner_) throw InvalidInput("this model gives only embeddings");
+    return *runner_;
 }
 
 Replies ServedModel::complete(const std::vector<prompt::Prompt>& prompts, const ReplySettings& settings) {
@@ -128,7 +118,7 @@ Replies ServedModel::complete(const std::vector<prompt::Prompt>& prompts, const 
 
 Replies ServedModel::chat(chat::Conversation conversation, const ReplySettings& settings) {
     conversation.most_reply_tokens = settings.most_tokens;
-    const bool cannot_rewind = context_.shape().needs_checkpoints();
+    const bool cannot_rewind = runner().shape().needs_checkpoints();
     const auto turn = std::make_shared<const Turn>(chat_prompts_.prepare(std::move(conversation), cannot_rewind));
     ReplyPlan plan = plan_reply(*turn, settings);
     if (prompt_log_.enabled()) prompt_log_.write(turn->text);
@@ -170,14 +160,15 @@ ReplyPlan ServedModel::plan_reply(const Turn& turn, const ReplySettings& setting
 
 Replies ServedModel::start(const std::vector<prompt::Prompt>& prompts, const ReplySettings& settings,
                            const ReplyPlan& plan) {
+    scheduler::Worker& worker = runner().worker();
     const auto channel = std::make_shared<Channel>();
     std::vector<scheduler::Request> requests;
     for (const prompt::Prompt& prompt : prompts) {
         ReplySettings own = settings;
         for (int choice = 0; choice < settings.choices; ++choice) {
-            auto generation =
-                std::make_shared<Generation>(vocabulary_, own, plan, prompt.tokens, context_size_,
-                                             Generation::Address{.channel = channel, .reply = count(requests)});
+            auto generation = std::make_shared<Generation>(
+                vocabulary_, own, plan, prompt, context_size_,
+                Generation::Address{.channel = channel, .reply = count(requests), .slots = &slots_});
             requests.push_back({.prompt = prompt,
                                 .reuse = own.reuse,
                                 .most_tokens = own.most_tokens,
@@ -186,7 +177,7 @@ Replies ServedModel::start(const std::vector<prompt::Prompt>& prompts, const Rep
         }
     }
     Replies replies(channel, count(requests));
-    worker_.submit(std::move(requests));
+    worker.submit(std::move(requests));
     return replies;
 }
 

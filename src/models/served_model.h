@@ -5,15 +5,14 @@
 #include <vector>
 
 #include "chat/template.h"
-#include "drafters/drafters.h"
-#include "engine/context.h"
+#include "engine/embedder.h"
+#include "engine/projector.h"
 #include "grammar/compiler.h"
-#include "models/disk_cache.h"
 #include "models/foresight.h"
 #include "models/request_log.h"
-#include "models/settings.h"
+#include "models/runner.h"
+#include "models/slots.h"
 #include "prompt/prompt_maker.h"
-#include "scheduler/worker.h"
 
 namespace reprise::models {
 
@@ -39,13 +38,13 @@ private:
 class ServedModel {
 public:
     explicit ServedModel(const Settings& settings);
-    ~ServedModel() { foresight_.stop(); }
+    ~ServedModel();
 
     // These throw InvalidInput before anything is computed.
     Replies complete(const std::vector<prompt::Prompt>& prompts, const ReplySettings& settings);
     Replies chat(chat::Conversation conversation, const ReplySettings& settings);
     // Ends every reply with an error.
-    void stop() { worker_.stop(); }
+    void stop();
 
     const Settings& settings() const { return settings_; }
     const std::string& name() const { return settings_.aliases.front(); }
@@ -56,12 +55,19 @@ public:
     ChatPrompts& chat_prompts() { return chat_prompts_; }
     const ReplySettings& defaults() const { return defaults_; }
     int context_size() const { return context_size_; }
-    Shelf* response_shelf() const { return disk_cache_.responses(); }
+    Shelf* response_shelf() const { return runner_ ? runner_->disk_cache().responses() : nullptr; }
+    bool drafts() const { return runner_ && runner_->drafts(); }
+    scheduler::Totals totals() const { return runner_ ? runner_->totals() : scheduler::Totals(); }
+    Slots& slots() { return slots_; }
+    // These are null without their flags.
+    engine::Projector* projector() const { return projector_.get(); }
+    engine::Embedder* embedder() const { return embedder_.get(); }
+    // Throws InvalidInput for a model that gives only embeddings.
+    Runner& runner();
 
 private:
     ReplyPlan plan_reply(const Turn& turn, const ReplySettings& settings) const;
     Replies start(const std::vector<prompt::Prompt>& prompts, const ReplySettings& settings, const ReplyPlan& plan);
-    void log_start() const;
 
     Settings settings_;
     PromptLog prompt_log_;
@@ -74,15 +80,14 @@ private:
     Tokens all_markup_;  // That of calls too.
     grammar::Compiler compiler_;
     ReplySettings defaults_;
-    drafters::Drafters drafters_;
-    engine::Context context_;
+    std::unique_ptr<engine::Projector> projector_;
+    std::unique_ptr<engine::Embedder> embedder_;
+    std::unique_ptr<Runner> runner_;
     int context_size_;
-    std::size_t ram_budget_;
-    DiskCache disk_cache_;
+    Slots slots_;
     prompt::PromptMaker prompts_;
     ChatPrompts chat_prompts_;
     Foresight foresight_;
-    scheduler::Worker worker_;
 };
 
 }  // namespace reprise::models

@@ -401,6 +401,7 @@ void Scheduler::finish(Jobs& jobs, Job& job) {
 
 void Scheduler::fail_all(const std::string& reason) {
     ahead_.clear(*sequences_);
+    errands_.clear();
     for (Jobs* jobs : {&waiting_, &loading_, &running_}) {
         while (!jobs->empty()) {
             jobs->front().report.error = reason;

@@ -26,7 +26,8 @@ protected:
                      std::optional<Operation> failing = std::nullopt) const {
         SCOPED_TRACE("seed " + std::to_string(seed));
         const TemporaryFolder folder;
-        Clients clients(seed, 512);
+        // A draft model leaves prompts with images alone.
+        Clients clients(seed, 512, seed == 0 && sources[0] != Source::model ? album_for(seed) : nullptr);
         std::vector<Prompter::Draft> drafts;
         for (unsigned start = 0; start < sources.size(); ++start) {
             store::DiskStore disk(store::Layout(folder.path), "a model", std::size_t{1} << 30U);
@@ -113,7 +114,7 @@ private:
             if (common_prefix(read, known(draft)) < count(read)) cold.clear(0);
             read = known(draft);
             if (cold.length(0) < count(read))
-                cold.decode(std::array{engine::Feed{.tokens = read.subspan(cold.length(0))}});
+                cold.decode(std::array{engine::Feed{.tokens = read.subspan(cold.length(0)), .tiles = &album_for(0)->tiles}});
             const std::vector<float> expected = logits_after(cold, TokenSpan(draft.tokens).subspan(read.size()));
             findings.draft_error = std::max(findings.draft_error, largest_gap(expected, draft.logits));
             ++findings.drafts;

@@ -1,0 +1,46 @@
+#pragma once
+
+#include "drafters/drafters.h"
+#include "engine/context.h"
+#include "models/disk_cache.h"
+#include "models/settings.h"
+#include "scheduler/worker.h"
+
+namespace reprise::models {
+
+// What a model needs to generate: its context, drafters and cache, and the thread that runs them. Threads may share it.
+class Runner {
+public:
+    // The model must outlive it. `weights` are as they were before its load.
+    Runner(const Settings& settings, const engine::Weights& weights, const engine::Model& model,
+           std::string_view chat_template);
+
+    scheduler::Worker& worker() { return worker_; }
+    const DiskCache& disk_cache() const { return disk_cache_; }
+    const StateShape& shape() const { return context_.shape(); }
+    int context_size() const { return context_size_; }
+    bool drafts() const { return context_.verify_size() > 0; }
+    scheduler::Totals totals() const { return tally_.get(); }
+
+    // These wait for their turn. See scheduler/snapshots.h.
+    scheduler::Snapshot save(const std::filesystem::path& file, const Scope& scope, const Tokens& tokens);
+    scheduler::Snapshot load(const std::filesystem::path& file, const Scope& scope);
+    void erase(const Path& path);
+
+private:
+    using Attempt = std::function<std::optional<scheduler::Snapshot>(const scheduler::Workshop&)>;
+
+    scheduler::Snapshot run(const Attempt& attempt);
+    void log_start(const engine::Model& model) const;
+
+    drafters::Drafters drafters_;
+    engine::Context context_;
+    int context_size_;
+    std::size_t ram_budget_;
+    engine::Identity identity_;
+    DiskCache disk_cache_;
+    scheduler::Tally tally_;
+    scheduler::Worker worker_;
+};
+
+}  // namespace reprise::models
