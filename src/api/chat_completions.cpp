@@ -51,7 +51,8 @@ chat::Conversation read_conversation(const Call& call) {
     conversation.add_generation_prompt = body.flag("add_generation_prompt", true);
     const Field messages = body.at("messages");
     ImageReader images(call);
-    for (const Field& message : messages.items()) conversation.messages.push_back(read_message(message, std::ref(images)));
+    for (const Field& message : messages.items())
+        conversation.messages.push_back(read_message(message, std::ref(images)));
     conversation.images = images.images();
     if (conversation.messages.empty()) messages.reject("must not be empty");
     if (const auto tools = body.find("tools")) conversation.tools = read_tools(*tools);

@@ -167,7 +167,8 @@ private:
     std::vector<bool> has_new_line_;
 };
 
-Exchange complete_natively(const Call& call, const std::vector<prompt::Prompt>& prompts, const models::ReplySettings& settings) {
+Exchange complete_natively(const Call& call, const std::vector<prompt::Prompt>& prompts,
+                           const models::ReplySettings& settings) {
     const StreamOptions options(call.body);
     auto dialect = std::make_unique<NativeDialect>(call.body, call.model, settings, prompts);
     return {.replies = call.model.complete(prompts, settings), .dialect = std::move(dialect), .options = options};

@@ -32,7 +32,8 @@ engine::Embedder& embedder_of(const Call& call) {
 
 std::vector<Tokens> read_inputs(const Call& call) {
     const engine::Embedder& embedder = embedder_of(call);
-    const Field field = call.body.find("content") && !call.body.find("input") ? call.body.at("content") : call.body.at("input");
+    const Field field =
+        call.body.find("content") && !call.body.find("input") ? call.body.at("content") : call.body.at("input");
     std::vector<Tokens> inputs;
     std::int64_t rows = 0;
     for (const Field& item : read_list(field, kMostInputs)) {
@@ -43,7 +44,8 @@ std::vector<Tokens> read_inputs(const Call& call) {
                                     embedder.longest()));
         }
         rows += embedder.pools() ? 1 : count(tokens);
-        if (rows * call.model.facts().width > kMostNumbers) field.reject(fmt::format("asks for more than {} numbers", kMostNumbers));
+        if (rows * call.model.facts().width > kMostNumbers)
+            field.reject(fmt::format("asks for more than {} numbers", kMostNumbers));
     }
     return inputs;
 }
@@ -67,7 +69,8 @@ Json native_embeddings(const Call& call) {
 }
 
 Json create_embeddings(const Call& call) {
-    if (!embedder_of(call).pools()) throw InvalidInput("the model pools nothing; start with --pooling, or use /embeddings");
+    if (!embedder_of(call).pools())
+        throw InvalidInput("the model pools nothing; start with --pooling, or use /embeddings");
     const std::string format = call.body.text_or_empty("encoding_format");
     if (!format.empty() && format != "float" && format != "base64")
         call.body.at("encoding_format").reject("must be float or base64");

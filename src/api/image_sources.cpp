@@ -42,10 +42,9 @@ std::string fetch(std::string_view url) {
     client.set_max_timeout(kPatience);
     const std::string target(url.substr(path, url.find('#') - path));
     std::string file;
-    const httplib::Result result =
-        client.Get(target.starts_with('/') ? target : "/" + target, [&](const char* data, std::size_t size) {
-            return file.append(data, size).size() <= kLargestMiB << 20U;
-        });
+    const httplib::Result result = client.Get(
+        target.starts_with('/') ? target : "/" + target,
+        [&](const char* data, std::size_t size) { return file.append(data, size).size() <= kLargestMiB << 20U; });
     check_size(file.size());
     if (!result) throw InvalidInput("cannot be fetched: " + httplib::to_string(result.error()));
     if (result->status != httplib::OK_200)
@@ -66,8 +65,10 @@ std::string image_at(std::string_view url, const models::ImageSources& sources) 
     constexpr std::string_view kFile = "file://";
     if (url.starts_with(kFile)) return read_below(sources.folder, url.substr(kFile.size()));
     if (url.starts_with("http://") || url.starts_with("https://")) {
-        if (!sources.fetches) throw InvalidInput("is a URL, which is fetched only with --fetch-images; send a data URL");
-        if (std::ranges::any_of(url, [](unsigned char c) { return c <= ' '; })) throw InvalidInput("is not a valid URL");
+        if (!sources.fetches)
+            throw InvalidInput("is a URL, which is fetched only with --fetch-images; send a data URL");
+        if (std::ranges::any_of(url, [](unsigned char c) { return c <= ' '; }))
+            throw InvalidInput("is not a valid URL");
         return fetch(url);
     }
     if (!url.starts_with("data:")) return image_in_base64(url);

@@ -36,7 +36,8 @@ std::string ImageReader::read_url(const Field& url) {
 
 std::string ImageReader::add(const Field& field, const std::function<std::string()>& get_file) {
     engine::Projector* projector = call_.model.projector();
-    if (projector == nullptr) throw NoImages(field.describe("is an image, but image input is not supported without --mmproj"));
+    if (projector == nullptr)
+        throw NoImages(field.describe("is an image, but image input is not supported without --mmproj"));
     try {
         if (++count_ > kMostImages || bytes_ > kMostMiB << 20U)
             throw InvalidInput(fmt::format("is beyond the limit of {} images or {} MiB", kMostImages, kMostMiB));

@@ -62,7 +62,8 @@ void add_own(Metrics& m, const scheduler::Totals& t) {
     m.add("reprise:reuse_ratio", "The share of prompt tokens taken from the cache",
           ratio(t.reused, static_cast<double>(t.reused + t.computed)));
     for (std::size_t i = 0; i < kCauses.size(); ++i)
-        m.add("reprise:wasted_tokens_total", "Prompt tokens computed a second time", t.wasted.at(i), "cause", kCauses.at(i));
+        m.add("reprise:wasted_tokens_total", "Prompt tokens computed a second time", t.wasted.at(i), "cause",
+              kCauses.at(i));
     m.add("reprise:ahead_tokens_total", "Tokens computed between requests", t.ahead);
     m.add("reprise:live_tokens", "Tokens in the context", t.live);
     m.add("reprise:cache_bytes", "Saved state", t.ram_bytes, "tier", "ram");

@@ -45,15 +45,18 @@ Json detokenize(const Call& call) {
 Json list_models(const models::ServedModel& model) {
     const engine::ModelFacts facts = model.facts();
     const bool sees = model.projector() != nullptr;
-    const Json for_ollama_clients = {{"name", model.name()},
-                                     {"model", model.name()},
-                                     {"type", "model"},
-                                     {"capabilities", sees ? Json::array({"completion", "multimodal"}) : Json::array({"completion"})},
-                                     {"details", {{"format", "gguf"}}}};
+    const Json for_ollama_clients = {
+        {"name", model.name()},
+        {"model", model.name()},
+        {"type", "model"},
+        {"capabilities", sees ? Json::array({"completion", "multimodal"}) : Json::array({"completion"})},
+        {"details", {{"format", "gguf"}}}};
     const Json entry = {{"id", model.name()},
                         {"aliases", model.settings().aliases},
                         {"object", "model"},
-                        {"architecture", {{"input_modalities", sees ? Json::array({"text", "image"}) : Json::array({"text"})}, {"output_modalities", {"text"}}}},
+                        {"architecture",
+                         {{"input_modalities", sees ? Json::array({"text", "image"}) : Json::array({"text"})},
+                          {"output_modalities", {"text"}}}},
                         {"created", std::time(nullptr)},
                         {"owned_by", "llamacpp"},  // Clients know the dialect by it.
                         {"meta",
@@ -76,7 +79,7 @@ Json properties(const models::ServedModel& model) {
             {"model_ftype", model.facts().weight_type},
             {"model_path", model.settings().model.path.string()},
             {"modalities", {{"vision", model.projector() != nullptr}, {"video", false}, {"audio", false}}},
-{"media_marker", kMediaMarker},
+            {"media_marker", kMediaMarker},
             {"endpoint_slots", model.settings().tasks.has_slots},
             {"endpoint_props", false},
             {"endpoint_metrics", model.settings().tasks.has_metrics},

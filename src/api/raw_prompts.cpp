@@ -85,11 +85,11 @@ prompt::Prompt read_infill(const Call& call, int most_tokens) {
     }
     const int own_file = std::min(model.settings().context.batch, model.context_size());
     const int reply = std::clamp(most_tokens, 0, model.context_size());
-    prompt::Prompt prompt = model.prompts().from_tokens(prompt::infill_tokens(
-        model.vocabulary(), gap,
-        {.own_file = own_file,
-         .others = model.context_size() - own_file - (2 * reply),
-         .suffix_first = model.settings().tasks.suffix_first}));
+    prompt::Prompt prompt =
+        model.prompts().from_tokens(prompt::infill_tokens(model.vocabulary(), gap,
+                                                          {.own_file = own_file,
+                                                           .others = model.context_size() - own_file - (2 * reply),
+                                                           .suffix_first = model.settings().tasks.suffix_first}));
     prompt.scope = call.scope;
     return prompt;
 }

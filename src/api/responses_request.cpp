@@ -38,7 +38,8 @@ std::string read_reasoning(const Field& item) {
 // The items of one reply become one message.
 class History {
 public:
-    History(std::vector<chat::Message>& messages, ResponsesTools& tools, PartReader images) : messages_(messages), tools_(tools), images_(std::move(images)) {}
+    History(std::vector<chat::Message>& messages, ResponsesTools& tools, PartReader images)
+        : messages_(messages), tools_(tools), images_(std::move(images)) {}
 
     void add(const Field& item) {
         const std::string type = type_of(item);

@@ -21,7 +21,9 @@ int read_slot(const Call& call) {
 std::filesystem::path read_file_name(const Field& field, const std::filesystem::path& folder) {
     constexpr std::size_t kLongest = 200;
     const std::string& name = field.text();
-    const auto is_odd = [](unsigned char c) { return c < ' ' || std::string_view(R"(/\:*?"<>|)").find(static_cast<char>(c)) != std::string_view::npos; };
+    const auto is_odd = [](unsigned char c) {
+        return c < ' ' || std::string_view(R"(/\:*?"<>|)").find(static_cast<char>(c)) != std::string_view::npos;
+    };
     if (name.empty() || name.size() > kLongest || name.ends_with('.') || name.ends_with(' ') ||
         std::ranges::any_of(name, is_odd)) {
         field.reject("must be a plain file name of at most 200 bytes");
@@ -32,8 +34,8 @@ std::filesystem::path read_file_name(const Field& field, const std::filesystem::
 Json save(const Call& call, int slot, const std::filesystem::path& folder) {
     const Field name = call.body.at("filename");
     const Stopwatch watch;
-    const scheduler::Snapshot saved =
-        call.model.runner().save(read_file_name(name, folder), call.scope, call.model.slots().get(slot, call.scope).tokens);
+    const scheduler::Snapshot saved = call.model.runner().save(read_file_name(name, folder), call.scope,
+                                                               call.model.slots().get(slot, call.scope).tokens);
     return {{"id_slot", slot},
             {"filename", name.text()},
             {"n_saved", saved.tokens.size()},

@@ -10,7 +10,7 @@ namespace reprise::cache {
 struct Outline {
     std::vector<int> message_starts;  // In order. Each is just after the token that opens a message.
     std::optional<int> next_turn;     // Where the template will make the next turn's prompt differ from this one.
-    std::vector<int> image_ends;  // After the last tile of each run of images.
+    std::vector<int> image_ends;      // After the last tile of each run of images.
 
     // More than a system text, a question and the start of the reply.
     bool has_history() const { return message_starts.size() > 3; }

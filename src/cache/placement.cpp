@@ -82,7 +82,8 @@ Call Placement::next_call(const Reading& reading, const Marks& marks, int limit)
     }
     // A call that was made to finish a tile may have reached the mark after it.
     const auto reached = std::ranges::find(marks, call.end, &Mark::position);
-    if (call.end > planned.end && reached != marks.end() && shape_.needs_checkpoints()) add_mark(call.checkpoints, *reached);
+    if (call.end > planned.end && reached != marks.end() && shape_.needs_checkpoints())
+        add_mark(call.checkpoints, *reached);
     return call;
 }
 

@@ -27,7 +27,8 @@ public:
     Placement(const StateShape& shape, const Costs& costs, int micro_batch)
         : shape_(shape), costs_(costs), micro_batch_(micro_batch) {}
 
-    // The next call, of at most `limit` tokens, except to finish a tile. With a window, `limit` must not exceed the micro-batch.
+    // The next call, of at most `limit` tokens, except to finish a tile. With a window, `limit` must not exceed the
+    // micro-batch.
     Call next_call(const Reading& reading, const Marks& marks, int limit) const;
 
     // Whether to keep the state at the end of a call, `gap` tokens after the last checkpoint.

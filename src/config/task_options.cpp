@@ -17,7 +17,8 @@ std::filesystem::path folder(Text path) {
 
 engine::Pooling pooling(Text name) {
     using enum engine::Pooling;
-    const std::map<std::string, engine::Pooling> known = {{"none", none}, {"mean", mean}, {"cls", first}, {"last", last}};
+    const std::map<std::string, engine::Pooling> known = {
+        {"none", none}, {"mean", mean}, {"cls", first}, {"last", last}};
     if (name == "rank") throw InvalidInput("rank is for reranking, which is not supported");
     if (!known.contains(name)) throw InvalidInput(fmt::format("must be none, mean, cls or last, not '{}'", name));
     return known.at(name);

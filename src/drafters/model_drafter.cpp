@@ -64,8 +64,7 @@ bool ModelDrafter::keep_up(int sequence, const prompt::Prompt& so_far) {
     const int can_wait =
         follower->has_read ? std::min(kMostUnread, context_.micro_batch_size() / context_.sequences()) : 1;
     if (count(unread(*follower)) > can_wait) {
-        sequences_->read(follower->sequence, so_far, follower->marks,
-                         batcher_.chunk_size(meter_.costs(), 1));
+        sequences_->read(follower->sequence, so_far, follower->marks, batcher_.chunk_size(meter_.costs(), 1));
     }
     const bool is_ready = count(unread(*follower)) <= can_wait;
     follower->has_read = follower->has_read || is_ready;

@@ -96,7 +96,8 @@ llama_context_params context_params(const ContextSettings& settings) {
 ContextHandle::ContextHandle(const Model& model, const ContextSettings& settings)
     : context_(create(model, context_params(settings)), llama_free),
       batch_(llama_batch_ext_init(get()), llama_batch_ext_free) {
-    if (llama_get_memory(get()) == nullptr && !settings.pooling) throw InvalidInput("this model does not generate text; start it with --embeddings");
+    if (llama_get_memory(get()) == nullptr && !settings.pooling)
+        throw InvalidInput("this model does not generate text; start it with --embeddings");
     // Without a pool of its own, an engine built without OpenMP starts threads for every token.
     auto params = ggml_threadpool_params_default(std::max(llama_n_threads(get()), llama_n_threads_batch(get())));
     threads_ = {cpu_function<decltype(ggml_threadpool_new)>("ggml_threadpool_new")(&params),

@@ -27,7 +27,8 @@ bool reads_in_parts(const Model& model, Pooling pooling) {
 ContextSettings own_settings(const Model& model, ContextSettings settings) {
     int longest = settings.size > 0 ? settings.size : model.facts().trained_context;
     if (!Embedder::is_all_that(model)) longest = std::min(longest, kLongestBesideGeneration);
-    if (!reads_in_parts(model, settings.pooling.value_or(Pooling::automatic))) longest = std::min(longest, settings.micro_batch);
+    if (!reads_in_parts(model, settings.pooling.value_or(Pooling::automatic)))
+        longest = std::min(longest, settings.micro_batch);
     settings.size = longest;
     settings.batch = settings.micro_batch = std::min(settings.micro_batch, longest);
     // The engine splits a call on recurrent state by the lengths of its sequences, and would pool the parts.
@@ -60,7 +61,8 @@ std::vector<Embedding> Embedder::embed(std::span<const Tokens> texts) {
     on_passing_thread([&] {
         while (!texts.empty()) {
             int together = 1;
-            for (int room = handle_.batch_size() - count(texts[0]); together < std::min(most_texts_, count(texts)); ++together) {
+            for (int room = handle_.batch_size() - count(texts[0]); together < std::min(most_texts_, count(texts));
+                 ++together) {
                 room -= count(texts[together]);
                 if (room < 0) break;
             }

@@ -40,11 +40,11 @@ Extent extent_of(std::string_view file) {
 Pixels decode_image(std::string_view file) {
     Extent extent;
     int channels = 0;
-    Pixels pixels =
-        is_webp(file, extent)
-            ? Pixels(WebPDecodeRGB(data_of(file), file.size(), &extent.width, &extent.height), WebPFree)
-            : Pixels(stbi_load_from_memory(data_of(file), count(file), &extent.width, &extent.height, &channels, kChannels),
-                     stbi_image_free);
+    Pixels pixels = is_webp(file, extent)
+                        ? Pixels(WebPDecodeRGB(data_of(file), file.size(), &extent.width, &extent.height), WebPFree)
+                        : Pixels(stbi_load_from_memory(data_of(file), count(file), &extent.width, &extent.height,
+                                                       &channels, kChannels),
+                                 stbi_image_free);
     if (!pixels) throw InvalidInput("is a damaged or animated image that cannot be decoded");
     return pixels;
 }

@@ -102,7 +102,9 @@ Image Projector::read(std::string file, const Scope& scope) {
     const TokenSpan tokens = image.tokens;
     for (int i = 0, tile = 0; i < count(tokens); i = whole_above(tokens, i + 1)) {
         if (is_cell(tokens[i]))
-            image.tiles[key_of_first(tokens.subspan(i))] = [this, source, own = tile++] { return encode(*source, own); };
+            image.tiles[key_of_first(tokens.subspan(i))] = [this, source, own = tile++] {
+                return encode(*source, own);
+            };
     }
     return image;
 }
@@ -123,8 +125,9 @@ Tokens Projector::lay_out(const Source& source) {
             throw InvalidInput(fmt::format("takes fewer than {} tokens; raise --image-min-tokens", kLeastTileCells));
         if (cells > micro_batch_ && mtmd_decode_use_non_causal(context_.get(), chunk))
             throw InvalidInput(fmt::format("takes {} tokens that must be read at once; raise -ub and -b", cells));
-        std::ranges::copy(cells_of_tile(digest_of_tile(source.digest, tile++), cells, mtmd_input_chunk_get_n_pos(chunk)),
-                          std::back_inserter(tokens));
+        std::ranges::copy(
+            cells_of_tile(digest_of_tile(source.digest, tile++), cells, mtmd_input_chunk_get_n_pos(chunk)),
+            std::back_inserter(tokens));
     }
     // Later, a damaged file would fail the whole engine call, and the other requests in it.
     const std::scoped_lock lock(decoding_);

@@ -9,7 +9,7 @@ namespace reprise::engine {
 struct ProjectorSettings {
     std::filesystem::path path;  // Empty: the model takes no images.
     bool offloads = true;
-    std::string device;  // Empty: the first GPU, if it offloads.
+    std::string device;     // Empty: the first GPU, if it offloads.
     int least_tokens = -1;  // Of one image, where its size decides. Negative: as the file says.
     int most_tokens = -1;
 };

@@ -40,10 +40,10 @@ struct ContextSettings {
     std::string key_type = "f16";
     std::string value_type = "f16";
 
-    bool head = false;     // Whether to run the model's MTP head too.
-    int verify_size = 0;   // The most tokens, drafts included, in a call that verifies.
-    int rollback = 0;      // Earlier recurrent states to keep for each sequence, where the engine can.
-    bool backups = false;  // Whether all sequences can be on trial at once. It takes twice the sequences.
+    bool head = false;               // Whether to run the model's MTP head too.
+    int verify_size = 0;             // The most tokens, drafts included, in a call that verifies.
+    int rollback = 0;                // Earlier recurrent states to keep for each sequence, where the engine can.
+    bool backups = false;            // Whether all sequences can be on trial at once. It takes twice the sequences.
     std::optional<Pooling> pooling;  // Only for a context that gives embeddings.
 };
 

@@ -86,8 +86,11 @@ TokenSpan Vocabulary::suppressed() const {
 }
 
 Vocabulary::Infill Vocabulary::infill() const {
-    return {.prefix = llama_vocab_fim_pre(vocab_), .suffix = llama_vocab_fim_suf(vocab_), .middle = llama_vocab_fim_mid(vocab_),
-            .repository = llama_vocab_fim_rep(vocab_), .file = llama_vocab_fim_sep(vocab_)};
+    return {.prefix = llama_vocab_fim_pre(vocab_),
+            .suffix = llama_vocab_fim_suf(vocab_),
+            .middle = llama_vocab_fim_mid(vocab_),
+            .repository = llama_vocab_fim_rep(vocab_),
+            .file = llama_vocab_fim_sep(vocab_)};
 }
 
 bool Vocabulary::adds_start() const { return llama_vocab_get_add_bos(vocab_); }

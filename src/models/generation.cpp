@@ -24,7 +24,7 @@ Generation::Generation(const engine::Vocabulary& vocabulary, const ReplySettings
       steering_(vocabulary, plan_.rules, plan_.parser, prompt.tokens),
       filter_(settings.stops),
       address_(std::move(address)),
- ticket_(address_.slots->take(prompt.path(), settings.slot)) {}
+      ticket_(address_.slots->take(prompt.path(), settings.slot)) {}
 
 void Generation::on_progress(const scheduler::Progress& progress) {
     address_.channel->send({.reply = address_.reply, .what = progress});
@@ -60,7 +60,7 @@ void Generation::on_end(const scheduler::Report& report) {
             .called = !said_.calls.empty(),
             .reasoning_tokens = reasoning_tokens_,
             .report = report,
-.slot = ticket_.slot};
+            .slot = ticket_.slot};
     end.report.generated = count(tokens_);
     address_.slots->give_back(ticket_, tokens_, end.report);
     spdlog::log(report.error ? spdlog::level::warn : spdlog::level::info, "{}", describe(end.report));

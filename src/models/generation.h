@@ -37,8 +37,8 @@ public:
         Slots* slots = nullptr;
     };
 
-    Generation(const engine::Vocabulary& vocabulary, const ReplySettings& settings, ReplyPlan plan, const prompt::Prompt& prompt,
-               int context_size, Address address);
+    Generation(const engine::Vocabulary& vocabulary, const ReplySettings& settings, ReplyPlan plan,
+               const prompt::Prompt& prompt, int context_size, Address address);
 
     bool cancelled() const override { return address_.channel->cancelled(); }
     void on_progress(const scheduler::Progress& progress) override;

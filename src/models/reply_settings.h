@@ -29,8 +29,8 @@ struct ReplySettings {
     grammar::Demands demands;
     bool repeats_beginning = true;  // Where the client has written one.
     std::optional<int> slot;
-    std::optional<int> odds;        // How many rivals of each token to report.
-    bool sampled_odds = false;      // Report probabilities after the samplers, not the model's log-probabilities.
+    std::optional<int> odds;    // How many rivals of each token to report.
+    bool sampled_odds = false;  // Report probabilities after the samplers, not the model's log-probabilities.
 };
 
 }  // namespace reprise::models

@@ -37,8 +37,8 @@ void Runner::log_start(const engine::Model& model) const {
     const StateShape& shape = context_.shape();
     const cache::Costs& costs = worker_.first_costs();
     const std::size_t checkpoint = shape.whole_checkpoint_bytes();
-    spdlog::info("model: {}, {} tokens of context for up to {} requests at once", model.facts().description, context_size_,
-                 context_.sequences());
+    spdlog::info("model: {}, {} tokens of context for up to {} requests at once", model.facts().description,
+                 context_size_, context_.sequences());
     spdlog::info("state: {} bytes a token, checkpoint {} bytes", shape.span.per_token, checkpoint);
     spdlog::info("costs: {:.3f} ms a prompt token, {:.2f} ms a split, {:.3f} ms a MiB copied", 1e3 * costs.token,
                  1e3 * costs.split, 1e3 * costs.copy(std::size_t{1} << 20U));

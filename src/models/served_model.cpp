@@ -82,13 +82,18 @@ ServedModel::ServedModel(const Settings& settings)
       all_markup_(vocabulary_.tokenize(format_.reasoning_markup() + format_.call_markup(), {})),
       compiler_(vocabulary_, format_),
       defaults_(reply_defaults(settings, model_)),
-      projector_(settings.projector.path.empty() ? nullptr : std::make_unique<engine::Projector>(settings.projector, model_, settings_.context)),
+      projector_(settings.projector.path.empty()
+                     ? nullptr
+                     : std::make_unique<engine::Projector>(settings.projector, model_, settings_.context)),
       embedder_(make_embedder(settings_, model_)),
-      runner_(embedder_ && engine::Embedder::is_all_that(model_) ? nullptr : std::make_unique<Runner>(settings_, weights_, model_, template_.source())),
+      runner_(embedder_ && engine::Embedder::is_all_that(model_)
+                  ? nullptr
+                  : std::make_unique<Runner>(settings_, weights_, model_, template_.source())),
       context_size_(runner_ ? runner_->context_size() : embedder_->longest() + 1),
       slots_(settings.context.sequences),
       prompts_(vocabulary_, {template_.seams_between_messages(), template_.seam_before_tool_result()}, context_size_),
-      chat_prompts_({vocabulary_, template_, format_, prompts_}, settings.chat, runner_ ? runner_->disk_cache().recall() : nullptr),
+      chat_prompts_({vocabulary_, template_, format_, prompts_}, settings.chat,
+                    runner_ ? runner_->disk_cache().recall() : nullptr),
       foresight_(chat_prompts_, prompts_, vocabulary_,
                  [this](scheduler::Forecast forecast) { runner_->worker().expect(std::move(forecast)); }) {}
 

@@ -149,7 +149,8 @@ Prompt PromptMaker::from_draft(const Draft& draft) const {
     Prompt prompt = from_tokens(std::move(tokens));
     prompt.scope = draft.scope;
     prompt.tiles = draft.tiles;
-    if (draft.lasting) prompt.outline.next_turn = position_from_end(prompt.tokens, spelled_after(draft, *draft.lasting));
+    if (draft.lasting)
+        prompt.outline.next_turn = position_from_end(prompt.tokens, spelled_after(draft, *draft.lasting));
     return prompt;
 }
 

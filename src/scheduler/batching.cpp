@@ -51,7 +51,7 @@ std::vector<Share> Batcher::next(std::list<Job>& running, const Sequences& seque
         const cache::Reading reading{.position = job->position,
                                      .end = count(job->tokens()),
                                      .last_checkpoint = sequences.last_checkpoint(job->sequence),
- .tokens = job->tokens()};
+                                     .tokens = job->tokens()};
         cache::Call call = placement.next_call(reading, job->marks, room);
         const int tokens = call.end - job->position;
         shares.push_back({.job = job, .tokens = tokens, .checkpoints = std::move(call.checkpoints)});

@@ -29,7 +29,7 @@ struct Report {
     int computed = 0;  // More than prompt - reused only if the request was parked and its state was lost.
     int generated = 0;
     int drafted = 0;
-    int accepted = 0;     // Of those.
+    int accepted = 0;  // Of those.
     int drafts = 0;
     int calls = 0;        // Engine calls that read the prompt.
     int checkpoints = 0;  // Taken meanwhile.

@@ -300,13 +300,14 @@ void Scheduler::run(const std::vector<Share>& shares) {
         feeds.push_back({.sequence = job->sequence,
                          .tokens = TokenSpan(job->tokens()).subspan(job->position, tokens),
                          .wants_logits = tokens == job->pending(),
-.tiles = &job->request.prompt.tiles});
+                         .tiles = &job->request.prompt.tiles});
     }
     const Stopwatch watch;
     context_.decode(feeds);
     const int total = std::transform_reduce(shares.begin(), shares.end(), 0, std::plus{}, std::mem_fn(&Share::tokens));
     // Several micro-batches would hide the cost of one, and so would encoding an image.
-    if (shares.size() == 1 && total <= context_.micro_batch_size() && std::ranges::none_of(feeds[0].tokens, is_cell)) meter_.record_call(total, watch.seconds());
+    if (shares.size() == 1 && total <= context_.micro_batch_size() && std::ranges::none_of(feeds[0].tokens, is_cell))
+        meter_.record_call(total, watch.seconds());
     account(shares, total);
 
     // Tokens go out before any state is copied.

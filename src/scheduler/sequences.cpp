@@ -86,7 +86,9 @@ std::optional<int> Sequences::open(const Demand& demand) {
         const bool replaced = sequence == donor && is_next_turn(sequence, common);
         leave(sequence, replaced ? cache::kPossible : cache::kLikely);
     }
-    const Loading status = live ? Loading::done : stash_.load(sequence, *restore, {{.donor = seat->donor, .tokens = prefix.tokens}}, Patience(0));
+    const Loading status =
+        live ? Loading::done
+             : stash_.load(sequence, *restore, {{.donor = seat->donor, .tokens = prefix.tokens}}, Patience(0));
     if (status == Loading::failed) {
         stash_.tree().abandon(tip);
         tip = stash_.tree().enter(prefix.first(0), {}, demand.in_conversation);
@@ -228,10 +230,13 @@ void Sequences::advance(int sequence, TokenSpan tokens) {
 
 void Sequences::read(int sequence, const prompt::Prompt& prompt, const cache::Marks& marks, int limit) {
     const TokenSpan tokens = prompt.path().reusable().tokens;
-    const cache::Reading reading{
-        .position = context_.length(sequence), .end = count(tokens), .last_checkpoint = last_checkpoint(sequence), .tokens = tokens};
+    const cache::Reading reading{.position = context_.length(sequence),
+                                 .end = count(tokens),
+                                 .last_checkpoint = last_checkpoint(sequence),
+                                 .tokens = tokens};
     const cache::Call call = placement().next_call(reading, marks, limit);
-    const engine::Feed feed{.sequence = sequence, .tokens = tokens.first(call.end).subspan(reading.position), .tiles = &prompt.tiles};
+    const engine::Feed feed{
+        .sequence = sequence, .tokens = tokens.first(call.end).subspan(reading.position), .tiles = &prompt.tiles};
     context_.decode({&feed, 1});
     advance(sequence, feed.tokens);
     for (const cache::Mark& mark : call.checkpoints) checkpoint(sequence, mark);

@@ -19,7 +19,7 @@ struct Settings {
     cache::Ranking ranking = cache::by_worth;
     speculation::Settings speculation;
     std::vector<speculation::Drafter*> drafters;  // So must they. Only the scheduler's thread uses them.
-    Tally* tally = nullptr;  // And so must it.
+    Tally* tally = nullptr;                       // And so must it.
 };
 
 }  // namespace reprise::scheduler

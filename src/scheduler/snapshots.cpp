@@ -62,10 +62,10 @@ void read_state(engine::Context& context, int sequence, TokenSpan tokens, store:
     for (int from = 0; from < count(tokens); from = span_end(tokens, from))
         context.append_rows(sequence, {.from = from, .to = span_end(tokens, from), .bytes = file.next()});
     const auto checkpoint = context.shape().needs_checkpoints() ? file.next() : std::vector<std::byte>();
-    context.finish_restore(sequence, count(tokens),
-                           std::array{engine::Saved{.from = context.shape().window_start(count(tokens)),
-                                                    .to = count(tokens),
-                                                    .bytes = checkpoint}});
+    context.finish_restore(
+        sequence, count(tokens),
+        std::array{engine::Saved{
+            .from = context.shape().window_start(count(tokens)), .to = count(tokens), .bytes = checkpoint}});
 }
 
 }  // namespace

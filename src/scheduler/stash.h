@@ -44,7 +44,8 @@ public:
         int donor = 0;
         TokenSpan tokens;
     };
-    // With a beginning, this is the first step. On failure the sequence is empty, and the state at fault has been dropped.
+    // With a beginning, this is the first step. On failure the sequence is empty, and the state at fault has been
+    // dropped.
     Loading load(int sequence, Restore& restore, std::optional<Beginning> beginning, Patience patience);
 
     // These return whether there was anything to do.

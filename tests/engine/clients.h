@@ -47,7 +47,8 @@ private:
 
 class Clients {
 public:
-    Clients(unsigned seed, int context_size, const Album* pictures = nullptr) : album(pictures), random_(seed), context_size_(context_size) {}
+    Clients(unsigned seed, int context_size, const Album* pictures = nullptr)
+        : album(pictures), random_(seed), context_size_(context_size) {}
 
     scheduler::Request next_request() {
         Tokens tokens = change_history();
@@ -119,7 +120,8 @@ private:
         }
         const int start = whole_below(tokens, index);
         const Tokens& other = album->images[between(0, count(album->images) - 1)];
-        tokens.insert(tokens.erase(tokens.begin() + start, tokens.begin() + whole_above(tokens, start + 1)), other.begin(), other.end());
+        tokens.insert(tokens.erase(tokens.begin() + start, tokens.begin() + whole_above(tokens, start + 1)),
+                      other.begin(), other.end());
     }
 
     Tokens change_history() {
@@ -127,11 +129,11 @@ private:
         const Recorder& earlier = *made[between(chance(0.7) ? std::max(0, count(made) - 4) : 0, count(made) - 1)];
         Tokens tokens = earlier.prompt;
         switch (between(0, 6)) {
-            case 0: return tokens;                                                    // Regenerate, or fork.
-            case 1: tokens.resize(between(1, count(tokens))); return tokens;          // An earlier request.
-            case 2: tokens.resize(between(0, count(tokens))); break;                  // An edit.
-            case 3: change(tokens, between(0, count(tokens) - 1)); break;  // One token differs.
-            case 4: tokens.back() = '!'; break;                                       // The reply comes back changed.
+            case 0: return tokens;                                            // Regenerate, or fork.
+            case 1: tokens.resize(between(1, count(tokens))); return tokens;  // An earlier request.
+            case 2: tokens.resize(between(0, count(tokens))); break;          // An edit.
+            case 3: change(tokens, between(0, count(tokens) - 1)); break;     // One token differs.
+            case 4: tokens.back() = '!'; break;                               // The reply comes back changed.
             default: tokens.insert(tokens.end(), earlier.reply.begin(), earlier.reply.end());
         }
         return with_message(tokens);

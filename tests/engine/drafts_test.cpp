@@ -114,7 +114,8 @@ private:
             if (common_prefix(read, known(draft)) < count(read)) cold.clear(0);
             read = known(draft);
             if (cold.length(0) < count(read))
-                cold.decode(std::array{engine::Feed{.tokens = read.subspan(cold.length(0)), .tiles = &album_for(0)->tiles}});
+                cold.decode(
+                    std::array{engine::Feed{.tokens = read.subspan(cold.length(0)), .tiles = &album_for(0)->tiles}});
             const std::vector<float> expected = logits_after(cold, TokenSpan(draft.tokens).subspan(read.size()));
             findings.draft_error = std::max(findings.draft_error, largest_gap(expected, draft.logits));
             ++findings.drafts;

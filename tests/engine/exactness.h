@@ -134,7 +134,8 @@ protected:
         cold.clear(0);
         for (std::size_t i = 0; i < request.logits.size(); ++i) {
             const TokenSpan tokens = i == 0 ? TokenSpan(request.prompt) : TokenSpan(request.reply).subspan(i - 1, 1);
-            cold.decode(std::array{engine::Feed{.sequence = 0, .tokens = tokens, .wants_logits = true, .tiles = &album.tiles}});
+            cold.decode(
+                std::array{engine::Feed{.sequence = 0, .tokens = tokens, .wants_logits = true, .tiles = &album.tiles}});
             error = std::max(error, largest_gap(cold.logits(0), request.logits[i]));
         }
         return error;

@@ -25,7 +25,8 @@ public:
             tile->rows.resize(static_cast<std::size_t>(cells) * llama_model_n_embd_inp(model.handle()));
             for (float& value : tile->rows) value = noise(random);
             for (int i = 0; i < cells; ++i)
-                tile->places.push_back(shares_positions ? EncodedTile::Place{0, i / columns, i % columns} : EncodedTile::Place{i});
+                tile->places.push_back(shares_positions ? EncodedTile::Place{0, i / columns, i % columns}
+                                                        : EncodedTile::Place{i});
 
             // Their first cells are equal, as someone could arrange.
             const Digest digest = "same" + digest_of({std::to_string(images.size())});

@@ -35,6 +35,7 @@ from tools.models.shapes import REAL_SHAPES, TINY_SHAPES, Shape
 from tools.models.tokenizer import FAMILIES, add_tokenizer, build_vocabulary
 from tools.models.weights import Model
 
+INFILL_TOKENS = ["<|fim_prefix|>", "<|fim_suffix|>", "<|fim_middle|>", "<|repo_name|>", "<|file_sep|>"]
 WEIGHT_TYPES = {
     "f32": (Quant.F32, gguf.LlamaFileType.ALL_F32),
     "q8_0": (Quant.Q8_0, gguf.LlamaFileType.MOSTLY_Q8_0),
@@ -68,6 +69,7 @@ def make_parser() -> argparse.ArgumentParser:
         default="words",
         help="generate only ' word' tokens (default), or any printable ASCII token",
     )
+    add("--infill-tokens", type=int, choices=[3, 5], default=0, help="for a gap; 5 adds those for other files")
     add("--allow-eos", action="store_true", help="make end-of-turn as likely as any word")
     add(
         "--mute-gelu",
@@ -95,6 +97,7 @@ def main(tiny_shapes: Mapping[str, Shape] = TINY_SHAPES) -> None:
 
     quant, file_type = WEIGHT_TYPES[args.type or ("f32" if tiny else "q8_0")]
     family = FAMILIES[shape.arch]
+    family = replace(family, control=" ".join([family.control, *INFILL_TOKENS[: args.infill_tokens]]))
     vocabulary = build_vocabulary(family, shape.vocab, args.emit, args.allow_eos)
 
     model = Model(args.output, shape, quant, args.seed, args.mixing)

@@ -1,0 +1,244 @@
+"""Images: each is encoded and read once, and the logits are those of a cold run and of llama-server."""
+
+import contextlib
+import functools
+import http.server
+import signal
+import struct
+import threading
+
+import anthropic
+import openai
+import pytest
+
+from tools.models.make_projector import write_projector
+
+from .harness import (
+    CHAT,
+    CHEAP_SPLITS,
+    EXACT,
+    MEMORY_KINDS,
+    assistant,
+    chat,
+    complete,
+    fail_to_start,
+    fetch,
+    serve,
+    user,
+    words,
+)
+from .pictures import data_url, encoded, image, picture, text
+
+FRAMES = [image(picture(seed, (320, 256))) for seed in range(4)]
+
+
+@pytest.fixture(scope="module")
+def seeing(tiny_model, tmp_path_factory):
+    """Gives a family's model and flags."""
+
+    @functools.cache
+    def make(family, seed=0):
+        model = tiny_model(family, "--mute-gelu", *(["--mtp"] if family == "qwen35" else []))
+        projector = tmp_path_factory.mktemp("projector") / "projector.gguf"
+        write_projector(model, projector, seed)
+        return model, "--mmproj", projector, *EXACT
+
+    return make
+
+
+@pytest.fixture(scope="module")
+def server(seeing):
+    with serve(*seeing("qwen35"), *CHEAP_SPLITS) as running:
+        yield running
+
+
+def look(server, messages, **fields):
+    return chat(server, messages, max_tokens=6, logprobs=True, top_logprobs=10, **fields)
+
+
+def gap(a, b):
+    """The largest difference between the log-probabilities of two replies, rank by rank."""
+    rows = (
+        [top["logprob"] for step in it["choices"][0]["logprobs"]["content"] for top in step["top_logprobs"]]
+        for it in (a, b)
+    )
+    return max(abs(x - y) for x, y in zip(*rows, strict=True))
+
+
+def encodings(server):
+    return server.log_text().count(" encoded, ")
+
+
+def refusal(server, part):
+    status, reply = fetch(server, CHAT, {"messages": [user([part, text("What is it?")])], "max_tokens": 1})
+    assert status == 400
+    return reply["error"]["message"]
+
+
+@pytest.mark.parametrize("family", MEMORY_KINDS)
+def test_each_image_is_encoded_and_read_once_over_append_regenerate_and_restart(seeing, family):
+    first = [user([text(words(20)), *FRAMES, text("Describe them")])]
+    appended = [user([text(words(20)), *FRAMES, text("Describe them again")])]
+    with serve(*seeing(family), *CHEAP_SPLITS) as server, serve(*seeing(family)) as cold:
+        assert look(server, first)["timings"]["prompt_n"] > 4 * 64
+        asked = [appended, first, [*first, assistant("They are noise."), user("And the last?")]]
+        replies = [look(server, messages) for messages in asked]
+        assert server.stop(signal.SIGTERM) == 0
+        server.start()
+        asked += [first, [user([text(words(20)), *FRAMES, text("Count them")])]]
+        replies += [look(server, messages) for messages in asked[3:]]
+
+        assert encodings(server) == len(FRAMES)
+        for messages, reply in zip(asked, replies, strict=True):
+            assert reply["timings"]["cache_n"] > 4 * 64
+            assert gap(reply, look(cold, messages, cache_prompt=False)) < 1e-3
+
+
+@pytest.mark.parametrize("family", MEMORY_KINDS)
+def test_another_image_of_the_same_size_is_no_hit_and_both_are_read_as_by_the_peer(seeing, peer, family):
+    one, other = ([user([text("Look:"), frame, text("What is it?"), text("Be brief.")])] for frame in FRAMES[:2])
+    with serve(*seeing(family), *CHEAP_SPLITS) as ours, serve(*seeing(family), program=peer) as theirs:
+        replies = [look(ours, messages) for messages in (one, other)]
+        assert replies[1]["timings"]["prompt_n"] > 64
+        assert gap(*replies) > 0.01
+        for messages, reply in zip((one, other), replies, strict=True):
+            expected = look(theirs, messages, cache_prompt=False)
+            assert reply["usage"]["prompt_tokens"] == expected["usage"]["prompt_tokens"]
+            assert gap(reply, expected) < 1e-3
+
+
+def test_an_edit_before_an_image_does_not_encode_it_again(server):
+    before = encodings(server)
+    for opening in ("One", "Two"):
+        assert look(server, [user([text(opening), image(picture(10)), text("?")])])["timings"]["prompt_n"] > 24
+    assert encodings(server) == before + 1
+
+
+def test_state_from_another_projector_is_no_hit(seeing, tmp_path):
+    for seed in (0, 1):
+        with serve(*seeing("qwen3", seed), "--cache-dir", tmp_path) as server:
+            reply = look(server, [user([text(words(300)), FRAMES[0], text("?")])])
+            server.stop(signal.SIGTERM)
+    assert reply["timings"]["cache_n"] > 300
+    assert reply["timings"]["prompt_n"] > 64
+
+
+def test_the_three_apis_make_the_same_prompt(server):
+    file = picture(20)
+    expected = chat(server, [user([image(file), text("What is it?")])], max_tokens=4)
+    before = encodings(server)
+    source = {"type": "base64", "media_type": "image/png", "data": encoded(file)}
+    with anthropic.Anthropic(base_url=server.url(""), api_key="unused") as claude:
+        request = {"model": "any", "messages": [user([{"type": "image", "source": source}, text("What is it?")])]}
+        assert claude.messages.count_tokens(**request).input_tokens == expected["usage"]["prompt_tokens"]
+        assert claude.messages.create(**request, max_tokens=4).usage.cache_read_input_tokens > 24
+    with openai.OpenAI(base_url=server.url("/v1"), api_key="unused") as sdk:
+        parts = [{"type": "input_image", "image_url": data_url(file)}, {"type": "input_text", "text": "What is it?"}]
+        usage = sdk.responses.create(model="any", input=[user(parts)], max_output_tokens=4).usage
+    assert usage.input_tokens == expected["usage"]["prompt_tokens"]
+    assert usage.input_tokens_details.cached_tokens > 24
+    assert encodings(server) == before
+
+
+def test_a_tool_result_may_be_an_image_and_a_bad_one_does_not_end_the_session(server):
+    def with_result(file):
+        call = {"id": "a", "type": "function", "function": {"name": "screenshot", "arguments": "{}"}}
+        result = {"role": "tool", "tool_call_id": "a", "content": [image(file)]}
+        return [user("Look"), {"role": "assistant", "tool_calls": [call]}, result]
+
+    assert gap(look(server, with_result(picture(30))), look(server, with_result(picture(31)))) > 0.01
+    prompt = server.post("/apply-template", {"messages": with_result(b"no image")})["prompt"]
+    assert "An image is left out: it is not a PNG" in prompt
+
+
+def test_a_raw_prompt_takes_images_at_its_markers(server):
+    marker = fetch(server, "/props")[1]["media_marker"]
+    prompts = [{"prompt_string": f"A {marker} b", "multimodal_data": [encoded(picture(seed))]} for seed in (40, 41)]
+    one, other = (complete(server, prompt, n_probs=1) for prompt in prompts)
+    assert one["tokens_evaluated"] == other["tokens_evaluated"] > 24
+    assert one["completion_probabilities"] != other["completion_probabilities"]
+
+
+def test_lossless_formats_give_the_same_logits(server):
+    files = [picture(50), picture(50, form="BMP"), picture(50, form="WEBP", lossless=True)]
+    png, *others = (look(server, [user([image(file), text("?")])]) for file in files)
+    assert max(gap(png, other) for other in others) < 1e-3
+    for form in ("JPEG", "GIF"):
+        assert (
+            look(server, [user([image(picture(50, form=form)), text("?")])])["usage"]["prompt_tokens"]
+            == png["usage"]["prompt_tokens"]
+        )
+
+
+@pytest.mark.parametrize(
+    ("source", "complaint"),
+    [
+        (b"plain text", "not a PNG"),
+        (b"", "not a PNG"),
+        (picture(0)[:200], "damaged"),
+        (picture(0)[:16] + struct.pack(">II", 10_000, 10_000) + picture(0)[24:], "50 megapixels"),
+        ("data:image/png;base64,@@@", "base64"),
+        ("data:image/png,raw", "base64"),
+        ("file://a.png", "--media-path"),
+    ],
+    ids=range(7),
+)
+def test_a_bad_image_is_refused_by_its_field(server, source, complaint):
+    message = refusal(server, image(source))
+    assert complaint in message
+    assert "messages[0].content[0].image_url.url" in message
+
+
+def test_images_beyond_the_limits_are_refused_before_any_is_encoded(server):
+    before = encodings(server)
+    assert "32 MiB" in refusal(server, image(bytes(33 << 20)))
+    for count, complaint in ((257, "256 images"), (200, "context size")):
+        status, reply = fetch(server, CHAT, {"messages": [user([FRAMES[3]] * count)]})
+        assert status == 400
+        assert complaint in reply["error"]["message"]
+    assert encodings(server) == before
+
+
+def test_a_tile_that_must_be_read_at_once_has_to_fit_a_micro_batch(seeing):
+    with serve(*seeing("gemma4"), "-ub", 32) as server:
+        assert "-ub" in refusal(server, FRAMES[0])
+
+
+@contextlib.contextmanager
+def hosting(folder):
+    asked = []
+
+    class Handler(http.server.SimpleHTTPRequestHandler):
+        def log_request(self, *_):
+            asked.append(self.path)
+
+    with http.server.HTTPServer(("127.0.0.1", 0), functools.partial(Handler, directory=folder)) as host:
+        threading.Thread(target=host.serve_forever, daemon=True).start()
+        yield f"http://127.0.0.1:{host.server_port}", asked
+        host.shutdown()
+
+
+def test_urls_and_files_are_read_only_where_a_flag_allows_it(server, seeing, tmp_path):
+    media = tmp_path / "media"
+    media.mkdir()
+    for folder in (media, tmp_path):
+        (folder / "a b.png").write_bytes(picture(60))
+    (media / "link.png").symlink_to(tmp_path / "a b.png")
+    with hosting(media) as (host, asked), serve(*seeing("qwen35"), "--fetch-images", "--media-path", media) as allowed:
+        assert "--fetch-images" in refusal(server, image(f"{host}/a%20b.png"))
+        assert asked == []
+        for source in (picture(60), f"{host}/a%20b.png?v=1", "file://a b.png"):
+            look(allowed, [user([image(source), text("?")])])
+        assert encodings(allowed) == 1
+        assert "404" in refusal(allowed, image(f"{host}/none.png"))
+        for name in ("../a b.png", "link.png", tmp_path / "a b.png", "."):
+            assert "inside --media-path" in refusal(allowed, image(f"file://{name}"))
+
+
+def test_without_a_projector_an_image_is_refused(babbler):
+    assert "--mmproj" in refusal(babbler, FRAMES[0])
+
+
+def test_a_file_that_is_no_projector_stops_the_start(tiny_model, tmp_path):
+    for path in (tmp_path / "none.gguf", tiny_model("qwen3")):
+        assert f"--mmproj: cannot load {path}" in fail_to_start(tiny_model("qwen3"), "--mmproj", path)
