@@ -39,7 +39,7 @@ add_layer(chat PUBLIC reprise_base nlohmann_json::nlohmann_json PRIVATE reprise_
 add_layer(grammar PUBLIC reprise_engine reprise_chat PRIVATE reprise_rust fmt::fmt)
 add_layer(models PUBLIC reprise_drafters reprise_prompt reprise_chat reprise_grammar PRIVATE spdlog::spdlog)
 add_layer(api PUBLIC reprise_models PRIVATE httplib spdlog::spdlog)
-add_layer(config PUBLIC reprise_models PRIVATE argparse::argparse fmt::fmt)
+add_layer(config PUBLIC reprise_models PRIVATE argparse::argparse simpleini spdlog::spdlog)
 target_compile_definitions(reprise_engine PRIVATE REPRISE_BACKEND_DIR="${REPRISE_BACKEND_DIR}")
 target_compile_definitions(reprise_base PUBLIC REPRISE_VERSION="${PROJECT_VERSION}")
 

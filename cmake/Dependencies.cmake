@@ -54,6 +54,12 @@ add_library(xxhash INTERFACE)
 target_include_directories(xxhash SYSTEM INTERFACE "${xxhash_include}")
 target_link_libraries(xxhash INTERFACE "${xxhash_library}")
 
+# Without conversions SimpleIni is only a header.
+find_path(simpleini_include SimpleIni.h REQUIRED)
+add_library(simpleini INTERFACE)
+target_include_directories(simpleini SYSTEM INTERFACE "${simpleini_include}")
+target_compile_definitions(simpleini INTERFACE SI_NO_CONVERSION)
+
 corrosion_import_crate(MANIFEST_PATH rust/Cargo.toml PROFILE release LOCKED)
 target_include_directories(reprise_rust INTERFACE rust/include)
 

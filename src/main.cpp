@@ -20,7 +20,7 @@ namespace {
 constexpr std::chrono::seconds kStopDeadline{10};
 
 void run(const config::Config& config) {
-    spdlog::set_level(config.verbose ? spdlog::level::debug : spdlog::level::info);
+    config::start_logging(config.log);
     std::optional<models::ServedModel> model;
     // First, so that a port in use shows before a long load.
     api::HttpServer server(config.server.host, config.server.port, config.server.heartbeat_seconds, config.server.keys);

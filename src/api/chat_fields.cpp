@@ -99,6 +99,7 @@ chat::Conversation begin_conversation(const Call& call, Json variables) {
         variables.update(given->object());
     }
     return {.variables = to_text(variables),
+            .may_continue = call.model.settings().chat.continues_replies,
             .client = call.client,
             .session = read_session(call.body.json()),
             .scope = call.scope};

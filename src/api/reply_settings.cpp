@@ -62,12 +62,15 @@ void read_sampling(const Field& body, const engine::Vocabulary& vocabulary, engi
     if (const auto field = body.find("samplers")) read_stages(*field, sampling);
 }
 
-void read_demands(const Field& body, grammar::Demands& demands) {
+// Whatever form a request asks for replaces the server's.
+void read_demands(const Field& body, grammar::Demands& usual) {
+    grammar::Demands demands;
     demands.gbnf = body.text_or_empty("grammar");
     if (!demands.gbnf.empty() && body.flag("grammar_lazy", false)) body.at("grammar_lazy").reject("is not supported");
     if (const auto field = body.find("json_schema")) demands.schema = to_text(field->object());
     const auto format = body.find("response_format");
     if (std::string schema = format ? read_format(*format) : ""; !schema.empty()) demands.schema = std::move(schema);
+    if (!demands.gbnf.empty() || !demands.schema.empty()) usual = std::move(demands);
 }
 
 }  // namespace
@@ -125,12 +128,12 @@ models::ReplySettings read_reply_settings(const Field& body, const models::Serve
     for (const char* name : {"n", "n_cmpl"}) {
         if (const auto field = body.find(name)) settings.choices = field->integer(1, kMostReplies);
     }
-    if (const auto field = body.find("stop")) settings.stops = read_stops(*field);
+    if (const auto field = body.find("stop"); field && !field->json().empty()) settings.stops = read_stops(*field);
     if (const auto field = body.find("n_probs"); field && field->integer(0) > 0) {
         settings.odds = read_rivals(*field, settings, model);
     }
     settings.sampled_odds = body.flag("post_sampling_probs", false);
-    settings.reuse = body.flag("cache_prompt", true);
+    settings.reuse = body.flag("cache_prompt", settings.reuse);
     return settings;
 }
 

@@ -1,94 +1,114 @@
 #include <fmt/ranges.h>
 
 #include <argparse/argparse.hpp>
-#include <span>
 
-#include "base/errors.h"
-#include "base/text.h"
 #include "config/cache_command.h"
-#include "config/options.h"
+#include "config/catalog.h"
+#include "config/uses.h"
+#include "config/values.h"
 
 namespace reprise::config {
 namespace {
 
-// The library takes an option's names as separate arguments.
-argparse::Argument& declare(argparse::ArgumentParser& parser, const std::vector<std::string>& names) {
-    if (names.size() == 1) return parser.add_argument(names[0]);
-    if (names.size() == 2) return parser.add_argument(names[0], names[1]);
-    if (names.size() == 3) return parser.add_argument(names[0], names[1], names[2]);
-    if (names.size() == 4) return parser.add_argument(names[0], names[1], names[2], names[3]);
-    return parser.add_argument(names[0], names[1], names[2], names[3], names[4]);
-}
+using Words = std::span<const char* const>;
 
-std::vector<std::string> flags_of(const Option& option) {
-    std::vector<std::string> flags = split(option.names, ' ');
-    std::erase_if(flags, [](const std::string& name) { return !name.starts_with('-'); });
-    return flags;
-}
+// The library takes a word with a leading dash for a flag. Values are therefore given a byte that no word can have.
+constexpr char kValueMark = '\0';
 
-std::vector<Option> with_opposites(std::vector<Option> all) {
-    for (const Option& option : std::vector(all)) {
-        const auto turn_off = [option](Config& config, const std::string& /*unused*/) { option.apply(config, "off"); };
-        if (!option.opposites.empty()) all.push_back({.names = option.opposites, .apply = turn_off});
+// Two words, as in "START END", become one value.
+std::string take_value(std::span<const Option> table, const Option& option, Text flag, Words& rest) {
+    const bool is_next_a_flag = rest.empty() || (*rest.front() == '-' && std::string_view(rest.front()) != "-1");
+    if (option.may_stand_alone() && is_next_a_flag) return "on";
+    const std::size_t size = contains(option.value, " ") ? 2 : 1;
+    const auto is_flag = [&](std::string_view word) { return word.starts_with('-') && look_up(table, word); };
+    if (rest.size() < size || std::ranges::any_of(rest.first(size), is_flag)) {
+        throw InvalidInput(fmt::format("{}: must be followed by {}", flag, option.value));
     }
-    return all;
+    return fmt::to_string(fmt::join(std::exchange(rest, rest.subspan(size)).first(size), " "));
 }
 
-void apply(const Option& option, const argparse::ArgumentParser& parser, Config& config) {
-    const std::vector<std::string> names = flags_of(option);
-    if (!parser.is_used(names[0])) return;
-    auto values =
-        option.value.empty() ? std::vector<std::string>{"on"} : parser.get<std::vector<std::string>>(names[0]);
-    if (!option.accumulates) values.erase(values.begin(), values.end() - 1);
-    try {
-        for (const std::string& value : values) option.apply(config, value);
-    } catch (const InvalidInput& error) {
-        throw InvalidInput(fmt::format("{}: {}", fmt::join(names, ", "), error.what()));
-    }
-}
-
-// Several options may set one thing, and the last must win.
-std::vector<Option> in_order_of_use(std::vector<Option> all, std::span<const char* const> words) {
-    std::ranges::stable_sort(all, {}, [&](const Option& option) {
-        const std::vector<std::string> names = flags_of(option);
-        const auto is_use = [&](std::string_view word) {
-            return std::ranges::count(names, word.substr(0, word.find('='))) > 0;
-        };
-        return std::ranges::find_if(words.rbegin(), words.rend(), is_use).base();
-    });
-    return all;
-}
-
-Config read(argparse::ArgumentParser& parser, const std::vector<Option>& all, int argc, const char* const* argv) {
-    parser.set_usage_max_line_width(120);
-    for (const Option& option : all) {
-        argparse::Argument& argument = declare(parser, flags_of(option)).help(option.help).append();
-        if (option.value.empty()) {
-            argument.flag();
+// Turns llama-server's ways to write flags into the library's.
+std::vector<std::string> respelled(std::span<const Option> table, Words rest) {
+    std::vector<std::string> words = {"reprise"};
+    while (!rest.empty()) {
+        const std::string word = std::exchange(rest, rest.subspan(1)).front();
+        std::string flag = word.substr(0, word.find('='));
+        if (flag.starts_with("--")) std::ranges::replace(flag, '_', '-');
+        const auto spelling = flag.starts_with('-') ? look_up(table, flag) : std::nullopt;
+        // The library would read an unknown -nc as -n -c. What follows an equals sign may be a secret.
+        if (!spelling && flag.starts_with('-') && !among(flag, {"-h", "--help"})) {
+            throw InvalidInput(fmt::format("unknown flag {} (see --help)", flag));
+        }
+        words.push_back(flag);
+        if (!spelling) continue;
+        const bool has_own_value = flag.size() < word.size();
+        if (spelling->option->value.empty()) {
+            if (has_own_value) throw InvalidInput(fmt::format("{}: takes no value", flag));
         } else {
-            argument.metavar(option.value);
+            words.push_back(kValueMark + (has_own_value ? word.substr(flag.size() + 1)
+                                                        : take_value(table, *spelling->option, flag, rest)));
         }
     }
+    return words;
+}
+
+void declare(argparse::ArgumentParser& parser, const Option& option, Uses& uses) {
+    const auto add = [&](Text flag, const char* state) {
+        argparse::Argument& argument = parser.add_argument(flag).help(option.help).append();
+        if (option.value.empty()) {
+            argument.flag().action([&, flag, state](Text /*unused*/) { uses.push_back({&option, state, flag}); });
+        } else {
+            argument.metavar(option.value).action([&, flag](Text value) {
+                uses.push_back({&option, value.substr(1), flag});
+            });
+        }
+    };
+    for (const std::string& flag : flags_in(option.names)) add(flag, "on");
+    for (const std::string& flag : flags_in(option.opposites)) add(flag, "off");
+}
+
+// In the order of the command line.
+Uses parse(argparse::ArgumentParser& parser, std::span<const Option> table, int argc, const char* const* argv) {
+    Uses uses;
+    for (const Option& option : table) declare(parser, option, uses);
+    const std::vector<std::string> words = respelled(table, {argv + 1, argv + argc});
     try {
-        parser.parse_args(argc, argv);
+        const std::vector<std::string> strays = parser.parse_known_args(words);
+        if (!strays.empty()) throw InvalidInput(fmt::format("'{}' belongs to no flag", strays.front()));
     } catch (const std::exception& error) {
         throw InvalidInput(fmt::format("{} (see --help)", error.what()));
     }
+    return uses;
+}
 
-    Config config;
-    for (const Option& option : in_order_of_use(all, {argv, argv + argc})) apply(option, parser, config);
-    return config;
+// Moves the server's own uses out of `uses`.
+Uses take_server_uses(Uses& uses) {
+    const auto is_for_server = [](const Use& use) { return use.option->is_for_server; };
+    Uses taken;
+    std::ranges::copy_if(uses, std::back_inserter(taken), is_for_server);
+    std::erase_if(uses, is_for_server);
+    return taken;
 }
 
 }  // namespace
 
 Config read_command_line(int argc, const char* const* argv) {
-    argparse::ArgumentParser parser("reprise", "", argparse::default_arguments::help);
-    parser.add_description("Serves a local language model, and computes no prompt token twice.");
-    parser.add_epilog("`reprise cache list|verify|prune|clear` looks after what is stored on disk.");
-    Config config = read(parser, with_opposites(options()), argc, argv);
-    read_environment(config);
-    if (config.model.model.path.empty()) throw InvalidInput("no model: give one with -m FILE (see --help)");
+    argparse::ArgumentParser parser("reprise", "", argparse::default_arguments::none);
+    Uses flags = parse(parser, options(), argc, argv);
+    Uses variables = read_environment(flags);
+    Config server;
+    apply_uses(overlaid(take_server_uses(variables), take_server_uses(flags)), server);
+
+    Config config = with_model(server, overlaid(variables, flags));
+    const bool has_catalog = !config.sources.preset.empty() || !config.sources.folder.empty();
+    if (names_a_model(config.model)) {
+        if (has_catalog)
+            config.log.notices.emplace_back("one model is named, so --models-preset and --models-dir are not read");
+    } else if (has_catalog) {
+        config.catalog = read_catalog(server, variables, flags, config.log.notices);
+    } else {
+        throw InvalidInput("no model: give one with -m FILE, or several with --models-preset (see --help)");
+    }
     return config;
 }
 
@@ -102,10 +122,10 @@ CacheCommand read_cache_command(int argc, const char* const* argv) {
     parser.add_argument("ACTION").help(fmt::format("{}", fmt::join(lines, "\n")));
 
     std::vector<Option> own = options();
-    std::erase_if(own, [](const Option& option) {
-        return flags_of(option)[0] != "--cache-dir" && flags_of(option)[0] != "--cache-disk";
-    });
-    const Config config = read(parser, own, argc, argv);
+    std::erase_if(
+        own, [](const Option& option) { return !among(flags_in(option.names)[0], {"--cache-dir", "--cache-disk"}); });
+    Config config;
+    apply_uses(parse(parser, own, argc, argv), config);
     const std::string name = parser.get("ACTION");
     for (const models::Upkeep& action : actions) {
         if (action.name == name) return {.action = action, .settings = config.model.cache};

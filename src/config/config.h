@@ -4,20 +4,38 @@
 #include <vector>
 
 #include "api/settings.h"
+#include "config/logging.h"
 #include "models/settings.h"
 
 namespace reprise::config {
+
+// Where the models of a catalog are described.
+struct CatalogSources {
+    std::filesystem::path preset;
+    std::filesystem::path folder;
+};
+
+// As on the command line, where a backslash may begin an escape.
+struct TypedTexts {
+    bool have_escapes = true;
+    std::vector<std::string> stops;
+    std::optional<std::vector<std::string>> sequence_breakers;
+};
 
 struct Config {
     models::Settings model;
     // With a preset or a folder of models: each one's settings. Its first alias is its name.
     std::optional<std::vector<models::Settings>> catalog;
     int most_models = 4;  // Loaded at once. Zero: no limit.
+    bool loads_on_demand = true;
     api::Settings server;
-    bool verbose = false;
+    LogSettings log;
+    CatalogSources sources;
+    TypedTexts typed;
 };
 
-// Throws InvalidInput, which names the flag. Exits after --help.
+// Also reads the environment and the preset. Throws InvalidInput, which names the flag, variable or key. Exits after
+// --help and its like.
 Config read_command_line(int argc, const char* const* argv);
 
 }  // namespace reprise::config

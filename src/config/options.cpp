@@ -3,6 +3,39 @@
 #include "config/values.h"
 
 namespace reprise::config {
+namespace {
+
+struct Topic {
+    std::string_view name;
+    std::vector<Option> (*options)();
+    bool is_for_server = false;
+};
+
+std::vector<Option> gather() {
+    const std::initializer_list<Topic> topics = {
+        {"Model and engine", engine_options},
+        {"Downloads", download_options},
+        {"Several models", catalog_options, true},
+        {"Cache", cache_options},
+        {"Server", server_options, true},
+        {"Images and other tasks", task_options},
+        {"Templates and replies", reply_options},
+        {"Sampling", sampling_options},
+        {"Log", log_options, true},
+        {"Help", help_options, true},
+    };
+    std::vector<Option> all;
+    for (const Topic& topic : topics) {
+        for (Option& option : topic.options()) {
+            option.topic = topic.name;
+            option.is_for_server |= topic.is_for_server;
+            all.push_back(std::move(option));
+        }
+    }
+    return all;
+}
+
+}  // namespace
 
 Option toggle(std::string names, std::string opposites, std::string help, std::function<void(Config&, bool)> apply) {
     return {.names = std::move(names),
@@ -11,11 +44,12 @@ Option toggle(std::string names, std::string opposites, std::string help, std::f
             .opposites = std::move(opposites)};
 }
 
-Option needless(std::string names, std::string value, std::string reason) {
+Option needless(std::string names, std::string value, std::string reason, std::string opposites) {
     return {.names = std::move(names),
             .value = std::move(value),
             .help = std::move(reason),
             .apply = [](Config& /*unused*/, Text /*unused*/) {},
+            .opposites = std::move(opposites),
             .standing = Standing::needless};
 }
 
@@ -31,13 +65,21 @@ Option refused(std::string names, std::string value, std::string reason, std::st
             .standing = Standing::refused};
 }
 
-std::vector<Option> options() {
-    std::vector<Option> all;
-    for (const auto group : {engine_options, download_options, cache_options, server_options, task_options,
-                             reply_options, sampling_options}) {
-        std::ranges::move(group(), std::back_inserter(all));
-    }
-    return all;
+const std::vector<Option>& options() {
+    static const std::vector<Option> kAll = gather();
+    return kAll;
+}
+
+std::vector<std::string> flags_in(std::string_view names) {
+    std::vector<std::string> flags = split(names, ' ');
+    std::erase_if(flags, [](Text name) { return !name.starts_with('-'); });
+    return flags;
+}
+
+std::vector<std::string> variables_in(std::string_view names) {
+    std::vector<std::string> variables = split(names, ' ');
+    std::erase_if(variables, [](Text name) { return name.starts_with('-'); });
+    return variables;
 }
 
 }  // namespace reprise::config

@@ -1,7 +1,6 @@
 // How the server listens, and whom it answers.
 #include <fmt/ranges.h>
 
-#include "base/os.h"
 #include "config/options.h"
 #include "config/values.h"
 
@@ -33,7 +32,7 @@ std::vector<Option> server_options() {
          [](Config& c, Text v) { c.server.host = v; }},
         {"--port", "N", "the port to listen on; 0 picks a free one (default: 8080)",
          [](Config& c, Text v) { c.server.port = whole(v, 0, 65535); }},
-        {"--api-key", "KEYS", "the keys that clients must present, separated by commas; adds up if repeated (default: none)",
+        {"--api-key LLAMA_API_KEY", "KEYS", "the keys that clients must present, separated by commas; adds up if repeated (default: none)",
          [](Config& c, Text v) { add_keys(c, split(v, ',')); }, true},
         {"--api-key-file", "FILE", "more keys, one a line; a line that begins with # is a comment", add_key_file, true},
         {"--sse-ping-interval", "SECONDS", "the longest silence in a stream; -1 is no limit (default: 10)",
@@ -41,14 +40,5 @@ std::vector<Option> server_options() {
     };
 }
 // clang-format on
-
-void read_environment(Config& config) {
-    const std::string keys = os::environment("LLAMA_API_KEY");
-    try {
-        if (config.server.keys.empty() && !keys.empty()) add_keys(config, split(keys, ','));
-    } catch (const InvalidInput& error) {
-        throw InvalidInput(fmt::format("LLAMA_API_KEY: {}", error.what()));
-    }
-}
 
 }  // namespace reprise::config

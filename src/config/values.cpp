@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <charconv>
 #include <cmath>
+#include <locale>
 
 namespace reprise::config {
 
@@ -35,12 +36,24 @@ bool among(std::string_view text, std::initializer_list<std::string_view> words)
     return std::ranges::count(words, text) > 0;
 }
 
-// Nothing for "auto".
+std::string lower_case(std::string text) {
+    for (char& c : text) c = std::tolower(c, std::locale::classic());
+    return text;
+}
+
+bool yes_or_no(Text text) {
+    if (among(lower_case(text), {"on", "true", "enabled", "1", "yes"})) return true;
+    if (among(lower_case(text), {"off", "false", "disabled", "0", "no"})) return false;
+    throw InvalidInput(fmt::format("must be on or off, not '{}'", text));
+}
+
 std::optional<bool> on_or_off(Text text) {
-    if (among(text, {"on", "true", "enabled", "1"})) return true;
-    if (among(text, {"off", "false", "disabled", "0"})) return false;
-    if (among(text, {"auto", "-1"})) return std::nullopt;
-    throw InvalidInput(fmt::format("must be on, off or auto, not '{}'", text));
+    if (among(lower_case(text), {"auto", "-1"})) return std::nullopt;
+    try {
+        return yes_or_no(text);
+    } catch (const InvalidInput&) {
+        throw InvalidInput(fmt::format("must be on, off or auto, not '{}'", text));
+    }
 }
 
 }  // namespace reprise::config

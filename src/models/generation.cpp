@@ -33,7 +33,7 @@ std::optional<Token> Generation::on_logits(std::span<const float> logits, const 
     if (settings_.most_tokens == 0) return std::nullopt;
     const Token token = steering_.choose(sampler_, logits);
     const bool is_end = vocabulary_.ends_reply(token);
-    const std::string text = is_end ? "" : text_of(token);
+    const std::string text = is_end && !settings_.shows_control_tokens ? "" : text_of(token);
     sampler_.accept(token);
     steering_.accept(token, text);
     tokens_.push_back(token);
@@ -67,7 +67,7 @@ void Generation::on_end(const scheduler::Report& report) {
 
 std::string Generation::text_of(Token token) const {
     const bool hidden = vocabulary_.is_control(token) && std::ranges::count(plan_.shown_controls, token) == 0;
-    return hidden ? "" : vocabulary_.piece(token);
+    return hidden && !settings_.shows_control_tokens ? "" : vocabulary_.piece(token);
 }
 
 chat::Delta Generation::parse(std::string_view text, chat::Flow flow) {

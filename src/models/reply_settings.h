@@ -25,6 +25,7 @@ struct ReplySettings {
     int most_tokens = -1;  // Negative: until the context is full.
     int choices = 1;       // Replies to each prompt.
     bool reuse = true;
+    bool shows_control_tokens = false;
     ReasoningSettings reasoning;
     grammar::Demands demands;
     bool repeats_beginning = true;  // Where the client has written one.

@@ -21,19 +21,25 @@ std::string read_template(const std::filesystem::path& path) {
     return source;
 }
 
+std::string template_source(const Settings& settings, const engine::Model& model) {
+    if (settings.template_text) return *settings.template_text;
+    if (!settings.template_file.empty()) return read_template(settings.template_file);
+    return model.metadata("tokenizer.chat_template").value_or("");
+}
+
 chat::Template load_template(const Settings& settings, const engine::Model& model) {
     const bool from_file = !settings.template_file.empty();
     const engine::Vocabulary vocabulary = model.vocabulary();
     try {
         return chat::Template({
-            .source = from_file ? read_template(settings.template_file)
-                                : model.metadata("tokenizer.chat_template").value_or(""),
+            .source = template_source(settings, model),
             .start_text = vocabulary.start_text(),
             .end_text = vocabulary.end_text(),
             .tokenizer_adds_start = vocabulary.adds_start(),
             .variables = settings.template_variables,
         });
     } catch (const InvalidInput& error) {
+        if (settings.template_text) throw InvalidInput(fmt::format("--chat-template: {}", error.what()));
         throw InvalidInput(
             from_file ? fmt::format("--chat-template-file {}: {}", settings.template_file.string(), error.what())
                       : fmt::format("{}: {}; give another with --chat-template-file", settings.model.path.string(),
@@ -41,8 +47,22 @@ chat::Template load_template(const Settings& settings, const engine::Model& mode
     }
 }
 
-ReplySettings reply_defaults(const Settings& settings, const engine::Model& model) {
-    ReplySettings defaults{.most_tokens = settings.most_tokens, .reasoning = settings.reasoning};
+void check_demands(const grammar::Demands& demands, const grammar::Compiler& compiler) {
+    try {
+        compiler.compile(demands, "", "");
+    } catch (const InvalidInput& error) {
+        throw InvalidInput(fmt::format("{}: {}", demands.gbnf.empty() ? "--json-schema" : "--grammar", error.what()));
+    }
+}
+
+ReplySettings reply_defaults(const Settings& settings, const engine::Model& model, const grammar::Compiler& compiler) {
+    check_demands(settings.demands, compiler);
+    ReplySettings defaults{.stops = settings.stops,
+                           .most_tokens = settings.most_tokens,
+                           .reuse = settings.reuses_prompts,
+                           .shows_control_tokens = settings.shows_control_tokens,
+                           .reasoning = settings.reasoning,
+                           .demands = settings.demands};
     const auto advised = [&](std::string_view key, const auto& apply) {
         const std::string name = fmt::format("general.sampling.{}", key);
         try {
@@ -83,7 +103,7 @@ ServedModel::ServedModel(const Settings& settings)
       reasoning_markup_(vocabulary_.tokenize(format_.reasoning_markup(), {})),
       all_markup_(vocabulary_.tokenize(format_.reasoning_markup() + format_.call_markup(), {})),
       compiler_(vocabulary_, format_),
-      defaults_(reply_defaults(settings, model_)),
+      defaults_(reply_defaults(settings, model_, compiler_)),
       drafters_(settings.drafts, model_, settings.context),
       context_(drafters_.make_context(model_)),
       context_size_(context_.size()),
@@ -145,6 +165,7 @@ Replies ServedModel::chat(chat::Conversation conversation, const ReplySettings& 
 ReplyPlan ServedModel::plan_reply(const Turn& turn, const ReplySettings& settings) const {
     const chat::Conversation& conversation = turn.conversation;
     const bool continues = conversation.continues_reply();
+    const bool parses = settings_.chat.parses_replies;
     const bool may_call =
         !conversation.callable_tools().empty() && settings.demands.tool_choice != grammar::ToolChoice::none;
     ReplyPlan plan{.shown_controls = may_call ? all_markup_ : reasoning_markup_,
@@ -153,13 +174,14 @@ ReplyPlan ServedModel::plan_reply(const Turn& turn, const ReplySettings& setting
                                  continues ? std::optional(conversation.messages.back().content) : std::nullopt)}};
     if (!plan.rules.constraint)
         plan.rules.call_constraint = compiler_.compile_calls(settings.demands, conversation.callable_tools());
-    plan.parser = {format_,
-                   turn.text,
-                   {.tools = may_call ? std::make_shared<chat::Tools>(conversation.callable_tools()) : nullptr,
-                    .single_call = !settings.demands.parallel_calls,
-                    .calls_end_reasoning = !plan.rules.constraint && !plan.rules.call_constraint,
-                    .inline_reasoning = !settings.reasoning.split,
-                    .continues_content = continues}};
+    plan.parser = {
+        format_,
+        turn.text,
+        {.tools = may_call && parses ? std::make_shared<chat::Tools>(conversation.callable_tools()) : nullptr,
+         .single_call = !settings.demands.parallel_calls,
+         .calls_end_reasoning = !plan.rules.constraint && !plan.rules.call_constraint,
+         .inline_reasoning = !settings.reasoning.split || !parses,
+         .continues_content = continues}};
     plan.rules.add_for_chat(settings, format_, plan.parser, vocabulary_);
     if (continues && settings.repeats_beginning) {
         const chat::Message& begun = conversation.messages.back();

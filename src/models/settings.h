@@ -18,6 +18,8 @@ struct ChatSettings {
     bool recall = true;
     bool works_ahead = true;
     bool keeps_billing_header = false;
+    bool continues_replies = true;  // A last message from the assistant.
+    bool parses_replies = true;     // Otherwise reasoning and calls stay in the content.
 };
 
 // Sizes are in bytes. What is not given follows the machine.
@@ -36,11 +38,17 @@ struct Settings {
     drafters::Settings drafts;
     std::vector<std::string> aliases;
     std::filesystem::path template_file;
-    std::string template_variables;  // A JSON object, or empty.
+    std::optional<std::string> template_text;  // Comes before the file. Empty: ChatML.
+    std::string template_variables;            // A JSON object, or empty.
     std::filesystem::path prompt_log;
     int most_tokens = -1;
     bool loads_at_start = false;  // As one of several.
     ReasoningSettings reasoning;
+    // Defaults for requests.
+    std::vector<std::string> stops;
+    grammar::Demands demands;
+    bool reuses_prompts = true;
+    bool shows_control_tokens = false;
     ChatSettings chat;
     // The flags' changes to the sampling defaults. They apply after the model file's.
     std::vector<std::function<void(engine::SamplingSettings&)>> sampling;

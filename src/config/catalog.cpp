@@ -1,0 +1,134 @@
+#include "config/catalog.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+
+#include "config/model_folder.h"
+#include "config/preset.h"
+#include "config/values.h"
+
+namespace reprise::config {
+namespace {
+
+using Notices = std::vector<std::string>;
+
+struct Entry {
+    std::string name;
+    Uses uses;
+    std::filesystem::path projector;  // One that lies beside the weights.
+};
+
+// No two models can have the same name or projector.
+void drop_personal(Uses& uses, Notices& notices) {
+    for (const char* flag : {"--alias", "--mmproj", "--mmproj-url"}) {
+        const Use* use = last_use(uses, flag);
+        if (use == nullptr) continue;
+        notices.push_back(use->origin + " has no effect with several models: give it in a preset's section");
+        std::erase_if(uses, [option = use->option](const Use& other) { return other.option == option; });
+    }
+}
+
+// A section with the name of a model in the folder adds to that model.
+std::vector<Entry> entries_of(const std::vector<FoundModel>& found, const Preset& preset) {
+    std::vector<Entry> entries;
+    if (const auto model = look_up(options(), "--model")) {
+        for (const auto& [name, weights, projector] : found) {
+            entries.push_back({name, {model->use(weights.string(), "--models-dir")}, projector});
+        }
+    }
+    for (const auto& [name, uses] : preset.models) {
+        if (const auto same = std::ranges::find(entries, name, &Entry::name); same != entries.end()) {
+            same->uses = overlaid(same->uses, uses);
+        } else {
+            entries.push_back({.name = name, .uses = uses});
+        }
+    }
+    return entries;
+}
+
+models::Settings settings_of(const Entry& entry, const Config& server, Notices& notices) {
+    Config config = with_model(server, entry.uses);
+    std::ranges::move(config.log.notices, std::back_inserter(notices));
+    models::Settings settings = std::move(config.model);
+    if (!names_a_model(settings)) {
+        throw InvalidInput(fmt::format("{}: [{}] has no model: give it the key model or hf-repo{}",
+                                       server.sources.preset.string(), entry.name,
+                                       entry.name == "default" ? ", or put keys for all models under [*]" : ""));
+    }
+    std::erase(settings.aliases, entry.name);
+    settings.aliases.insert(settings.aliases.begin(), entry.name);
+    const Use* finds_projector = last_use(entry.uses, "--mmproj-auto");
+    if (settings.projector.path.empty() && (finds_projector == nullptr || finds_projector->value == "on")) {
+        settings.projector.path = entry.projector;
+    }
+    return settings;
+}
+
+void check(const std::vector<models::Settings>& catalog, const Config& server) {
+    if (catalog.empty()) {
+        const CatalogSources& sources = server.sources;
+        throw InvalidInput(
+            fmt::format("{} has no model", (sources.folder.empty() ? sources.preset : sources.folder).string()));
+    }
+    std::map<std::string, const models::Settings*> owners;
+    for (const models::Settings& model : catalog) {
+        for (const std::string& alias : model.aliases) {
+            const models::Settings* owner = owners.emplace(alias, &model).first->second;
+            if (owner == &model) continue;
+            throw InvalidInput(fmt::format("the models [{}] and [{}] both have the name '{}'", owner->aliases.front(),
+                                           model.aliases.front(), alias));
+        }
+    }
+    const auto at_start = std::ranges::count_if(catalog, &models::Settings::loads_at_start);
+    if (server.most_models > 0 && at_start > server.most_models) {
+        throw InvalidInput(fmt::format("{}: {} models have load-on-startup, but --models-max is {}",
+                                       server.sources.preset.string(), at_start, server.most_models));
+    }
+}
+
+}  // namespace
+
+Config with_model(Config server, const Uses& uses) {
+    apply_uses(uses, server);
+    settle_typed_texts(server);
+    return server;
+}
+
+bool names_a_model(const models::Settings& settings) {
+    return !settings.model.path.empty();  // MERGE: || settings.download.names_a_model()
+}
+
+std::vector<models::Settings> read_catalog(const Config& server, Uses variables, Uses flags, Notices& notices) {
+    const auto& [preset_file, folder] = server.sources;
+    const Preset preset = preset_file.empty() ? Preset() : read_preset(preset_file, notices);
+    const auto found = folder.empty() ? std::vector<FoundModel>() : find_models(folder, notices);
+    drop_personal(variables, notices);
+    drop_personal(flags, notices);
+
+    std::vector<models::Settings> catalog;
+    for (Entry& entry : entries_of(found, preset)) {
+        entry.uses = overlaid(overlaid(overlaid(variables, preset.shared), entry.uses), flags);
+        catalog.push_back(settings_of(entry, server, notices));
+    }
+    check(catalog, server);
+    return catalog;
+}
+
+// clang-format off
+std::vector<Option> catalog_options() {
+    return {
+        {"--models-preset LLAMA_ARG_MODELS_PRESET", "FILE", "an INI file with a section for each model",
+         [](Config& c, Text v) { c.sources.preset = v; }},
+        {"--models-dir LLAMA_ARG_MODELS_DIR", "FOLDER", "serve each GGUF file there, and each folder that has one",
+         [](Config& c, Text v) { c.sources.folder = v; }},
+        {"--models-max LLAMA_ARG_MODELS_MAX", "N", "most models loaded at once; 0 is no limit (default: 4)",
+         [](Config& c, Text v) { c.most_models = whole(v, 0); }},
+        toggle("--models-autoload LLAMA_ARG_MODELS_AUTOLOAD", "--no-models-autoload", "load a model when a request names it (default: on)",
+               [](Config& c, bool on) { c.loads_on_demand = on; }),
+    };
+}
+// clang-format on
+
+}  // namespace reprise::config

@@ -1,0 +1,66 @@
+#include "config/model_folder.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <regex>
+
+#include "config/values.h"
+
+namespace reprise::config {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::string name_of(const fs::path& file) { return lower_case(file.filename().string()); }
+
+bool is_gguf(const fs::path& file) { return name_of(file).ends_with(".gguf"); }
+
+bool is_projector(const fs::path& file) { return is_gguf(file) && contains(name_of(file), "mmproj"); }
+
+// Not a projector, a drafter, a later shard or the hidden twin that macOS writes.
+bool is_model(const fs::path& file) {
+    static const std::regex kCompanion(R"(^(mtp-|dspark-|dflash-|\.)|-(?!00001)\d{5}-of-\d{5}\.gguf$)");
+    return is_gguf(file) && !is_projector(file) && !std::regex_search(name_of(file), kCompanion);
+}
+
+std::vector<fs::path> entries_of(const fs::path& folder) {
+    std::vector<fs::path> entries(fs::directory_iterator(folder, fs::directory_options::skip_permission_denied), {});
+    std::ranges::sort(entries);
+    return entries;
+}
+
+FoundModel model_in(const fs::path& folder, std::vector<std::string>& notices) {
+    const std::vector<fs::path> files = entries_of(folder);
+    const auto first = [&](bool (*fits)(const fs::path&)) {
+        const auto found = std::ranges::find_if(files, fits);
+        if (std::ranges::count_if(files, fits) > 1) {
+            notices.push_back(
+                fmt::format("--models-dir: {} is used, and not the others of its kind there", found->string()));
+        }
+        return found == files.end() ? fs::path() : *found;
+    };
+    return {.name = folder.filename().string(), .weights = first(is_model), .projector = first(is_projector)};
+}
+
+}  // namespace
+
+std::vector<FoundModel> find_models(const fs::path& folder, std::vector<std::string>& notices) {
+    std::vector<FoundModel> models;
+    try {
+        for (const fs::path& entry : entries_of(folder)) {
+            if (fs::is_directory(entry)) {
+                models.push_back(model_in(entry, notices));
+            } else if (is_model(entry)) {
+                models.push_back({.name = entry.stem().string(), .weights = entry});
+            }
+        }
+    } catch (const fs::filesystem_error& error) {
+        throw InvalidInput(
+            fmt::format("--models-dir: cannot read {}: {}", error.path1().string(), error.code().message()));
+    }
+    std::erase_if(models, [](const FoundModel& model) { return model.weights.empty(); });
+    return models;
+}
+
+}  // namespace reprise::config
