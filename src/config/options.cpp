@@ -28,7 +28,8 @@ std::vector<Option> gather() {
     for (const Topic& topic : topics) {
         for (Option& option : topic.options()) {
             option.topic = topic.name;
-            option.is_for_server |= topic.is_for_server;
+            const bool is_for_model = among(flags_in(option.names).front(), {"--tags", "--sleep-idle-seconds"});
+            option.is_for_server = topic.is_for_server && !is_for_model;
             all.push_back(std::move(option));
         }
     }

@@ -63,9 +63,11 @@ struct Line {
 std::vector<Line> lines_of(const Ini& ini, const char* section) {
     std::map<int, Line> by_order;
     for (const auto& [entry, value] : *ini.GetSection(section)) {
-        // A lone key may have a comment, and that an equals sign.
+        // For a lone key SimpleIni 4.25 repeats the last value, which lies before the key in its copy of the text.
+        // An equals sign in such a key's comment begins no value either.
         const std::string_view key = before_comment(entry.pItem);
-        by_order[entry.nOrder] = {std::string(key), key == entry.pItem ? value : ""};
+        const bool has_value = std::less<>()(entry.pItem, value) && key == entry.pItem;
+        by_order[entry.nOrder] = {std::string(key), has_value ? value : ""};
     }
     std::vector<Line> lines;
     for (auto& [order, line] : by_order) lines.push_back(std::move(line));

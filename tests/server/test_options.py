@@ -78,10 +78,15 @@ def test_version_usage_and_completion():
 
 
 def test_flags_may_be_written_as_for_the_peer():
-    flags = ("--top_k", 3, "--min-p=0.25", "-fa", "-r", "--stop here", "--reverse-prompt=-x", "-n", -1, "--log-colors")
+    flags = ("--top_k", 3, "--min-p=0.25", "-rea", "-r", "--stop here", "--reverse-prompt=-x", "-n", -1, "--log-colors")
     with serve(PICO, *flags) as server:
         assert {"top_k": 3, "min_p": 0.25, "stop": ["--stop here", "-x"]}.items() <= params(server).items()
         assert "\x1b[" in server.log_text()
+
+
+def test_a_bare_flash_attention_flag_and_a_flag_with_two_values():
+    assert "missing.gguf" in fail_to_start(PICO, "-fa", "--control-vector-layer-range", 1, 2, "-m", "missing.gguf")
+    assert "must be followed by" in fail_to_start(PICO, "--control-vector-layer-range", 1)
 
 
 def test_variables_fill_in_what_flags_leave(monkeypatch):

@@ -141,6 +141,7 @@ def test_a_folder_of_models_with_a_preset(tmp_path):
         ("[a]\nmodel = m\njinja = maybe", "models.ini: [a] jinja: must be on or off, not 'maybe'"),
         ("[a]\nmodel = m\ncontext-shift = on", "models.ini: [a] context-shift: is not supported"),
         ("[a]\nmodel = m\nctx-size 5", "models.ini: [a] 'ctx-size' must be followed by ="),
+        ("[a]\nmodel = 5\njinja\nctx-size\n", "models.ini: [a] ctx-size: must be a number, not ''"),
         ("[a]\nmodel = m\n[b]\n", "models.ini: [b] has no model"),
         ("temp = 1\n[a]\nmodel = m", "put keys for all models under [*]"),
         ("[a]\nmodel = m\n[b\nmodel = n", "models.ini: [b lacks its ]"),
@@ -149,7 +150,7 @@ def test_a_folder_of_models_with_a_preset(tmp_path):
         ("[*]\ntemp = 1", "models.ini has no model"),
         ("[a]\nmodel = m".encode("utf-16"), "models.ini must be saved as UTF-8"),
     ],
-    ids=range(12),
+    ids=range(13),
 )
 def test_a_wrong_preset_is_refused_with_the_place(tmp_path, text, message):
     (tmp_path / "models.ini").write_bytes(text if isinstance(text, bytes) else text.encode())
