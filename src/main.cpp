@@ -34,7 +34,7 @@ std::unique_ptr<models::ServedModel> load_model(const models::Settings& settings
 std::stop_token watch_for_stop_signal() {
     os::catch_stop_signals();
     const std::stop_source signalled;
-    std::thread([source = signalled] {
+    std::thread([source = signalled]() mutable {
         os::wait_for_stop_signal();
         spdlog::info("stopping");
         source.request_stop();

@@ -1,14 +1,17 @@
 #include "api/cors.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 
 namespace reprise::api {
 namespace {
 
 bool is_local(const std::string& origin) {
-    for (const std::string scheme : {"http://", "https://"}) {
+    for (const char* scheme : {"http", "https"}) {
         for (const char* host : {"localhost", "127.0.0.1", "[::1]"}) {
-            if (origin == scheme + host || origin.starts_with(scheme + host + ":")) return true;
+            const std::string site = fmt::format("{}://{}", scheme, host);
+            if (origin == site || origin.starts_with(site + ':')) return true;
         }
     }
     return false;

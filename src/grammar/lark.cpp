@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include <array>
+#include <map>
 
 #include "base/errors.h"
 #include "base/text.h"
@@ -14,6 +15,8 @@ namespace {
 using chat::member;
 
 constexpr std::size_t kLongestGrammar = std::size_t{4} << 20U;
+// llguidance follows references by recursion, and overflows a stack of 8 MiB after about 1,900 levels.
+constexpr int kDeepestExpansion = 1200;
 constexpr std::string_view kReference = R"("$ref":"#)";
 
 std::string with_references_into(std::string_view place, std::string_view json) {
@@ -55,6 +58,28 @@ void adapt(Json& root) {
         }
         if (schema.contains("items")) open.emplace_back(&schema["items"], is_joined);
     }
+}
+
+// At most how deep the references lead. A way through them enters no target twice.
+int expansion_depth(const Json& root) {
+    std::map<std::string, int> deepest_use;
+    int all_uses = 0;
+    bool has_bases = false;  // Equal references may then have different targets.
+    for (std::vector<std::pair<const Json*, int>> open = {{&root, 0}}; !open.empty();) {
+        const auto [value, depth] = open.back();
+        open.pop_back();
+        if (!value->is_structured()) continue;
+        for (const Json& part : *value) open.emplace_back(&part, depth + 1);
+        if (depth > 0 && (member(*value, "$id").is_string() || member(*value, "id").is_string())) has_bases = true;
+        const Json& reference = member(*value, "$ref");
+        if (!reference.is_string()) continue;
+        int& deepest = deepest_use[reference.get<std::string>()];
+        deepest = std::max(deepest, depth);
+        all_uses += depth;
+    }
+    int sum = 0;
+    for (const auto& [reference, depth] : deepest_use) sum += depth;
+    return has_bases ? all_uses : sum;
 }
 
 }  // namespace
@@ -99,6 +124,8 @@ std::string Lark::json(const Json& schema, const Json& root) {
         whole["$defs"]["root"].erase("$id");
         whole = Json::parse(with_references_into("/$defs/root", to_text(whole)));
     }
+    if (expansion_depth(whole) > kDeepestExpansion)
+        throw InvalidInput(fmt::format("its $ref could lead more than {} levels deep", kDeepestExpansion));
     adapt(whole);
     // Blanks are bounded, or a model could write them for ever.
     whole["x-guidance"] = {{"lenient", true}, {"whitespace_pattern", R"( |\n{1,2}[ \t]{0,20})"}};

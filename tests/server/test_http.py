@@ -141,10 +141,12 @@ def test_origins_can_be_listed():
 
 
 def test_a_stalled_client_is_dropped_after_the_timeout():
-    with serve(PICO, "-to", 1, "--threads-http", 2) as server:
-        with socket.create_connection(("127.0.0.1", server.port), timeout=30) as client:
-            client.sendall(b"POST /tokenize HTTP/1.1\r\nContent-Length: 10\r\n\r\n{")
-            assert client.recv(100).startswith(b"HTTP/1.1 400")
+    with (
+        serve(PICO, "-to", 1, "--threads-http", 2) as server,
+        socket.create_connection(("127.0.0.1", server.port), timeout=30) as client,
+    ):
+        client.sendall(b"POST /tokenize HTTP/1.1\r\nContent-Length: 10\r\n\r\n{")
+        assert client.recv(100).startswith(b"HTTP/1.1 400")
 
 
 @pytest.mark.parametrize("flags", [("--tools", "all"), ("-ag",), ("--mcp-servers-json", "{}"), ("--ui-mcp-proxy",)])

@@ -1,27 +1,30 @@
 """What is too large or too much is refused by name, in bounded memory, and the server goes on."""
 
 import contextlib
+import functools
 import gzip
 import http.client
 import json
 import socket
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from .harness import CHAT, MESSAGES, MIB, PATIENCE_S, PICO, RESPONSES, fetch, serve, streaming, tool, user, wait_until
+from .harness import CHAT, MESSAGES, MIB, PATIENCE_S, RESPONSES, fetch, serve, streaming, tool, user, wait_until
 
 HELLO = {"messages": [user("Hello")], "max_tokens": 1}
 ALLOWANCE = 300 * MIB
 
 
+@pytest.fixture(scope="module")
+def memory_cap(pico):
+    return pico.peak_resident_bytes() + ALLOWANCE
+
+
 @pytest.fixture
-def server():
-    with serve(PICO) as server:
-        before = server.peak_resident_bytes()
-        yield server
-        assert fetch(server, CHAT, HELLO)[0] == 200
-        assert server.peak_resident_bytes() < before + ALLOWANCE
+def server(pico, memory_cap):
+    yield pico
+    assert fetch(pico, CHAT, HELLO)[0] == 200
+    assert pico.peak_resident_bytes() < memory_cap
 
 
 def post(server, path, body, headers=None, method="POST"):
@@ -90,14 +93,17 @@ def test_large_schemas_and_many_tools_are_refused(server):
             status, reply = fetch(server, CHAT, body)
             assert status == 400
             assert cause in reply["error"]["message"]
+    reply = fetch(server, CHAT, {**HELLO, "json_schema": linked(990, holding)})[1]
+    assert "1200 levels" in reply["error"]["message"]
     reply = fetch(server, CHAT, {**HELLO, "tools": [tool(f"t{i}") for i in range(4097)]})[1]
     assert "4096 'tools'" in reply["error"]["message"]
 
 
 BLOW_UPS = {
-    "chain": linked(990, holding),
-    "bare chain": linked(990, lambda on: on),
-    "joined chain": linked(990, lambda on: {"allOf": [on, {"minimum": 0}]}),
+    "longest chain": linked(299, holding),
+    "deep links": linked(28, lambda on: functools.reduce(lambda inner, _: {"items": inner}, range(40), on)),
+    "bare chain": linked(590, lambda on: on),
+    "joined chain": linked(299, lambda on: {"allOf": [on, {"minimum": 0}]}),
     "doubling anyOf": linked(60, lambda on: {"anyOf": [on, on]}),
     "doubling allOf": linked(60, lambda on: {"allOf": [on, on]}),
     "doubling objects": linked(60, lambda on: {"allOf": [holding(on), holding(on)]}),
@@ -122,9 +128,8 @@ def test_a_full_queue_refuses_in_each_apis_form(tiny_model):
     kinds = {CHAT: "unavailable_error", MESSAGES: "overloaded_error", RESPONSES: "unavailable_error"}
     with serve(tiny_model("qwen35"), "-np", 1, "-c", 65536, "--max-requests", 2) as server:
         with streaming(server, "/completion", endless), streaming(server, "/completion", endless):
-            with ThreadPoolExecutor() as pool:
-                replies = pool.map(lambda path: post(server, path, "{}"), kinds)
-            for (status, headers, reply), kind in zip(replies, kinds.values(), strict=True):
+            for path, kind in kinds.items():
+                status, headers, reply = post(server, path, "{}")
                 assert (status, headers["Retry-After"], reply["error"]["type"]) == (503, "1", kind)
                 assert "--max-requests" in reply["error"]["message"]
             assert fetch(server, "/health")[0] == fetch(server, "/props")[0] == 200

@@ -128,6 +128,7 @@ def test_a_busy_model_finishes_but_takes_no_more_while_another_waits(router):
     with router("--models-max", 1, "--sse-ping-interval", 0.05) as server:
         running = streaming(server, "/completion", {**ENDLESS, "model": "babbler"})
         tokens = running.__enter__()
+        next(tokens)
         with (
             streaming(server, MESSAGES, {**HELLO, "model": "pico"}) as first,
             streaming(server, MESSAGES, {**HELLO, "model": "babbler"}) as second,
