@@ -66,6 +66,12 @@ find_plain_library(webpdecoder webp/decode.h)
 find_plain_library(xxhash xxhash.h)
 find_headers(prometheus prometheus/text_serializer.h)
 
+# Without conversions SimpleIni is only a header.
+find_path(simpleini_include SimpleIni.h REQUIRED)
+add_library(simpleini INTERFACE)
+target_include_directories(simpleini SYSTEM INTERFACE "${simpleini_include}")
+target_compile_definitions(simpleini INTERFACE SI_NO_CONVERSION)
+
 corrosion_import_crate(MANIFEST_PATH rust/Cargo.toml PROFILE release LOCKED)
 target_include_directories(reprise_rust INTERFACE rust/include)
 

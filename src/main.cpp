@@ -34,7 +34,7 @@ std::unique_ptr<models::ServedModel> load_model(const models::Settings& settings
 std::stop_token watch_for_stop_signal() {
     os::catch_stop_signals();
     const std::stop_source signalled;
-    std::thread([source = signalled] {
+    std::thread([source = signalled]() mutable {
         os::wait_for_stop_signal();
         spdlog::info("stopping");
         source.request_stop();
@@ -64,7 +64,7 @@ void serve(const api::Settings& settings, models::Catalog& catalog, const std::s
 }
 
 void run(const config::Config& config) {
-    spdlog::set_level(config.verbose ? spdlog::level::debug : spdlog::level::info);
+    config::start_logging(config.log);
     const models::Catalog::Rules rules{.routes = config.catalog.has_value(),
                                        .most_loaded = config.most_models,
                                        .loads_on_demand = config.loads_on_demand};

@@ -1,7 +1,6 @@
 // How the server listens, and whom it answers.
 #include <fmt/ranges.h>
 
-#include "base/os.h"
 #include "config/options.h"
 #include "config/values.h"
 
@@ -113,14 +112,5 @@ std::vector<Option> server_options() {
     };
 }
 // clang-format on
-
-void read_environment(Config& config) {
-    const std::string keys = os::environment("LLAMA_API_KEY");
-    try {
-        if (config.server.keys.empty() && !keys.empty()) add_keys(config, split(keys, ','));
-    } catch (const InvalidInput& error) {
-        throw InvalidInput(fmt::format("LLAMA_API_KEY: {}", error.what()));
-    }
-}
 
 }  // namespace reprise::config
