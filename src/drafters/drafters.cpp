@@ -7,14 +7,12 @@
 #include "base/os.h"
 #include "drafters/head_drafter.h"
 #include "drafters/model_drafter.h"
+#include "engine/devices.h"
 #include "engine/runtime.h"
 
 namespace reprise::drafters {
 namespace {
 
-// Each level takes a recurrent state for every sequence, and slows every call a little.
-constexpr int kUsualRollback = 3;
-constexpr int kDeepestRollback = 15;
 constexpr int kMostSequencesWithBackups = 127;
 constexpr int kProbeSize = 256;
 // For the buffers that calls compute in.
@@ -32,7 +30,8 @@ int shared_tokens(const engine::Vocabulary& own, const engine::Vocabulary& draft
 }
 
 std::optional<std::size_t> free_memory(const engine::Model& model) {
-    const std::optional<std::size_t> on_gpus = model.uses_gpu() ? engine::free_gpu_memory() : std::nullopt;
+    std::optional<std::size_t> on_gpus;
+    for (const engine::Device& gpu : engine::gpus_for(model.settings())) on_gpus = on_gpus.value_or(0) + gpu.free;
     return on_gpus ? on_gpus : os::spare_memory();
 }
 
@@ -45,6 +44,8 @@ Drafters::Drafters(const Settings& settings, const engine::Model& model, engine:
     if (kinds.model) load_draft_model(model);
     if (!kinds.model && !settings.draft_model.path.empty())
         spdlog::warn("-md is not used: --spec-type lacks draft-simple, or --spec-draft-n-max is 0");
+    if (settings.has_model_options && settings.draft_model.path.empty())
+        spdlog::warn("the flags for a draft model are not used: there is no -md");
     context_.head = model.head() == engine::HeadStatus::loaded;
     if (model.head() == engine::HeadStatus::untested)
         leave_head_off("it is untested on this architecture; --spec-type draft-mtp,ngram-mod tries it");
@@ -58,11 +59,9 @@ void Drafters::load_draft_model(const engine::Model& model) {
     if (settings_.draft_model.path.empty()) throw InvalidInput("--spec-type draft-simple needs a model: give -md FILE");
     if (context_.sequences > kMostSequencesWithBackups)
         throw InvalidInput(fmt::format("-md, --model-draft: needs -np {} or less", kMostSequencesWithBackups));
-    const engine::Model& draft = draft_model_.emplace(settings_.draft_model);
+    const engine::Model& draft = draft_model_.emplace(settings_.draft_model_beside(model.settings()));
     shared_tokens_ = shared_tokens(model.vocabulary(), draft.vocabulary());
-    engine::ContextSettings own = context_;
-    own.backups = true;
-    draft_context_.emplace(draft, own);
+    draft_context_.emplace(draft, settings_.draft_context_beside(context_));
 }
 
 void Drafters::leave_head_off(std::string_view reason) {
@@ -76,6 +75,7 @@ void Drafters::fit_to_memory(const engine::Model& model) {
     engine::ContextSettings small = context_;
     small.size = small.batch = small.micro_batch = kProbeSize;
     small.sequences = 1;
+    small.expert_cache_bytes = 0;
     StateShape shape;
     try {
         shape = engine::Context(model, small).shape();
@@ -85,10 +85,10 @@ void Drafters::fit_to_memory(const engine::Model& model) {
     }
     const std::size_t states = shape.recurrent ? shape.checkpoint.fixed * (context_.sequences + 1) : 0;
     const auto needed = [&](int rollback) {
-        return shape.span.of(context_.size) + (states * (1 + rollback)) + kMemoryMargin;
+        return shape.span.of(context_.size) + (states * (1 + rollback)) + context_.expert_cache_bytes + kMemoryMargin;
     };
-    const std::size_t free = free_memory(model).value_or(needed(kDeepestRollback));
-    context_.rollback = std::min(settings_.control.length.value_or(kUsualRollback), kDeepestRollback);
+    context_.rollback = settings_.rollback();
+    const std::size_t free = free_memory(model).value_or(needed(context_.rollback));
     while (context_.rollback > 0 && needed(context_.rollback) > free) --context_.rollback;
     if (context_.rollback > 0 || !context_.head) return;
     if (settings_.asked) {
@@ -125,7 +125,8 @@ scheduler::Settings Drafters::join(engine::Context& context, scheduler::Settings
         const double share = weight(*draft_context_) / (weight(*draft_context_) + weight(context));
         const scheduler::Settings own{
             .cache_bytes = static_cast<std::size_t>(share * static_cast<double>(scheduling.cache_bytes)),
-            .pinned_costs = scheduling.pinned_costs};
+            .pinned_costs = scheduling.pinned_costs,
+            .warms_up = scheduling.warms_up};
         scheduling.cache_bytes -= own.cache_bytes;
         drafters_.push_back(std::make_unique<ModelDrafter>(*draft_context_, own, shared_tokens_));
         names.emplace_back("the draft model");

@@ -21,7 +21,8 @@ ModelDrafter::ModelDrafter(engine::Context& context, const scheduler::Settings& 
 void ModelDrafter::start() {
     followers_.clear();
     context_.clear_all();
-    if (!sequences_) scheduler::calibrate(context_, meter_);  // After a failure, it could fail again.
+    // After a failure, it could fail again.
+    if (!sequences_) scheduler::calibrate(context_, meter_, settings_.warms_up);
     sequences_.reset();
     sequences_ = std::make_unique<scheduler::Sequences>(context_, meter_, settings_);
 }

@@ -6,7 +6,6 @@
 #include <algorithm>
 
 #include "base/errors.h"
-#include "base/os.h"
 #include "engine/runtime.h"
 
 namespace reprise::engine {
@@ -28,16 +27,22 @@ llama_flash_attn_type flash_attention_type(FlashAttention setting) {
 // A larger micro-batch would only take memory: one layer gains nothing from it.
 constexpr unsigned kHeadMicroBatch = 512;
 
-llama_context_params head_params(const ContextSettings& settings, llama_context* target, Shortcut& shortcut) {
-    llama_context_params params = context_params(settings);
-    params.ctx_type = LLAMA_CONTEXT_TYPE_MTP;
-    params.ctx_other = target;
-    params.n_ctx = llama_n_ctx(target);
-    params.n_batch = params.n_ubatch = std::min(llama_n_ubatch(target), kHeadMicroBatch);
+void set_rope(llama_context_params& params, const RopeSettings& rope) {
+    static_assert(static_cast<int>(RopeScaling::none) == LLAMA_ROPE_SCALING_TYPE_NONE &&
+                  static_cast<int>(RopeScaling::yarn) == LLAMA_ROPE_SCALING_TYPE_YARN);
+    if (rope.scaling) params.rope_scaling_type = static_cast<llama_rope_scaling_type>(*rope.scaling);
+    params.rope_freq_base = rope.base.value_or(params.rope_freq_base);
+    params.rope_freq_scale = rope.scale.value_or(params.rope_freq_scale);
+    params.yarn_ext_factor = rope.yarn_mix.value_or(params.yarn_ext_factor);
+    params.yarn_attn_factor = rope.yarn_magnitude.value_or(params.yarn_attn_factor);
+    params.yarn_beta_fast = rope.yarn_fast.value_or(params.yarn_beta_fast);
+    params.yarn_beta_slow = rope.yarn_slow.value_or(params.yarn_beta_slow);
+    params.yarn_orig_ctx = rope.yarn_original_context;
+}
+
+llama_context_params watched(llama_context_params params, Shortcut& shortcut) {
     params.cb_eval = Shortcut::watch;
     params.cb_eval_user_data = &shortcut;
-    params.n_outputs_max = params.n_seq_max;
-    params.n_rs_seq = 0;
     return params;
 }
 
@@ -50,12 +55,6 @@ llama_context* create(const Model& model, const llama_context_params& params) {
     if (context == nullptr)
         throw Error("cannot create the context (if memory is short, try a smaller -c or -ngl, or --spec-type none)");
     return context;
-}
-
-// The CPU back end is loaded at run time, so its functions are found by name.
-template <class Function>
-Function* cpu_function(const char* name) {
-    return reinterpret_cast<Function*>(ggml_backend_reg_get_proc_address(ggml_backend_reg_by_name("CPU"), name));
 }
 
 }  // namespace
@@ -76,14 +75,30 @@ llama_context_params context_params(const ContextSettings& settings) {
     params.n_seq_max = with_spare;
     params.n_outputs_max = std::max(with_spare, settings.verify_size);  // It aborts with fewer than sequences.
     params.n_rs_seq = std::min(settings.rollback, smallest - 2);  // It aborts unless a micro-batch is longer still.
-    params.n_threads = settings.threads > 0 ? settings.threads : os::usable_cores();
-    params.n_threads_batch = settings.batch_threads > 0 ? settings.batch_threads : params.n_threads;
+    params.n_threads = thread_count(settings);
+    params.n_threads_batch = batch_thread_count(settings);
     params.flash_attn_type = flash_attention_type(settings.flash_attention);
     params.type_k = cache_type(settings.key_type);
     params.type_v = cache_type(settings.value_type);
     params.kv_unified = true;  // A ranged copy between sequences aborts otherwise.
     params.swa_full = false;
     params.no_perf = true;
+    params.offload_kqv = settings.offloads_state;
+    params.op_offload = settings.offloads_operations;
+    params.moe_cache_size = settings.expert_cache_bytes;
+    set_rope(params, settings.rope);
+    return params;
+}
+
+llama_context_params head_params(const ContextSettings& settings, llama_context* target) {
+    llama_context_params params = context_params(settings);
+    params.ctx_type = LLAMA_CONTEXT_TYPE_MTP;
+    params.ctx_other = target;
+    params.n_ctx = llama_n_ctx(target);
+    params.n_batch = params.n_ubatch = std::min(llama_n_ubatch(target), kHeadMicroBatch);
+    params.n_outputs_max = params.n_seq_max;
+    params.n_rs_seq = 0;
+    params.moe_cache_size = 0;
     return params;
 }
 
@@ -91,18 +106,18 @@ ContextHandle::ContextHandle(const Model& model, const ContextSettings& settings
     : context_(create(model, context_params(settings)), llama_free),
       batch_(llama_batch_ext_init(get()), llama_batch_ext_free) {
     if (llama_get_memory(get()) == nullptr) throw InvalidInput("this model does not generate text");
-    // Without a pool of its own, an engine built without OpenMP starts threads for every token.
-    auto params = ggml_threadpool_params_default(std::max(llama_n_threads(get()), llama_n_threads_batch(get())));
-    threads_ = {cpu_function<decltype(ggml_threadpool_new)>("ggml_threadpool_new")(&params),
-                cpu_function<decltype(ggml_threadpool_free)>("ggml_threadpool_free")};
-    llama_attach_threadpool(get(), threads_.get(), nullptr);
+    threads_ = ThreadPools::make(settings);
+    threads_.attach(get());
+    model.adapters().apply_loras(get());
+    model.adapters().apply_control_vector(get());
 }
 
 ContextHandle::ContextHandle(const Model& model, const ContextSettings& settings, const ContextHandle& target,
                              Shortcut& shortcut)
-    : context_(create(model, head_params(settings, target.get(), shortcut)), llama_free),
+    : context_(create(model, watched(head_params(settings, target.get()), shortcut)), llama_free),
       batch_(llama_batch_ext_init(get()), llama_batch_ext_free) {
-    llama_attach_threadpool(get(), target.threads_.get(), nullptr);
+    target.threads_.attach(get());
+    model.adapters().apply_loras(get());  // It shares the embeddings and the output layer.
 }
 
 int ContextHandle::batch_size() const { return static_cast<int>(llama_n_batch(get())); }

@@ -8,8 +8,8 @@
 #include "engine/model.h"
 #include "engine/settings.h"
 #include "engine/shortcut.h"
+#include "engine/thread_pools.h"
 
-struct ggml_threadpool;
 struct llama_batch_ext;
 struct llama_context;
 struct llama_context_params;
@@ -18,6 +18,7 @@ namespace reprise::engine {
 
 // What the engine is asked for. Throws InvalidInput.
 llama_context_params context_params(const ContextSettings& settings);
+llama_context_params head_params(const ContextSettings& settings, llama_context* target);
 
 // Of a sequence's state. A checkpoint has the recurrent state and the window rows.
 enum class Part : std::uint8_t { all, checkpoint };
@@ -60,7 +61,7 @@ private:
     template <class T>
     using Owner = std::unique_ptr<T, void (*)(T*)>;
 
-    Owner<ggml_threadpool> threads_{nullptr, nullptr};
+    ThreadPools threads_;
     Owner<llama_context> context_;
     Owner<llama_batch_ext> batch_;
 };

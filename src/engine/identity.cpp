@@ -66,7 +66,16 @@ std::string stamp_of(const std::vector<std::filesystem::path>& files) {
 bool uses_long_factors(const Model& model, int context_size) {
     const std::string scaling = model.metadata("general.architecture").value_or("") + ".rope.scaling.";
     const auto original = model.metadata(scaling + "original_context_length");
-    return original && model.metadata(scaling + "type") != "yarn" && context_size > leading_number(*original);
+    return original && model.stored_metadata(scaling + "type") != "yarn" && context_size > leading_number(*original);
+}
+
+std::string describe_overrides(const ModelSettings& settings) {
+    std::string text;
+    for (const auto& [key, value] : settings.metadata) {
+        const std::string shown = std::visit([](const auto& held) { return fmt::to_string(held); }, value);
+        text += fmt::format("override: {:?} is {:?}, type {}\n", key, shown, value.index());
+    }
+    return text;
 }
 
 }  // namespace
@@ -90,7 +99,7 @@ Weights Weights::named_in(const std::string& identity) {
 
 bool Weights::unchanged() const { return stamp == stamp_of(files); }
 
-// Anything else that changes what the layers compute, such as an adapter and its scale, needs a line here.
+// Anything else that changes what the layers compute needs a line here, and none where it is not used.
 Identity Identity::of(const Weights& weights, const Model& model, const ContextSettings& settings, int context_size) {
     const llama_context_params params = context_params(settings);
     std::string text = fmt::format("model: {}\n", model.facts().description);
@@ -107,7 +116,7 @@ Identity Identity::of(const Weights& weights, const Model& model, const ContextS
                         uses_long_factors(model, context_size));
     text += fmt::format("yarn: mix {}, magnitude {}, fast {}, slow {}, original context {}\n", params.yarn_ext_factor,
                         params.yarn_attn_factor, params.yarn_beta_fast, params.yarn_beta_slow, params.yarn_orig_ctx);
-    return {.weights = weights, .text = text};
+    return {.weights = weights, .text = text + describe_overrides(model.settings()) + model.adapters().identity};
 }
 
 }  // namespace reprise::engine

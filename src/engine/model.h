@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 
+#include "engine/adapters.h"
 #include "engine/settings.h"
 #include "engine/vocabulary.h"
 
@@ -33,16 +34,20 @@ public:
     Vocabulary vocabulary() const;
     ModelFacts facts() const;
     HeadStatus head() const { return head_; }
-    // If there is one.
-    bool uses_gpu() const { return uses_gpu_; }
+    const ModelSettings& settings() const { return settings_; }
+    const Adapters& adapters() const { return adapters_; }
+    // With the settings' overrides, and without.
     std::optional<std::string> metadata(const std::string& key) const;
+    std::optional<std::string> stored_metadata(const std::string& key) const;
 
     llama_model* handle() const { return model_.get(); }
 
 private:
     HeadStatus head_ = HeadStatus::absent;
+    std::vector<float> shares_;
     std::unique_ptr<llama_model, void (*)(llama_model*)> model_;
-    bool uses_gpu_ = false;
+    ModelSettings settings_;
+    Adapters adapters_;
 };
 
 }  // namespace reprise::engine

@@ -24,7 +24,9 @@ std::string& first_complaint() {
 void take_log(ggml_log_level level, const char* text, void* /*unused*/) {
     const std::string_view line = trim_right(text);
     if (line.empty()) return;
-    spdlog::debug("engine: {}", line);
+    // These two say that a flag has had no effect.
+    const bool is_notable = contains(line, "failed to mlock") || contains(line, "Bad metadata override");
+    spdlog::log(is_notable ? spdlog::level::warn : spdlog::level::debug, "engine: {}", line);
     if (level == GGML_LOG_LEVEL_ERROR && first_complaint().empty()) first_complaint() = line;
 }
 
@@ -59,16 +61,6 @@ std::string describe_devices() {
             fmt::format("{} ({}, {} MiB)", device.name, trim_right(device.description), device.memory_total >> 20U));
     }
     return fmt::to_string(fmt::join(devices, ", "));
-}
-
-std::optional<std::size_t> free_gpu_memory() {
-    std::optional<std::size_t> free;
-    for (std::size_t i = 0; i < ggml_backend_dev_count(); ++i) {
-        ggml_backend_dev_props device{};
-        ggml_backend_dev_get_props(ggml_backend_dev_get(i), &device);
-        if (device.type == GGML_BACKEND_DEVICE_TYPE_GPU) free = free.value_or(0) + device.memory_free;
-    }
-    return free;
 }
 
 std::string describe_cpu_features() {

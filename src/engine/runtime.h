@@ -15,8 +15,6 @@ void start();
 std::string version();
 std::string describe_devices();
 std::string describe_cpu_features();
-// Of all GPUs together. Nothing if there is none.
-std::optional<std::size_t> free_gpu_memory();
 
 // For set-up that computes. OpenMP keeps a team for each living thread that has computed, and stops spinning once they
 // outnumber the cores: a team left on the caller's thread would make the scheduler's sleep at every barrier.

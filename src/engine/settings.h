@@ -1,8 +1,12 @@
 #pragma once
 
+#include <bitset>
 #include <cstdint>
 #include <filesystem>
+#include <map>
+#include <optional>
 #include <string>
+#include <variant>
 #include <vector>
 
 namespace reprise::engine {
@@ -15,12 +19,84 @@ struct TensorOverride {
 // Which MTP heads to load. The engine aborts on one of an architecture that it has no graph for.
 enum class Heads : std::uint8_t { none, tested, any };
 
+enum class SplitMode : std::uint8_t { none, layer, row, tensor };
+
+struct DeviceSettings {
+    std::optional<std::vector<std::string>> names;  // Nothing: every GPU.
+    SplitMode split_mode = SplitMode::layer;
+    std::vector<float> shares;  // None: by free memory.
+    int main = 0;
+};
+
+enum class Numa : std::uint8_t { off, distribute, isolate, numactl };
+
+struct LoadSettings {
+    std::optional<bool> maps;  // Nothing: where the devices allow it.
+    bool locks = false;
+    bool direct = false;
+    std::optional<bool> lazy;  // Nothing: for very large tensors.
+    bool repacks = true;
+    bool uses_host_buffers = true;
+    bool checks_tensors = false;
+    Numa numa = Numa::off;  // The first model that asks decides for the process.
+};
+
+struct ScaledFile {
+    std::filesystem::path path;
+    float scale = 1;
+};
+
+struct AdapterSettings {
+    std::vector<ScaledFile> loras;
+    std::vector<ScaledFile> control_vectors;
+    int first_layer = 0;  // That the vectors steer. Zero: no bound.
+    int last_layer = 0;
+};
+
+using MetadataValue = std::variant<std::int64_t, double, bool, std::string>;
+inline constexpr std::size_t kLongestOverride = 127;  // Of a key, and of a text.
+
+inline constexpr int kFittedLayers = -1;
+inline constexpr int kAllLayers = -2;
+
 struct ModelSettings {
     std::filesystem::path path;
-    int gpu_layers = -1;  // Negative: all.
+    int gpu_layers = kFittedLayers;  // The engine takes any negative number for all.
     int cpu_expert_layers = 0;
     std::vector<TensorOverride> overrides;
     Heads heads = Heads::none;
+    bool cpu_experts = false;  // Of all layers.
+    int cpu_dense_layers = 0;  // Their feed-forward weights.
+    DeviceSettings devices;
+    LoadSettings load;
+    AdapterSettings adapters;
+    std::map<std::string, MetadataValue> metadata;  // In place of the file's.
+    bool is_dry = false;                            // Reads no weights: such a model can only be measured.
+};
+
+enum class RopeScaling : std::uint8_t { none, linear, yarn };
+
+// What is not given comes from the model.
+struct RopeSettings {
+    std::optional<RopeScaling> scaling;
+    std::optional<float> base;
+    std::optional<float> scale;  // Of the frequencies: the inverse of the context's growth.
+    std::optional<float> yarn_mix;
+    std::optional<float> yarn_magnitude;
+    std::optional<float> yarn_fast;
+    std::optional<float> yarn_slow;
+    int yarn_original_context = 0;
+};
+
+using CpuMask = std::bitset<512>;
+
+struct ThreadPlacement {
+    CpuMask cpus;  // None: any.
+    std::optional<bool> strict;
+    std::optional<int> priority;  // From -1 to 3.
+    std::optional<int> poll;      // From 0 to 100.
+
+    bool operator==(const ThreadPlacement&) const = default;
 };
 
 enum class FlashAttention : std::uint8_t { automatic, off, on };
@@ -35,6 +111,12 @@ struct ContextSettings {
     FlashAttention flash_attention = FlashAttention::automatic;
     std::string key_type = "f16";
     std::string value_type = "f16";
+    RopeSettings rope;
+    ThreadPlacement placement;
+    ThreadPlacement batch_placement;  // What it leaves open follows `placement`.
+    bool offloads_state = true;
+    bool offloads_operations = true;
+    std::size_t expert_cache_bytes = 0;
 
     bool head = false;     // Whether to run the model's MTP head too.
     int verify_size = 0;   // The most tokens, drafts included, in a call that verifies.

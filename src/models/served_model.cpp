@@ -5,6 +5,7 @@
 #include "base/text.h"
 
 #include "base/os.h"
+#include "models/fitting.h"
 
 namespace reprise::models {
 namespace {
@@ -12,7 +13,7 @@ namespace {
 Settings completed(Settings settings) {
     settings.model.heads = settings.drafts.heads();
     if (settings.aliases.empty()) settings.aliases = {settings.model.path.string()};
-    return settings;
+    return fitted(std::move(settings));
 }
 
 std::string read_template(const std::filesystem::path& path) {
@@ -84,7 +85,7 @@ ServedModel::ServedModel(const Settings& settings)
       all_markup_(vocabulary_.tokenize(format_.reasoning_markup() + format_.call_markup(), {})),
       compiler_(vocabulary_, format_),
       defaults_(reply_defaults(settings, model_)),
-      drafters_(settings.drafts, model_, settings.context),
+      drafters_(settings.drafts, model_, settings_.context),
       context_(drafters_.make_context(model_)),
       context_size_(context_.size()),
       ram_budget_(settings.cache.ram.value_or(default_ram_budget(context_.shape()))),
@@ -96,7 +97,8 @@ ServedModel::ServedModel(const Settings& settings)
                  [this](scheduler::Forecast forecast) { worker_.expect(std::move(forecast)); }),
       worker_(context_, drafters_.join(context_, {.cache_bytes = ram_budget_,
                                                   .pinned_costs = settings.cache.pinned_costs,
-                                                  .disk = disk_cache_.states()})) {
+                                                  .disk = disk_cache_.states(),
+                                                  .warms_up = settings.warms_up})) {
     log_start();
 }
 

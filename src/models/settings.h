@@ -28,12 +28,21 @@ struct CacheSettings {
     cache::PinnedCosts pinned_costs;
 };
 
+struct FitSettings {
+    bool enabled = true;
+    bool wants_whole_context = false;
+    int least_context = 4096;
+    std::vector<std::size_t> margins = {std::size_t{1024} << 20U};  // For each device. One serves for all.
+};
+
 struct Settings {
     engine::ModelSettings model;
     engine::ContextSettings context;
     engine::ProjectorSettings projector;
     CacheSettings cache;
     drafters::Settings drafts;
+    FitSettings fit;
+    bool warms_up = true;
     std::vector<std::string> aliases;
     std::filesystem::path template_file;
     std::string template_variables;  // A JSON object, or empty.

@@ -1,5 +1,7 @@
 #include "scheduler/calibration.h"
 
+#include <spdlog/spdlog.h>
+
 #include <array>
 
 #include "base/stopwatch.h"
@@ -41,9 +43,10 @@ void time_copy(engine::Context& context, cache::CostMeter& meter) {
 
 }  // namespace
 
-cache::Costs calibrate(engine::Context& context, cache::CostMeter& meter) {
+cache::Costs calibrate(engine::Context& context, cache::CostMeter& meter, bool warms_up) {
     const int longest = std::min(context.micro_batch_size(), context.usable_cells());
     for (const int wanted : {1, 4, cache::kShortCall, 128, 512}) {
+        if (!warms_up && wanted >= cache::kShortCall) break;
         const int size = std::min(wanted, longest);
         // The first call of a size pays for page faults and compiled shaders.
         double fastest = time_call(context, size);
@@ -51,6 +54,7 @@ cache::Costs calibrate(engine::Context& context, cache::CostMeter& meter) {
             fastest = std::min(fastest, time_call(context, size));
         }
         meter.record_call(size, fastest);
+        spdlog::debug("timed a call of {} tokens: {:.2f} ms", size, 1e3 * fastest);
         if (size >= cache::kShortCall && fastest > kPatienceSeconds) break;
     }
     time_copy(context, meter);

@@ -28,7 +28,7 @@ Scheduler::Scheduler(engine::Context& context, const Settings& settings)
       settings_(settings),
       batcher_(context),
       ahead_(context),
-      verifier_(context, settings, calibrate(context_, meter_)) {
+      verifier_(context, settings, calibrate(context_, meter_, settings.warms_up)) {
     for (speculation::Drafter* drafter : settings_.drafters) drafter->start();
     sequences_ = std::make_unique<Sequences>(context_, meter_, settings_);  // It may evict, which takes costs.
 }

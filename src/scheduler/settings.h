@@ -18,6 +18,7 @@ struct Settings {
     cache::Ranking ranking = cache::by_worth;
     speculation::Settings speculation;
     std::vector<speculation::Drafter*> drafters;  // So must they. Only the scheduler's thread uses them.
+    bool warms_up = true;
 };
 
 }  // namespace reprise::scheduler

@@ -84,7 +84,7 @@ void Controller::score(const Reply& reply) {
 Step Controller::plan(std::vector<Reply> replies, const Limits& limits) {
     for (Reply& reply : replies) {
         reply.longest_draft = std::min({reply.longest_draft, limits.call_tokens - 1, limits.cells / count(replies),
-                                        settings_.length.value_or(limits.cells)});
+                                        settings_.length.value_or(settings_.longest)});
         if (!reply.undo.can_replay) reply.longest_draft = std::min(reply.longest_draft, reply.undo.free);
         score(reply);
         if (settings_.copies)

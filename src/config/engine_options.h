@@ -1,0 +1,35 @@
+// The parts of engine_options(), and the readers that they share.
+#pragma once
+
+#include <algorithm>
+#include <initializer_list>
+
+#include "config/options.h"
+#include "config/values.h"
+
+namespace reprise::config {
+
+std::vector<Option> device_options();
+std::vector<Option> loading_options();
+std::vector<Option> thread_options();
+std::vector<Option> rope_options();
+std::vector<Option> adapter_options();
+std::vector<Option> draft_options();
+
+// The index of `text` among `words`.
+int choice(Text text, std::initializer_list<std::string_view> words);
+// Neither infinite nor beyond a float.
+float finite(std::string_view text);
+std::string cache_type(Text text);
+
+// These serve for the model and for a draft model.
+void set_gpu_layers(engine::ModelSettings& model, Text text);
+void set_devices(engine::ModelSettings& model, Text text);
+void add_tensor_overrides(engine::ModelSettings& model, Text text);
+void set_cpu_expert_layers(engine::ModelSettings& model, Text text);
+
+using ContextSetter = std::function<void(engine::ContextSettings&, Text)>;
+// An option's `apply` that has `set` change the draft model's context.
+std::function<void(Config&, Text)> for_draft_context(ContextSetter set);
+
+}  // namespace reprise::config

@@ -1,0 +1,27 @@
+// The GPUs, as the engine names them.
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <vector>
+
+#include "engine/settings.h"
+
+namespace reprise::engine {
+
+struct Device {
+    std::string name;
+    std::string description;
+    std::size_t total = 0;
+    std::size_t free = 0;
+    bool is_integrated = false;
+};
+
+// All that --device can name.
+std::vector<Device> gpus();
+// Throws InvalidInput.
+Device gpu_named(const std::string& name);
+// Those that may get layers of such a model.
+std::vector<Device> gpus_for(const ModelSettings& settings);
+
+}  // namespace reprise::engine

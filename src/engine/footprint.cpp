@@ -1,0 +1,51 @@
+#include "engine/footprint.h"
+
+#include <llama-cpp.h>
+
+#include "engine/context_handle.h"
+#include "engine/runtime.h"
+
+struct llama_memory_breakdown_data {
+    std::size_t model;
+    std::size_t context;
+    std::size_t compute;
+};
+
+// libllama exports this without declaring it. Where it lacks it, it is null.
+// NOLINTNEXTLINE(misc-use-internal-linkage)
+[[gnu::weak]] std::map<ggml_backend_buffer_type_t, llama_memory_breakdown_data> llama_get_memory_breakdown(
+    const llama_context* context);
+
+namespace reprise::engine {
+namespace {
+
+std::string memory_of(ggml_backend_buffer_type_t type) {
+    ggml_backend_dev_t device = ggml_backend_buft_get_device(type);
+    // Repacked weights are in RAM, although their type does not say so.
+    if (ggml_backend_buft_is_host(type) || device == nullptr) return kHostMemory;
+    return ggml_backend_dev_type(device) == GGML_BACKEND_DEVICE_TYPE_CPU ? kHostMemory : ggml_backend_dev_name(device);
+}
+
+}  // namespace
+
+Footprint footprint(const Model& model, const ContextSettings& settings) {
+    if (llama_get_memory_breakdown == nullptr) throw Error("this llama.cpp does not report its use of memory");
+    const llama_context_ptr context(llama_init_from_model(model.handle(), context_params(settings)));
+    if (!context) throw Error("cannot create the context");
+    Footprint bytes;
+    for (const auto& [type, use] : llama_get_memory_breakdown(context.get()))
+        bytes[memory_of(type)] += use.model + use.context + use.compute;
+    if (!settings.head) return bytes;
+
+    const llama_context_ptr head(llama_init_from_model(model.handle(), head_params(settings, context.get())));
+    if (!head) throw Error("cannot create the MTP head's context");
+    for (const auto& [type, use] : llama_get_memory_breakdown(head.get()))
+        bytes[memory_of(type)] += use.context + use.compute;
+    return bytes;
+}
+
+int layer_count(const Model& model) {
+    return llama_model_n_layer(model.handle()) + llama_model_n_layer_nextn(model.handle()) + 1;
+}
+
+}  // namespace reprise::engine
