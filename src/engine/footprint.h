@@ -1,4 +1,5 @@
-// What a model and its context would take, by the engine's own count. With a dry model, nothing is allocated.
+// What a model and its context would take, by the engine's own count. With a dry model, only recurrent state is
+// allocated, for a moment.
 #pragma once
 
 #include <cstddef>

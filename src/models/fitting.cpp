@@ -134,9 +134,20 @@ Settings fitted_to(Settings settings, const std::vector<Room>& rooms, bool shrin
                         .drops_head = !settings.drafts.asked,
                         .moves_experts = moves_layers && rehearsal.has_experts(),
                         .moves_layers = moves_layers};
-    const MemoryPlan plan = plan_memory(wanted, leeway, [&](const MemoryPlan& tried) { return rehearsal.fits(tried); });
+    bool has_failed = false;
+    const MemoryPlan plan = plan_memory(wanted, leeway, [&](const MemoryPlan& tried) {
+        try {
+            if (rehearsal.fits(tried)) return true;
+        } catch (const engine::Error& error) {
+            spdlog::debug("fit: {}", error.what());  // Even a dry context can run out of memory.
+        }
+        has_failed = true;
+        return false;
+    });
+    // A failure that has nothing to do with memory shows here, and then nothing is changed.
+    const bool is_short = has_failed && !rehearsal.fits(plan);
     log_changes(wanted, plan);
-    if (plan != wanted && !rehearsal.fits(plan)) spdlog::warn("less memory will stay free than --fit-target asks for");
+    if (is_short) spdlog::warn("less memory will stay free than --fit-target asks for");
     return rehearsal.settings_for(plan);
 }
 

@@ -139,7 +139,12 @@ def test_fitting_measures_what_the_engine_then_takes():
     ) as server:
         rehearsal, _, load = server.log_text().partition("than --fit-target asks for")
     predicted = int(re.findall(r"fit: 2048 tokens.*: (\d+) of", rehearsal)[-1]) / 2**20
-    print(load)
+    probes = re.compile(r"n_ctx += 256\n.*?(?=n_ctx += 2048)", re.DOTALL)
+    sizes = re.findall(r"(model|KV|RS|compute) buffer size = +([\d.]+) MiB", probes.sub("", load))
+    # The engine plans the buffers for computing again when the head starts.
+    compute = [size for kind, size in sizes if kind == "compute"][:3]
+    taken = sum(map(float, compute + [size for kind, size in sizes if kind != "compute"]))
+    assert predicted == pytest.approx(taken, rel=0.02)
 
 
 def test_draft_model_takes_its_own_settings():
