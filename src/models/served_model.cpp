@@ -4,13 +4,15 @@
 
 #include "base/text.h"
 
+#include "models/fitting.h"
+
 namespace reprise::models {
 namespace {
 
 Settings completed(Settings settings) {
     settings.model.heads = settings.drafts.heads();
     if (settings.aliases.empty()) settings.aliases = {settings.model.path.string()};
-    return settings;
+    return fitted(std::move(settings));
 }
 
 std::string read_template(const std::filesystem::path& path) {

@@ -47,6 +47,13 @@ struct TaskSettings {
     int embedding_norm = 2;
 };
 
+struct FitSettings {
+    bool enabled = true;
+    bool wants_whole_context = false;
+    int least_context = 4096;
+    std::vector<std::size_t> margins = {std::size_t{1024} << 20U};  // For each device. One serves for all.
+};
+
 struct Settings {
     engine::ModelSettings model;
     engine::ContextSettings context;
@@ -55,6 +62,8 @@ struct Settings {
     TaskSettings tasks;
     CacheSettings cache;
     drafters::Settings drafts;
+    FitSettings fit;
+    bool warms_up = true;
     std::vector<std::string> aliases;
     std::filesystem::path template_file;
     std::optional<std::string> template_text;  // Comes before the file. Empty: ChatML.

@@ -20,6 +20,7 @@ struct Settings {
     speculation::Settings speculation;
     std::vector<speculation::Drafter*> drafters;  // So must they. Only the scheduler's thread uses them.
     Tally* tally = nullptr;                       // And so must it.
+    bool warms_up = true;
 };
 
 }  // namespace reprise::scheduler
