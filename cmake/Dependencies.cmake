@@ -23,6 +23,7 @@ find_package(nlohmann_json 3.11 REQUIRED)
 find_package(yyjson REQUIRED)
 find_package(argparse 3.2 REQUIRED)
 find_package(blake3 REQUIRED)
+find_package(OpenSSL 3 REQUIRED COMPONENTS Crypto)
 find_package(Corrosion REQUIRED)
 find_package(GTest)
 

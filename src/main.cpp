@@ -12,6 +12,7 @@
 #include "config/cache_command.h"
 #include "config/config.h"
 #include "engine/runtime.h"
+#include "models/downloads.h"
 
 namespace reprise {
 namespace {
@@ -29,7 +30,7 @@ void run(const config::Config& config) {
     spdlog::info("reprise {} on llama.cpp {}", REPRISE_VERSION, engine::version());
     spdlog::info("devices: {}", engine::describe_devices());
     spdlog::info("CPU features: {}", engine::describe_cpu_features());
-    model.emplace(config.model);
+    model.emplace(models::with_downloads(config.model, {}));
 
     os::catch_stop_signals();
     server.serve(*model);

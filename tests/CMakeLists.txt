@@ -6,7 +6,7 @@ target_link_options(exactness PRIVATE
 
 file(GLOB unit_sources CONFIGURE_DEPENDS unit/*.cpp)
 add_executable(unit ${unit_sources})
-target_link_libraries(unit PRIVATE reprise_models GTest::gtest_main ${REPRISE_DEBIAN_RUNTIME})
+target_link_libraries(unit PRIVATE reprise_models httplib GTest::gtest_main ${REPRISE_DEBIAN_RUNTIME})
 target_compile_definitions(unit PRIVATE REPRISE_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 
 # The scheduler's own objects, with a fake in place of the engine that its library would bring along.

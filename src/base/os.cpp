@@ -187,6 +187,13 @@ bool is_abandoned(const std::filesystem::path& temporary) {
     return !may_await_its_lock && flock(file.get(), LOCK_SH | LOCK_NB) == 0;
 }
 
+FileLock try_to_lock(const std::filesystem::path& path) {
+    const auto file = std::make_shared<Descriptor>(open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666));
+    check(file->get() >= 0, path);
+    // A file system without locks keeps nobody out.
+    return flock(file->get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK ? nullptr : file;
+}
+
 void reuse_address(Socket socket) {
     const int on = 1;
     setsockopt(static_cast<int>(socket), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -45,6 +46,11 @@ void write_private_file(const std::filesystem::path& path, std::span<const std::
 inline constexpr std::string_view kTemporaryMark = ".tmp-";
 // Whether the process that was writing a temporary file has died.
 bool is_abandoned(const std::filesystem::path& temporary);
+
+// Held until it is destroyed or the process ends. Null if another holds it.
+using FileLock = std::shared_ptr<const void>;
+// Makes the file if it is missing. Throws std::system_error.
+FileLock try_to_lock(const std::filesystem::path& path);
 
 using Socket = std::intptr_t;
 // Lets a restarted server bind at once, but not a second server.

@@ -88,7 +88,8 @@ Config read_command_line(int argc, const char* const* argv) {
     parser.add_epilog("`reprise cache list|verify|prune|clear` looks after what is stored on disk.");
     Config config = read(parser, with_opposites(options()), argc, argv);
     read_environment(config);
-    if (config.model.model.path.empty()) throw InvalidInput("no model: give one with -m FILE (see --help)");
+    if (config.model.model.path.empty() && !config.model.download.names_a_model())
+        throw InvalidInput("no model: give one with -m FILE (see --help)");
     return config;
 }
 

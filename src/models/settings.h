@@ -10,6 +10,7 @@
 #include "drafters/settings.h"
 #include "engine/projector_settings.h"
 #include "engine/settings.h"
+#include "hub/settings.h"
 #include "models/reply_settings.h"
 
 namespace reprise::models {
@@ -32,6 +33,7 @@ struct Settings {
     engine::ModelSettings model;
     engine::ContextSettings context;
     engine::ProjectorSettings projector;
+    hub::Settings download;
     CacheSettings cache;
     drafters::Settings drafts;
     std::vector<std::string> aliases;

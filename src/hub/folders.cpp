@@ -1,0 +1,105 @@
+#include "hub/folders.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <array>
+
+#include "base/os.h"
+#include "base/text.h"
+#include "hub/errors.h"
+#include "hub/partial_file.h"
+
+namespace reprise::hub {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::string_view kPrefix = "models--";
+constexpr const char* kNoFolder = "there is no folder for downloads: set LLAMA_CACHE";
+
+fs::path hub_folder() {
+    constexpr std::array<std::pair<const char*, const char*>, 6> kPlaces = {{
+        {"LLAMA_CACHE", ""},
+        {"HF_HUB_CACHE", ""},
+        {"HUGGINGFACE_HUB_CACHE", ""},
+        {"HF_HOME", "hub"},
+        {"XDG_CACHE_HOME", "huggingface/hub"},
+        {fs::path::preferred_separator == '/' ? "HOME" : "USERPROFILE", ".cache/huggingface/hub"},
+    }};
+    for (const auto& [variable, below] : kPlaces) {
+        if (const fs::path base = os::environment(variable); !base.empty()) return base / below;
+    }
+    throw Failure(kNoFolder);
+}
+
+std::vector<fs::path> folders_in(const fs::path& parent) {
+    std::vector<fs::path> folders;
+    if (!fs::is_directory(parent)) return folders;
+    for (const fs::directory_entry& entry : fs::directory_iterator(parent)) {
+        if (entry.is_directory()) folders.push_back(entry.path());
+    }
+    return folders;
+}
+
+Snapshot read_snapshot(const fs::path& folder) {
+    Snapshot snapshot{.folder = folder};
+    for (const fs::directory_entry& entry : fs::recursive_directory_iterator(folder)) {
+        if (entry.is_regular_file()) snapshot.files.push_back(entry.path().lexically_relative(folder).generic_string());
+    }
+    std::ranges::sort(snapshot.files);
+    return snapshot;
+}
+
+}  // namespace
+
+RepositoryFolder::RepositoryFolder(const std::string& repository)
+    : path_(hub_folder() / fmt::format("{}{}", kPrefix, fmt::join(split(repository, '/'), "--"))) {}
+
+std::vector<Snapshot> RepositoryFolder::snapshots() const {
+    const std::string current(trim(read_text_file(path_ / "refs" / "main")));
+    std::vector<fs::path> folders = folders_in(path_ / "snapshots");
+    std::ranges::sort(folders, std::greater(), [&](const fs::path& folder) {
+        return std::pair(folder.filename() == current, fs::last_write_time(folder));
+    });
+    std::vector<Snapshot> all;
+    std::ranges::transform(folders, std::back_inserter(all), read_snapshot);
+    return all;
+}
+
+void RepositoryFolder::point(const std::string& branch, const std::string& commit) const {
+    const fs::path file = path_ / "refs" / branch;
+    if (read_text_file(file) == commit) return;
+    fs::create_directories(file.parent_path());
+    write_text_file(file, commit);
+}
+
+void link_blob(const fs::path& blob, const fs::path& name) {
+    fs::create_directories(name.parent_path());
+    if (fs::exists(name) && fs::equivalent(name, blob)) return;
+    fs::remove(name);
+    // Windows lets few users make symbolic links, and some file systems have no links at all.
+    std::error_code error;
+    fs::create_symlink(blob.lexically_relative(name.parent_path()), name, error);
+    if (!fs::exists(name)) fs::create_hard_link(blob, name, error);
+    if (!fs::exists(name)) fs::rename(blob, name);
+}
+
+std::vector<std::string> cached_repositories() {
+    std::vector<std::string> repositories;
+    for (const fs::path& folder : folders_in(hub_folder())) {
+        const std::string name = folder.filename().string();
+        const std::size_t gap = name.find("--", kPrefix.size());
+        if (name.starts_with(kPrefix) && gap != std::string::npos)
+            repositories.push_back(std::string(name).replace(gap, 2, "/").substr(kPrefix.size()));
+    }
+    return repositories;
+}
+
+fs::path url_folder() {
+    if (fs::path chosen = os::environment("LLAMA_CACHE"); !chosen.empty()) return chosen;
+    if (os::user_cache_folder().empty()) throw Failure(kNoFolder);
+    return os::user_cache_folder() / "llama.cpp";
+}
+
+}  // namespace reprise::hub

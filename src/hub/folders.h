@@ -1,0 +1,44 @@
+// Where downloads are kept. A repository has the layout that llama-server and Hugging Face's own tools share:
+//   models--USER--MODEL/blobs/HASH               contents
+//                       snapshots/COMMIT/PATH    a link to a blob
+//                       refs/BRANCH              the commit that is used offline
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "hub/names.h"
+
+namespace reprise::hub {
+
+struct Snapshot {
+    std::filesystem::path folder;
+    Names files;  // Sorted.
+};
+
+class RepositoryFolder {
+public:
+    explicit RepositoryFolder(const std::string& repository);
+
+    std::filesystem::path blob(const std::string& hash) const { return path_ / "blobs" / hash; }
+    std::filesystem::path snapshot(const std::string& commit) const { return path_ / "snapshots" / commit; }
+    // The main branch's first, then the others from the newest.
+    std::vector<Snapshot> snapshots() const;
+
+    void point(const std::string& branch, const std::string& commit) const;
+
+private:
+    std::filesystem::path path_;
+};
+
+// Makes a blob appear in a snapshot.
+void link_blob(const std::filesystem::path& blob, const std::filesystem::path& name);
+
+// As USER/MODEL.
+std::vector<std::string> cached_repositories();
+
+// For files that come from a URL.
+std::filesystem::path url_folder();
+
+}  // namespace reprise::hub

@@ -1,0 +1,116 @@
+#include "hub/names.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <charconv>
+#include <cstdlib>
+#include <regex>
+
+#include "base/text.h"
+
+namespace reprise::hub {
+namespace {
+
+constexpr std::string_view kEnding = ".gguf";
+
+struct Split {
+    std::string stem;
+    int number = 1;
+    int count = 1;
+};
+
+// STEM-00001-of-00003.gguf, or STEM.gguf.
+Split split_of(const std::string& path) {
+    static const std::regex kNumbers(R"(-(\d{5})-of-(\d{5})\.gguf$)");
+    if (std::smatch found; std::regex_search(path, found, kNumbers))
+        return {.stem = found.prefix(), .number = std::stoi(found[1]), .count = std::stoi(found[2])};
+    return {.stem = path.substr(0, path.rfind(kEnding))};
+}
+
+std::string in_capitals(std::string text) {
+    for (char& c : text) {
+        if (c >= 'a' && c <= 'z') c = static_cast<char>(c - 'a' + 'A');
+    }
+    return text;
+}
+
+// With its last slash.
+std::string folder_of(const std::string& path) { return path.substr(0, path.rfind('/') + 1); }
+
+int bits_of(const std::string& path) {
+    const std::string quant = quant_of(path);
+    const std::size_t first = std::min(quant.size(), quant.find_first_of("0123456789"));
+    int bits = 0;
+    std::from_chars(quant.data() + first, quant.data() + quant.size(), bits);
+    return bits;
+}
+
+bool is_model(const std::string& path) {
+    const std::string name = path.substr(folder_of(path).size());
+    const auto marks = {"mmproj", "imatrix", "mtp-", "eagle3-", "dflash-", "dspark-"};
+    return name.ends_with(kEnding) && split_of(path).number == 1 &&
+           std::ranges::none_of(marks, [&](const char* mark) { return contains(name, mark); });
+}
+
+std::string first_with(const Names& models, const std::string& quant) {
+    const auto found = std::ranges::find_if(models, [&](const std::string& path) {
+        const std::string capitals = in_capitals(path);
+        return contains(capitals, quant + ".") || contains(capitals, quant + "-");
+    });
+    return found == models.end() ? "" : *found;
+}
+
+}  // namespace
+
+bool stays_inside(std::string_view path) {
+    const auto is_odd = [](unsigned char c) { return c < ' ' || c == '\\' || c == ':'; };
+    // Windows drops the dots and spaces at a name's end.
+    const auto is_dots = [](const std::string& name) { return name.find_first_not_of(". ") == std::string::npos; };
+    return !path.empty() && !path.starts_with('/') && std::ranges::none_of(path, is_odd) &&
+           std::ranges::none_of(split(path, '/'), is_dots);
+}
+
+Names parts_of(const std::string& path) {
+    const Split whole = split_of(path);
+    if (whole.count <= 1) return {path};
+    Names parts;
+    for (int number = 1; number <= whole.count; ++number)
+        parts.push_back(fmt::format("{}-{:05}-of-{:05}{}", whole.stem, number, whole.count, kEnding));
+    return parts;
+}
+
+Names models_among(const Names& files) {
+    Names models;
+    std::ranges::copy_if(files, std::back_inserter(models), is_model);
+    return models;
+}
+
+std::string quant_of(const std::string& path) {
+    const std::string stem = split_of(path).stem;
+    const std::size_t mark = stem.find_last_of("-.");
+    const std::string last = mark == std::string::npos ? "" : stem.substr(mark + 1);
+    return std::ranges::all_of(last, [](char c) { return is_letter_or_digit(c) || c == '_'; }) ? in_capitals(last) : "";
+}
+
+std::string choose_model(const Names& files, const std::string& quant) {
+    const Names models = models_among(files);
+    if (!quant.empty() && quant != "latest") return first_with(models, in_capitals(quant));
+    for (const char* usual : {"Q4_K_M", "Q8_0"}) {
+        if (std::string model = first_with(models, usual); !model.empty()) return model;
+    }
+    return models.empty() ? "" : models.front();
+}
+
+std::string choose_projector(const Names& files, const std::string& model) {
+    Names near;
+    std::ranges::copy_if(files, std::back_inserter(near), [&](const std::string& path) {
+        return path.ends_with(kEnding) && contains(path, "mmproj") && model.starts_with(folder_of(path));
+    });
+    const auto best = std::ranges::min_element(near, {}, [&](const std::string& path) {
+        return std::pair(model.size() - folder_of(path).size(), std::abs(bits_of(path) - bits_of(model)));
+    });
+    return best == near.end() ? "" : *best;
+}
+
+}  // namespace reprise::hub

@@ -1,0 +1,29 @@
+// What the names of GGUF files say, and which of a repository's files llama-server would take. Pure.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace reprise::hub {
+
+// Paths within a repository, in its order.
+using Names = std::vector<std::string>;
+
+// Whether a relative path stays inside its folder on every system.
+bool stays_inside(std::string_view path);
+
+// All parts of a split model, in order, or just `path`.
+Names parts_of(const std::string& path);
+
+// The first parts of the models: no projectors, importance matrices or draft heads.
+Names models_among(const Names& files);
+
+// In capitals. Empty if the name has none.
+std::string quant_of(const std::string& path);
+
+// Empty if none fits. Without a quant, any model may.
+std::string choose_model(const Names& files, const std::string& quant);
+std::string choose_projector(const Names& files, const std::string& model);
+
+}  // namespace reprise::hub

@@ -1,0 +1,218 @@
+#include "hub/web.h"
+
+#include <fmt/ranges.h>
+#include <httplib.h>
+
+#include <charconv>
+#include <regex>
+
+#include "base/os.h"
+#include "base/text.h"
+#include "hub/errors.h"
+
+namespace reprise::hub {
+namespace {
+
+constexpr std::chrono::seconds kConnectionTimeout{8};  // A stop has to wait for this one.
+constexpr std::chrono::seconds kSilenceTimeout{120};
+constexpr int kMostRedirects = 10;
+
+struct Exchange {
+    const char* method;
+    const std::string& token;
+    const std::stop_token& stop;
+    Resumption resumption;
+    Web::HeadHandler on_head;
+    Web::BodyHandler on_body;
+};
+
+std::optional<std::uint64_t> number_after(std::string_view text, std::size_t skipped) {
+    std::uint64_t number = 0;
+    take(text, skipped);
+    if (std::from_chars(text.data(), text.data() + text.size(), number).ec != std::errc()) return std::nullopt;
+    return number;
+}
+
+Head head_of(const httplib::Response& response) {
+    Head head{.size = number_after(response.get_header_value("Content-Length"), 0),
+              .version = response.get_header_value(response.has_header("ETag") ? "ETag" : "Last-Modified")};
+    if (response.status == httplib::PartialContent_206) {
+        const std::string range = response.get_header_value("Content-Range");  // bytes FIRST-LAST/SIZE
+        head.start = number_after(range, range.find(' ') + 1).value_or(UINT64_MAX);
+        head.size = number_after(range, range.find('/') + 1);
+    }
+    const std::string links = response.get_header_value("Link");
+    if (std::smatch next; std::regex_search(links, next, std::regex(R"(<([^>]*)>; *rel="next")")))
+        head.next_page = next[1];
+    return head;
+}
+
+bool is_the_hub(const Url& url) { return url.origin == hub_url("").origin; }
+
+httplib::Headers headers_for(const Url& url, const Exchange& exchange) {
+    httplib::Headers headers = {{"User-Agent", "reprise/" REPRISE_VERSION}, {"Accept-Encoding", "identity"}};
+    if (!url.credentials.empty()) {
+        std::string_view password = url.credentials;
+        const std::string user(take(password, password.find(':')));
+        take(password, 1);
+        headers.insert(httplib::make_basic_authentication_header(
+            httplib::decode_path_component(user), httplib::decode_path_component(std::string(password))));
+    } else if (!exchange.token.empty() && is_the_hub(url)) {
+        headers.emplace("Authorization", "Bearer " + exchange.token);
+    }
+    if (const auto& [start, version] = exchange.resumption; start > 0) {
+        headers.emplace("Range", fmt::format("bytes={}-", start));
+        if (!version.empty()) headers.emplace("If-Range", version);
+    }
+    return headers;
+}
+
+[[noreturn]] void throw_refusal(const Url& url, int status, const Exchange& exchange) {
+    std::string message = fmt::format("{} answered {} {}", url.shown(), status, httplib::status_message(status));
+    if (status >= 500 || status == httplib::TooManyRequests_429) throw PassingFailure(message);
+    // The hub does not tell strangers whether a repository exists.
+    if ((status == httplib::Unauthorized_401 || status == httplib::Forbidden_403) && is_the_hub(url)) {
+        message += exchange.token.empty() ? ": the name is wrong, or it needs a token (--hf-token or HF_TOKEN)"
+                                          : ": the token is wrong, or gives no access to it";
+    }
+    throw Failure(message);
+}
+
+// Whether the reply to a resumption cannot continue what the caller has.
+bool misfits(const httplib::Response& response, const Resumption& asked) {
+    if (response.status == httplib::RangeNotSatisfiable_416) return true;
+    if (response.status != httplib::PartialContent_206) return false;
+    const Head head = head_of(response);
+    return head.start != asked.start || (!asked.version.empty() && head.version != asked.version);
+}
+
+// Returns the response's head. Its body is read only if it is the one asked for.
+httplib::Response send_once(const Url& url, const Exchange& exchange) {
+    httplib::Client client(url.origin);
+    if (!client.is_valid()) throw Failure(fmt::format("{} is not a valid address", url.origin));
+    client.set_connection_timeout(kConnectionTimeout);
+    client.set_read_timeout(kSilenceTimeout);
+    client.set_payload_max_length(SIZE_MAX);
+    const std::stop_callback interrupt(exchange.stop, [&] { client.stop(); });
+    throw_if_stopped(exchange.stop);
+
+    std::optional<httplib::Response> answer;
+    bool is_wanted = false;
+    std::exception_ptr thrown;  // The library's state would not survive an exception.
+    const auto guarded = [&](const auto& step) {
+        try {
+            step();
+        } catch (const std::exception&) {
+            thrown = std::current_exception();
+        }
+        return !thrown && !exchange.stop.stop_requested();
+    };
+    httplib::Request request;
+    request.method = exchange.method;
+    request.path = url.target;
+    request.headers = headers_for(url, exchange);
+    request.response_handler = [&](const httplib::Response& response) {
+        answer = response;
+        is_wanted = response.status / 100 == 2 && !misfits(response, exchange.resumption);
+        return is_wanted && guarded([&] { exchange.on_head(head_of(response)); });
+    };
+    request.content_receiver = [&](const char* data, std::size_t size, auto /*offset*/, auto /*total*/) {
+        return guarded([&] { exchange.on_body({data, size}); });
+    };
+    const httplib::Result result = client.send(request);
+
+    if (thrown) std::rethrow_exception(thrown);
+    throw_if_stopped(exchange.stop);
+    if (result) return *result;
+    if (answer && !is_wanted) return *answer;
+    const std::string message = fmt::format("cannot get {}: {}", url.shown(), httplib::to_string(result.error()));
+    if (result.error() == httplib::Error::SSLServerVerification) throw Failure(message);
+    throw PassingFailure(message);
+}
+
+// The library would follow a redirect with a client of its own, which nobody could stop.
+Head send(Url url, Exchange exchange) {
+    for (int redirects = 0; redirects <= kMostRedirects; ++redirects) {
+        const httplib::Response response = send_once(url, exchange);
+        const bool does_misfit = misfits(response, exchange.resumption);
+        if (response.status / 100 == 3 && response.has_header("Location")) {
+            url = url.follow(response.get_header_value("Location"));
+        } else if (does_misfit && exchange.resumption.start > 0) {
+            exchange.resumption = {};
+        } else if (does_misfit || response.status / 100 != 2) {
+            throw_refusal(url, response.status, exchange);
+        } else {
+            return head_of(response);
+        }
+    }
+    throw Failure(fmt::format("too many redirects, the last to {}", url.shown()));
+}
+
+}  // namespace
+
+Url Url::parse(std::string_view text) {
+    if (!text.starts_with("http://") && !text.starts_with("https://"))
+        throw Failure("a URL must begin with http:// or https://");
+    text = text.substr(0, text.find('#'));
+    Url url{.origin = std::string(take(text, text.find('/') + 2))};
+    std::string_view host = take(text, text.find_first_of("/?"));
+    if (contains(host, "@")) {
+        url.credentials = take(host, host.rfind('@'));
+        take(host, 1);
+    }
+    if (host.empty()) throw Failure("a URL must name a host");
+    url.origin += host;
+    url.target = text.starts_with('/') ? std::string(text) : fmt::format("/{}", text);
+    return url;
+}
+
+Url Url::follow(const std::string& reference) const {
+    const std::size_t mark = reference.find_first_of(":/?");
+    std::string base = shown().substr(0, shown().rfind('/') + 1);
+    if (mark != std::string::npos && reference[mark] == ':') base.clear();
+    if (reference.starts_with('/')) base = reference.starts_with("//") ? origin.substr(0, origin.find('/')) : origin;
+    Url next = parse(base + reference);
+    if (origin.starts_with("https:") && !next.origin.starts_with("https:"))
+        throw Failure(fmt::format("{} leads to {}, which is not encrypted", shown(), next.origin));
+    if (next.origin == origin && next.credentials.empty()) next.credentials = credentials;
+    return next;
+}
+
+Url hub_url(const std::string& path) {
+    for (const char* variable : {"MODEL_ENDPOINT", "HF_ENDPOINT"}) {
+        const std::string endpoint(trim(os::environment(variable)));
+        if (endpoint.empty()) continue;
+        try {
+            return Url::parse(fmt::format("{}{}{}", endpoint, endpoint.ends_with('/') ? "" : "/", path));
+        } catch (const Failure& failure) {
+            throw Failure(fmt::format("{}: {}", variable, failure.what()));
+        }
+    }
+    return Url::parse("https://huggingface.co/" + path);
+}
+
+std::string escaped(const std::string& path) {
+    std::vector<std::string> names = split(path, '/');
+    std::ranges::transform(names, names.begin(), httplib::encode_uri_component);
+    return fmt::format("{}", fmt::join(names, "/"));
+}
+
+Head Web::head(const Url& url) const {
+    return send(url, {.method = "HEAD",
+                      .token = token_,
+                      .stop = stop_,
+                      .on_head = [](const Head& /*unused*/) {},
+                      .on_body = [](std::string_view /*unused*/) {}});
+}
+
+void Web::get(const Url& url, const Resumption& resumption, const HeadHandler& on_head,
+              const BodyHandler& on_body) const {
+    send(url, {.method = "GET",
+               .token = token_,
+               .stop = stop_,
+               .resumption = resumption,
+               .on_head = on_head,
+               .on_body = on_body});
+}
+
+}  // namespace reprise::hub
