@@ -103,14 +103,14 @@ std::string choose_model(const Names& files, const std::string& quant) {
 }
 
 std::string choose_projector(const Names& files, const std::string& model) {
-    Names near;
-    std::ranges::copy_if(files, std::back_inserter(near), [&](const std::string& path) {
+    Names candidates;
+    std::ranges::copy_if(files, std::back_inserter(candidates), [&](const std::string& path) {
         return path.ends_with(kEnding) && contains(path, "mmproj") && model.starts_with(folder_of(path));
     });
-    const auto best = std::ranges::min_element(near, {}, [&](const std::string& path) {
+    const auto best = std::ranges::min_element(candidates, {}, [&](const std::string& path) {
         return std::pair(model.size() - folder_of(path).size(), std::abs(bits_of(path) - bits_of(model)));
     });
-    return best == near.end() ? "" : *best;
+    return best == candidates.end() ? "" : *best;
 }
 
 }  // namespace reprise::hub

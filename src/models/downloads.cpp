@@ -19,6 +19,15 @@ void take_from_hub(Settings& settings, const std::stop_token& stop) {
     if (settings.aliases.empty()) settings.aliases = {from.repository};
 }
 
+void take_draft_from_hub(const hub::Settings& from, std::filesystem::path& draft, const std::stop_token& stop) {
+    if (std::filesystem::is_regular_file(draft)) {
+        spdlog::warn("--hf-repo-draft is not used: -md names a local file");
+        return;
+    }
+    draft =
+        hub::fetch_from_hub({.repository = from.draft_repository, .file = draft.generic_string()}, from, stop).model;
+}
+
 }  // namespace
 
 Settings with_downloads(Settings settings, const std::stop_token& stop) {
@@ -31,11 +40,7 @@ Settings with_downloads(Settings settings, const std::stop_token& stop) {
     if (!from.url.empty()) settings.model.path = hub::fetch_url(from.url, settings.model.path, from, stop);
     if (!from.projector_url.empty())
         settings.projector.path = hub::fetch_url(from.projector_url, settings.projector.path, from, stop);
-    if (!from.draft_repository.empty()) {
-        std::filesystem::path& draft = settings.drafts.draft_model.path;
-        draft = hub::fetch_from_hub({.repository = from.draft_repository, .file = draft.generic_string()}, from, stop)
-                    .model;
-    }
+    if (!from.draft_repository.empty()) take_draft_from_hub(from, settings.drafts.draft_model.path, stop);
     return settings;
 }
 

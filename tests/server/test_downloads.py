@@ -185,6 +185,13 @@ def test_a_model_and_its_draft_model_are_served_under_the_alias_given(hub):
     assert hub.fetched() == ["b.gguf", "pico.gguf"]
 
 
+def test_what_is_named_twice_gets_a_warning(hub):
+    hub.publish(REPO, {"a.gguf": JUNK})
+    log = fail("-hf", REPO, "-m", PICO, "-hfd", "someone/small", "-md", PICO)
+    assert "-m is not used" in log and "--hf-repo-draft is not used" in log
+    assert hub.fetched() == ["a.gguf"]
+
+
 def test_a_projector_url_replaces_the_repositorys(hub, cache):
     hub.publish(REPO, {"a.gguf": JUNK, "mmproj-F16.gguf": b"eyes"})
     hub.store.files["/other.gguf"] = b"other eyes"
