@@ -13,6 +13,7 @@
 #include "config/cache_command.h"
 #include "config/config.h"
 #include "engine/runtime.h"
+#include "models/downloads.h"
 
 namespace reprise {
 namespace {

@@ -10,6 +10,7 @@
 #include "drafters/settings.h"
 #include "engine/projector_settings.h"
 #include "engine/settings.h"
+#include "hub/settings.h"
 #include "models/reply_settings.h"
 
 namespace reprise::models {
@@ -60,6 +61,7 @@ struct Settings {
     engine::ProjectorSettings projector;
     ImageSources images;
     TaskSettings tasks;
+    hub::Settings download;
     CacheSettings cache;
     drafters::Settings drafts;
     FitSettings fit;
