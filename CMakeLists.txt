@@ -43,8 +43,14 @@ add_layer(config PUBLIC reprise_models PRIVATE argparse::argparse fmt::fmt)
 target_compile_definitions(reprise_engine PRIVATE REPRISE_BACKEND_DIR="${REPRISE_BACKEND_DIR}")
 target_compile_definitions(reprise_base PUBLIC REPRISE_VERSION="${PROJECT_VERSION}")
 
+if(WIN32)
+  target_link_libraries(reprise_base PUBLIC ws2_32)
+endif()
+
 add_executable(reprise src/main.cpp)
 target_link_libraries(reprise PRIVATE reprise_api reprise_config spdlog::spdlog)
+
+include(cmake/Install.cmake)
 
 if(GTest_FOUND)
   enable_testing()

@@ -7,8 +7,9 @@ if(REPRISE_DEBIAN_ROOT)
   list(APPEND CMAKE_PREFIX_PATH ${prefixes_from_environment} "${REPRISE_DEBIAN_ROOT}/usr")
   # These libraries need a newer C library than the system may have, so programs start through the one beside them.
   file(GLOB debian_loader "${debian_lib}/ld-linux*.so.*")
+  # CMake orders the run path so that they hide none of a user's own.
   add_link_options("LINKER:--no-as-needed,--allow-shlib-undefined,--disable-new-dtags"
-                   "LINKER:--dynamic-linker=${debian_loader},-rpath,${debian_lib}")
+                   "LINKER:--dynamic-linker=${debian_loader}")
   set(REPRISE_DEBIAN_RUNTIME "${debian_lib}/libstdc++.so.6" "${debian_lib}/libc.so.6")
 endif()
 

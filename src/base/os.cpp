@@ -1,3 +1,6 @@
+// For Linux and other POSIX systems.
+#ifndef _WIN32
+
 #include "base/os.h"
 
 #include <fcntl.h>
@@ -22,6 +25,11 @@
 #include <system_error>
 #include <thread>
 #include <tuple>
+
+#ifdef __APPLE__
+#define st_mtim st_mtimespec
+#define st_ctim st_ctimespec
+#endif
 
 namespace reprise::os {
 namespace {
@@ -207,3 +215,5 @@ void wait_for_stop_signal() {
 }
 
 }  // namespace reprise::os
+
+#endif

@@ -10,6 +10,7 @@
 #include <utility>
 #include <vector>
 
+#include "base/os.h"
 #include "base/text.h"
 
 namespace reprise::engine {
@@ -40,9 +41,10 @@ void start() {
     static std::once_flag once;
     std::call_once(once, [] {
         llama_log_set(take_log, nullptr);
+        std::string folder = os::environment("REPRISE_BACKEND_DIR");
+        if (folder.empty() && std::filesystem::is_directory(REPRISE_BACKEND_DIR)) folder = REPRISE_BACKEND_DIR;
         // Given no folder, ggml looks in the one it was built for, and beside the program.
-        ggml_backend_load_all_from_path(std::filesystem::is_directory(REPRISE_BACKEND_DIR) ? REPRISE_BACKEND_DIR
-                                                                                           : nullptr);
+        ggml_backend_load_all_from_path(folder.empty() ? nullptr : folder.c_str());
         llama_backend_init();
         first_complaint().clear();  // A GPU back end without its driver is no failure.
     });

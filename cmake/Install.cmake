@@ -1,0 +1,59 @@
+# What `cmake --install` does. The installed program needs neither the sources nor the build folder.
+set(documents share/doc/reprise)
+install(FILES README.md DESTINATION ${documents})
+install(DIRECTORY docs DESTINATION ${documents})
+
+if(CMAKE_SYSTEM_NAME STREQUAL Linux)
+  # `cmake --install --prefix` may still change the program's path.
+  install(CODE "configure_file([[${PROJECT_SOURCE_DIR}/packaging/reprise.service.in]]
+                               [[${PROJECT_BINARY_DIR}/reprise.service]] @ONLY)")
+  install(FILES "${PROJECT_BINARY_DIR}/reprise.service" DESTINATION lib/systemd/system)
+endif()
+
+# The crates are part of the program. Some come without the text of their licence, which their manifest then names.
+string(REGEX MATCHALL "\"manifest_path\":\"[^\"]*" manifests "${crates}")
+list(TRANSFORM manifests REPLACE "^.*\"" "")
+foreach(manifest IN LISTS manifests)
+  cmake_path(GET manifest PARENT_PATH crate)
+  cmake_path(GET crate FILENAME name)
+  file(GLOB notices LIST_DIRECTORIES false "${crate}/LICEN[CS]E*" "${crate}/[Ll]icen[cs]e*" "${crate}/COPY*" "${crate}/NOTICE*")
+  if(NOT crate STREQUAL "${PROJECT_SOURCE_DIR}/rust")
+    install(FILES "${manifest}" ${notices} DESTINATION ${documents}/licences/crates/${name})
+  endif()
+endforeach()
+execute_process(COMMAND "${Rust_COMPILER_CACHED}" --print sysroot OUTPUT_VARIABLE rust OUTPUT_STRIP_TRAILING_WHITESPACE)
+install(FILES "${rust}/share/doc/rust/COPYRIGHT-library.html" DESTINATION ${documents}/licences/rust OPTIONAL)
+
+if(NOT REPRISE_DEBIAN_ROOT)
+  set_target_properties(reprise PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+  install(TARGETS reprise DESTINATION bin)
+  return()
+endif()
+
+# The unpacked libraries are copied. Any others, such as a user's own llama.cpp, are used where they are.
+set_target_properties(reprise PROPERTIES INSTALL_RPATH "$ORIGIN")
+cmake_path(IS_PREFIX REPRISE_DEBIAN_ROOT "${LLAMA_LIB_DIR}" NORMALIZE engine_is_debians)
+if(engine_is_debians)
+  file(GLOB backends "${REPRISE_BACKEND_DIR}/*.so")
+  install(FILES ${backends} DESTINATION lib/reprise/backends)
+else()
+  set_target_properties(reprise PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+endif()
+install(TARGETS reprise DESTINATION lib/reprise)
+install(PROGRAMS packaging/launcher DESTINATION bin RENAME reprise)
+install(PROGRAMS "${debian_loader}" DESTINATION lib/reprise/loader RENAME reprise) # A process is named after this file.
+install(CODE "include([[${CMAKE_CURRENT_LIST_DIR}/InstallLibraries.cmake]])
+              install_libraries([[${debian_loader}]] [[$<TARGET_FILE:reprise>;${backends}]])")
+
+# Those of all unpacked packages, since some are only headers. They refer to the common ones for the full texts.
+file(GLOB notices "${REPRISE_DEBIAN_ROOT}/usr/share/doc/*/copyright")
+foreach(notice IN LISTS notices)
+  cmake_path(GET notice PARENT_PATH package)
+  cmake_path(GET package FILENAME name)
+  install(FILES "${notice}" DESTINATION ${documents}/licences/debian/${name})
+endforeach()
+install(DIRECTORY /usr/share/common-licenses DESTINATION ${documents}/licences OPTIONAL)
+file(GLOB packages RELATIVE "${REPRISE_DEBIAN_ROOT}/.apt/cache/archives" "${REPRISE_DEBIAN_ROOT}/.apt/cache/archives/*.deb")
+list(JOIN packages "\n" packages)
+file(WRITE "${PROJECT_BINARY_DIR}/versions.txt" "Debian has the sources of these packages, which are unchanged:\n${packages}\n")
+install(FILES "${PROJECT_BINARY_DIR}/versions.txt" DESTINATION ${documents}/licences/debian)
