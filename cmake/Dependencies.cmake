@@ -4,7 +4,9 @@ set(REPRISE_DEBIAN_ROOT "" CACHE PATH "Debian packages unpacked by scripts/unpac
 if(REPRISE_DEBIAN_ROOT)
   set(debian_lib "${REPRISE_DEBIAN_ROOT}/usr/lib/${CMAKE_LIBRARY_ARCHITECTURE}")
   file(TO_CMAKE_PATH "$ENV{CMAKE_PREFIX_PATH}" prefixes_from_environment)
-  list(APPEND CMAKE_PREFIX_PATH ${prefixes_from_environment} "${REPRISE_DEBIAN_ROOT}/usr")
+  # Remembered, or a later run of CMake without that variable would pair the user's libllama with Debian's ggml.
+  set(REPRISE_PREFIXES "${prefixes_from_environment}" CACHE STRING "Searched before REPRISE_DEBIAN_ROOT")
+  list(APPEND CMAKE_PREFIX_PATH ${REPRISE_PREFIXES} "${REPRISE_DEBIAN_ROOT}/usr")
   # These libraries need a newer C library than the system may have, so programs start through the one beside them.
   file(GLOB debian_loader "${debian_lib}/ld-linux*.so.*")
   # CMake orders the run path so that they hide none of a user's own.

@@ -5,7 +5,8 @@ install(DIRECTORY docs DESTINATION ${documents})
 
 if(CMAKE_SYSTEM_NAME STREQUAL Linux)
   # `cmake --install --prefix` may still change the program's path.
-  install(CODE "configure_file([[${PROJECT_SOURCE_DIR}/packaging/reprise.service.in]]
+  install(CODE "cmake_path(ABSOLUTE_PATH CMAKE_INSTALL_PREFIX NORMALIZE OUTPUT_VARIABLE prefix)
+                configure_file([[${PROJECT_SOURCE_DIR}/packaging/reprise.service.in]]
                                [[${PROJECT_BINARY_DIR}/reprise.service]] @ONLY)")
   install(FILES "${PROJECT_BINARY_DIR}/reprise.service" DESTINATION lib/systemd/system)
 endif()
@@ -30,20 +31,22 @@ if(NOT REPRISE_DEBIAN_ROOT)
   return()
 endif()
 
-# The unpacked libraries are copied. Any others, such as a user's own llama.cpp, are used where they are.
+# The unpacked libraries are copied. A user's own llama.cpp is used where it is.
 set_target_properties(reprise PROPERTIES INSTALL_RPATH "$ORIGIN")
 cmake_path(IS_PREFIX REPRISE_DEBIAN_ROOT "${LLAMA_LIB_DIR}" NORMALIZE engine_is_debians)
 if(engine_is_debians)
   file(GLOB backends "${REPRISE_BACKEND_DIR}/*.so")
   install(FILES ${backends} DESTINATION lib/reprise/backends)
 else()
-  set_target_properties(reprise PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+  set_property(TARGET reprise APPEND PROPERTY INSTALL_RPATH "${LLAMA_LIB_DIR}")
 endif()
 install(TARGETS reprise DESTINATION lib/reprise)
 install(PROGRAMS packaging/launcher DESTINATION bin RENAME reprise)
 install(PROGRAMS "${debian_loader}" DESTINATION lib/reprise/loader RENAME reprise) # A process is named after this file.
+set(binaries "$<TARGET_FILE:reprise>" ${backends})
+list(JOIN binaries "]] [[" binaries)
 install(CODE "include([[${CMAKE_CURRENT_LIST_DIR}/InstallLibraries.cmake]])
-              install_libraries([[${debian_loader}]] [[$<TARGET_FILE:reprise>;${backends}]])")
+              install_libraries([[${debian_loader}]] [[${binaries}]])")
 
 # Those of all unpacked packages, since some are only headers. They refer to the common ones for the full texts.
 file(GLOB notices "${REPRISE_DEBIAN_ROOT}/usr/share/doc/*/copyright")

@@ -1,10 +1,10 @@
-# Runs during `cmake --install`. Copies what `binaries` load from the folder that holds `loader`.
-function(install_libraries loader binaries)
+# Runs during `cmake --install`. Copies what the files named after `loader` load from its folder.
+function(install_libraries loader)
   cmake_path(GET loader PARENT_PATH folder)
   # A GPU driver may ask for these parts of the C library, and the system's would not match the rest.
   file(GLOB libraries "${folder}/libdl.so.*" "${folder}/libpthread.so.*" "${folder}/librt.so.*" "${folder}/libutil.so.*"
                       "${folder}/libresolv.so.*")
-  foreach(binary IN LISTS binaries)
+  foreach(binary IN LISTS ARGN)
     execute_process(COMMAND "${loader}" --library-path "${folder}" --list "${binary}"
                     OUTPUT_VARIABLE listing COMMAND_ERROR_IS_FATAL ANY)
     string(REGEX MATCHALL "\tlib[^\n]* => [^\n]*" lines "${listing}")

@@ -84,6 +84,11 @@ std::int64_t unix_nanoseconds(const LARGE_INTEGER& time) {
     return std::max<std::int64_t>(time.QuadPart - kUnixEpoch, 0) * 100;
 }
 
+fs::path wide_environment(const fs::path& name) {
+    const wchar_t* value = _wgetenv(name.c_str());
+    return value != nullptr ? value : L"";
+}
+
 fs::path temporary_for(const fs::path& path) {
     constexpr std::string_view kLetters = "0123456789abcdefghijklmnopqrstuvwxyz";
     std::random_device random;
@@ -136,15 +141,12 @@ std::optional<std::size_t> spare_memory() {
     return std::min(memory.ullAvailPhys, memory.ullAvailPageFile);
 }
 
-// In UTF-8, whatever the code page: that is how mingw-w64's paths convert.
-std::string environment(const char* name) {
-    const wchar_t* value = _wgetenv(fs::path(name).c_str());
-    return value != nullptr ? fs::path(value).string() : "";
-}
+// In UTF-8, whatever the code page: that is what mingw-w64's paths convert to.
+std::string environment(const char* name) { return wide_environment(name).string(); }
 
 fs::path user_cache_folder() {
-    if (fs::path chosen = environment("XDG_CACHE_HOME"); chosen.is_absolute()) return chosen;
-    return environment("LOCALAPPDATA");
+    if (fs::path chosen = wide_environment("XDG_CACHE_HOME"); chosen.is_absolute()) return chosen;
+    return wide_environment("LOCALAPPDATA");
 }
 
 std::optional<FileStatus> status_of(const fs::path& path) {
@@ -189,6 +191,14 @@ bool is_abandoned(const fs::path& temporary) {
     const auto status = status_of(temporary);
     const bool may_await_its_name = status && static_cast<double>(std::time(nullptr)) - status->modified_seconds() < 60;
     return !may_await_its_name && open_file(temporary, GENERIC_READ, kShareAll, OPEN_EXISTING, 0) != nullptr;
+}
+
+std::shared_ptr<const void> try_to_lock(const fs::path& path) {
+    Handle file = open_file(path, GENERIC_READ | GENERIC_WRITE, kShareAll, OPEN_ALWAYS, FILE_ATTRIBUTE_NORMAL);
+    check(file != nullptr, path);
+    // A lock also bars reads and writes, so it is on a byte that no file reaches.
+    if (!LockFile(file.get(), 0, MAXLONG, 1, 0) && GetLastError() == ERROR_LOCK_VIOLATION) return nullptr;
+    return file;
 }
 
 // Windows does just that by default. Its SO_REUSEADDR would let a second server take the port.

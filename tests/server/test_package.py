@@ -15,8 +15,8 @@ from tools.replay.server import Server
 
 from .harness import NO_THINKING, PICO, PROGRAM, ROOT, chat, command, serve, user
 
-BUILD = PROGRAM.parent
-CHECKOUT = (ROOT, (ROOT / ".deps/debian").resolve(), BUILD.resolve())
+BUILD = PROGRAM.resolve().parent
+CHECKOUT = (ROOT, (ROOT / ".deps/debian").resolve(), BUILD)
 
 
 def run(*words: object, **options) -> str:
@@ -102,7 +102,7 @@ def test_archive_has_the_licences(unpacked):
 @pytest.fixture(scope="module")
 def installed(tmp_path_factory) -> Path:
     prefix = tmp_path_factory.mktemp("installed") / "a prefix"
-    run("cmake", "--install", BUILD, "--prefix", prefix)
+    run("cmake", "--install", BUILD, "--prefix", prefix.name, "--component", "Unspecified", cwd=prefix.parent)
     return prefix
 
 
