@@ -42,7 +42,7 @@ GENERATING = [
     (CHAT, {"messages": STORY, "grammar": 'root ::= "yes" | "no"', **NO_THINKING}),
     (MESSAGES, {"system": "Be brief.", "messages": RECALL[1:]}),
     (MESSAGES, {"messages": WEATHER, "tools": [CLAUDES_TOOL]}),
-    (RESPONSES, {"input": RECALL[1:], "instructions": "Be brief."}),
+    (RESPONSES, {"input": [{"type": "message", **it} for it in RECALL[1:]], "instructions": "Be brief."}),
     (RESPONSES, {"input": WEATHER, "tools": [{"type": "function", **FUNCTION}]}),
     ("/v1/completions", {"prompt": "Once upon a time", "logprobs": 2}),
     ("/completion", {"prompt": "Once upon a time", "return_tokens": True, "n_probs": 2}),
@@ -102,7 +102,7 @@ def assert_alike(got, expected):
         if (path not in parents if value in (None, [], {}) else (path, kind(value)) not in kinds)
         and not documented(path)
     }
-    assert sorted(lacking) == []
+    assert not lacking, " ".join(sorted(lacking))
     said = {path for path, _ in theirs if SAID.search(path) and not documented(path)}
     ours, theirs = (
         {path: "".join(str(value) for at, value in side if at == path and value is not None).strip() for path in said}
