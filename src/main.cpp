@@ -23,8 +23,8 @@ constexpr std::chrono::seconds kDrainTime{5};
 // A stalled client, a long engine call or a slow disk must not keep the process alive for ten seconds.
 constexpr std::chrono::milliseconds kStopDeadline{9500};
 
-std::unique_ptr<models::ServedModel> load_model(const models::Settings& settings, const std::stop_token& /*stop*/) {
-    return std::make_unique<models::ServedModel>(settings);
+std::unique_ptr<models::ServedModel> load_model(const models::Settings& settings, const std::stop_token& stop) {
+    return std::make_unique<models::ServedModel>(models::with_downloads(settings, stop));
 }
 
 [[noreturn]] void exit_now() {
@@ -38,7 +38,8 @@ std::stop_token watch_for_stop_signal() {
     std::thread([source = signalled]() mutable {
         os::wait_for_stop_signal();
         spdlog::info("stopping");
-        source.request_stop();
+        // Ending a download that is still connecting can take seconds.
+        const std::jthread stopper([&] { source.request_stop(); });
         std::this_thread::sleep_for(kStopDeadline);
         exit_now();
     }).detach();

@@ -4,6 +4,7 @@
 #include "api/images.h"
 #include "api/reply_settings.h"
 #include "api/routes.h"
+#include "base/text.h"
 
 namespace reprise::api {
 namespace {
@@ -14,6 +15,20 @@ constexpr std::size_t kMostPieces = 1'000'000;
 
 // A piece that is not whole characters is given as byte values.
 Json describe_piece(const std::string& piece) { return as_sent(piece) == piece ? Json(piece) : byte_values(piece); }
+
+// A request's form never matters: it is changed into one that the template takes.
+Json describe_abilities(std::string_view source) {
+    const auto reads = [&](std::string_view variable) { return contains(source, variable); };
+    return {{"supports_string_content", true},
+            {"supports_typed_content", true},
+            {"supports_object_arguments", true},
+            {"supports_system_role", true},
+            {"supports_tools", reads("tools")},
+            {"supports_tool_calls", reads("tool_calls")},
+            {"supports_parallel_tool_calls", reads("tool_calls")},
+            {"supports_preserve_reasoning", reads("preserve_") || reads("clear_thinking") || reads("drop_thinking") || reads("truncate_history_thinking")},
+            {"supports_reasoning_effort", reads("reasoning_effort")}};
+}
 
 }  // namespace
 
@@ -50,7 +65,8 @@ Json list_models(const models::ServedModel& model) {
         {"model", model.name()},
         {"type", "model"},
         {"capabilities", sees ? Json::array({"completion", "multimodal"}) : Json::array({"completion"})},
-        {"details", {{"format", "gguf"}}}};
+        {"modified_at", ""}, {"size", ""}, {"digest", ""}, {"description", ""}, {"tags", Json::array({""})}, {"parameters", ""},
+ {"details", {{"parent_model", ""}, {"format", "gguf"}, {"family", ""}, {"families", Json::array({""})}, {"parameter_size", ""}, {"quantization_level", ""}}}};
     const Json entry = {{"id", model.name()},
                         {"aliases", model.settings().aliases},
                         {"object", "model"},
@@ -84,6 +100,8 @@ Json properties(const models::ServedModel& model) {
             {"endpoint_props", false},
             {"endpoint_metrics", model.settings().tasks.has_metrics},
             {"chat_template", model.chat_template().source()},
+            {"chat_template_caps", describe_abilities(model.chat_template().source())},
+{"ui", false}, {"ui_settings", Json::object()}, {"cors_proxy_enabled", false},
             {"bos_token", model.vocabulary().start_text()},
             {"eos_token", model.vocabulary().end_text()},
             {"build_info", kBuildName},

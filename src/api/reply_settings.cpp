@@ -75,6 +75,17 @@ void read_demands(const Field& body, grammar::Demands& usual) {
     if (!demands.gbnf.empty() || !demands.schema.empty()) usual = std::move(demands);
 }
 
+// Saved state would have to be kept apart for each choice of scales.
+void check_adapters(const Field& body, const std::vector<engine::ScaledFile>& loras) {
+    const auto field = body.find("lora");
+    if (!field || loras.empty() || field->items().empty()) return;
+    std::vector<float> scales(loras.size());
+    for (const Field& item : field->items())
+        scales[item.at("id").integer(0, count(loras) - 1)] = static_cast<float>(item.at("scale").number());
+    if (!std::ranges::equal(scales, loras, {}, {}, &engine::ScaledFile::scale))
+        field->reject("must be as the server was started: adapters are fixed");
+}
+
 }  // namespace
 
 std::vector<std::string> read_stops(const Field& field) {
@@ -119,6 +130,7 @@ int read_rivals(const Field& field, const models::ReplySettings& settings, const
 
 models::ReplySettings read_reply_settings(const Field& body, const models::ServedModel& model) {
     models::ReplySettings settings = model.defaults();
+    check_adapters(body, model.settings().model.adapters.loras);
     read_sampling(body, model.vocabulary(), settings.sampling);
     if (const auto slot = body.find("id_slot"); slot && slot->integer(-1) >= 0) settings.slot = slot->integer(0);
     read_demands(body, settings.demands);
@@ -160,6 +172,11 @@ Json describe_settings(const models::ReplySettings& settings, bool stream) {
         json["logit_bias"].push_back({{"bias", bias}, {"token", token}});
     json["samplers"] = Json::array();
     for (const engine::Stage stage : sampling.stages) json["samplers"].push_back(engine::name_of(stage));
+    json["grammar"] = settings.demands.gbnf;
+    json["reasoning_format"] = settings.reasoning.split ? "deepseek" : "none";
+    // What llama-server can turn on, and reprise cannot.
+    json.update({{"n_keep", 0}, {"n_discard", 0}, {"backend_sampling", false}, {"reasoning_in_content", false},
+                 {"grammar_lazy", false}, {"grammar_triggers", Json::array()}, {"preserved_tokens", Json::array()}});
     return json;
 }
 

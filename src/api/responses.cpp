@@ -106,7 +106,7 @@ private:
         Json item = {{"id", item_id_}, {"status", status}};
         const Json content = status == "in_progress" ? Json::array() : Json::array({describe_part(block)});
         if (block.kind == Kind::reasoning)
-            item.update({{"type", "reasoning"}, {"summary", Json::array()}, {"content", content}});
+            item.update({{"type", "reasoning"}, {"summary", Json::array()}, {"content", content}, {"encrypted_content", ""}});
         if (block.kind == Kind::text) item.update({{"type", "message"}, {"role", "assistant"}, {"content", content}});
         if (block.kind != Kind::call) return item;
         const ToolOrigin origin = origin_of(block);

@@ -97,7 +97,7 @@ Config with_model(Config server, const Uses& uses) {
 }
 
 bool names_a_model(const models::Settings& settings) {
-    return !settings.model.path.empty();  // MERGE: || settings.download.names_a_model()
+    return !settings.model.path.empty() || settings.download.names_a_model();
 }
 
 std::vector<models::Settings> read_catalog(const Config& server, Uses variables, Uses flags, Notices& notices) {

@@ -15,11 +15,17 @@ using Words = std::span<const char* const>;
 // The library takes a word with a leading dash for a flag. Values are therefore given a byte that no word can have.
 constexpr char kValueMark = '\0';
 
+bool is_number(std::string_view word) {
+    return word.find_first_not_of("-.0123456789e") == std::string_view::npos && word != "-e";
+}
+
 // Two words, as in "START END", become one value.
 std::string take_value(std::span<const Option> table, const Option& option, Text flag, Words& rest) {
     const bool is_next_a_flag = rest.empty() || (*rest.front() == '-' && std::string_view(rest.front()) != "-1");
     if (option.may_stand_alone() && is_next_a_flag) return "on";
-    const std::size_t size = contains(option.value, " ") ? 2 : 1;
+    // llama-server used to take "FILE SCALE".
+    const bool has_old_scale = contains(option.value, ":SCALE") && rest.size() > 1 && is_number(rest[1]);
+    const std::size_t size = contains(option.value, " ") || has_old_scale ? 2 : 1;
     const auto is_flag = [&](std::string_view word) { return word.starts_with('-') && look_up(table, word); };
     if (rest.size() < size || std::ranges::any_of(rest.first(size), is_flag)) {
         throw InvalidInput(fmt::format("{}: must be followed by {}", flag, option.value));

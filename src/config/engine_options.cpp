@@ -27,6 +27,8 @@ void set_parallel(Config& config, Text text) {
         text == "-1" ? engine::ContextSettings().sequences : whole(text, 1, kMostSequences);
 }
 
+}  // namespace
+
 // clang-format off
 std::vector<Option> context_options() {
     return {
@@ -49,8 +51,6 @@ std::vector<Option> context_options() {
 }
 // clang-format on
 
-}  // namespace
-
 int choice(Text text, std::initializer_list<std::string_view> words) {
     if (!among(text, words))
         throw InvalidInput(fmt::format("must be one of {}, not '{}'", fmt::join(words, ", "), text));
@@ -66,15 +66,6 @@ float finite(std::string_view text) {
 std::string cache_type(Text text) {
     std::ignore = choice(text, {"f32", "f16", "bf16", "q8_0", "q4_0", "q4_1", "iq4_nl", "q5_0", "q5_1"});
     return text;
-}
-
-std::vector<Option> engine_options() {
-    std::vector<Option> all;
-    for (const auto group : {context_options, device_options, loading_options, thread_options, rope_options,
-                             adapter_options, draft_options}) {
-        std::ranges::move(group(), std::back_inserter(all));
-    }
-    return all;
 }
 
 }  // namespace reprise::config

@@ -1,4 +1,4 @@
-// The parts of engine_options(), and the readers that they share.
+// The engine's options, and the readers that they share.
 #pragma once
 
 #include <algorithm>
@@ -9,6 +9,7 @@
 
 namespace reprise::config {
 
+std::vector<Option> context_options();
 std::vector<Option> device_options();
 std::vector<Option> loading_options();
 std::vector<Option> thread_options();

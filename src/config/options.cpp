@@ -1,6 +1,6 @@
 #include "config/options.h"
 
-#include "config/values.h"
+#include "config/engine_options.h"
 
 namespace reprise::config {
 namespace {
@@ -13,7 +13,13 @@ struct Topic {
 
 std::vector<Option> gather() {
     const std::initializer_list<Topic> topics = {
-        {"Model and engine", engine_options},
+        {"Model and context", context_options},
+        {"Devices", device_options},
+        {"Loading", loading_options},
+        {"Threads", thread_options},
+        {"RoPE", rope_options},
+        {"Adapters", adapter_options},
+        {"Drafts", draft_options},
         {"Downloads", download_options},
         {"Several models", catalog_options, true},
         {"Cache", cache_options},
@@ -28,8 +34,8 @@ std::vector<Option> gather() {
     for (const Topic& topic : topics) {
         for (Option& option : topic.options()) {
             option.topic = topic.name;
-            const bool is_for_model = among(flags_in(option.names).front(), {"--tags", "--sleep-idle-seconds"});
-            option.is_for_server = topic.is_for_server && !is_for_model;
+            const bool is_exception = among(flags_in(option.names).front(), {"--tags", "--sleep-idle-seconds", "--list-devices", "-cl"});
+            option.is_for_server = topic.is_for_server != is_exception;
             all.push_back(std::move(option));
         }
     }

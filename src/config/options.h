@@ -35,7 +35,6 @@ Option needless(std::string names, std::string value, std::string reason, std::s
 // Stops the start. A switch does so only when it is turned on.
 Option refused(std::string names, std::string value, std::string reason, std::string opposites = "");
 
-std::vector<Option> engine_options();
 std::vector<Option> download_options();
 std::vector<Option> cache_options();
 std::vector<Option> server_options();

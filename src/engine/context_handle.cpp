@@ -60,7 +60,7 @@ llama_context* create(const Model& model, const llama_context_params& params) {
 }  // namespace
 
 llama_context_params context_params(const ContextSettings& settings) {
-    const int with_spare = (settings.sequences * (settings.backups ? 2 : 1)) + 1;
+    const int with_spare = (settings.sequences * (settings.backups ? 2 : 1)) + (settings.pooling ? 0 : 1);
     const int smallest =
         std::min({settings.batch, settings.micro_batch, settings.size > 0 ? settings.size : settings.batch});
     // The engine aborts when a batch cannot hold a token of every sequence.

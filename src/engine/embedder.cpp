@@ -2,6 +2,8 @@
 
 #include <llama.h>
 
+#include <numeric>
+
 #include "base/errors.h"
 #include "engine/runtime.h"
 
@@ -33,7 +35,8 @@ ContextSettings own_settings(const Model& model, ContextSettings settings) {
     settings.batch = settings.micro_batch = std::min(settings.micro_batch, longest);
     // The engine splits a call on recurrent state by the lengths of its sequences, and would pool the parts.
     const bool is_recurrent = llama_model_is_recurrent(model.handle()) || llama_model_is_hybrid(model.handle());
-    settings.sequences = is_recurrent ? 1 : std::clamp(settings.batch - 1, 1, kMostTextsInACall);
+    // It aborts unless the sequences divide the batch.
+    settings.sequences = is_recurrent ? 1 : std::gcd(settings.batch, kMostTextsInACall);
     return settings;
 }
 

@@ -2,6 +2,7 @@
 
 #include <spdlog/spdlog.h>
 
+#include "base/os.h"
 #include "base/text.h"
 
 #include "models/fitting.h"
@@ -12,7 +13,9 @@ namespace {
 Settings completed(Settings settings) {
     settings.model.heads = settings.drafts.heads();
     if (settings.aliases.empty()) settings.aliases = {settings.model.path.string()};
-    return fitted(std::move(settings));
+    // A projector's buffers are about as large as its weights.
+    const std::size_t reserved = settings.projector.offloads ? 2 * os::status_of(settings.projector.path).value_or(os::FileStatus()).bytes : 0;
+    return fitted(std::move(settings), reserved);
 }
 
 std::string read_template(const std::filesystem::path& path) {

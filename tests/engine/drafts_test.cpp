@@ -27,7 +27,8 @@ protected:
         SCOPED_TRACE("seed " + std::to_string(seed));
         const TemporaryFolder folder;
         // A draft model leaves prompts with images alone.
-        Clients clients(seed, 512, seed == 0 && sources[0] != Source::model ? album_for(seed) : nullptr);
+        const bool has_images = seed == 0 && sources.size() == 3 && sources[0] != Source::model;
+        Clients clients(seed, 512, has_images ? album_for(seed) : nullptr);
         std::vector<Prompter::Draft> drafts;
         for (unsigned start = 0; start < sources.size(); ++start) {
             store::DiskStore disk(store::Layout(folder.path), "a model", std::size_t{1} << 30U);

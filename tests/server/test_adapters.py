@@ -91,6 +91,15 @@ def test_adapter_is_known_by_its_content_and_scale(model, tmp_path):
     assert run(model, tmp_path, "--lora", moved)[2] == 0
 
 
+def test_the_old_spelling_of_a_scale_works_and_a_request_cannot_change_it(model, files):
+    with serve(model, "--lora-scaled", files["lora"], 0.5) as server:
+        statuses = [
+            fetch(server, "/completion", {"prompt": "a", "n_predict": 1, "lora": [{"id": 0, "scale": scale}]})[0]
+            for scale in (0.5, 1)
+        ]
+    assert statuses == [200, 400]
+
+
 def test_adapter_without_strength_shares_the_plain_models_state(model, files, folder, plain):
     result = run(model, folder, "--lora-scaled", f"{files['lora']}:0")
     assert_same(result, plain)
@@ -100,7 +109,7 @@ def test_adapter_without_strength_shares_the_plain_models_state(model, files, fo
 def test_layer_range_bounds_a_control_vector(peer, model, files, tmp_path):
     vector = ("--control-vector", files["vector"])
     whole = run(model, tmp_path, *vector)
-    part = run(model, tmp_path, *vector, "--control-vector-layer-range", "2 3")
+    part = run(model, tmp_path, *vector, "--control-vector-layer-range", 2, 3)
     with serve(model, *EXACT, *vector, "--control-vector-layer-range", 2, 3, program=peer) as server:
         assert_same(part, answer(server))
     assert part[1].expected != whole[1]

@@ -1,11 +1,15 @@
 """Embeddings equal llama-server's, from a model made for them and from one that also generates."""
 
+import shlex
+
 import numpy as np
 import openai
 import pytest
 
+from tools.replay.server import Server
+
 from .encoder_model import write_encoder
-from .harness import EXACT, complete, fail_to_start, fetch, serve, words
+from .harness import EXACT, PROGRAM, complete, fail_to_start, fetch, serve, words
 
 TEXTS = [words(length, length) for length in (1, 20, 3, 15, 7)] * 8
 
@@ -19,7 +23,7 @@ def encoder(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def server(encoder):
-    with serve(encoder, "--embeddings", *EXACT) as running:
+    with Server(shlex.join([str(PROGRAM), "-m", str(encoder), "--embeddings", "-t", "1", *EXACT])) as running:  # No -c.
         yield running
 
 

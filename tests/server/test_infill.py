@@ -25,6 +25,8 @@ def test_prompt_and_tokens_equal_the_peers(tiny_model, peer, family, marks, flag
         2048,
         "-b",
         512,
+        "-n",
+        8,
         "-np",
         1,
         *flags,
