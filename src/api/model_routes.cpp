@@ -26,7 +26,8 @@ Json describe_abilities(std::string_view source) {
             {"supports_tools", reads("tools")},
             {"supports_tool_calls", reads("tool_calls")},
             {"supports_parallel_tool_calls", reads("tool_calls")},
-            {"supports_preserve_reasoning", reads("preserve_") || reads("clear_thinking") || reads("drop_thinking") || reads("truncate_history_thinking")},
+            {"supports_preserve_reasoning", reads("preserve_") || reads("clear_thinking") || reads("drop_thinking") ||
+                                                reads("truncate_history_thinking")},
             {"supports_reasoning_effort", reads("reasoning_effort")}};
 }
 
@@ -65,8 +66,19 @@ Json list_models(const models::ServedModel& model) {
         {"model", model.name()},
         {"type", "model"},
         {"capabilities", sees ? Json::array({"completion", "multimodal"}) : Json::array({"completion"})},
-        {"modified_at", ""}, {"size", ""}, {"digest", ""}, {"description", ""}, {"tags", Json::array({""})}, {"parameters", ""},
- {"details", {{"parent_model", ""}, {"format", "gguf"}, {"family", ""}, {"families", Json::array({""})}, {"parameter_size", ""}, {"quantization_level", ""}}}};
+        {"modified_at", ""},
+        {"size", ""},
+        {"digest", ""},
+        {"description", ""},
+        {"tags", Json::array({""})},
+        {"parameters", ""},
+        {"details",
+         {{"parent_model", ""},
+          {"format", "gguf"},
+          {"family", ""},
+          {"families", Json::array({""})},
+          {"parameter_size", ""},
+          {"quantization_level", ""}}}};
     const Json entry = {{"id", model.name()},
                         {"aliases", model.settings().aliases},
                         {"object", "model"},
@@ -101,7 +113,9 @@ Json properties(const models::ServedModel& model) {
             {"endpoint_metrics", model.settings().tasks.has_metrics},
             {"chat_template", model.chat_template().source()},
             {"chat_template_caps", describe_abilities(model.chat_template().source())},
-{"ui", false}, {"ui_settings", Json::object()}, {"cors_proxy_enabled", false},
+            {"ui", false},
+            {"ui_settings", Json::object()},
+            {"cors_proxy_enabled", false},
             {"bos_token", model.vocabulary().start_text()},
             {"eos_token", model.vocabulary().end_text()},
             {"build_info", kBuildName},

@@ -175,8 +175,13 @@ Json describe_settings(const models::ReplySettings& settings, bool stream) {
     json["grammar"] = settings.demands.gbnf;
     json["reasoning_format"] = settings.reasoning.split ? "deepseek" : "none";
     // What llama-server can turn on, and reprise cannot.
-    json.update({{"n_keep", 0}, {"n_discard", 0}, {"backend_sampling", false}, {"reasoning_in_content", false},
-                 {"grammar_lazy", false}, {"grammar_triggers", Json::array()}, {"preserved_tokens", Json::array()}});
+    json.update({{"n_keep", 0},
+                 {"n_discard", 0},
+                 {"backend_sampling", false},
+                 {"reasoning_in_content", false},
+                 {"grammar_lazy", false},
+                 {"grammar_triggers", Json::array()},
+                 {"preserved_tokens", Json::array()}});
     return json;
 }
 

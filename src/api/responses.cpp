@@ -106,7 +106,8 @@ private:
         Json item = {{"id", item_id_}, {"status", status}};
         const Json content = status == "in_progress" ? Json::array() : Json::array({describe_part(block)});
         if (block.kind == Kind::reasoning)
-            item.update({{"type", "reasoning"}, {"summary", Json::array()}, {"content", content}, {"encrypted_content", ""}});
+            item.update(
+                {{"type", "reasoning"}, {"summary", Json::array()}, {"content", content}, {"encrypted_content", ""}});
         if (block.kind == Kind::text) item.update({{"type", "message"}, {"role", "assistant"}, {"content", content}});
         if (block.kind != Kind::call) return item;
         const ToolOrigin origin = origin_of(block);
@@ -167,7 +168,7 @@ private:
         if (cut_off) response_["incomplete_details"] = {{"reason", "max_output_tokens"}};
         if (!cut_off) response_["completed_at"] = std::time(nullptr);
         if (store_ != nullptr) store_->put(client_, response_, previous_, std::move(input_));
-        events.push_back(state(status));
+        events.emplace_back(state(status))["timings"] = describe_timings(end.report);
         return response_;
     }
 

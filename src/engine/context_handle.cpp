@@ -111,7 +111,8 @@ llama_context_params head_params(const ContextSettings& settings, llama_context*
 ContextHandle::ContextHandle(const Model& model, const ContextSettings& settings)
     : context_(create(model, context_params(settings)), llama_free),
       batch_(llama_batch_ext_init(get()), llama_batch_ext_free) {
-    if (llama_get_memory(get()) == nullptr && !settings.pooling) throw InvalidInput("this model does not generate text; start it with --embeddings");
+    if (llama_get_memory(get()) == nullptr && !settings.pooling)
+        throw InvalidInput("this model does not generate text; start it with --embeddings");
     threads_ = ThreadPools::make(settings);
     threads_.attach(get());
     model.adapters().apply_loras(get());

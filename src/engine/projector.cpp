@@ -84,7 +84,8 @@ Projector::Projector(const ProjectorSettings& settings, const Model& model, cons
       layouts_(kBytesOfLayouts),
       encoded_(kBytesOfEncodedTiles) {
     if (!mtmd_support_vision(context_.get()))
-        throw InvalidInput(fmt::format("--mmproj: {} is not for images; with -hf, add --no-mmproj", settings.path.string()));
+        throw InvalidInput(
+            fmt::format("--mmproj: {} is not for images; with -hf, add --no-mmproj", settings.path.string()));
     // The cache measures a window in cells, and the engine in positions.
     if (mtmd_decode_use_mrope(context_.get()) && llama_model_n_swa(model.handle()) > 0)
         throw InvalidInput("--mmproj: images are not supported with both M-RoPE and a sliding window");

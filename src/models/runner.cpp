@@ -29,7 +29,8 @@ Runner::Runner(const Settings& settings, const engine::Weights& weights, const e
       worker_(context_, drafters_.join(context_, {.cache_bytes = ram_budget_,
                                                   .pinned_costs = settings.cache.pinned_costs,
                                                   .disk = disk_cache_.states(),
-                                                  .tally = &tally_, .warms_up = settings.warms_up})) {
+                                                  .tally = &tally_,
+                                                  .warms_up = settings.warms_up})) {
     log_start(model);
 }
 
