@@ -59,7 +59,7 @@ std::string read_text(const Field& content, const PartReader& other) {
 
 std::string read_result(const Field& content, const PartReader& other) {
     return read_text(content, [&](const Field& part) {
-        const std::string left_out = "[An image or file is left out: you can read only text.]";
+        std::string left_out = "[An image or file is left out: you can read only text.]";
         try {
             return (other ? other(part) : std::nullopt).value_or(left_out);
         } catch (const NoImages&) {

@@ -12,7 +12,7 @@ namespace {
 
 constexpr int kMostInputs = 2048;
 // An answer is built in memory.
-constexpr std::int64_t kMostNumbers = std::int64_t{1} << 23U;
+constexpr std::int64_t kMostNumbers = 8'388'608;
 
 // Below 0: as it is. 0: into the range of 16 bits. Otherwise to a length of 1 in that norm.
 void normalize(std::vector<float>& values, int norm) {

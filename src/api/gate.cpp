@@ -15,6 +15,9 @@ using httplib::Response;
 // The library would read it whole, past the bounds on bodies.
 constexpr std::size_t kLargestBodyOfGet = std::size_t{64} << 10U;
 
+// The library matches routes with std::regex, which takes stack for each byte.
+constexpr std::size_t kLongestPath = 512;
+
 std::string too_large() { return fmt::format("the body is too large: the limit is {} MiB", kLargestBody >> 20U); }
 
 std::string no_route(const Request& request) {
@@ -29,6 +32,8 @@ void log_refusal(const Request& request, std::string_view message) {
 }
 
 void check_size(const Request& request) {
+    if (request.path.size() > kLongestPath)
+        throw Refusal(414, fmt::format("the path is longer than {} bytes", kLongestPath));
     const std::size_t length = request.get_header_value_u64("Content-Length");
     if (length > kLargestBody) throw Refusal(413, too_large());
     if (request.method == "POST") return;

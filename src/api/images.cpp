@@ -7,7 +7,6 @@
 namespace reprise::api {
 namespace {
 
-constexpr int kMostImages = 256;
 constexpr std::size_t kMostMiB = 128;  // Only images that are fetched can pass the limit on the body.
 
 }  // namespace
@@ -39,8 +38,8 @@ std::string ImageReader::add(const Field& field, const std::function<std::string
     if (projector == nullptr)
         throw NoImages(field.describe("is an image, but image input is not supported without --mmproj"));
     try {
-        if (++count_ > kMostImages || bytes_ > kMostMiB << 20U)
-            throw InvalidInput(fmt::format("is beyond the limit of {} images or {} MiB", kMostImages, kMostMiB));
+        if (++count_ > chat::kMostImages || bytes_ > kMostMiB << 20U)
+            throw InvalidInput(fmt::format("is beyond the limit of {} images or {} MiB", chat::kMostImages, kMostMiB));
         std::string file = get_file();
         bytes_ += file.size();
         const std::string mark = chat::image_mark(digest_of({file}));

@@ -58,9 +58,9 @@ Json restore(const Call& call, int slot, const std::filesystem::path& folder) {
 
 Json erase(const Call& call, int slot) {
     const Tokens tokens = call.model.slots().get(slot, call.scope).tokens;
-    call.model.runner().erase({call.scope, tokens});
+    const int erased = call.model.runner().erase({call.scope, tokens});
     call.model.slots().set(slot, call.scope, {});
-    return {{"id_slot", slot}, {"n_erased", tokens.size()}};
+    return {{"id_slot", slot}, {"n_erased", erased}};
 }
 
 }  // namespace

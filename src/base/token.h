@@ -24,7 +24,7 @@ inline std::string_view bytes_of(TokenSpan tokens) {
 }
 
 // A tile's last cell is negative and at least this. Its other cells are lower.
-inline constexpr Token kLowestTileEnd = -(1 << 30);
+inline constexpr Token kLowestTileEnd = -0x4000'0000;
 
 inline bool is_cell(Token token) { return token < 0; }
 inline bool is_inner_cell(Token token) { return token < kLowestTileEnd; }

@@ -74,13 +74,17 @@ Mark Placement::next_checkpoint(const Reading& reading, const Marks& marks, int 
 }
 
 Call Placement::next_call(const Reading& reading, const Marks& marks, int limit) const {
+    // Encoding a tile takes long, so a call has at most one.
+    for (int i = reading.position; i < std::min(count(reading.tokens), reading.position + limit); ++i) {
+        if (is_cell(reading.tokens[i])) limit = i + 1 - reading.position;
+    }
     const Call planned = plan_call(reading, marks, limit);
     Call call{.end = whole_above(reading.tokens, planned.end), .checkpoints = {}};
     for (Mark mark : planned.checkpoints) {
         mark.position = whole_above(reading.tokens, mark.position);
         add_mark(call.checkpoints, mark);
     }
-    // A call that was made to finish a tile may have reached the mark after it.
+    // A call that ends with a tile needs no split for the mark after it.
     const auto reached = std::ranges::find(marks, call.end, &Mark::position);
     if (call.end > planned.end && reached != marks.end() && shape_.needs_checkpoints())
         add_mark(call.checkpoints, *reached);

@@ -243,14 +243,17 @@ void PrefixTree::discard(const Blob* blob) {
     discard([&](const Blob& other) { return &other == blob; });
 }
 
-void PrefixTree::erase(const Path& path) {
+int PrefixTree::erase(const Path& path) {
     const Trie::Walk found = trie_.walk(path.scope, path.tokens);
+    int erased = 0;
     for (Node* node : std::views::reverse(found.path)) {
         const auto has_rows = [](const auto& child) { return child.second->has_rows(); };
-        if (node->end() > found.length || node->live > 0 || std::ranges::any_of(node->children, has_rows)) return;
+        if (node->end() > found.length || node->live > 0 || std::ranges::any_of(node->children, has_rows)) break;
         node->ram = {};
         node->disk = {};
+        erased += count(node->tokens);
     }
+    return erased;
 }
 
 void PrefixTree::drop_unreachable() {

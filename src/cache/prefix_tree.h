@@ -85,8 +85,8 @@ public:
     // Drops blobs that could not be filled, written or loaded, and all that depends on them.
     void discard(const std::function<bool(const Blob&)>& is_lost);
     void discard(const Blob* blob);
-    // Drops the state at the end of a path that no other prompt shares.
-    void erase(const Path& path);
+    // Drops the state at the end of a path that no other prompt shares. Returns how many tokens that is.
+    int erase(const Path& path);
 
     // For those who put state on disk, or find it there. They keep the invariants.
     Trie& trie() { return trie_; }

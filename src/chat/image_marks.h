@@ -8,6 +8,8 @@
 
 namespace reprise::chat {
 
+inline constexpr int kMostImages = 256;  // In one request.
+
 inline constexpr std::string_view kImageMarkStart = "[[image:";
 inline constexpr std::string_view kImageMarkEnd = "]]";
 inline constexpr std::size_t kImageMarkSize = kImageMarkStart.size() + kShortNameSize + kImageMarkEnd.size();

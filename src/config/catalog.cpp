@@ -8,6 +8,7 @@
 #include "config/model_folder.h"
 #include "config/preset.h"
 #include "config/values.h"
+#include "hub/hub.h"
 
 namespace reprise::config {
 namespace {
@@ -48,10 +49,29 @@ std::vector<Entry> entries_of(const std::vector<FoundModel>& found, const Preset
     return entries;
 }
 
+// As in llama-server, a section may have a downloaded model's name and no key for its file.
+void take_downloaded(models::Settings& settings, Text name) {
+    if (names_a_model(settings) || std::ranges::count(hub::cached_models(), name) == 0) return;
+    settings.download.repository = name;
+    settings.download.offline = true;
+}
+
+// A reranker, say, should not keep the other models from being served.
+bool is_left_out(const Entry& entry, Notices& notices) {
+    const auto use = std::ranges::find_if(entry.uses, [](const Use& it) {
+        return it.option->standing == Standing::refused && (!it.option->value.empty() || it.value == "on");
+    });
+    if (use == entry.uses.end()) return false;
+    notices.push_back(
+        fmt::format("{} is not supported, so that model is left out: {}", use->origin, use->option->help));
+    return true;
+}
+
 models::Settings settings_of(const Entry& entry, const Config& server, Notices& notices) {
     Config config = with_model(server, entry.uses);
     std::ranges::move(config.log.notices, std::back_inserter(notices));
     models::Settings settings = std::move(config.model);
+    take_downloaded(settings, entry.name);
     if (!names_a_model(settings)) {
         throw InvalidInput(fmt::format("{}: [{}] has no model: give it the key model or hf-repo{}",
                                        server.sources.preset.string(), entry.name,
@@ -108,7 +128,12 @@ std::vector<models::Settings> read_catalog(const Config& server, Uses variables,
     drop_personal(flags, notices);
 
     std::vector<models::Settings> catalog;
-    for (Entry& entry : entries_of(found, preset)) {
+    std::vector<Entry> entries = entries_of(found, preset);
+    if (preset_file.empty() && folder.empty()) {
+        for (std::string& name : hub::cached_models()) entries.push_back({.name = std::move(name)});
+    }
+    for (Entry& entry : entries) {
+        if (entries.size() > 1 && is_left_out(entry, notices)) continue;
         entry.uses = overlaid(overlaid(overlaid(variables, preset.shared), entry.uses), flags);
         catalog.push_back(settings_of(entry, server, notices));
     }

@@ -6,6 +6,7 @@
 #include "config/catalog.h"
 #include "config/uses.h"
 #include "config/values.h"
+#include "hub/hub.h"
 
 namespace reprise::config {
 namespace {
@@ -110,7 +111,7 @@ Config read_command_line(int argc, const char* const* argv) {
     if (names_a_model(config.model)) {
         if (has_catalog)
             config.log.notices.emplace_back("one model is named, so --models-preset and --models-dir are not read");
-    } else if (has_catalog) {
+    } else if (has_catalog || !hub::cached_models().empty()) {
         config.catalog = read_catalog(server, variables, flags, config.log.notices);
     } else {
         throw InvalidInput("no model: give one with -m FILE, or several with --models-preset (see --help)");

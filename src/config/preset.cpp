@@ -70,6 +70,7 @@ std::vector<Line> lines_of(const Ini& ini, const char* section) {
         by_order[entry.nOrder] = {std::string(key), has_value ? value : ""};
     }
     std::vector<Line> lines;
+    lines.reserve(by_order.size());
     for (auto& [order, line] : by_order) lines.push_back(std::move(line));
     return lines;
 }

@@ -9,6 +9,8 @@
 namespace reprise::config {
 namespace {
 
+constexpr int kMostImageTokens = 65536;
+
 std::filesystem::path folder(Text path) {
     std::error_code error;
     if (!std::filesystem::is_directory(path, error)) throw InvalidInput(fmt::format("'{}' is not a folder", path));
@@ -41,9 +43,9 @@ std::vector<Option> task_options() {
                [](Config& c, bool on) { c.model.projector.offloads = on; }),
         {"-mmdev --mmproj-device MTMD_BACKEND_DEVICE", "DEVICE", "on which, or none (default: the first)", set_projector_device},
         {"--image-min-tokens LLAMA_ARG_IMAGE_MIN_TOKENS", "N", "enlarge an image to this many tokens, if the projector can",
-         [](Config& c, Text v) { c.model.projector.least_tokens = whole(v, -1, 1 << 16); }},
+         [](Config& c, Text v) { c.model.projector.least_tokens = whole(v, -1, kMostImageTokens); }},
         {"--image-max-tokens LLAMA_ARG_IMAGE_MAX_TOKENS", "N", "shrink one to this many",
-         [](Config& c, Text v) { c.model.projector.most_tokens = whole(v, -1, 1 << 16); }},
+         [](Config& c, Text v) { c.model.projector.most_tokens = whole(v, -1, kMostImageTokens); }},
         {"--media-path", "FOLDER", "let requests name images in this folder, as file://NAME",
          [](Config& c, Text v) { c.model.images.folder = folder(v); }},
         toggle("--fetch-images", "", "fetch the images that requests name by URL, from any host that the server can reach",

@@ -23,8 +23,11 @@ bool has_option(std::span<const Use> uses, const Option* option) {
 std::optional<Use> read_variable(const Option& option, Text name) {
     constexpr std::string_view kPrefix = "LLAMA_ARG_";
     if (!option.opposites.empty() && name.starts_with(kPrefix)) {
-        const std::string negative = fmt::format("{}NO_{}", kPrefix, name.substr(kPrefix.size()));
-        if (!os::environment(negative.c_str()).empty()) return Use{&option, "off", negative};
+        std::vector<std::string> negatives = variables_in(option.opposites);
+        negatives.push_back(fmt::format("{}NO_{}", kPrefix, name.substr(kPrefix.size())));
+        for (const std::string& negative : negatives) {
+            if (!os::environment(negative.c_str()).empty()) return Use{&option, "off", negative};
+        }
     }
     const std::string value = os::environment(name.c_str());
     if (value.empty()) return std::nullopt;
@@ -71,9 +74,10 @@ std::optional<Spelling> look_up(std::span<const Option> table, std::string_view 
 }
 
 const Use* last_use(const Uses& uses, std::string_view flag) {
-    const auto found =
-        std::find_if(uses.rbegin(), uses.rend(), [&](const Use& use) { return has_name(use.option->names, flag); });
-    return found == uses.rend() ? nullptr : &*found;
+    for (const Use& use : std::views::reverse(uses)) {
+        if (has_name(use.option->names, flag)) return &use;
+    }
+    return nullptr;
 }
 
 Uses read_environment(const Uses& flags) {

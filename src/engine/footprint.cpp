@@ -5,7 +5,7 @@
 #include "engine/context_handle.h"
 #include "engine/runtime.h"
 
-struct llama_memory_breakdown_data {
+struct llama_memory_breakdown_data {  // NOLINT(misc-use-internal-linkage): it is the engine's
     std::size_t model;
     std::size_t context;
     std::size_t compute;

@@ -1,8 +1,10 @@
 #include "engine/pixels.h"
 
 #include <fmt/format.h>
-#include <stb/stb_image.h>
 #include <webp/decode.h>
+
+#include <cstdlib>
+#include <cstring>
 
 #include "base/errors.h"
 #include "base/token.h"
@@ -10,42 +12,82 @@
 namespace reprise::engine {
 namespace {
 
+// stb inflates a PNG past its declared size, and leaves the pixels that a JPEG lacks as it finds them. So its memory is
+// bounded, and zeroed.
+constexpr std::size_t kBytesForAnyImage = std::size_t{1} << 20U;
+thread_local std::size_t largest_block = kBytesForAnyImage;
+
+void* resize_block(void* block, std::size_t old_size, std::size_t size) {
+    void* resized = size <= largest_block ? std::calloc(1, size) : nullptr;
+    if (resized == nullptr || block == nullptr) return resized;
+    std::memcpy(resized, block, std::min(old_size, size));
+    std::free(block);
+    return resized;
+}
+
+}  // namespace
+}  // namespace reprise::engine
+
+#define STB_IMAGE_IMPLEMENTATION
+#define STB_IMAGE_STATIC
+#define STBI_NO_SIMD  // After fmt's pragmas, GCC cannot compile it in a debug build.
+#define STBI_NO_STDIO
+#define STBI_ONLY_BMP
+#define STBI_ONLY_GIF
+#define STBI_ONLY_JPEG
+#define STBI_ONLY_PNG
+#define STBI_MALLOC(size) reprise::engine::resize_block(nullptr, 0, size)
+#define STBI_REALLOC_SIZED reprise::engine::resize_block
+#define STBI_FREE std::free
+#include <stb/stb_image.h>
+
+namespace reprise::engine {
+namespace {
+
 constexpr std::int64_t kMostMegapixels = 50;
+// A projector keeps the proportions, so a thinner image would take any number of tokens.
+constexpr std::int64_t kMostElongation = 200;
 constexpr int kChannels = 3;
 
 const std::uint8_t* data_of(std::string_view file) { return reinterpret_cast<const std::uint8_t*>(file.data()); }
 
 bool is_webp(std::string_view file, Extent& extent) {
-    return WebPGetInfo(data_of(file), file.size(), &extent.width, &extent.height) != 0;
+    return file.starts_with("RIFF") && WebPGetInfo(data_of(file), file.size(), &extent.width, &extent.height) != 0;
 }
 
-}  // namespace
-
-Extent extent_of(std::string_view file) {
+Extent checked_extent(std::string_view file) {
     Extent extent;
     int channels = 0;
     if (!is_webp(file, extent) &&
         stbi_info_from_memory(data_of(file), count(file), &extent.width, &extent.height, &channels) == 0) {
         throw InvalidInput("is not a PNG, JPEG, WebP, GIF or BMP image, or a far too large one");
     }
-    extent.height = std::abs(extent.height);  // Negative in a BMP that begins at the top.
-    if (extent.width <= 0 || extent.height == 0) throw InvalidInput("has no pixels");
-    if (std::int64_t{extent.width} * extent.height > kMostMegapixels * 1'000'000) {
-        throw InvalidInput(fmt::format("has {} by {} pixels; the limit is {} megapixels", extent.width, extent.height,
-                                       kMostMegapixels));
+    const std::int64_t width = extent.width;
+    const std::int64_t height = std::abs(std::int64_t{extent.height});  // Negative in a BMP that begins at the top.
+    if (width <= 0 || height == 0) throw InvalidInput("has no pixels");
+    if (width * height > kMostMegapixels * 1'000'000 ||
+        std::max(width, height) > kMostElongation * std::min(width, height)) {
+        throw InvalidInput(fmt::format("has {} by {} pixels; the limit is {} megapixels, and {} to 1", width, height,
+                                       kMostMegapixels, kMostElongation));
     }
-    return extent;
+    return {.width = extent.width, .height = static_cast<int>(height)};
 }
 
+}  // namespace
+
 Pixels decode_image(std::string_view file) {
-    Extent extent;
-    int channels = 0;
-    Pixels pixels = is_webp(file, extent)
-                        ? Pixels(WebPDecodeRGB(data_of(file), file.size(), &extent.width, &extent.height), WebPFree)
-                        : Pixels(stbi_load_from_memory(data_of(file), count(file), &extent.width, &extent.height,
-                                                       &channels, kChannels),
-                                 stbi_image_free);
-    if (!pixels) throw InvalidInput("is a damaged or animated image that cannot be decoded");
+    Pixels pixels{.extent = checked_extent(file), .values = {nullptr, nullptr}};
+    auto& [width, height] = pixels.extent;
+    if (is_webp(file, pixels.extent)) {
+        pixels.values = {WebPDecodeRGB(data_of(file), file.size(), &width, &height), WebPFree};
+    } else {
+        // A pixel has up to 8 bytes, JPEG pads to 32 pixels, and buffers grow by doubling.
+        largest_block = kBytesForAnyImage + (2 * file.size()) + (std::size_t{16} * (width + 32) * (height + 32));
+        int channels = 0;
+        pixels.values = {stbi_load_from_memory(data_of(file), count(file), &width, &height, &channels, kChannels),
+                         stbi_image_free};
+    }
+    if (!pixels.values) throw InvalidInput("is a damaged or animated image that cannot be decoded");
     return pixels;
 }
 

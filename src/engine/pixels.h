@@ -1,4 +1,3 @@
-// PNG, JPEG, WebP, GIF and BMP files. These throw InvalidInput.
 #pragma once
 
 #include <memory>
@@ -11,11 +10,12 @@ struct Extent {
     int height = 0;
 };
 
-// Reads only the file's head. An image that is too large to decode is refused.
-Extent extent_of(std::string_view file);
+struct Pixels {
+    Extent extent;
+    std::unique_ptr<unsigned char, void (*)(void*)> values;  // Red, green and blue, row by row.
+};
 
-// Red, green and blue, row by row.
-using Pixels = std::unique_ptr<unsigned char, void (*)(void*)>;
+// Takes PNG, JPEG, WebP, GIF and BMP. Throws InvalidInput, before decoding if the image is too large.
 Pixels decode_image(std::string_view file);
 
 }  // namespace reprise::engine

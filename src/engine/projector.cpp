@@ -22,10 +22,10 @@ constexpr std::size_t kBytesOfEncodedTiles = std::size_t{256} << 20U;
 // An image as the engine parts it: text, and tiles.
 class Chunks {
 public:
-    // Without pixels, they can be measured but not encoded.
-    Chunks(const mtmd_context* context, Extent extent, const unsigned char* pixels) {
+    Chunks(const mtmd_context* context, const Pixels& pixels) {
+        const Extent& extent = pixels.extent;
         const std::unique_ptr<mtmd_bitmap, void (*)(mtmd_bitmap*)> bitmap(
-            mtmd_bitmap_init(extent.width, extent.height, pixels), mtmd_bitmap_free);
+            mtmd_bitmap_init(extent.width, extent.height, pixels.values.get()), mtmd_bitmap_free);
         const mtmd_input_part part{.text = nullptr, .bitmap = bitmap.get()};
         if (mtmd_tokenize_from_parts(context, owner_.get(), std::array{&part}.data(), 1, false) != 0) {
             throw InvalidInput(
@@ -111,7 +111,9 @@ Image Projector::read(std::string file, const Scope& scope) {
 }
 
 Tokens Projector::lay_out(const Source& source) {
-    const Chunks chunks(context_.get(), extent_of(source.file), nullptr);
+    // Later, a file that cannot be read would fail the whole engine call, and the other requests in it.
+    const std::scoped_lock lock(decoding_);
+    const Chunks chunks(context_.get(), decode_image(source.file));
     Tokens tokens;
     int tile = 0;
     for (const mtmd_input_chunk* chunk : chunks.all()) {
@@ -130,9 +132,6 @@ Tokens Projector::lay_out(const Source& source) {
             cells_of_tile(digest_of_tile(source.digest, tile++), cells, mtmd_input_chunk_get_n_pos(chunk)),
             std::back_inserter(tokens));
     }
-    // Later, a damaged file would fail the whole engine call, and the other requests in it.
-    const std::scoped_lock lock(decoding_);
-    decode_image(source.file);
     return tokens;
 }
 
@@ -141,7 +140,7 @@ std::shared_ptr<const EncodedTile> Projector::encode(const Source& source, int t
     if (auto known = encoded_.find(digest)) return known;
 
     const Stopwatch watch;
-    const Chunks chunks(context_.get(), extent_of(source.file), decode_image(source.file).get());
+    const Chunks chunks(context_.get(), decode_image(source.file));
     std::vector<const mtmd_input_chunk*> tiles = chunks.all();
     std::erase_if(tiles, is_text);
     const mtmd_input_chunk* chunk = tiles.at(tile);

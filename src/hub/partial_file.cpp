@@ -35,7 +35,7 @@ std::string PartialFile::sha256() const {
 }
 
 void PartialFile::append(std::string_view bytes) {
-    file_.write(bytes.data(), std::ssize(bytes)).flush();
+    file_ << bytes << std::flush;
     check();
     EVP_DigestUpdate(hash_.get(), bytes.data(), bytes.size());
     size_ += bytes.size();

@@ -143,13 +143,17 @@ void Catalog::load(const std::string& name) {
 }
 
 void Catalog::unload(const std::string& name) {
-    const std::scoped_lock lock(mutex_);
+    std::unique_lock lock(mutex_);
     Entry& entry = find(name);
     if (status_of(entry) == Status::unloaded) throw InvalidInput("model is not running");
     std::erase_if(wishes_, [&](const Wish& wish) { return wish.entry == &entry && wish.claim == nullptr; });
     entry.asleep = false;
     entry.dismissed = entry.model || &entry == arriving_;
     changed_.notify_all();
+    if (&entry != arriving_) return;
+    std::stop_source arrival = arrival_;  // NOLINT(misc-const-correctness): only libstdc++ stops through a const one
+    lock.unlock();
+    arrival.request_stop();
 }
 
 // Keeping
@@ -221,18 +225,20 @@ void Catalog::bring_in(Entry& entry, std::unique_lock<std::mutex>& lock, const s
     const std::string name = name_of(entry.settings);
     const bool is_start = !rules_.routes && !entry.portrait;
     arriving_ = &entry;
+    std::stop_source arrival = arrival_ = std::stop_source();  // NOLINT(misc-const-correctness): as in unload()
     lock.unlock();
     std::unique_ptr<ServedModel> model;
     std::shared_ptr<const Json> portrait;
     std::exception_ptr failure;
     try {
         if (!is_start) spdlog::info("loading {:?}", name);
-        auto loaded = load_(entry.settings, stop);
+        const std::stop_callback on_stop(stop, [&] { arrival.request_stop(); });
+        auto loaded = load_(entry.settings, arrival.get_token());
         portrait = std::make_shared<const Json>(portray_(*loaded));
         model = std::move(loaded);
     } catch (const std::exception& error) {
         const std::string message = fmt::format("model '{}' failed to load: {}", name, error.what());
-        if (!is_start && !stop.stop_requested()) spdlog::error("{}", message);
+        if (!is_start && !arrival.stop_requested()) spdlog::error("{}", message);
         failure = is_start ? std::current_exception() : std::make_exception_ptr(std::runtime_error(message));
     }
     lock.lock();
@@ -243,7 +249,7 @@ void Catalog::bring_in(Entry& entry, std::unique_lock<std::mutex>& lock, const s
     if (failure) {
         entry.dismissed = false;
     } else {
-        entry.portrait = portrait;
+        entry.portrait = std::move(portrait);
         entry.asleep = false;
     }
     answer_wishes([&](const Entry& wished) { return &wished == &entry; }, failure);

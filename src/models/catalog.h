@@ -147,6 +147,7 @@ private:
     std::list<Wish> wishes_;
     Entry* victim_ = nullptr;  // It makes room for the first wish.
     Entry* arriving_ = nullptr;
+    std::stop_source arrival_;  // Ends its download.
     int leaving_ = 0;
     bool closed_ = false;
     std::stop_source stop_;

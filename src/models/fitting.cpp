@@ -94,6 +94,13 @@ public:
             spdlog::debug("fit: {} tokens, {} layers, {} without experts: {} of {} bytes in {}", plan.context,
                           plan.gpu_layers, plan.cpu_expert_layers, needed[room.memory], room.bytes, room.memory);
         }
+        // Mapped weights can be read again from their file. Weights that overflow the RAM must not cost all the
+        // context.
+        if (const Room& room = rooms_.front();
+            room.memory == engine::kHostMemory && settings.model.load.maps != false) {
+            const std::size_t weights = std::min<std::size_t>(model_.facts().bytes, needed[room.memory]);
+            needed[room.memory] -= weights - std::min(weights, room.bytes / 2);
+        }
         return std::ranges::all_of(rooms_, [&](const Room& room) { return needed[room.memory] <= room.bytes; });
     }
 

@@ -74,11 +74,13 @@ scheduler::Snapshot Runner::load(const std::filesystem::path& file, const Scope&
     return run([&](const auto& workshop) { return load_snapshot(workshop, {file, identity_.text, scope}); });
 }
 
-void Runner::erase(const Path& path) {
+int Runner::erase(const Path& path) {
+    int erased = 0;
     run([&](const scheduler::Workshop& workshop) {
-        workshop.sequences.erase(path);
+        erased = workshop.sequences.erase(path);
         return scheduler::Snapshot();
     });
+    return erased;
 }
 
 }  // namespace reprise::models

@@ -25,7 +25,7 @@ public:
     // These wait for their turn. See scheduler/snapshots.h.
     scheduler::Snapshot save(const std::filesystem::path& file, const Scope& scope, const Tokens& tokens);
     scheduler::Snapshot load(const std::filesystem::path& file, const Scope& scope);
-    void erase(const Path& path);
+    int erase(const Path& path);
 
 private:
     using Attempt = std::function<std::optional<scheduler::Snapshot>(const scheduler::Workshop&)>;

@@ -264,14 +264,15 @@ void Sequences::park(int sequence) {
     release(sequence);
 }
 
-void Sequences::erase(const Path& path) {
+int Sequences::erase(const Path& path) {
     copy_held();
     for (int sequence = 0; sequence < count(slots_); ++sequence) {
         const Slot& slot = slots_[sequence];
         if (slot.idle() && slot.shared_with(path) == count(slot.tokens)) abandon(sequence);
     }
-    stash_.tree().erase(path);
+    const int erased = stash_.tree().erase(path);
     archive().collect();
+    return erased;
 }
 
 bool Sequences::make_room(int cells) {

@@ -56,8 +56,8 @@ public:
     // Whether every idle sequence could be parked, but for those that begin with `own`, if it is given.
     bool can_park_all(const std::optional<Path>& own) const;
 
-    // Drops what only this path has, from every tier.
-    void erase(const Path& path);
+    // Drops what only this path has, from every tier. Returns how many tokens that is.
+    int erase(const Path& path);
 
     int free_cells() const { return free_cells(context_.lengths()); }
     // Frees idle sequences until `cells` more fit. Returns whether they do.

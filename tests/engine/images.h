@@ -20,7 +20,7 @@ public:
         // Two have one size, and one takes more than an engine call.
         for (const auto& [columns, rows] : {std::pair(3, 2), {5, 8}, {5, 8}, {14, 10}}) {
             const int cells = columns * rows;
-            auto tile = std::make_shared<EncodedTile>();
+            const auto tile = std::make_shared<EncodedTile>();
             tile->is_causal = shares_positions || cells > 64;
             tile->rows.resize(static_cast<std::size_t>(cells) * llama_model_n_embd_inp(model.handle()));
             for (float& value : tile->rows) value = noise(random);

@@ -127,7 +127,8 @@ class Hub(Site):
         for name, data in files.items():
             lfs = {"oid": digests[name], "size": len(data)}
             tree.append({"type": "file", "path": name, "size": len(data), "oid": "1" * 40, "lfs": lfs})
-            self.redirects[f"/{repo}/resolve/{commit}/{name}"] = f"{self.store.url}/{digests[name]}?sign=a%2Bb~%3D+c"
+            signed = f"{self.store.url}/{digests[name]}?sign=a%2Bb~%3D+c%3B%27%20d"
+            self.redirects[f"/{repo}/resolve/{commit}/{name}"] = signed
             self.store.files[f"/{digests[name]}"] = data
         return commit
 

@@ -60,8 +60,9 @@ OTHERS = [
 ]
 # What the model wrote, why it stopped, and how many tokens that took.
 SAID = re.compile(
-    r"(content|text|thinking|arguments|partial_json|delta|city|name|token|tokens\[\]|piece|prompt|finish_reason|stop_reason"
-    r"|stop_type|stopping_word|prompt_tokens|completion_tokens|output_tokens|tokens_predicted|tokens_evaluated)$"
+    r"\b(content|reasoning_content|text|thinking|arguments|partial_json|delta|name|token|tokens\[\]|piece|prompt"
+    r"|finish_reason|stop_reason|stop_type|stopping_word|(prompt|completion|output)_tokens"
+    r"|tokens_predicted|tokens_evaluated)$"
 )
 
 
@@ -120,11 +121,16 @@ def test_replies_are_alike(both, path, body, streams):
     if streams:
         # Choices interleave in any order.
         replies = [sorted(stream(server, path, body), key=choice_of) for server in both]
+        replies[0] = [event for event in replies[0] if not repeats_reasoning(event)]
     else:
         replies = [server.post(path, body) for server in both]
         if "n" in body:
             replies[1]["usage"]["completion_tokens"] *= body["n"]  # The peer counts only one choice.
     assert_alike(*replies)
+
+
+def repeats_reasoning(event):
+    return event.get("type") == "response.reasoning_text.done" or event.get("part", {}).get("type") == "reasoning_text"
 
 
 def choice_of(event):

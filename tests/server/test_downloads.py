@@ -217,7 +217,7 @@ def test_a_long_listing_and_odd_characters_in_a_name(hub):
     hub.page_size = 2
     assert download("-hf", REPO).read_bytes() == JUNK
     (request,) = hub.store.seen
-    assert urllib.parse.parse_qs(urllib.parse.urlsplit(request.target).query) == {"sign": ["a+b~= c"]}
+    assert urllib.parse.parse_qs(urllib.parse.urlsplit(request.target).query) == {"sign": ["a+b~= c;' d"]}
 
 
 @pytest.mark.parametrize(
@@ -450,3 +450,16 @@ def test_a_terminal_gets_a_bar(hub):
                 shown += data
     assert b"\r[" + b" " * 30 + b"]" in shown
     assert b"\r[" + b"#" * 30 + b"] 100%" in shown
+
+
+def test_downloaded_models_are_served_by_name_without_a_key_for_their_file(hub, tmp_path):
+    hub.publish(REPO, {"pico-Q8_0.gguf": MODEL})
+    with serve("-hf", REPO):
+        name = f"{REPO}:Q8_0"
+    preset = tmp_path / "models.ini"
+    preset.write_text(f"[{name}]\ntemp = 0\n[ranker]\nmodel = other.gguf\nreranking = true\n")
+    for flags in (("--models-preset", preset), ()):
+        with serve(*flags) as server:
+            assert [model["id"] for model in fetch(server, "/v1/models")[1]["data"]] == [name]
+            assert chat(server, [user("Hello")], model=name)["usage"]["completion_tokens"] == 2
+            assert ("[ranker] reranking is not supported" in server.log_text()) == bool(flags)

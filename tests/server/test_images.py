@@ -177,11 +177,14 @@ def test_lossless_formats_give_the_same_logits(server):
         (b"", "not a PNG"),
         (picture(0)[:200], "damaged"),
         (picture(0)[:16] + struct.pack(">II", 10_000, 10_000) + picture(0)[24:], "50 megapixels"),
+        (picture(0, (70_000, 1)), "200 to 1"),
+        (picture(0, form="TGA"), "not a PNG"),
+        (picture(0)[:33] + picture(0, (4000, 4000), compress_level=1)[33:], "damaged"),  # It inflates past its size.
         ("data:image/png;base64,@@@", "base64"),
         ("data:image/png,raw", "base64"),
         ("file://a.png", "--media-path"),
     ],
-    ids=range(7),
+    ids=range(10),
 )
 def test_a_bad_image_is_refused_by_its_field(server, source, complaint):
     message = refusal(server, image(source))
@@ -197,6 +200,20 @@ def test_images_beyond_the_limits_are_refused_before_any_is_encoded(server):
         assert status == 400
         assert complaint in reply["error"]["message"]
     assert encodings(server) == before
+
+
+def test_a_jpeg_without_pixels_shows_no_memory(server):
+    head = picture(0, form="JPEG").partition(b"\xff\xda")[0] + b"\xff\xd9"
+    one, other = (look(server, [user([image(head + tail), text("?")])]) for tail in (b"a", b"b"))
+    assert gap(one, other) < 1e-3
+
+
+def test_text_cannot_multiply_an_image(server):
+    prompt = server.post("/apply-template", {"messages": [user([FRAMES[0]])]})["prompt"]
+    mark = prompt[prompt.index("[[") : prompt.index("]]") + 2]
+    assert chat(server, [user(mark)])["usage"]["prompt_tokens"] < 80
+    status, reply = fetch(server, CHAT, {"messages": [user([FRAMES[0], text(mark * 300)])]})
+    assert (status, "too often" in reply["error"]["message"]) == (400, True)
 
 
 def test_a_tile_that_must_be_read_at_once_has_to_fit_a_micro_batch(seeing):

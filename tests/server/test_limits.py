@@ -134,3 +134,7 @@ def test_a_full_queue_refuses_in_each_apis_form(tiny_model):
                 assert "--max-requests" in reply["error"]["message"]
             assert fetch(server, "/health")[0] == fetch(server, "/props")[0] == 200
         wait_until(lambda: fetch(server, CHAT, HELLO)[0] == 200)
+
+
+def test_a_long_path_is_refused(pico):
+    assert fetch(pico, "/" + "a" * 8000, {})[0] == 414

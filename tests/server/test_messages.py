@@ -146,7 +146,7 @@ def test_thinking_budget_and_output_format(claude):
         ({}, "'messages' is required"),
         ({"messages": []}, "empty"),
         ({"messages": [{"role": "tool", "content": "a"}]}, "messages[0].role"),
-        ({"messages": [user([IMAGE])]}, "'messages[0].content[0]' has the type 'image'"),
+        ({"messages": [user([IMAGE])]}, "'messages[0].content[0].source.data' is an image"),
         ({"messages": [user([{"type": "tool_result"}])]}, "tool_use_id"),
         ({"messages": QUESTION, "tool_choice": {"type": "all"}}, "tool_choice.type"),
         ({"messages": [user(words(5000))]}, "prompt is too long"),

@@ -140,7 +140,7 @@ def test_a_last_assistant_message_is_history_not_a_beginning(sdk):
     [
         ({}, "'input' is required", None),
         ({"input": []}, "empty", None),
-        ({"input": [user([{"type": "input_image"}])]}, "'input[0].content[0]' has the type 'input_image'", None),
+        ({"input": [user([{"type": "input_file"}])]}, "'input[0].content[0]' has the type 'input_file'", None),
         ({"input": [{"type": "function_call", "name": "a"}]}, "input[0].arguments", None),
         ({"input": "Hello", "tools": [{**SEARCH, "type": "functon"}]}, "tools[0].type", None),
         ({"input": "Hello", "tools": [{**SEARCH, "name": ""}]}, "tools[0].name", None),
