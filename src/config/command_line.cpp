@@ -41,19 +41,19 @@ std::vector<std::string> respelled(std::span<const Option> table, Words rest) {
         const std::string word = std::exchange(rest, rest.subspan(1)).front();
         std::string flag = word.substr(0, word.find('='));
         if (flag.starts_with("--")) std::ranges::replace(flag, '_', '-');
-        const auto spelling = flag.starts_with('-') ? look_up(table, flag) : std::nullopt;
+        const Option* option = flag.starts_with('-') ? look_up(table, flag).value_or(Spelling()).option : nullptr;
         // The library would read an unknown -nc as -n -c. What follows an equals sign may be a secret.
-        if (!spelling && flag.starts_with('-') && !among(flag, {"-h", "--help"})) {
+        if (option == nullptr && flag.starts_with('-') && !among(flag, {"-h", "--help"})) {
             throw InvalidInput(fmt::format("unknown flag {} (see --help)", flag));
         }
         words.push_back(flag);
-        if (!spelling) continue;
+        if (option == nullptr) continue;
         const bool has_own_value = flag.size() < word.size();
-        if (spelling->option->value.empty()) {
+        if (option->value.empty()) {
             if (has_own_value) throw InvalidInput(fmt::format("{}: takes no value", flag));
         } else {
-            words.push_back(kValueMark + (has_own_value ? word.substr(flag.size() + 1)
-                                                        : take_value(table, *spelling->option, flag, rest)));
+            words.push_back(kValueMark +
+                            (has_own_value ? word.substr(flag.size() + 1) : take_value(table, *option, flag, rest)));
         }
     }
     return words;
