@@ -31,7 +31,9 @@ public:
             // Their first cells are equal, as someone could arrange.
             const Digest digest = "same" + digest_of({std::to_string(images.size())});
             images.push_back(cells_of_tile(digest, cells, shares_positions ? std::max(columns, rows) : cells));
-            tiles[key_of_first(images.back())] = [tile] { return tile; };
+            tiles[key_of_first(images.back())] = [encoded = std::shared_ptr<const EncodedTile>(tile)] {
+                return encoded;
+            };
         }
     }
 
