@@ -71,9 +71,7 @@ find_plain_library(xxhash xxhash.h)
 find_headers(prometheus prometheus/text_serializer.h)
 
 # Without conversions SimpleIni is only a header.
-find_path(simpleini_include SimpleIni.h REQUIRED)
-add_library(simpleini INTERFACE)
-target_include_directories(simpleini SYSTEM INTERFACE "${simpleini_include}")
+find_headers(simpleini SimpleIni.h)
 target_compile_definitions(simpleini INTERFACE SI_NO_CONVERSION)
 
 corrosion_import_crate(MANIFEST_PATH rust/Cargo.toml PROFILE release LOCKED)

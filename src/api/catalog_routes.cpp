@@ -81,7 +81,7 @@ Json catalog_properties(const CatalogCall& call) {
     const Catalog::Listing listing = call.catalog.describe(call.name);
     if (!routes || listing.status == Catalog::Status::sleeping) return listing.portrait->at("props");
     const auto claim = call.catalog.use(call.name, call.may_load);
-    if (!await_model(*claim, call.connection)) throw InvalidInput("the client closed its side of the connection");
+    if (!await_model(*claim, call.connection)) throw InvalidInput(kClientLeft);
     return properties(claim->model());
 }
 

@@ -11,6 +11,8 @@
 
 namespace reprise::api {
 
+inline constexpr const char* kClientLeft = "the client closed its side of the connection";
+
 struct Connection {
     std::function<bool()> is_open;
     std::function<bool(const std::string&)> write;  // Only for a stream.

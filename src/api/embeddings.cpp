@@ -35,6 +35,7 @@ std::vector<Tokens> read_inputs(const Call& call) {
     const Field field =
         call.body.find("content") && !call.body.find("input") ? call.body.at("content") : call.body.at("input");
     std::vector<Tokens> inputs;
+    const int width = call.model.facts().width;
     std::int64_t rows = 0;
     for (const Field& item : read_list(field, kMostInputs)) {
         const Tokens& tokens = inputs.emplace_back(read_tokens(item, call.model, {.add = true}));
@@ -44,8 +45,7 @@ std::vector<Tokens> read_inputs(const Call& call) {
                                     embedder.longest()));
         }
         rows += embedder.pools() ? 1 : count(tokens);
-        if (rows * call.model.facts().width > kMostNumbers)
-            field.reject(fmt::format("asks for more than {} numbers", kMostNumbers));
+        if (rows * width > kMostNumbers) field.reject(fmt::format("asks for more than {} numbers", kMostNumbers));
     }
     return inputs;
 }

@@ -10,8 +10,6 @@ using httplib::ContentReader;
 using httplib::Request;
 using httplib::Response;
 
-constexpr const char* kClientLeft = "the client closed its side of the connection";
-
 Parameters parameters_of(const Request& request) {
     Parameters parameters;
     for (const auto& [name, value] : request.path_params) parameters.emplace(name, value);

@@ -73,7 +73,7 @@ Json list_slots(const Call& call) {
         Json& json = all.emplace_back(Json{{"id", id},
                                            {"n_ctx", call.model.context_size()},
                                            {"speculative", call.model.drafts()},
-                                           {"is_processing", slot.turn > 0 && slot.requests > 0}});
+                                           {"is_processing", slot.requests > 0}});
         if (slot.tokens.empty()) continue;
         json["id_task"] = slot.turn;
         json["n_prompt_tokens"] = slot.tokens.size();

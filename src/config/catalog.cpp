@@ -79,10 +79,7 @@ models::Settings settings_of(const Entry& entry, const Config& server, Notices& 
     }
     std::erase(settings.aliases, entry.name);
     settings.aliases.insert(settings.aliases.begin(), entry.name);
-    const Use* finds_projector = last_use(entry.uses, "--mmproj-auto");
-    if (settings.projector.path.empty() && (finds_projector == nullptr || finds_projector->value == "on")) {
-        settings.projector.path = entry.projector;
-    }
+    if (settings.projector.path.empty() && settings.download.finds_projector) settings.projector.path = entry.projector;
     return settings;
 }
 

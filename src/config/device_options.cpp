@@ -40,8 +40,7 @@ void set_margins(Config& config, Text text) {
 }
 
 // In llama-server's form, which scripts read.
-void list_devices(Config& /*unused*/, Text text) {
-    if (text != "on") return;
+void list_devices(Config& /*unused*/, Text /*unused*/) {
     const std::vector<engine::Device> gpus = engine::gpus();
     std::cout << "Available devices:\n" << (gpus.empty() ? "  (none)\n" : "");
     for (const engine::Device& gpu : gpus)

@@ -12,8 +12,7 @@ namespace reprise::config {
 namespace {
 
 // In llama-server's form, which scripts read.
-void list_cache_and_exit(Config& /*unused*/, Text state) {
-    if (state != "on") return;
+void list_cache_and_exit(Config& /*unused*/, Text /*unused*/) {
     const std::vector<std::string> models = hub::cached_models();
     std::cout << fmt::format("number of models in cache: {}\n", models.size());
     for (std::size_t i = 0; i < models.size(); ++i) std::cout << fmt::format("{:4}. {}\n", i + 1, models[i]);

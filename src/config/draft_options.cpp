@@ -57,9 +57,9 @@ std::vector<Option> self_tuned_options() {
         needless("--spec-ngram-mod-n-max", "N", length),
         needless("--spec-ngram-mod-n-match", "N", match),
         needless("--spec-ngram-check-rate", "N", "the copier looks for a match at every step"),
+        needless("--spec-draft-backend-sampling LLAMA_ARG_SPEC_DRAFT_BACKEND_SAMPLING", "", "drafts are always picked on the CPU",
+                 "--no-spec-draft-backend-sampling"),
     };
-    all.push_back(needless("--spec-draft-backend-sampling LLAMA_ARG_SPEC_DRAFT_BACKEND_SAMPLING", "", "drafts are always picked on the CPU"));
-    all.back().opposites = "--no-spec-draft-backend-sampling";
     for (const std::string_view kind : {"simple-", "map-k-", "map-k4v-", ""}) {
         all.push_back(needless(fmt::format("--spec-ngram-{}size-n", kind), "N", match));
         all.push_back(needless(fmt::format("--spec-ngram-{}size-m", kind), "N", length));

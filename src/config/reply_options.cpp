@@ -20,13 +20,6 @@ void add_variables(Config& config, const Json& more) {
     text = to_text(variables);
 }
 
-void set_aliases(Config& config, Text text) {
-    config.model.aliases.clear();
-    for (const std::string& name : split(text, ',')) {
-        if (!trim(name).empty()) config.model.aliases.emplace_back(trim(name));
-    }
-}
-
 void set_reasoning(Config& config, Text text) {
     if (const std::optional<bool> on = on_or_off(text)) add_variables(config, {{"enable_thinking", *on}});
 }
@@ -134,7 +127,8 @@ Option sampling_option(const engine::SamplingNumber& setting) {
 std::vector<Option> reply_options() {
     constexpr const char* kNoSpeech = "reprise generates no speech";
     return {
-        {"-a --alias LLAMA_ARG_ALIAS", "NAMES", "the model's names in the API, separated by commas (default: its path)", set_aliases},
+        {"-a --alias LLAMA_ARG_ALIAS", "NAMES", "the model's names in the API, separated by commas (default: its path)",
+         [](Config& c, Text v) { c.model.aliases = list_of(v); }},
         {"--chat-template LLAMA_ARG_CHAT_TEMPLATE", "JINJA", "a template's text, or chatml, to use instead of the model's", set_template},
         {"--chat-template-file LLAMA_ARG_CHAT_TEMPLATE_FILE", "FILE", "the same from a file", set_template_file},
         {"--chat-template-kwargs LLAMA_ARG_CHAT_TEMPLATE_KWARGS LLAMA_CHAT_TEMPLATE_KWARGS", "JSON", "default variables for the template",

@@ -23,14 +23,6 @@ void add_key_file(Config& config, Text path) {
     add_keys(config, keys);
 }
 
-std::vector<std::string> list_of(Text text) {
-    std::vector<std::string> items;
-    for (const std::string& item : split(text, ',')) {
-        if (!trim(item).empty()) items.emplace_back(trim(item));
-    }
-    return items;
-}
-
 void set_hosts(Config& config, Text text) {
     config.server.hosts = list_of(text);
     if (config.server.hosts.empty()) throw InvalidInput("names no address");

@@ -36,6 +36,14 @@ bool among(std::string_view text, std::initializer_list<std::string_view> words)
     return std::ranges::count(words, text) > 0;
 }
 
+std::vector<std::string> list_of(Text text) {
+    std::vector<std::string> items;
+    for (const std::string& item : split(text, ',')) {
+        if (!trim(item).empty()) items.emplace_back(trim(item));
+    }
+    return items;
+}
+
 std::string lower_case(std::string text) {
     for (char& c : text) c = std::tolower(c, std::locale::classic());
     return text;

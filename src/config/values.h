@@ -19,6 +19,8 @@ double number(std::string_view text);
 int whole(std::string_view text, int lowest, int highest = kAny);
 double probability(Text text);
 bool among(std::string_view text, std::initializer_list<std::string_view> words);
+// Separated by commas. Blank items are left out.
+std::vector<std::string> list_of(Text text);
 std::string lower_case(std::string text);
 bool yes_or_no(Text text);
 // Nothing for "auto".

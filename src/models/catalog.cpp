@@ -48,12 +48,10 @@ Catalog::Catalog(const std::vector<Settings>& models, Rules rules, Load load, Po
 
 Catalog::Entry* Catalog::named(const std::string& name) const {
     if (!rules_.routes) return entries_.front().get();
-    Entry* by_alias = nullptr;
     for (const auto& entry : entries_) {
-        if (name_of(entry->settings) == name) return entry.get();
-        if (by_alias == nullptr && std::ranges::count(entry->settings.aliases, name) > 0) by_alias = entry.get();
+        if (std::ranges::count(entry->settings.aliases, name) > 0) return entry.get();
     }
-    return by_alias;
+    return nullptr;
 }
 
 Catalog::Entry& Catalog::find(const std::string& name) const {

@@ -36,7 +36,6 @@ public:
     // These throw InvalidInput or TooLong.
     Tokens tokenize(std::string_view text, bool starts_prompt) const;
     Prompt from_tokens(Tokens tokens) const;
-    Prompt from_text(std::string_view text) const { return from_tokens(tokenize(text, true)); }
     Prompt from_draft(const Draft& draft) const;
     void refuse_if_huge(std::string_view text) const;
 
