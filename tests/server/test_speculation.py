@@ -1,5 +1,6 @@
 """Drafts change how fast a reply comes, and nothing else."""
 
+import json
 import math
 import os
 import shutil
@@ -192,12 +193,15 @@ def test_cached_counts_and_acceptance_hold_through_every_kind_of_restore():
 
 
 def test_tool_call_is_drafted_from_the_request(plain):
-    messages = [user(f"Call write with text set to {TEXT}")]
+    # pico loses its place in a long sentence, at a word that depends on the CPU. It copies a path with certainty.
+    path = "project/src/engine/cache/prefix_tree.cpp"
+    messages = [user(f"Call write with text set to {path}")]
     fields = {"tools": [tool("write", text={"type": "string"})], "max_tokens": 120}
     with serve(PICO, *EXACT, *CHEAP_DRAFTS, "--spec-type", "ngram-mod") as server:
         expected, reply = chat(plain, messages, **fields), chat(server, messages, **fields)
     functions = [r["choices"][0]["message"]["tool_calls"][0]["function"] for r in (expected, reply)]
     assert functions[0] == functions[1]
+    assert json.loads(functions[1]["arguments"]) == {"text": path}
     assert drafts(reply)[0] > 10
 
 
