@@ -1,4 +1,3 @@
-#include <spdlog/sinks/stdout_color_sinks.h>
 #include <spdlog/spdlog.h>
 
 #include <chrono>
@@ -82,8 +81,7 @@ void run(const config::Config& config) {
 
 int main(int argc, char** argv) {  // NOLINT(misc-const-correctness): the standard fixes the signature
     try {
-        spdlog::set_default_logger(spdlog::stderr_color_mt("reprise"));
-        spdlog::set_pattern("%H:%M:%S.%e %^%l%$: %v");
+        reprise::config::start_logging({});  // Until the flags are read.
         if (argc > 1 && std::string_view(argv[1]) == "cache") {
             const auto [action, settings] = reprise::config::read_cache_command(argc - 1, argv + 1);
             return action.run(settings, std::cout) ? 0 : 1;

@@ -2,6 +2,7 @@
 #include <set>
 
 #include "api/chat_fields.h"
+#include "api/reply_json.h"
 #include "api/reply_settings.h"
 
 namespace reprise::api {
@@ -163,10 +164,8 @@ Exchange chat_completion(const Call& call) {
     } else if (rivals && rivals->integer(0) > 0) {
         rivals->reject("needs 'logprobs' to be true");
     }
-    const StreamOptions options(body);
     auto dialect = std::make_unique<ChatDialect>(body, model, settings);
-    return {
-        .replies = model.chat(std::move(conversation), settings), .dialect = std::move(dialect), .options = options};
+    return {.replies = model.chat(std::move(conversation), settings), .dialect = std::move(dialect)};
 }
 
 Json apply_template(const Call& call) {

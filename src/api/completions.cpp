@@ -1,5 +1,6 @@
 // Completions of raw prompts: OpenAI's, and llama-server's own.
 #include "api/raw_prompts.h"
+#include "api/reply_json.h"
 #include "api/reply_settings.h"
 #include "base/text.h"
 
@@ -169,9 +170,8 @@ private:
 
 Exchange complete_natively(const Call& call, const std::vector<prompt::Prompt>& prompts,
                            const models::ReplySettings& settings) {
-    const StreamOptions options(call.body);
     auto dialect = std::make_unique<NativeDialect>(call.body, call.model, settings, prompts);
-    return {.replies = call.model.complete(prompts, settings), .dialect = std::move(dialect), .options = options};
+    return {.replies = call.model.complete(prompts, settings), .dialect = std::move(dialect)};
 }
 
 }  // namespace
@@ -182,10 +182,8 @@ Exchange text_completion(const Call& call) {
     if (body.flag("echo", false)) body.at("echo").reject("is not supported");
     if (!body.text_or_empty("suffix").empty()) body.at("suffix").reject("is not supported");
     const models::ReplySettings settings = read_settings(body, model);
-    const StreamOptions options(body);
     return {.replies = model.complete(read_prompts(call, settings.choices), settings),
-            .dialect = std::make_unique<TextDialect>(model, settings),
-            .options = options};
+            .dialect = std::make_unique<TextDialect>(model, settings)};
 }
 
 Exchange native_completion(const Call& call) {

@@ -3,6 +3,7 @@
 #include <chrono>
 #include <stdexcept>
 
+#include "api/reply_json.h"
 #include "base/stopwatch.h"
 
 namespace reprise::api {
@@ -46,17 +47,16 @@ private:
     std::vector<bool> ended_;
 };
 
-Events chunks_for(const models::Event& event, Exchange& exchange, Progression& progression) {
-    Dialect& dialect = *exchange.dialect;
+Events chunks_for(const models::Event& event, Dialect& dialect, const StreamOptions& options,
+                  Progression& progression) {
     Events chunks;
     if (const auto* progress = std::get_if<scheduler::Progress>(&event.what)) {
         chunks = dialect.admit(*progress);
-        if (!exchange.options.progress) return chunks;
+        if (!options.progress) return chunks;
         chunks.emplace_back(dialect.progress(event.reply, *progress))["prompt_progress"] = describe_progress(*progress);
     } else if (const auto* step = std::get_if<models::Step>(&event.what)) {
         chunks = dialect.step(event.reply, *step);
-        if (exchange.options.timings_per_token && !chunks.empty())
-            chunks.back()["timings"] = describe_timings(step->so_far);
+        if (options.timings_per_token && !chunks.empty()) chunks.back()["timings"] = describe_timings(step->so_far);
     } else {
         const auto& end = std::get<models::End>(event.what);
         progression.add_end(event.reply, end);
@@ -76,6 +76,14 @@ std::string refusal_event(ErrorForm form, Json body) {
 
 }  // namespace
 
+StreamOptions::StreamOptions(const Field& body, double usual_heartbeat)
+    : stream(body.flag("stream", false)),
+      progress(body.flag("return_progress", false)),
+      timings_per_token(body.flag("timings_per_token", false)),
+      heartbeat_seconds(usual_heartbeat) {
+    if (const auto field = body.find("sse_ping_interval")) heartbeat_seconds = field->number();
+}
+
 std::optional<Json> collect(Exchange& exchange, const Connection& connection) {
     Progression progression(exchange.replies.size());
     while (!progression.done()) {
@@ -88,9 +96,9 @@ std::optional<Json> collect(Exchange& exchange, const Connection& connection) {
     return exchange.dialect->whole(progression.replies());
 }
 
-bool stream(Exchange& exchange, const Connection& connection, double heartbeat_seconds) {
+bool stream(Exchange& exchange, const StreamOptions& options, const Connection& connection) {
     Dialect& dialect = *exchange.dialect;
-    const double interval = exchange.options.heartbeat_seconds.value_or(heartbeat_seconds);
+    const double interval = options.heartbeat_seconds;
     Progression progression(exchange.replies.size());
     Stopwatch silence;
     const auto send = [&](const Events& events) {
@@ -102,7 +110,7 @@ bool stream(Exchange& exchange, const Connection& connection, double heartbeat_s
         if (!send(dialect.begin())) return false;
         while (!progression.done()) {
             const std::optional<models::Event> event = exchange.replies.next(kPatience);
-            Events events = event ? chunks_for(*event, exchange, progression) : Events();
+            Events events = event ? chunks_for(*event, dialect, options, progression) : Events();
             if (events.empty() && interval > 0 && silence.seconds() > interval) {
                 events.push_back(dialect.heartbeat(progression.first_open()));
             }
@@ -122,15 +130,15 @@ bool await_model(const models::Catalog::Claim& claim, const Connection& connecti
 }
 
 bool stream_late(const models::Catalog::Claim& claim, const std::function<Exchange&()>& begin, ErrorForm form,
-                 const Connection& connection, double heartbeat_seconds) {
+                 const StreamOptions& options, const Connection& connection) {
     // Only Anthropic's API has an event that may come before a reply's first.
     const Json ping = form == ErrorForm::messages ? Json{{"type", "ping"}} : Json();
     const std::string heartbeat = as_text(only(ping), ping.is_null() ? Framing::plain : Framing::named);
     try {
-        for (bool is_there = false; !is_there; is_there = await_model(claim, connection, heartbeat_seconds)) {
+        for (bool is_there = false; !is_there; is_there = await_model(claim, connection, options.heartbeat_seconds)) {
             if (!connection.is_open() || !connection.write(heartbeat)) return false;
         }
-        return stream(begin(), connection, heartbeat_seconds);
+        return stream(begin(), options, connection);
     } catch (const std::exception&) {
         return connection.write(refusal_event(form, describe_failure(form, std::current_exception()).body));
     }

@@ -18,17 +18,27 @@ struct Connection {
     std::function<bool(const std::string&)> write;  // Only for a stream.
 };
 
+struct StreamOptions {
+    // `usual_heartbeat` is for a request that sets no interval.
+    StreamOptions(const Field& body, double usual_heartbeat);
+
+    bool stream;
+    bool progress;
+    bool timings_per_token;
+    double heartbeat_seconds;  // There are heartbeats if it is positive.
+};
+
 // Returns nothing if the client has left. Throws if a reply fails.
 std::optional<Json> collect(Exchange& exchange, const Connection& connection);
 
-// Returns whether the client stayed to the end. There are heartbeats if their interval is positive.
-bool stream(Exchange& exchange, const Connection& connection, double heartbeat_seconds);
+// Returns whether the client stayed to the end.
+bool stream(Exchange& exchange, const StreamOptions& options, const Connection& connection);
 
 // False if the client has left, or if `seconds` is positive and has passed. Throws if the model will not come.
 bool await_model(const models::Catalog::Claim& claim, const Connection& connection, double seconds = 0);
 
 // A stream that is due before its model is there. It has heartbeats until it can `begin`, and a refusal is an event.
 bool stream_late(const models::Catalog::Claim& claim, const std::function<Exchange&()>& begin, ErrorForm form,
-                 const Connection& connection, double heartbeat_seconds);
+                 const StreamOptions& options, const Connection& connection);
 
 }  // namespace reprise::api

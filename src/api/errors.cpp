@@ -20,22 +20,6 @@ std::string_view type_of(ErrorForm form, int status) {
     return types.contains(status) ? types.at(status) : "invalid_request_error";
 }
 
-}  // namespace
-
-ErrorForm error_form_at(std::string_view path) {
-    if (path.starts_with("/v1/")) path.remove_prefix(3);
-    if (path.starts_with("/messages")) return ErrorForm::messages;
-    return path.starts_with("/responses") ? ErrorForm::responses : ErrorForm::llama_server;
-}
-
-Json describe_error(ErrorForm form, int status, std::string_view message) {
-    const std::string_view type = type_of(form, status);
-    if (form == ErrorForm::messages) return {{"type", "error"}, {"error", {{"type", type}, {"message", message}}}};
-    if (form == ErrorForm::llama_server || status == 401)
-        return {{"error", {{"code", status}, {"message", message}, {"type", type}}}};
-    return {{"error", {{"code", nullptr}, {"message", message}, {"param", nullptr}, {"type", type}}}};
-}
-
 Json describe_refusal(ErrorForm form, const InvalidInput& error) {
     Json body = describe_error(form, 400, error.what());
     Json& details = body["error"];
@@ -53,6 +37,22 @@ Json describe_refusal(ErrorForm form, const InvalidInput& error) {
             {{"type", "exceed_context_size_error"}, {"n_prompt_tokens", excess->tokens}, {"n_ctx", excess->context}});
     }
     return body;
+}
+
+}  // namespace
+
+ErrorForm error_form_at(std::string_view path) {
+    if (path.starts_with("/v1/")) path.remove_prefix(3);
+    if (path.starts_with("/messages")) return ErrorForm::messages;
+    return path.starts_with("/responses") ? ErrorForm::responses : ErrorForm::llama_server;
+}
+
+Json describe_error(ErrorForm form, int status, std::string_view message) {
+    const std::string_view type = type_of(form, status);
+    if (form == ErrorForm::messages) return {{"type", "error"}, {"error", {{"type", type}, {"message", message}}}};
+    if (form == ErrorForm::llama_server || status == 401)
+        return {{"error", {{"code", status}, {"message", message}, {"type", type}}}};
+    return {{"error", {{"code", nullptr}, {"message", message}, {"param", nullptr}, {"type", type}}}};
 }
 
 Failure describe_failure(ErrorForm form, const std::exception_ptr& thrown) {

@@ -38,8 +38,6 @@ enum class ErrorForm : std::uint8_t { llama_server, messages, responses };
 ErrorForm error_form_at(std::string_view path);
 
 Json describe_error(ErrorForm form, int status, std::string_view message);
-// For a 400.
-Json describe_refusal(ErrorForm form, const InvalidInput& error);
 
 struct Failure {
     int status;

@@ -7,6 +7,7 @@
 
 #include "base/base64.h"
 #include "base/errors.h"
+#include "base/url.h"
 
 namespace reprise::api {
 namespace {
@@ -33,18 +34,17 @@ std::string read_below(const std::filesystem::path& folder, const std::filesyste
 }
 
 std::string fetch(std::string_view url) {
-    const std::size_t path = std::min(url.size(), url.find_first_of("/?#", url.find("//") + 2));
-    httplib::Client client{std::string(url.substr(0, path))};
+    const auto [scheme, authority, target] = split_url(url);
+    httplib::Client client(scheme + authority);
     if (!client.is_valid()) throw InvalidInput("is not a valid URL");
     client.set_follow_location(true);
     client.set_path_encode(false);
     client.set_connection_timeout(kPatience);
     client.set_max_timeout(kPatience);
-    const std::string target(url.substr(path, url.find('#') - path));
     std::string file;
-    const httplib::Result result = client.Get(
-        target.starts_with('/') ? target : "/" + target,
-        [&](const char* data, std::size_t size) { return file.append(data, size).size() <= kLargestMiB << 20U; });
+    const httplib::Result result = client.Get(target, [&](const char* data, std::size_t size) {
+        return file.append(data, size).size() <= kLargestMiB << 20U;
+    });
     check_size(file.size());
     if (!result) throw InvalidInput("cannot be fetched: " + httplib::to_string(result.error()));
     if (result->status != httplib::OK_200)
@@ -64,7 +64,7 @@ std::string image_in_base64(std::string_view text) {
 std::string image_at(std::string_view url, const models::ImageSources& sources) {
     constexpr std::string_view kFile = "file://";
     if (url.starts_with(kFile)) return read_below(sources.folder, url.substr(kFile.size()));
-    if (url.starts_with("http://") || url.starts_with("https://")) {
+    if (is_web_url(url)) {
         if (!sources.fetches)
             throw InvalidInput("is a URL, which is fetched only with --fetch-images; send a data URL");
         if (std::ranges::any_of(url, [](unsigned char c) { return c <= ' '; }))

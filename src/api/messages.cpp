@@ -86,10 +86,8 @@ private:
 Exchange create_message(const Call& call) {
     chat::Conversation conversation = read_messages_conversation(call);
     const models::ReplySettings settings = read_messages_settings(call);
-    const StreamOptions options(call.body);
     return {.replies = call.model.chat(std::move(conversation), settings),
-            .dialect = std::make_unique<MessagesDialect>(call.model.name()),
-            .options = options};
+            .dialect = std::make_unique<MessagesDialect>(call.model.name())};
 }
 
 Json count_message_tokens(const Call& call) {

@@ -2,10 +2,10 @@
 
 #include <fmt/format.h>
 
-#include <charconv>
 #include <cmath>
 
 #include "api/schema_limits.h"
+#include "base/numbers.h"
 
 namespace reprise::api {
 namespace {
@@ -29,9 +29,8 @@ void read_biases(const Field& field, const engine::Vocabulary& vocabulary, engin
     sampling.logit_bias.clear();
     if (field.json().is_object()) {
         for (const auto& [key, amount] : field.json().items()) {
-            std::int64_t id = 0;
-            const auto [end, error] = std::from_chars(key.data(), key.data() + key.size(), id);
-            const Json target = error == std::errc() && end == key.data() + key.size() ? Json(id) : Json(key);
+            const auto id = as_number<std::int64_t>(key);
+            const Json target = id ? Json(*id) : Json(key);
             add_bias({target, "logit_bias"}, {amount, "logit_bias"}, vocabulary, sampling);
         }
         return;

@@ -2,6 +2,7 @@
 #include <ctime>
 
 #include "api/blocks.h"
+#include "api/reply_json.h"
 #include "api/responses_request.h"
 #include "base/text.h"
 #include "chat/schema.h"
@@ -187,11 +188,8 @@ private:
 Exchange create_response(const Call& call) {
     ResponsesRequest request(call);
     const models::ReplySettings settings = read_responses_settings(call);
-    const StreamOptions options(call.body);
     auto dialect = std::make_unique<ResponsesDialect>(call, std::move(request.origins), std::move(request.input));
-    return {.replies = call.model.chat(std::move(request.conversation), settings),
-            .dialect = std::move(dialect),
-            .options = options};
+    return {.replies = call.model.chat(std::move(request.conversation), settings), .dialect = std::move(dialect)};
 }
 
 Json count_response_tokens(const Call& call) {

@@ -179,21 +179,20 @@ void Router::post(Paths paths, Json (*route)(const CatalogCall&)) {
 
 // A stream begins without its model only when a heartbeat is due, because from then on no error can have a status.
 void Router::converse(Exchange (*route)(const Call&), const std::shared_ptr<Visit>& visit, Response& response) const {
-    const StreamOptions options(visit->body());
-    const double interval = options.stream ? options.heartbeat_seconds.value_or(settings_.heartbeat_seconds) : 0;
+    const StreamOptions options(visit->body(), settings_.heartbeat_seconds);
     const models::Catalog::Claim& claim = visit->claim_model();
-    if (!await_model(claim, visit->connection(), interval)) {
+    if (!await_model(claim, visit->connection(), options.stream ? options.heartbeat_seconds : 0)) {
         if (!visit->connection().is_open()) throw InvalidInput(kClientLeft);
-        send_stream(response, [visit, route, interval, &claim](const Connection& connection) {
+        send_stream(response, [visit, route, options, &claim](const Connection& connection) {
             const auto begin = [&]() -> Exchange& { return visit->begin(route); };
-            return stream_late(claim, begin, visit->error_form(), connection, interval);
+            return stream_late(claim, begin, visit->error_form(), options, connection);
         });
         return;
     }
     Exchange& exchange = visit->begin(route);
-    if (exchange.options.stream) {
-        send_stream(response, [visit, &exchange, interval](const Connection& connection) {
-            return stream(exchange, connection, interval);
+    if (options.stream) {
+        send_stream(response, [visit, &exchange, options](const Connection& connection) {
+            return stream(exchange, options, connection);
         });
         return;
     }

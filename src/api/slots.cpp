@@ -1,19 +1,16 @@
 // llama-server's /slots.
-#include <charconv>
 
 #include "api/errors.h"
 #include "api/routes.h"
+#include "base/numbers.h"
 #include "base/stopwatch.h"
 
 namespace reprise::api {
 namespace {
 
 int read_slot(const Call& call) {
-    const std::string text = call.parameter("id");
-    int slot = -1;
-    const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), slot);
-    if (error != std::errc() || end != text.data() + text.size() || slot < 0)
-        throw InvalidInput("the slot must be a number from 0 on");
+    const int slot = as_number<int>(call.parameter("id")).value_or(-1);
+    if (slot < 0) throw InvalidInput("the slot must be a number from 0 on");
     return slot;
 }
 

@@ -9,6 +9,8 @@
 #include <span>
 #include <string>
 
+#include "base/text.h"
+
 namespace reprise::os {
 
 // Memory that goes back to the system as soon as it is unmapped. Throws std::bad_alloc.
@@ -44,6 +46,10 @@ void make_private_folders(const std::filesystem::path& path);
 // kTemporaryMark and six characters. Throws std::system_error, also beyond the process's limit on file sizes.
 void write_private_file(const std::filesystem::path& path, std::span<const std::span<const std::byte>> parts);
 inline constexpr std::string_view kTemporaryMark = ".tmp-";
+// A new name of that form.
+inline std::filesystem::path temporary_for(std::filesystem::path path) {
+    return path += std::string(kTemporaryMark) + random_word(6);
+}
 // Whether the process that was writing a temporary file has died.
 bool is_abandoned(const std::filesystem::path& temporary);
 

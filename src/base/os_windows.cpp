@@ -13,7 +13,6 @@
 #include <ctime>
 #include <memory>
 #include <new>
-#include <random>
 #include <system_error>
 #include <vector>
 
@@ -87,14 +86,6 @@ std::int64_t unix_nanoseconds(const LARGE_INTEGER& time) {
 fs::path wide_environment(const fs::path& name) {
     const wchar_t* value = _wgetenv(name.c_str());
     return value != nullptr ? value : L"";
-}
-
-fs::path temporary_for(const fs::path& path) {
-    constexpr std::string_view kLetters = "0123456789abcdefghijklmnopqrstuvwxyz";
-    std::random_device random;
-    std::string suffix(kTemporaryMark);
-    for (int i = 0; i < 6; ++i) suffix += kLetters[random() % kLetters.size()];
-    return fs::path(path).concat(suffix);
 }
 
 void write_all(const Handle& file, std::span<const std::byte> rest, const fs::path& path) {

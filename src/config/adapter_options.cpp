@@ -1,18 +1,11 @@
 // What changes the model's logits. Each of these is part of the cache's identity.
 #include <fmt/format.h>
 
-#include <charconv>
-
+#include "base/numbers.h"
 #include "config/engine_options.h"
 
 namespace reprise::config {
 namespace {
-
-float not_negative(Text text) {
-    const float value = finite(text);
-    if (value < 0) throw InvalidInput(fmt::format("must not be negative, as {} is", text));
-    return value;
-}
 
 void set_growth(Config& config, Text text) {
     const float growth = finite(text);
@@ -48,11 +41,8 @@ engine::MetadataValue metadata_value(Text type, Text text) {
     if (type == "bool") return choice(text, {"false", "true"}) == 1;
     if (type == "str") return text;
     if (type != "int") throw InvalidInput(fmt::format("has the type '{}', not int, float, bool or str", type));
-    std::int64_t value = 0;
-    const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-    if (error != std::errc() || end != text.data() + text.size())
-        throw InvalidInput(fmt::format("must have a whole number after int:, not '{}'", text));
-    return value;
+    if (const auto value = as_number<std::int64_t>(text)) return *value;
+    throw InvalidInput(fmt::format("must have a whole number after int:, not '{}'", text));
 }
 
 void add_metadata(Config& config, Text text) {

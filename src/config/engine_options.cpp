@@ -1,9 +1,6 @@
 // The model's file, and how the context is set up.
 #include "config/engine_options.h"
 
-#include <fmt/ranges.h>
-
-#include <cmath>
 #include <tuple>
 
 namespace reprise::config {
@@ -50,18 +47,6 @@ std::vector<Option> context_options() {
     };
 }
 // clang-format on
-
-int choice(Text text, std::initializer_list<std::string_view> words) {
-    if (!among(text, words))
-        throw InvalidInput(fmt::format("must be one of {}, not '{}'", fmt::join(words, ", "), text));
-    return static_cast<int>(std::ranges::find(words, text) - words.begin());
-}
-
-float finite(std::string_view text) {
-    const double value = number(text);
-    if (std::abs(value) > std::numeric_limits<float>::max()) throw InvalidInput(fmt::format("{} is too large", text));
-    return static_cast<float>(value);
-}
 
 std::string cache_type(Text text) {
     std::ignore = choice(text, {"f32", "f16", "bf16", "q8_0", "q4_0", "q4_1", "iq4_nl", "q5_0", "q5_1"});

@@ -17,10 +17,6 @@ std::vector<Option> rope_options();
 std::vector<Option> adapter_options();
 std::vector<Option> draft_options();
 
-// The index of `text` among `words`.
-int choice(Text text, std::initializer_list<std::string_view> words);
-// Neither infinite nor beyond a float.
-float finite(std::string_view text);
 std::string cache_type(Text text);
 
 // These serve for the model and for a draft model.

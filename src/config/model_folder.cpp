@@ -3,8 +3,8 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <regex>
 
+#include "base/gguf_name.h"
 #include "config/values.h"
 
 namespace reprise::config {
@@ -14,14 +14,16 @@ namespace fs = std::filesystem;
 
 std::string name_of(const fs::path& file) { return lower_case(file.filename().string()); }
 
-bool is_gguf(const fs::path& file) { return name_of(file).ends_with(".gguf"); }
+bool is_gguf(const fs::path& file) { return name_of(file).ends_with(kGgufEnding); }
 
 bool is_projector(const fs::path& file) { return is_gguf(file) && contains(name_of(file), "mmproj"); }
 
 // Not a projector, a drafter, a later shard or the hidden twin that macOS writes.
 bool is_model(const fs::path& file) {
-    static const std::regex kCompanion(R"(^(mtp-|dspark-|dflash-|\.)|-(?!00001)\d{5}-of-\d{5}\.gguf$)");
-    return is_gguf(file) && !is_projector(file) && !std::regex_search(name_of(file), kCompanion);
+    const std::string name = name_of(file);
+    const auto starts = {"mtp-", "dspark-", "dflash-", "."};
+    return is_gguf(file) && !is_projector(file) && GgufName(name).part == 1 &&
+           std::ranges::none_of(starts, [&](const char* start) { return name.starts_with(start); });
 }
 
 std::vector<fs::path> entries_of(const fs::path& folder) {

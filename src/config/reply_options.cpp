@@ -1,7 +1,5 @@
-// Templates, reasoning and sampling.
-#include <fmt/ranges.h>
-
-#include <charconv>
+// Templates, reasoning and the form of replies.
+#include <fmt/format.h>
 
 #include "chat/json.h"
 #include "config/options.h"
@@ -9,8 +7,6 @@
 
 namespace reprise::config {
 namespace {
-
-using Sampling = engine::SamplingSettings;
 
 void add_variables(Config& config, const Json& more) {
     if (!more.is_object()) throw InvalidInput("must be a JSON object");
@@ -26,14 +22,6 @@ void set_reasoning(Config& config, Text text) {
 
 void set_effort(Config& config, Text text) {
     if (text != "default") add_variables(config, {{"reasoning_effort", text}});
-}
-
-void add_bias(Config& config, Text text) {
-    const std::size_t sign = text.find_first_of("+-", 1);
-    if (sign == std::string::npos) throw InvalidInput(fmt::format("must be TOKEN+BIAS or TOKEN-BIAS, not '{}'", text));
-    const engine::LogitBias entry{.token = whole(text.substr(0, sign), 0),
-                                  .bias = static_cast<float>(number(text.substr(text[sign] == '+' ? sign + 1 : sign)))};
-    config.model.sampling.emplace_back([entry](Sampling& sampling) { sampling.logit_bias.push_back(entry); });
 }
 
 // Name and text cannot be confused: a template without a tag would ignore the messages.
@@ -69,56 +57,9 @@ void set_schema(Config& config, Text text) {
     config.model.demands = {.schema = to_text(schema)};
 }
 
-void add_sequence_breaker(Config& config, Text text) {
-    std::vector<std::string> breakers = config.typed.sequence_breakers.value_or(std::vector<std::string>());
-    breakers.push_back(text);
-    if (text == "none") breakers.clear();
-    config.typed.sequence_breakers = std::move(breakers);
-}
-
 void add_stop(Config& config, Text text) {
     if (text.empty()) throw InvalidInput("must not be empty");
     config.typed.stops.push_back(text);
-}
-
-// Takes what follows a backslash. As in llama-server, an unknown escape stays as it is.
-char take_escape(std::string_view& rest) {
-    constexpr std::string_view kLetters = "nrt'\"\\";
-    constexpr std::string_view kMeanings = "\n\r\t'\"\\";
-    if (const std::size_t found = kLetters.find(rest.front()); found != std::string_view::npos) {
-        rest.remove_prefix(1);
-        return kMeanings[found];
-    }
-    unsigned char byte = 0;
-    if (rest.size() < 3 || rest.front() != 'x') return '\\';
-    if (std::from_chars(rest.data() + 1, rest.data() + 3, byte, 16).ptr != rest.data() + 3) return '\\';
-    rest.remove_prefix(3);
-    return static_cast<char>(byte);
-}
-
-std::string unescaped(std::string_view rest) {
-    std::string text;
-    while (!rest.empty()) {
-        const char next = take(rest, 1).front();
-        text += next == '\\' && !rest.empty() ? take_escape(rest) : next;
-    }
-    return text;
-}
-
-template <class T>
-void set_sampling(Config& config, T Sampling::* member, const T& value) {
-    config.model.sampling.emplace_back([=](Sampling& sampling) { sampling.*member = value; });
-}
-
-Option sampling_option(const engine::SamplingNumber& setting) {
-    const auto apply = [&setting](Config& config, Text text) {
-        const auto change = [&setting, value = number(text)](Sampling& sampling) { setting.set(sampling, value); };
-        Sampling trial;
-        change(trial);
-        config.model.sampling.emplace_back(change);
-    };
-    const double usual = setting.field == "seed" ? -1 : setting.get({});
-    return {std::string(setting.flags), "N", fmt::format("{} (default: {:g})", setting.help, usual), apply};
 }
 
 }  // namespace
@@ -171,33 +112,6 @@ std::vector<Option> reply_options() {
     };
 }
 
-std::vector<Option> sampling_options() {
-    std::vector<Option> all = {
-        {"--samplers", "NAMES", "the samplers in order, separated by semicolons",
-         [](Config& c, Text v) { set_sampling(c, &Sampling::stages, engine::stages_from_list(v)); }},
-        {"--sampler-seq --sampling-seq", "LETTERS", "the same by letter (default: edskypmxt)",
-         [](Config& c, Text v) { set_sampling(c, &Sampling::stages, engine::stages_from_letters(v)); }},
-        {"--ignore-eos", "", "never end a reply by an end token",
-         [](Config& c, Text /*unused*/) { set_sampling(c, &Sampling::ignore_eos, true); }},
-        {"-l --logit-bias", "TOKEN+BIAS", "raise or lower a token's logit; adds up if repeated", add_bias, true},
-        {"--dry-sequence-breaker", "TEXT", "what ends a repetition for DRY, or none; adds up if repeated (default: a line end, colon, quote or star)",
-         add_sequence_breaker, true},
-        needless("-bs --backend-sampling LLAMA_ARG_BACKEND_SAMPLING", "", "tokens are sampled on the CPU, by the same rules"),
-    };
-    std::ranges::transform(engine::sampling_numbers(), std::back_inserter(all), sampling_option);
-    return all;
-}
 // clang-format on
-
-void settle_typed_texts(Config& config) {
-    const auto read = [&](std::vector<std::string> texts) {
-        if (config.typed.have_escapes) std::ranges::transform(texts, texts.begin(), unescaped);
-        return texts;
-    };
-    config.model.stops = read(config.typed.stops);
-    if (const auto breakers = config.typed.sequence_breakers) {
-        set_sampling(config, &Sampling::dry_sequence_breakers, read(*breakers));
-    }
-}
 
 }  // namespace reprise::config

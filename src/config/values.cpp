@@ -1,21 +1,18 @@
 #include "config/values.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
-#include <charconv>
 #include <cmath>
 #include <locale>
+#include "base/numbers.h"
 
 namespace reprise::config {
 
 double number(std::string_view text) {
-    double value = 0;
-    const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-    if (error != std::errc() || end != text.data() + text.size() || std::isnan(value)) {
-        throw InvalidInput(fmt::format("must be a number, not '{}'", text));
-    }
-    return value;
+    const std::optional<double> value = as_number<double>(text);
+    if (!value || std::isnan(*value)) throw InvalidInput(fmt::format("must be a number, not '{}'", text));
+    return *value;
 }
 
 int whole(std::string_view text, int lowest, int highest) {
@@ -26,6 +23,18 @@ int whole(std::string_view text, int lowest, int highest) {
     return static_cast<int>(value);
 }
 
+float finite(std::string_view text) {
+    const double value = number(text);
+    if (std::abs(value) > std::numeric_limits<float>::max()) throw InvalidInput(fmt::format("{} is too large", text));
+    return static_cast<float>(value);
+}
+
+float not_negative(Text text) {
+    const float value = finite(text);
+    if (value < 0) throw InvalidInput(fmt::format("must not be negative, as {} is", text));
+    return value;
+}
+
 double probability(Text text) {
     const double value = number(text);
     if (value < 0 || value > 1) throw InvalidInput(fmt::format("must be from 0 to 1, not {}", text));
@@ -34,6 +43,12 @@ double probability(Text text) {
 
 bool among(std::string_view text, std::initializer_list<std::string_view> words) {
     return std::ranges::count(words, text) > 0;
+}
+
+int choice(Text text, std::initializer_list<std::string_view> words) {
+    if (!among(text, words))
+        throw InvalidInput(fmt::format("must be one of {}, not '{}'", fmt::join(words, ", "), text));
+    return static_cast<int>(std::ranges::find(words, text) - words.begin());
 }
 
 std::vector<std::string> list_of(Text text) {

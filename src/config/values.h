@@ -17,8 +17,13 @@ inline constexpr int kAny = std::numeric_limits<int>::max() / 2;
 
 double number(std::string_view text);
 int whole(std::string_view text, int lowest, int highest = kAny);
+// Neither infinite nor beyond a float.
+float finite(std::string_view text);
+float not_negative(Text text);
 double probability(Text text);
 bool among(std::string_view text, std::initializer_list<std::string_view> words);
+// The index of `text` among `words`.
+int choice(Text text, std::initializer_list<std::string_view> words);
 // Separated by commas. Blank items are left out.
 std::vector<std::string> list_of(Text text);
 std::string lower_case(std::string text);

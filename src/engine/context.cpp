@@ -35,7 +35,7 @@ Context::Context(const Model& model, const ContextSettings& settings)
 }
 
 void Context::measure_shape(const Model& model) {
-    shape_.recurrent = llama_model_is_hybrid(model.handle()) || llama_model_is_recurrent(model.handle());
+    shape_.recurrent = model.is_recurrent();
     empty_state_ = partial_state(spare_);
     // Some models declare a window that the engine does not use: their state has no separate part.
     if (handle_.has_checkpoints()) shape_.window = llama_model_n_swa(model.handle());

@@ -59,10 +59,13 @@ llama_context* create(const Model& model, const llama_context_params& params) {
 
 }  // namespace
 
+int micro_batch_of(const ContextSettings& settings) {
+    return std::min({settings.batch, settings.micro_batch, settings.size > 0 ? settings.size : settings.batch});
+}
+
 llama_context_params context_params(const ContextSettings& settings) {
     const int with_spare = (settings.sequences * (settings.backups ? 2 : 1)) + (settings.pooling ? 0 : 1);
-    const int smallest =
-        std::min({settings.batch, settings.micro_batch, settings.size > 0 ? settings.size : settings.batch});
+    const int smallest = micro_batch_of(settings);
     // The engine aborts when a batch cannot hold a token of every sequence.
     if (smallest < with_spare) {
         throw InvalidInput(fmt::format("-c, -b and -ub must be larger than {}-np, which is {}",

@@ -16,6 +16,9 @@ struct llama_context_params;
 
 namespace reprise::engine {
 
+// The engine cuts a micro-batch down to the batch, and that to the context.
+int micro_batch_of(const ContextSettings& settings);
+
 // What the engine is asked for. Throws InvalidInput.
 llama_context_params context_params(const ContextSettings& settings);
 llama_context_params head_params(const ContextSettings& settings, llama_context* target);

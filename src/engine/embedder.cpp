@@ -14,16 +14,18 @@ constexpr int kMostTextsInACall = 32;
 // A model that also generates should not have its memory for the context taken twice.
 constexpr int kLongestBesideGeneration = 8192;
 
-std::optional<std::string> setting_of(const Model& model, const char* key) {
-    return model.metadata(model.metadata("general.architecture").value_or("") + key);
+std::optional<std::string> stored_pooling(const Model& model) {
+    return model.metadata(model.architecture_key("pooling_type"));
 }
+
+bool is_causal(const Model& model) { return model.metadata(model.architecture_key("attention.causal")) != "false"; }
 
 // Only the last token of a causal model has seen a text that was read in parts.
 bool reads_in_parts(const Model& model, Pooling pooling) {
     const bool takes_last = pooling == Pooling::automatic
-                                ? setting_of(model, ".pooling_type") == std::to_string(LLAMA_POOLING_TYPE_LAST)
+                                ? stored_pooling(model) == std::to_string(LLAMA_POOLING_TYPE_LAST)
                                 : pooling == Pooling::last;
-    return takes_last && setting_of(model, ".attention.causal") != "false";
+    return takes_last && is_causal(model);
 }
 
 ContextSettings own_settings(const Model& model, ContextSettings settings) {
@@ -34,17 +36,14 @@ ContextSettings own_settings(const Model& model, ContextSettings settings) {
     settings.size = longest;
     settings.batch = settings.micro_batch = std::min(settings.micro_batch, longest);
     // The engine splits a call on recurrent state by the lengths of its sequences, and would pool the parts.
-    const bool is_recurrent = llama_model_is_recurrent(model.handle()) || llama_model_is_hybrid(model.handle());
     // It aborts unless the sequences divide the batch.
-    settings.sequences = is_recurrent ? 1 : std::gcd(settings.batch, kMostTextsInACall);
+    settings.sequences = model.is_recurrent() ? 1 : std::gcd(settings.batch, kMostTextsInACall);
     return settings;
 }
 
 }  // namespace
 
-bool Embedder::is_all_that(const Model& model) {
-    return setting_of(model, ".pooling_type").has_value() || setting_of(model, ".attention.causal") == "false";
-}
+bool Embedder::is_all_that(const Model& model) { return stored_pooling(model).has_value() || !is_causal(model); }
 
 Embedder::Embedder(const Model& model, const ContextSettings& settings)
     : handle_(model, own_settings(model, settings)),

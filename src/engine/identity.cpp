@@ -3,10 +3,11 @@
 #include <fmt/format.h>
 #include <llama.h>
 
-#include <charconv>
 #include <fstream>
 
 #include "base/digest.h"
+#include "base/gguf_name.h"
+#include "base/numbers.h"
 #include "base/os.h"
 #include "base/text.h"
 #include "engine/context_handle.h"
@@ -16,26 +17,6 @@ namespace {
 
 constexpr std::string_view kFileLabel = "file: ";
 constexpr std::string_view kStampLabel = "weights: ";
-
-int leading_number(std::string_view text) {
-    int number = 0;
-    std::from_chars(text.data(), text.data() + text.size(), number);
-    return number;
-}
-
-// The engine finds the parts of a split model by the first one's name: PREFIX-00001-of-0000N.gguf.
-std::vector<std::filesystem::path> parts_of(const std::string& model) {
-    constexpr std::string_view kFirst = "-00001-of-";
-    const std::size_t mark = model.rfind(kFirst);
-    if (mark == std::string::npos) return {model};
-    const int count = leading_number(model.substr(mark + kFirst.size(), 5));
-    const auto part = [&](int number) {
-        return fmt::format("{}-{:05}-of-{:05}.gguf", model.substr(0, mark), number, count);
-    };
-    std::vector<std::filesystem::path> parts = {model};
-    for (int number = 2; number <= count && part(1) == model; ++number) parts.emplace_back(part(number));
-    return parts;
-}
 
 // For file systems whose times say little.
 Digest sampled_blocks(const std::filesystem::path& path, std::size_t size) {
@@ -64,9 +45,9 @@ std::string stamp_of(const std::vector<std::filesystem::path>& files) {
 
 // LongRoPE has two sets of factors, and the size of the context chooses one for every position.
 bool uses_long_factors(const Model& model, int context_size) {
-    const std::string scaling = model.metadata("general.architecture").value_or("") + ".rope.scaling.";
-    const auto original = model.metadata(scaling + "original_context_length");
-    return original && model.stored_metadata(scaling + "type") != "yarn" && context_size > leading_number(*original);
+    const auto original = model.metadata(model.architecture_key("rope.scaling.original_context_length"));
+    return original && model.stored_metadata(model.architecture_key("rope.scaling.type")) != "yarn" &&
+           context_size > leading_number<int>(*original).value_or(0);
 }
 
 std::string describe_overrides(const ModelSettings& settings) {
@@ -81,7 +62,10 @@ std::string describe_overrides(const ModelSettings& settings) {
 }  // namespace
 
 Weights Weights::of(const std::filesystem::path& model) {
-    Weights weights{.files = parts_of(model.string())};
+    // The engine takes a split model only by its first part.
+    const std::string path = model.string();
+    const std::vector<std::string> parts = GgufName(path).part == 1 ? parts_of(path) : std::vector{path};
+    Weights weights{.files = {parts.begin(), parts.end()}};
     std::error_code left_to_the_loader;
     for (std::filesystem::path& file : weights.files) file = std::filesystem::canonical(file, left_to_the_loader);
     weights.stamp = stamp_of(weights.files);

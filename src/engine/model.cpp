@@ -63,6 +63,12 @@ ModelFacts Model::facts() const {
             .bytes = llama_model_size(handle())};
 }
 
+bool Model::is_recurrent() const { return llama_model_is_recurrent(handle()) || llama_model_is_hybrid(handle()); }
+
+std::string Model::architecture_key(const std::string& name) const {
+    return metadata("general.architecture").value_or("") + "." + name;
+}
+
 std::optional<std::string> Model::metadata(const std::string& key) const {
     const auto given = settings_.metadata.find(key);
     if (given == settings_.metadata.end()) return stored_metadata(key);

@@ -33,12 +33,15 @@ public:
 
     Vocabulary vocabulary() const;
     ModelFacts facts() const;
+    bool is_recurrent() const;  // In all layers or in some.
     HeadStatus head() const { return head_; }
     const ModelSettings& settings() const { return settings_; }
     const Adapters& adapters() const { return adapters_; }
     // With the settings' overrides, and without.
     std::optional<std::string> metadata(const std::string& key) const;
     std::optional<std::string> stored_metadata(const std::string& key) const;
+    // As "qwen35.expert_count" for "expert_count".
+    std::string architecture_key(const std::string& name) const;
 
     llama_model* handle() const { return model_.get(); }
 

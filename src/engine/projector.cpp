@@ -80,7 +80,7 @@ Projector::Projector(const ProjectorSettings& settings, const Model& model, cons
           {Weights::of(settings.path).stamp, fmt::format("{} {}", settings.least_tokens, settings.most_tokens)})),
       context_(on_passing_thread([&] { return load(settings, model, context); }), mtmd_free),
       width_(llama_model_n_embd_inp(model.handle())),
-      micro_batch_(std::min({context.micro_batch, context.batch, context.size > 0 ? context.size : context.batch})),
+      micro_batch_(micro_batch_of(context)),
       layouts_(kBytesOfLayouts),
       encoded_(kBytesOfEncodedTiles) {
     if (!mtmd_support_vision(context_.get()))

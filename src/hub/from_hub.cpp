@@ -5,6 +5,7 @@
 #include <regex>
 #include <set>
 
+#include "base/gguf_name.h"
 #include "hub/download.h"
 #include "hub/folders.h"
 #include "hub/hub.h"

@@ -1,5 +1,6 @@
 #include <spdlog/spdlog.h>
 
+#include "base/gguf_name.h"
 #include "hub/download.h"
 #include "hub/folders.h"
 #include "hub/hub.h"

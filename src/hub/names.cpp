@@ -1,32 +1,14 @@
 #include "hub/names.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
-#include <charconv>
 #include <cstdlib>
-#include <regex>
 
+#include "base/gguf_name.h"
+#include "base/numbers.h"
 #include "base/text.h"
 
 namespace reprise::hub {
 namespace {
-
-constexpr std::string_view kEnding = ".gguf";
-
-struct Split {
-    std::string stem;
-    int number = 1;
-    int count = 1;
-};
-
-// STEM-00001-of-00003.gguf, or STEM.gguf.
-Split split_of(const std::string& path) {
-    static const std::regex kNumbers(R"(-(\d{5})-of-(\d{5})\.gguf$)");
-    if (std::smatch found; std::regex_search(path, found, kNumbers))
-        return {.stem = found.prefix(), .number = std::stoi(found[1]), .count = std::stoi(found[2])};
-    return {.stem = path.substr(0, path.rfind(kEnding))};
-}
 
 std::string in_capitals(std::string text) {
     for (char& c : text) {
@@ -41,15 +23,13 @@ std::string folder_of(const std::string& path) { return path.substr(0, path.rfin
 int bits_of(const std::string& path) {
     const std::string quant = quant_of(path);
     const std::size_t first = std::min(quant.size(), quant.find_first_of("0123456789"));
-    int bits = 0;
-    std::from_chars(quant.data() + first, quant.data() + quant.size(), bits);
-    return bits;
+    return leading_number<int>(quant.substr(first)).value_or(0);
 }
 
 bool is_model(const std::string& path) {
     const std::string name = path.substr(folder_of(path).size());
     const auto marks = {"mmproj", "imatrix", "mtp-", "eagle3-", "dflash-", "dspark-"};
-    return name.ends_with(kEnding) && split_of(path).number == 1 &&
+    return name.ends_with(kGgufEnding) && GgufName(path).part == 1 &&
            std::ranges::none_of(marks, [&](const char* mark) { return contains(name, mark); });
 }
 
@@ -71,15 +51,6 @@ bool stays_inside(std::string_view path) {
            std::ranges::none_of(split(path, '/'), is_dots);
 }
 
-Names parts_of(const std::string& path) {
-    const Split whole = split_of(path);
-    if (whole.count <= 1) return {path};
-    Names parts;
-    for (int number = 1; number <= whole.count; ++number)
-        parts.push_back(fmt::format("{}-{:05}-of-{:05}{}", whole.stem, number, whole.count, kEnding));
-    return parts;
-}
-
 Names models_among(const Names& files) {
     Names models;
     std::ranges::copy_if(files, std::back_inserter(models), is_model);
@@ -87,7 +58,7 @@ Names models_among(const Names& files) {
 }
 
 std::string quant_of(const std::string& path) {
-    const std::string stem = split_of(path).stem;
+    const std::string stem = GgufName(path).stem;
     const std::size_t mark = stem.find_last_of("-.");
     const std::string last = mark == std::string::npos ? "" : stem.substr(mark + 1);
     return std::ranges::all_of(last, [](char c) { return is_letter_or_digit(c) || c == '_'; }) ? in_capitals(last) : "";
@@ -105,7 +76,7 @@ std::string choose_model(const Names& files, const std::string& quant) {
 std::string choose_projector(const Names& files, const std::string& model) {
     Names candidates;
     std::ranges::copy_if(files, std::back_inserter(candidates), [&](const std::string& path) {
-        return path.ends_with(kEnding) && contains(path, "mmproj") && model.starts_with(folder_of(path));
+        return path.ends_with(kGgufEnding) && contains(path, "mmproj") && model.starts_with(folder_of(path));
     });
     const auto best = std::ranges::min_element(candidates, {}, [&](const std::string& path) {
         return std::pair(model.size() - folder_of(path).size(), std::abs(bits_of(path) - bits_of(model)));

@@ -13,9 +13,6 @@ using Names = std::vector<std::string>;
 // Whether a relative path stays inside its folder on every system.
 bool stays_inside(std::string_view path);
 
-// All parts of a split model, in order, or just `path`.
-Names parts_of(const std::string& path);
-
 // The first parts of the models: no projectors, importance matrices or draft heads.
 Names models_among(const Names& files);
 

@@ -8,7 +8,6 @@
 #include <system_error>
 
 #include "base/os.h"
-#include "base/text.h"
 #include "hub/errors.h"
 
 namespace reprise::hub {
@@ -67,7 +66,7 @@ void PartialFile::check() const {
 
 void write_text_file(const std::filesystem::path& path, std::string_view text) {
     // Not os::write_private_file(): several users may share these folders.
-    PartialFile file(fmt::format("{}{}{}", path.string(), os::kTemporaryMark, random_word(6)), {});
+    PartialFile file(os::temporary_for(path), {});
     file.append(text);
     file.move_to(path);
 }

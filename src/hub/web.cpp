@@ -3,11 +3,12 @@
 #include <fmt/ranges.h>
 #include <httplib.h>
 
-#include <charconv>
 #include <regex>
 
+#include "base/numbers.h"
 #include "base/os.h"
 #include "base/text.h"
+#include "base/url.h"
 #include "hub/errors.h"
 
 namespace reprise::hub {
@@ -26,20 +27,13 @@ struct Exchange {
     Web::BodyHandler on_body;
 };
 
-std::optional<std::uint64_t> number_after(std::string_view text, std::size_t skipped) {
-    std::uint64_t number = 0;
-    take(text, skipped);
-    if (std::from_chars(text.data(), text.data() + text.size(), number).ec != std::errc()) return std::nullopt;
-    return number;
-}
-
 Head head_of(const httplib::Response& response) {
-    Head head{.size = number_after(response.get_header_value("Content-Length"), 0),
+    Head head{.size = leading_number<std::uint64_t>(response.get_header_value("Content-Length")),
               .version = response.get_header_value(response.has_header("ETag") ? "ETag" : "Last-Modified")};
     if (response.status == httplib::PartialContent_206) {
         const std::string range = response.get_header_value("Content-Range");  // bytes FIRST-LAST/SIZE
-        head.start = number_after(range, range.find(' ') + 1).value_or(UINT64_MAX);
-        head.size = number_after(range, range.find('/') + 1);
+        head.start = leading_number<std::uint64_t>(range.substr(range.find(' ') + 1)).value_or(UINT64_MAX);
+        head.size = leading_number<std::uint64_t>(range.substr(range.find('/') + 1));
     }
     const std::string links = response.get_header_value("Link");
     if (std::smatch next; std::regex_search(links, next, std::regex(R"(<([^>]*)>; *rel="next")")))
@@ -151,19 +145,13 @@ Head send(Url url, Exchange exchange) {
 }  // namespace
 
 Url Url::parse(std::string_view text) {
-    if (!text.starts_with("http://") && !text.starts_with("https://"))
-        throw Failure("a URL must begin with http:// or https://");
-    text = text.substr(0, text.find('#'));
-    Url url{.origin = std::string(take(text, text.find('/') + 2))};
-    std::string_view host = take(text, text.find_first_of("/?"));
-    if (contains(host, "@")) {
-        url.credentials = take(host, host.rfind('@'));
-        take(host, 1);
-    }
+    if (!is_web_url(text)) throw Failure("a URL must begin with http:// or https://");
+    const auto [scheme, authority, path] = split_url(text);
+    const std::size_t at = authority.rfind('@');
+    const std::string host = authority.substr(at + 1);
     if (host.empty()) throw Failure("a URL must name a host");
-    url.origin += host;
-    url.target = text.starts_with('/') ? std::string(text) : fmt::format("/{}", text);
-    return url;
+    return {
+        .origin = scheme + host, .credentials = at == std::string::npos ? "" : authority.substr(0, at), .target = path};
 }
 
 Url Url::follow(const std::string& reference) const {

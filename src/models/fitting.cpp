@@ -63,10 +63,7 @@ public:
 
     const MemoryPlan& wanted() const { return wanted_; }
 
-    bool has_experts() const {
-        return model_.metadata(model_.metadata("general.architecture").value_or("") + ".expert_count").value_or("0") !=
-               "0";
-    }
+    bool has_experts() const { return model_.metadata(model_.architecture_key("expert_count")).value_or("0") != "0"; }
 
     Settings settings_for(const MemoryPlan& plan) const {
         Settings settings = settings_;

@@ -51,7 +51,7 @@ void Scheduler::step() {
         admit();
         load();
         make_room();
-        publish();
+        publish();  // Also before the engine call, which may be long, so that its requests count as running.
         if (!running_.empty()) {
             const std::vector<Share> shares = batcher_.next(running_, *sequences_, costs());
             // Drafts need calls of their own.

@@ -2,7 +2,6 @@
 
 #include "base/errors.h"
 #include "base/os.h"
-#include "base/text.h"
 
 namespace reprise::store {
 namespace {
@@ -15,8 +14,8 @@ std::string_view as_text(std::span<const std::byte> bytes) {
 
 }  // namespace
 
-SnapshotWriter::SnapshotWriter(std::filesystem::path path) : path_(std::move(path)), temporary_(path_) {
-    temporary_ += std::string(os::kTemporaryMark) + random_word(6);
+SnapshotWriter::SnapshotWriter(std::filesystem::path path)
+    : path_(std::move(path)), temporary_(os::temporary_for(path_)) {
     os::write_private_file(temporary_, {});
     file_.open(temporary_, std::ios::binary);
     file_ << kMagic;

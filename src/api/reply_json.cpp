@@ -1,8 +1,7 @@
-#include "api/dialect.h"
+#include "api/reply_json.h"
 
 #include <ctime>
 
-#include "api/errors.h"
 #include "base/text.h"
 
 namespace reprise::api {
@@ -18,15 +17,6 @@ Json describe_token(const engine::Likelihood& entry, const engine::Vocabulary& v
 }
 
 }  // namespace
-
-StreamOptions::StreamOptions(const Field& body)
-    : stream(body.flag("stream", false)),
-      progress(body.flag("return_progress", false)),
-      timings_per_token(body.flag("timings_per_token", false)) {
-    if (const auto field = body.find("sse_ping_interval")) heartbeat_seconds = field->number();
-}
-
-Json Dialect::failure(std::string_view message) { return describe_error(ErrorForm::llama_server, 500, message); }
 
 Json describe_progress(const scheduler::Progress& progress) {
     return {{"total", progress.total},

@@ -1,0 +1,27 @@
+// Numbers in text, whatever the locale.
+#pragma once
+
+#include <charconv>
+#include <optional>
+#include <string_view>
+
+namespace reprise {
+
+// Nothing unless the text begins with one.
+template <class Number>
+std::optional<Number> leading_number(std::string_view text) {
+    Number number{};
+    if (std::from_chars(text.data(), text.data() + text.size(), number).ec != std::errc()) return std::nullopt;
+    return number;
+}
+
+// Nothing unless all of the text is one.
+template <class Number>
+std::optional<Number> as_number(std::string_view text) {
+    Number number{};
+    const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+    if (error != std::errc() || end != text.data() + text.size()) return std::nullopt;
+    return number;
+}
+
+}  // namespace reprise
