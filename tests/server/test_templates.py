@@ -28,7 +28,7 @@ DEFAULTS = {
     "drop_thinking": False,
     "truncate_history_thinking": False,
 }
-# docs/templates.md has the reasons.
+# docs/chat.md has the reasons.
 EXCEPTIONS = {
     "Kimi-K2-Instruct": "both refuse",
     "Kimi-K2-Thinking": "both refuse",
