@@ -40,7 +40,7 @@ add_layer(grammar PUBLIC reprise_engine reprise_chat PRIVATE reprise_rust fmt::f
 add_layer(hub PUBLIC reprise_base PRIVATE httplib OpenSSL::Crypto nlohmann_json::nlohmann_json spdlog::spdlog)
 add_layer(models PUBLIC reprise_hub reprise_drafters reprise_prompt reprise_chat reprise_grammar PRIVATE spdlog::spdlog)
 add_layer(api PUBLIC reprise_models PRIVATE httplib prometheus spdlog::spdlog)
-add_layer(config PUBLIC reprise_models PRIVATE argparse::argparse simpleini spdlog::spdlog)
+add_layer(config PUBLIC reprise_api PRIVATE argparse::argparse simpleini spdlog::spdlog)
 target_compile_definitions(reprise_engine PRIVATE REPRISE_BACKEND_DIR="${REPRISE_BACKEND_DIR}")
 target_compile_definitions(reprise_base PUBLIC REPRISE_VERSION="${PROJECT_VERSION}")
 

@@ -71,10 +71,10 @@ private:
 class NativeDialect : public Dialect {
 public:
     NativeDialect(const Field& body, const models::ServedModel& model, models::ReplySettings settings,
-                  const std::vector<prompt::Prompt>& prompts)
+                  const std::vector<cache::Prompt>& prompts)
         : model_(model), settings_(std::move(settings)), return_tokens_(body.flag("return_tokens", false)) {
         if (const auto fields = body.find("response_fields")) wanted_ = fields->texts();
-        for (const prompt::Prompt& prompt : prompts) prompts_.push_back(model.vocabulary().text(prompt.tokens));
+        for (const cache::Prompt& prompt : prompts) prompts_.push_back(model.vocabulary().text(prompt.tokens));
         has_new_line_.resize(prompts.size() * settings_.choices);
     }
 
@@ -168,7 +168,7 @@ private:
     std::vector<bool> has_new_line_;
 };
 
-Exchange complete_natively(const Call& call, const std::vector<prompt::Prompt>& prompts,
+Exchange complete_natively(const Call& call, const std::vector<cache::Prompt>& prompts,
                            const models::ReplySettings& settings) {
     auto dialect = std::make_unique<NativeDialect>(call.body, call.model, settings, prompts);
     return {.replies = call.model.complete(prompts, settings), .dialect = std::move(dialect)};

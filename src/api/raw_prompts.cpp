@@ -12,7 +12,7 @@ namespace reprise::api {
 namespace {
 
 // Each marker in `prompt_string` stands for the next of `multimodal_data`.
-prompt::Prompt read_with_images(const Field& field, const Call& call, ImageReader& images) {
+cache::Prompt read_with_images(const Field& field, const Call& call, ImageReader& images) {
     prompt::Draft draft{.scope = call.scope};
     std::string_view rest = field.at("prompt_string").text();
     const auto data = field.find("multimodal_data");
@@ -56,9 +56,9 @@ std::vector<Field> read_list(const Field& field, int most) {
     return field.items();
 }
 
-std::vector<prompt::Prompt> read_prompts(const Call& call, int choices) {
+std::vector<cache::Prompt> read_prompts(const Call& call, int choices) {
     ImageReader images(call);
-    std::vector<prompt::Prompt> prompts;
+    std::vector<cache::Prompt> prompts;
     for (const Field& item : read_list(call.body.at("prompt"), kMostReplies / choices)) {
         prompts.push_back(item.json().is_object()
                               ? read_with_images(item, call, images)
@@ -68,7 +68,7 @@ std::vector<prompt::Prompt> read_prompts(const Call& call, int choices) {
     return prompts;
 }
 
-prompt::Prompt read_infill(const Call& call, int most_tokens) {
+cache::Prompt read_infill(const Call& call, int most_tokens) {
     const models::ServedModel& model = call.model;
     if (const auto marks = model.vocabulary().infill(); std::min({marks.prefix, marks.suffix, marks.middle}) < 0)
         throw NotSupported("this model has no tokens for infill");
@@ -85,7 +85,7 @@ prompt::Prompt read_infill(const Call& call, int most_tokens) {
     }
     const int own_file = std::min(model.settings().context.batch, model.context_size());
     const int reply = std::clamp(most_tokens, 0, model.context_size());
-    prompt::Prompt prompt =
+    cache::Prompt prompt =
         model.prompts().from_tokens(prompt::infill_tokens(model.vocabulary(), gap,
                                                           {.own_file = own_file,
                                                            .others = model.context_size() - own_file - (2 * reply),

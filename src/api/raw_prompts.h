@@ -10,7 +10,7 @@ Tokens read_tokens(const Field& field, const models::ServedModel& model, engine:
 // Several of those, if it is an array without a token id of its own.
 std::vector<Field> read_list(const Field& field, int most);
 
-std::vector<prompt::Prompt> read_prompts(const Call& call, int choices);
-prompt::Prompt read_infill(const Call& call, int most_tokens);
+std::vector<cache::Prompt> read_prompts(const Call& call, int choices);
+cache::Prompt read_infill(const Call& call, int most_tokens);
 
 }  // namespace reprise::api

@@ -40,7 +40,7 @@ int ModelDrafter::cells_to_come() const {
 }
 
 // Null if there is no room.
-ModelDrafter::Follower* ModelDrafter::follow(int sequence, const prompt::Prompt& so_far) {
+ModelDrafter::Follower* ModelDrafter::follow(int sequence, const cache::Prompt& so_far) {
     if (const auto known = followers_.find(sequence); known != followers_.end()) return &known->second;
     const Path path = so_far.path();
     const scheduler::Outlook outlook = sequences_->look_up(path);
@@ -56,7 +56,7 @@ ModelDrafter::Follower* ModelDrafter::follow(int sequence, const prompt::Prompt&
     return &(followers_[sequence] = {.so_far = &so_far, .sequence = *own, .marks = std::move(marks)});
 }
 
-bool ModelDrafter::keep_up(int sequence, const prompt::Prompt& so_far) {
+bool ModelDrafter::keep_up(int sequence, const cache::Prompt& so_far) {
     if (!so_far.tiles.empty()) return false;  // They are encoded for the other model.
     Follower* follower = follow(sequence, so_far);
     if (follower == nullptr || !sequences_->make_room(cells_to_come())) return false;

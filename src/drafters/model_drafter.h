@@ -15,7 +15,7 @@ public:
     // The context needs backups. Drafts keep to the first `vocabulary_size` tokens, which both models have.
     ModelDrafter(engine::Context& context, const scheduler::Settings& settings, int vocabulary_size);
 
-    bool keep_up(int sequence, const prompt::Prompt& so_far) override;
+    bool keep_up(int sequence, const cache::Prompt& so_far) override;
     std::vector<std::span<const float>> draft(std::span<const Proposal> proposals) override;
     void drop_drafts() override;
     void release(int sequence) override;
@@ -24,14 +24,14 @@ public:
 
 private:
     struct Follower {
-        const prompt::Prompt* so_far = nullptr;
+        const cache::Prompt* so_far = nullptr;
         int sequence = 0;  // In this model's context.
         cache::Marks marks;
         bool has_read = false;  // The whole prompt.
         int proposals = 0;      // Since the last drop.
     };
 
-    Follower* follow(int sequence, const prompt::Prompt& so_far);
+    Follower* follow(int sequence, const cache::Prompt& so_far);
     TokenSpan unread(const Follower& follower) const;
     int cells_to_come() const;
 

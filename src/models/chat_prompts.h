@@ -16,7 +16,7 @@ struct Turn {
     chat::Conversation conversation;  // Without what was recalled of its replies.
     chat::Recall::Place place;
     std::string text;
-    prompt::Prompt prompt;
+    cache::Prompt prompt;
 };
 
 // Turns conversations into prompts that match what the cache holds, as far as they mean the same. Threads may share it.

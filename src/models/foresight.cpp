@@ -26,7 +26,7 @@ chat::Conversation next_turn(chat::Conversation conversation, chat::Message repl
 }
 
 // Ends a prompt after the start of the message that `position` is in, and one token more.
-void cut_at_message(prompt::Prompt& prompt, int position) {
+void cut_at_message(cache::Prompt& prompt, int position) {
     std::vector<int>& starts = prompt.outline.message_starts;
     starts.erase(std::ranges::upper_bound(starts, position), starts.end());
     const bool is_near = !starts.empty() && position - starts.back() <= cache::kLongestGenerationPrompt;
@@ -79,7 +79,7 @@ std::optional<scheduler::Forecast> Foresight::foresee(const Turn& turn, const Ou
     Turn expected = chat_.prepare(next);
     const std::size_t known = expected.text.find(unknown);
     if (known == std::string::npos) return std::nullopt;
-    prompt::Prompt& prompt = expected.prompt;
+    cache::Prompt& prompt = expected.prompt;
     cut_at_message(prompt, maker_.position_from_end(prompt.tokens, expected.text.size() - known));
     const int fork = common_prefix(prompt.tokens, turn.prompt.tokens);
     if (fork + 1 >= count(prompt.tokens)) return std::nullopt;

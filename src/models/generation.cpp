@@ -16,7 +16,7 @@ constexpr std::size_t kIdSize = 9;  // Mistral's templates take no other.
 }  // namespace
 
 Generation::Generation(const engine::Vocabulary& vocabulary, const ReplySettings& settings, ReplyPlan plan,
-                       const prompt::Prompt& prompt, int context_size, Address address)
+                       const cache::Prompt& prompt, int context_size, Address address)
     : vocabulary_(vocabulary),
       settings_(settings),
       plan_(std::move(plan)),

@@ -38,7 +38,7 @@ public:
     };
 
     Generation(const engine::Vocabulary& vocabulary, const ReplySettings& settings, ReplyPlan plan,
-               const prompt::Prompt& prompt, int context_size, Address address);
+               const cache::Prompt& prompt, int context_size, Address address);
 
     bool cancelled() const override { return address_.channel->cancelled(); }
     void on_progress(const scheduler::Progress& progress) override;

@@ -137,10 +137,10 @@ Runner& ServedModel::runner() {
     return *runner_;
 }
 
-Replies ServedModel::complete(const std::vector<prompt::Prompt>& prompts, const ReplySettings& settings) {
+Replies ServedModel::complete(const std::vector<cache::Prompt>& prompts, const ReplySettings& settings) {
     if (prompt_log_.enabled()) {
         std::string text;
-        for (const prompt::Prompt& prompt : prompts)
+        for (const cache::Prompt& prompt : prompts)
             text += (text.empty() ? "" : "\n") + vocabulary_.text(prompt.tokens);
         prompt_log_.write(text);
     }
@@ -191,12 +191,12 @@ ReplyPlan ServedModel::plan_reply(const Turn& turn, const ReplySettings& setting
     return plan;
 }
 
-Replies ServedModel::start(const std::vector<prompt::Prompt>& prompts, const ReplySettings& settings,
+Replies ServedModel::start(const std::vector<cache::Prompt>& prompts, const ReplySettings& settings,
                            const ReplyPlan& plan) {
     scheduler::Worker& worker = runner().worker();
     const auto channel = std::make_shared<Channel>();
     std::vector<scheduler::Request> requests;
-    for (const prompt::Prompt& prompt : prompts) {
+    for (const cache::Prompt& prompt : prompts) {
         ReplySettings own = settings;
         for (int choice = 0; choice < settings.choices; ++choice) {
             auto generation = std::make_shared<Generation>(

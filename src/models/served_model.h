@@ -41,7 +41,7 @@ public:
     ~ServedModel();
 
     // These throw InvalidInput before anything is computed.
-    Replies complete(const std::vector<prompt::Prompt>& prompts, const ReplySettings& settings);
+    Replies complete(const std::vector<cache::Prompt>& prompts, const ReplySettings& settings);
     Replies chat(chat::Conversation conversation, const ReplySettings& settings);
     // Ends every reply with an error.
     void stop();
@@ -67,7 +67,7 @@ public:
 
 private:
     ReplyPlan plan_reply(const Turn& turn, const ReplySettings& settings) const;
-    Replies start(const std::vector<prompt::Prompt>& prompts, const ReplySettings& settings, const ReplyPlan& plan);
+    Replies start(const std::vector<cache::Prompt>& prompts, const ReplySettings& settings, const ReplyPlan& plan);
 
     Settings settings_;
     PromptLog prompt_log_;

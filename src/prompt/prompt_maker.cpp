@@ -97,11 +97,11 @@ Tokens PromptMaker::tokenize(std::string_view text, bool starts_prompt) const {
     return vocabulary_.tokenize(text, {.add = starts_prompt, .parse = true});
 }
 
-Prompt PromptMaker::from_tokens(Tokens tokens) const {
+cache::Prompt PromptMaker::from_tokens(Tokens tokens) const {
     if (tokens.empty()) throw InvalidInput("the prompt is empty");
     if (count(tokens) >= context_size_) throw TooLong(count(tokens), context_size_);
     if (is_cell(tokens.back())) throw InvalidInput("the prompt must go on after its last image");
-    Prompt prompt{.tokens = std::move(tokens), .outline = {}};
+    cache::Prompt prompt{.tokens = std::move(tokens), .outline = {}};
     const TokenSpan all = prompt.tokens;
     prompt.outline.image_ends = image_ends(all);
     for (auto next = all.begin();
@@ -132,7 +132,7 @@ void PromptMaker::append_part(const Scope& scope, std::string_view part, bool be
     tokens.insert(tokens.end(), known->begin(), known->end());
 }
 
-Prompt PromptMaker::from_draft(const Draft& draft) const {
+cache::Prompt PromptMaker::from_draft(const Draft& draft) const {
     refuse_if_huge(draft.text);
     const Tokens frame = tokenize("", true);
     const auto middle = frame.begin() + (vocabulary_.adds_start() && !frame.empty() ? 1 : 0);
@@ -146,7 +146,7 @@ Prompt PromptMaker::from_draft(const Draft& draft) const {
     append(draft, done, draft.text.size(), tokens);
     tokens.insert(tokens.end(), middle, frame.end());
 
-    Prompt prompt = from_tokens(std::move(tokens));
+    cache::Prompt prompt = from_tokens(std::move(tokens));
     prompt.scope = draft.scope;
     prompt.tiles = draft.tiles;
     if (draft.lasting)

@@ -8,9 +8,9 @@
 #include "base/errors.h"
 #include "base/lru.h"
 #include "base/markers.h"
+#include "cache/prompt.h"
 #include "engine/vocabulary.h"
 #include "prompt/draft.h"
-#include "prompt/prompt.h"
 
 namespace reprise::prompt {
 
@@ -35,8 +35,8 @@ public:
 
     // These throw InvalidInput or TooLong.
     Tokens tokenize(std::string_view text, bool starts_prompt) const;
-    Prompt from_tokens(Tokens tokens) const;
-    Prompt from_draft(const Draft& draft) const;
+    cache::Prompt from_tokens(Tokens tokens) const;
+    cache::Prompt from_draft(const Draft& draft) const;
     void refuse_if_huge(std::string_view text) const;
 
     int context_size() const { return context_size_; }

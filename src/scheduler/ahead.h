@@ -4,14 +4,14 @@
 #include <optional>
 
 #include "base/stopwatch.h"
-#include "prompt/prompt.h"
+#include "cache/prompt.h"
 #include "scheduler/sequences.h"
 
 namespace reprise::scheduler {
 
 // How a conversation's next prompt is expected to begin.
 struct Forecast {
-    prompt::Prompt prompt;  // Its last token only stands for what follows, and is not computed.
+    cache::Prompt prompt;   // Its last token only stands for what follows, and is not computed.
     int fork = 0;           // Where it leaves the last prompt. A request that gets this far is the next turn.
     int least_work = 1;     // In tokens. With less, it is not worth a start.
     bool doubtful = false;  // Then not even its own conversation's state may be lost for it.

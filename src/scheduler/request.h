@@ -6,7 +6,7 @@
 #include <span>
 #include <string>
 
-#include "prompt/prompt.h"
+#include "cache/prompt.h"
 
 namespace reprise::scheduler {
 
@@ -59,7 +59,7 @@ public:
 };
 
 struct Request {
-    prompt::Prompt prompt;  // Not empty, and shorter than the context.
+    cache::Prompt prompt;  // Not empty, and shorter than the context.
     bool reuse = true;
     int most_tokens = -1;  // Only a hint at the reply's length; negative if unknown.
     std::shared_ptr<Listener> listener;

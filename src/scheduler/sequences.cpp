@@ -228,7 +228,7 @@ void Sequences::advance(int sequence, TokenSpan tokens) {
     slot.tip = stash_.tree().extend(slot.tip, tokens, slot.in_conversation);
 }
 
-void Sequences::read(int sequence, const prompt::Prompt& prompt, const cache::Marks& marks, int limit) {
+void Sequences::read(int sequence, const cache::Prompt& prompt, const cache::Marks& marks, int limit) {
     const TokenSpan tokens = prompt.path().reusable().tokens;
     const cache::Reading reading{.position = context_.length(sequence),
                                  .end = count(tokens),

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "cache/placement.h"
-#include "prompt/prompt.h"
+#include "cache/prompt.h"
 #include "scheduler/stash.h"
 
 namespace reprise::scheduler {
@@ -43,7 +43,7 @@ public:
     // Call after the engine has computed `tokens`.
     void advance(int sequence, TokenSpan tokens);
     // Computes about `limit` more tokens of a prompt, but not its last, in a call of their own and without logits.
-    void read(int sequence, const prompt::Prompt& prompt, const cache::Marks& marks, int limit);
+    void read(int sequence, const cache::Prompt& prompt, const cache::Marks& marks, int limit);
     bool checkpoint(int sequence, const cache::Mark& mark);
     // Frees the engine's spare sequence.
     void copy_held() { stash_.copy_held(); }

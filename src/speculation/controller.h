@@ -32,7 +32,7 @@ struct History {
 
 struct Reply {
     int sequence = 0;
-    const prompt::Prompt* so_far = nullptr;  // Its last token is not computed yet.
+    const cache::Prompt* so_far = nullptr;  // Its last token is not computed yet.
     int longest_draft = 0;
     Undo undo;
     History* history = nullptr;

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "base/drafts.h"
-#include "prompt/prompt.h"
+#include "cache/prompt.h"
 
 namespace reprise::speculation {
 
@@ -16,7 +16,7 @@ public:
     // Called before all else, and again after a failure.
     virtual void start() {}
     // Called before each step of a reply, whose last token is not computed yet. Returns whether it could draft now.
-    virtual bool keep_up(int /*sequence*/, const prompt::Prompt& /*so_far*/) { return true; }
+    virtual bool keep_up(int /*sequence*/, const cache::Prompt& /*so_far*/) { return true; }
     // The logits after each proposal. A sequence's first is that last token, and later ones follow each other.
     virtual std::vector<std::span<const float>> draft(std::span<const Proposal> proposals) = 0;
     virtual void drop_drafts() = 0;

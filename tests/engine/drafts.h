@@ -28,7 +28,7 @@ public:
     void release(int sequence) override { real_->release(sequence); }
     bool tidy() override { return real_->tidy(); }
 
-    bool keep_up(int sequence, const prompt::Prompt& so_far) override {
+    bool keep_up(int sequence, const cache::Prompt& so_far) override {
         open_[sequence] = {.tokens = so_far.tokens, .guessed = -1};
         open_[sequence].tokens.pop_back();
         return real_->keep_up(sequence, so_far);

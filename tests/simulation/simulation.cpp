@@ -65,8 +65,8 @@ public:
     // Infinite while it waits for a reply, and after its last.
     double due() const { return due_; }
 
-    const prompt::Prompt& send(Answer& answer) {
-        const prompt::Prompt& prompt = turns_.front().prompt;
+    const cache::Prompt& send(Answer& answer) {
+        const cache::Prompt& prompt = turns_.front().prompt;
         answer_ = &answer;
         answer.sent = std::exchange(due_, INFINITY);
         answer.floor = floor_.add(prompt.tokens);

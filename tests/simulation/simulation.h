@@ -24,7 +24,7 @@ double by_last_use(const cache::Candidate& candidate);
 
 struct Turn {
     double pause = 0;  // Seconds since the client's last reply, or since the play began.
-    prompt::Prompt prompt;
+    cache::Prompt prompt;
     Tokens reply;  // What the model says before it ends its turn.
 };
 using Client = std::vector<Turn>;

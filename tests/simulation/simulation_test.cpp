@@ -46,7 +46,7 @@ private:
     }
 
     std::mt19937 random_;
-    prompt::Prompt prompt_;
+    cache::Prompt prompt_;
 };
 
 // Chats that begin one after another, and overlap.

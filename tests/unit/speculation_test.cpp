@@ -50,7 +50,7 @@ class Guesser : public Drafter {
 public:
     Guesser(const Tokens& truth, double chance, unsigned seed) : truth_(truth), is_right_(chance), random_(seed) {}
 
-    bool keep_up(int /*sequence*/, const prompt::Prompt& so_far) override {
+    bool keep_up(int /*sequence*/, const cache::Prompt& so_far) override {
         position_ = count(so_far.tokens);
         return true;
     }
@@ -82,7 +82,7 @@ double speed(Machine machine, double chance, std::optional<int> length, double t
     for (Token& next : truth) next = 1 + static_cast<Token>(random() % 500);
     Guesser guesser(truth, chance, 2);
     Controller controller({.length = length}, {&guesser}, {.token = token, .short_split = machine(1) - token}, 0.1);
-    prompt::Prompt text{.tokens = {truth[0]}};
+    cache::Prompt text{.tokens = {truth[0]}};
     History history;
     double time = 0;
     while (count(text.tokens) < kTokens) {

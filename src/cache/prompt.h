@@ -4,15 +4,15 @@
 #include "base/scope.h"
 #include "cache/marks.h"
 
-namespace reprise::prompt {
+namespace reprise::cache {
 
 struct Prompt {
     Tokens tokens;
-    cache::Outline outline;
+    Outline outline;
     Scope scope;
     Tiles tiles;
 
     Path path() const { return {scope, tokens}; }
 };
 
-}  // namespace reprise::prompt
+}  // namespace reprise::cache
