@@ -1,6 +1,8 @@
-"""The manual holds together: its links lead somewhere, and the README leads to every page."""
+"""The manual holds together: its links lead somewhere, the README leads to every page, and its examples run."""
 
 import functools
+import re
+import subprocess
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
@@ -9,16 +11,11 @@ from markdown_it import MarkdownIt
 from markdown_it.token import Token
 from mdit_py_plugins.anchors import anchors_plugin
 
-from .harness import ROOT
+from .harness import PICO, PROGRAM, ROOT, sent, serve
 
 MARKDOWN = MarkdownIt().enable("table").use(anchors_plugin, max_level=6)  # Headings get GitHub's anchors.
-PAGES = sorted(
-    page
-    for entry in ROOT.iterdir()
-    if entry.name != "build" and not entry.name.startswith(".")
-    for page in (entry, *entry.rglob("*.md"))
-    if page.suffix == ".md"
-)
+PAGES = [ROOT / "README.md", ROOT / "tools/README.md", *sorted((ROOT / "docs").glob("*.md"))]
+FLAG = re.compile(r"(?<![\w-])--?[A-Za-z][\w-]*")
 
 
 @functools.cache
@@ -41,12 +38,12 @@ def relative_links(page: Path) -> dict[str, tuple[Path, str]]:
     return links
 
 
+def resolves(file: Path, anchor: str) -> bool:
+    return file.exists() and (not anchor or file.suffix != ".md" or anchor in anchors(file))
+
+
 def broken_links(page: Path) -> list[str]:
-    return [
-        address
-        for address, (file, anchor) in relative_links(page).items()
-        if not file.exists() or (anchor and file.suffix == ".md" and anchor not in anchors(file))
-    ]
+    return [address for address, target in relative_links(page).items() if not resolves(*target)]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.relative_to(ROOT).as_posix())
@@ -57,6 +54,49 @@ def test_links_and_anchors_resolve(page):
 def test_the_readme_links_to_every_page():
     linked = {file for file, _ in relative_links(ROOT / "README.md").values()}
     assert set(PAGES) - linked == {ROOT / "README.md"}
+
+
+def test_the_pages_and_anchors_that_code_names_exist():
+    folders = ("bench", "packaging", "scripts", "src", "tests", "tools", "web")
+    files = [file for folder in folders for file in (ROOT / folder).rglob("*") if file.is_file()]
+    text = b"\n".join(file.read_bytes() for file in files if file.suffix not in (".gguf", ".pyc"))
+    named = set(re.findall(r"(docs/[\w-]+\.md)#?([\w-]*)", text.decode(errors="replace")))
+    assert named
+    assert [(page, anchor) for page, anchor in named if not resolves(ROOT / page, anchor)] == []
+
+
+def test_the_example_commands_have_only_flags_that_reprise_knows():
+    blocks = [block.content for page in PAGES for block in parsed(page) if block.type in ("code_block", "fence")]
+    commands = re.findall(r"^(?:build/)?reprise +(-[^#|>\n]*)", "".join(blocks).replace("\\\n", ""), re.MULTILINE)
+    assert commands
+    usage = subprocess.run([PROGRAM, "--help"], capture_output=True, text=True, check=True).stdout
+    assert set(FLAG.findall(" ".join(commands))) - set(FLAG.findall(usage)) == set()
+
+
+def test_the_listed_routes_exist():
+    table = (ROOT / "docs/api.md").read_text(encoding="utf-8").partition("## Routes")[2].partition("\n## ")[0]
+    routes = []
+    for method, path in re.findall(r"`(GET|POST|) ?(/[^`]*)`", " ".join(re.findall(r"(?m)^\|[^|]*", table))):
+        routes.append((method or routes[-1][0], path))  # A path without a method has that of the one before it.
+    assert routes
+
+    def is_missing(method: str, path: str) -> bool:
+        with sent(server, path, {} if method == "POST" else None) as connection:
+            return b"there is no route" in connection.getresponse().read()
+
+    with serve(PICO) as server:
+        assert [route for route in [*routes, ("GET", "/gone")] if is_missing(*route)] == [("GET", "/gone")]
+
+
+def test_the_sdk_examples_print_a_reply_and_its_cached_tokens(pico):
+    printed = []
+    for block in parsed(ROOT / "docs/clients.md"):
+        if block.info == "python":
+            assert "http://127.0.0.1:8080" in block.content
+            example = block.content.replace("http://127.0.0.1:8080", pico.url(""))
+            exec(example, {"print": lambda *values: printed.append(values)})
+    assert all(reply for reply, _ in printed)
+    assert [cached > 0 for _, cached in printed] == [False, True, True]  # The three APIs share the cache.
 
 
 def test_broken_links_are_found(tmp_path):
