@@ -51,6 +51,7 @@ endif()
 add_executable(reprise src/main.cpp)
 target_link_libraries(reprise PRIVATE reprise_api reprise_config spdlog::spdlog)
 
+include(cmake/Page.cmake)
 include(cmake/Install.cmake)
 
 if(GTest_FOUND)

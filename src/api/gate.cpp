@@ -4,6 +4,7 @@
 
 #include "api/admission.h"
 #include "api/cors.h"
+#include "api/page.h"
 #include "models/catalog.h"
 
 namespace reprise::api {
@@ -80,12 +81,9 @@ ErrorForm Gate::error_form(const Request& request) const {
     return error_form_at(path.starts_with(settings_.prefix) ? path.substr(settings_.prefix.size()) : path);
 }
 
-// A browser cannot send a key with its request for a page.
 bool Gate::is_public(const Request& request) const {
     const auto is = [&](const char* path) { return request.path == settings_.prefix + path; };
-    const bool has_page = settings_.serves_files && !settings_.static_files.empty();
-    return request.method != "POST" &&
-           (is("/health") || is("/v1/health") || (has_page && (is("/") || is("/index.html"))));
+    return request.method != "POST" && (is("/health") || is("/v1/health") || opens_page(settings_, request.path));
 }
 
 void Gate::check(const Request& request) const {

@@ -1,18 +1,24 @@
 #include "api/http_server.h"
 
-#include <fmt/format.h>
-
 #include "api/catalog_routes.h"
 #include "api/listeners.h"
+#include "api/page.h"
 #include "api/router.h"
 
 namespace reprise::api {
 namespace {
 
-void add_routes(Router& router) {
+template <bool HasPage>
+Json server_properties(const CatalogCall& call) {
+    Json properties = catalog_properties(call);
+    properties["ui"] = HasPage;
+    return properties;
+}
+
+void add_routes(const Settings& settings, Router& router) {
     router.get({"/health", "/v1/health"}, health);
     router.get({"/v1/models", "/models"}, list_catalog);
-    router.get({"/props"}, catalog_properties);
+    router.get({"/props"}, settings.serves_files ? server_properties<true> : server_properties<false>);
     router.post({"/props"}, change_properties);
     router.post({"/models/load"}, load_model);
     router.post({"/models/unload"}, unload_model);
@@ -35,13 +41,6 @@ void add_routes(Router& router) {
     router.get({"/metrics"}, metrics, {.text = "", .type = kMetricsType});
 }
 
-void add_files(const Settings& settings, httplib::Server& server) {
-    const std::string folder = settings.static_files.string();
-    if (folder.empty() || !settings.serves_files) return;
-    if (!server.set_mount_point(settings.prefix + "/", folder))
-        throw InvalidInput(fmt::format("--path: {} is not a folder", folder));
-}
-
 }  // namespace
 
 struct HttpServer::Parts {
@@ -50,11 +49,11 @@ struct HttpServer::Parts {
           gate(settings),
           admission(settings.most_requests),
           router(settings, gate, admission, catalog) {
-        add_routes(router);
+        add_routes(settings, router);
         listeners = std::make_unique<Listeners>(settings, [this](httplib::Server& server) {
             gate.guard(server);
             router.serve(server);
-            add_files(settings, server);
+            serve_page(settings, server);
         });
     }
 

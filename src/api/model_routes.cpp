@@ -81,7 +81,6 @@ Json properties(const models::ServedModel& model) {
             {"endpoint_metrics", model.settings().tasks.has_metrics},
             {"chat_template", model.chat_template().source()},
             {"chat_template_caps", describe_abilities(model.chat_template().source())},
-            {"ui", false},
             {"ui_settings", Json::object()},
             {"cors_proxy_enabled", false},
             {"bos_token", model.vocabulary().start_text()},

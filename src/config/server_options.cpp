@@ -49,7 +49,7 @@ void set_threads(Config& config, Text text) {
     config.server.idle_threads = threads > 0 ? threads : api::Settings().idle_threads;
 }
 
-constexpr const char* kNoPage = "reprise has no web page of its own to configure";
+constexpr const char* kOtherPage = "these are the settings of llama-server's web page, and reprise has its own";
 constexpr const char* kNoTools = "reprise runs no tools and reaches no MCP server; a client does that";
 
 }  // namespace
@@ -88,12 +88,12 @@ std::vector<Option> server_options() {
         {"--sleep-idle-seconds", "SECONDS", "unload a model that has been idle for this long, until its next request (default: -1, never)", set_sleep},
         {"--tags LLAMA_ARG_TAGS", "TAGS", "words that /v1/models shows with the model, separated by commas",
          [](Config& c, Text v) { c.model.tags = list_of(v); }},
-        {"--path LLAMA_ARG_STATIC_PATH", "FOLDER", "serve these files, such as a web page, beside the API",
+        {"--path LLAMA_ARG_STATIC_PATH", "FOLDER", "serve these files in place of the web page",
          [](Config& c, Text v) { c.server.static_files = v; }},
-        toggle("--ui --webui LLAMA_ARG_UI", "--no-ui --no-webui", "serve the files of --path; reprise has no web page of its own (default: on)",
+        toggle("--ui --webui LLAMA_ARG_UI", "--no-ui --no-webui", "serve the web page, or the files of --path (default: on)",
                [](Config& c, bool on) { c.server.serves_files = on; }),
-        needless("--ui-config --webui-config LLAMA_ARG_UI_CONFIG", "JSON", kNoPage),
-        needless("--ui-config-file --webui-config-file LLAMA_ARG_UI_CONFIG_FILE", "FILE", kNoPage),
+        needless("--ui-config --webui-config LLAMA_ARG_UI_CONFIG", "JSON", kOtherPage),
+        needless("--ui-config-file --webui-config-file LLAMA_ARG_UI_CONFIG_FILE", "FILE", kOtherPage),
         needless("--props LLAMA_ARG_ENDPOINT_PROPS", "", "no property can be changed while the server runs"),
         refused("--ui-mcp-proxy --webui-mcp-proxy LLAMA_ARG_UI_MCP_PROXY", "", kNoTools, "--no-ui-mcp-proxy --no-webui-mcp-proxy"),
         refused("--tools LLAMA_ARG_TOOLS", "TOOLS", kNoTools),

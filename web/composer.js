@@ -1,0 +1,72 @@
+// Where the next question is written.
+import { byId, submitOnEnter } from "./dom.js";
+import { ImageTray, readImage } from "./images.js";
+import { onModelChange, takesImages } from "./models.js";
+import { clearNotice, showNotice } from "./notices.js";
+import { load, save } from "./storage.js";
+
+const draft = byId("draft");
+const picker = byId("files");
+const tray = new ImageTray(byId("attachments"));
+
+async function attach(files) {
+  clearNotice("images");
+  for (const file of files) {
+    try {
+      if (!takesImages()) throw new Error("This model takes no images: it has no projector (--mmproj).");
+      if (!picker.accept.split(",").includes(file.type)) {
+        throw new Error(`${file.name} is not a PNG, JPEG, WebP, GIF or BMP image.`);
+      }
+      tray.add(await readImage(file));
+    } catch (error) {
+      showNotice("images", error.message);
+    }
+  }
+}
+
+function takeFiles(event, { files }) {
+  if (files.length === 0) return;
+  event.preventDefault();
+  attach([...files]);
+}
+
+function startImages() {
+  onModelChange(() => (byId("attach").hidden = !takesImages()));
+  byId("attach").onclick = () => picker.click();
+  picker.onchange = () => {
+    attach([...picker.files]);
+    picker.value = "";
+  };
+  // Office programs copy a picture of the text along with it.
+  draft.onpaste = (event) => {
+    if (!event.clipboardData.types.includes("text/plain")) takeFiles(event, event.clipboardData);
+  };
+  byId("chat").ondrop = (event) => takeFiles(event, event.dataTransfer);
+  byId("chat").ondragover = (event) => {
+    if (event.dataTransfer.types.includes("Files")) event.preventDefault();
+  };
+}
+
+export const focusComposer = () => draft.focus();
+
+export function showBusy(isBusy) {
+  byId("send").hidden = isBusy;
+  byId("stop").hidden = !isBusy;
+}
+
+// `onSend` gets a question, and returns whether it took it.
+export async function startComposer(onSend) {
+  startImages();
+  submitOnEnter(draft);
+  draft.oninput = () => save("draft", draft.value);
+  byId("composer").onsubmit = (event) => {
+    event.preventDefault();
+    if (!draft.value.trim() && tray.images.length === 0) return;
+    if (!onSend({ role: "user", text: draft.value, images: tray.images })) return;
+    draft.value = "";
+    save("draft", "");
+    tray.clear();
+  };
+  const saved = await load("draft");
+  draft.value ||= saved ?? "";
+}

@@ -1,0 +1,41 @@
+// The share of drafted tokens that the model accepted, for each request that had drafts.
+import { byId, html, svg } from "./dom.js";
+import { clock, count, percent, sum } from "./format.js";
+
+const height = (share) => `${100 * (1 - share)}%`;
+
+const gridLine = (share) => [
+  svg("line", { class: "grid", x1: 0, x2: "100%", y1: height(share), y2: height(share) }),
+  svg("text", { x: -8, y: height(share) }, percent(share, 1)),
+];
+
+function chart(requests, summary) {
+  // Evenly spaced, or one idle night would squeeze all the rest together.
+  const points = requests.map((request, index) => ({
+    x: `${(100 * (index + 0.5)) / requests.length}%`,
+    y: height(request.accepted / request.drafted),
+    label: `#${request.id} at ${clock(request.time)}: ${count(request.accepted)} of ${count(request.drafted)}`,
+  }));
+  const lines = points.slice(1).map(({ x, y }, index) => {
+    return svg("line", { x1: points[index].x, y1: points[index].y, x2: x, y2: y });
+  });
+  const radius = points.length > 40 ? 2 : 4;
+  const dots = points.map(({ x, y, label }) => svg("circle", { cx: x, cy: y, r: radius }, svg("title", {}, label)));
+  return svg("svg", { role: "img", "aria-label": summary }, [0, 0.5, 1].flatMap(gridLine), lines, dots);
+}
+
+export function showDrafts(requests) {
+  const drafting = requests.filter(({ drafted }) => drafted > 0);
+  if (drafting.length === 0) {
+    byId("drafts").replaceChildren(html("p", { class: "note" }, "No tokens have been drafted yet."));
+    return;
+  }
+  const [accepted, drafted] = [sum(drafting, "accepted"), sum(drafting, "drafted")];
+  const summary = `${count(accepted)} of ${count(drafted)} drafted tokens were accepted (${percent(accepted, drafted)}).`;
+  const times = [drafting[0], drafting.at(-1)].map(({ time }) => html("span", {}, clock(time)));
+  byId("drafts").replaceChildren(
+    chart(drafting, summary),
+    html("div", { class: "times" }, times),
+    html("p", { class: "note" }, `${summary} Each point is a request.`),
+  );
+}

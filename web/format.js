@@ -1,0 +1,25 @@
+export const count = (number) => number.toLocaleString("en");
+
+export const tokens = (number) => `${count(number)} ${number === 1 ? "token" : "tokens"}`;
+
+export const percent = (part, whole) => `${Math.round((100 * part) / whole)}%`;
+
+export const clock = (unixSeconds) => new Date(1000 * unixSeconds).toLocaleTimeString([], { hourCycle: "h23" });
+
+export function duration(seconds) {
+  if (seconds < 0.9995) return `${Math.round(1000 * seconds)} ms`;
+  if (seconds < 59.95) return `${seconds.toFixed(1)} s`;
+  const whole = Math.round(seconds);
+  return `${Math.floor(whole / 60)} min ${whole % 60} s`;
+}
+
+export function bytes(number) {
+  const units = ["B", "KiB", "MiB", "GiB", "TiB"];
+  const power = Math.min(Math.floor(Math.log2(Math.max(number, 1)) / 10), units.length - 1);
+  return `${Number((number / 1024 ** power).toFixed(1))} ${units[power]}`;
+}
+
+// Prompts often part at white space.
+export const oneLine = (text) => text.replaceAll("\n", "↵").replaceAll("\t", "→");
+
+export const sum = (items, field) => items.reduce((total, item) => total + item[field], 0);

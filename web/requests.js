@@ -1,0 +1,56 @@
+// Each request as a bar of reused and computed tokens, with its explanation. The latest comes first.
+import { byId, html } from "./dom.js";
+import { clock, count, duration, oneLine, tokens } from "./format.js";
+
+const list = byId("requests");
+const rows = new WeakMap();
+
+function bar({ reused, computed, wasted }) {
+  const parts = Object.entries({ reused, wasted, computed: computed - wasted }).filter(([, size]) => size > 0);
+  const pieces = parts.map(([kind, size]) => html("i", { class: kind, style: { "--size": size }, title: tokens(size) }));
+  return html("div", { class: "bar", "aria-hidden": "true" }, pieces);
+}
+
+function quotes({ shared, was, now }) {
+  const side = (name, tag, text) =>
+    text ? [html("dt", {}, name), html("dd", {}, oneLine(shared), html(tag, {}, oneLine(text)))] : [];
+  return (was || now) && html("dl", { class: "quotes" }, side("was", "del", was), side("now", "ins", now));
+}
+
+function explanationView(explanation) {
+  const { summary, advice, message, role, token, seconds } = explanation;
+  const place = `${message === null ? "At" : `In messages[${message}] (${role}), at`} token ${count(token)}.`;
+  const isCostly = explanation.tokens > 0;
+  const cost = isCostly ? ` It cost ${duration(seconds)} for ${tokens(explanation.tokens)}.` : "";
+  return html(
+    "div",
+    { class: isCostly ? "explanation costly" : "explanation" },
+    html("p", {}, html("strong", {}, summary), " ", place + cost),
+    quotes(explanation),
+    html("p", { class: "note" }, advice),
+  );
+}
+
+function row(request) {
+  const { id, time, reused, computed, generated, explanation } = request;
+  const figures = [
+    `${count(reused)} reused`,
+    `${count(computed)} computed in ${duration(request.prompt_seconds)}`,
+    `${count(generated)} generated`,
+  ];
+  const title = html("span", {}, html("b", {}, `#${id}`), " ", clock(time));
+  const heading = html("div", { class: "figures" }, title, html("span", {}, figures.join(" · ")));
+  return html("li", {}, heading, bar(request), explanation && explanationView(explanation));
+}
+
+// Rows that are there already are not touched, so text in them stays selected.
+export function showRequests(requests) {
+  const wanted = new Set(requests.map((request) => rows.get(request)));
+  for (const element of [...list.children]) if (!wanted.has(element)) element.remove();
+  for (const request of requests.filter((known) => !rows.has(known))) {
+    rows.set(request, row(request));
+    list.prepend(rows.get(request));
+  }
+  list.style.setProperty("--longest", Math.max(1, ...requests.map(({ reused, computed }) => reused + computed)));
+  byId("no-requests").hidden = requests.length > 0;
+}
