@@ -1,0 +1,42 @@
+#pragma once
+
+#include <compare>
+#include <functional>
+
+#include "cache/marks.h"
+#include "explain/parting.h"
+#include "explain/profile.h"
+
+namespace reprise::explain {
+
+// A chat request. Once it is answered, its messages and tokens end with the reply.
+struct Trace {
+    Profile profile;
+    Tokens tokens;
+    int asked = 0;  // The messages of the request.
+};
+
+// How much a request has in common with an earlier one. More is closer.
+struct Kinship {
+    int turns = 0;    // Messages after the system text that both have, if they are half of the shorter history.
+    int leading = 0;  // Messages that are equal from the start.
+    bool resembles = false;
+    int tokens = 0;
+
+    static Kinship of(const Trace& now, const Trace& earlier);
+    auto operator<=>(const Kinship&) const = default;
+};
+
+struct Reading {
+    std::function<std::string(TokenSpan)> spell;
+    bool recalls = false;  // Reasoning that a client drops is put back.
+};
+
+Cause cause_of_fresh_start(const Profile& now);
+Parting diagnose(const Trace& now, const Trace& earlier, const Kinship& kinship, const Reading& reading);
+
+// For a prompt that only the tree can place: a raw one, or one whose conversation began before a restart. The tree knew
+// its first `known` tokens, and `rest` came after them.
+Parting diagnose_from_tree(int length, int known, Tokens rest, const cache::Outline& outline, const Profile& profile);
+
+}  // namespace reprise::explain

@@ -1,0 +1,66 @@
+#include "explain/explanation.h"
+
+#include <algorithm>
+#include <unordered_set>
+
+#include "base/text.h"
+
+namespace reprise::explain {
+namespace {
+
+constexpr int kQuotedBefore = 12;
+constexpr int kQuotedAfter = 24;
+// Shorter runs of tokens recur by chance.
+constexpr int kRun = 8;
+
+// How many of `fresh` stand in runs that `old` has too, at any place.
+int count_repeated(TokenSpan fresh, TokenSpan old) {
+    if (count(fresh) < kRun) return 0;
+    std::unordered_set<std::string_view> runs;
+    for (int at = 0; at + kRun <= count(old); at += kRun) runs.insert(bytes_of(old.subspan(at, kRun)));
+    int repeated = 0;
+    for (int at = 0; at + kRun <= count(fresh);) {
+        const bool is_repeated = runs.contains(bytes_of(fresh.subspan(at, kRun)));
+        repeated += is_repeated ? kRun : 0;
+        at += is_repeated ? kRun : 1;
+    }
+    return repeated;
+}
+
+// A token may end inside a character.
+Quotes quote(TokenSpan before, TokenSpan was, TokenSpan now, const Reading& reading) {
+    std::string shared = reading.spell(before.last(std::min(kQuotedBefore, count(before))));
+    const std::string begun = shared.substr(shared.size() - unfinished_character(shared));
+    const auto side = [&](TokenSpan tokens) {
+        return whole_characters(begun + reading.spell(tokens.first(std::min(kQuotedAfter, count(tokens)))));
+    };
+    return {.shared = whole_characters(shared), .was = side(was), .now = side(now)};
+}
+
+}  // namespace
+
+std::optional<Explanation> explanation_of(const Parting& parting, const Account& account, TokenSpan prompt,
+                                          const Profile& profile, const Reading& reading) {
+    const int first_new = std::max({parting.token, account.known, account.reused});
+    const int repeated = count_repeated(prompt.subspan(std::min(first_new, count(prompt))), parting.rest);
+    // No cache has a checkpoint wherever a client may part from a prompt.
+    const bool is_fault = account.wasted > std::max(kSlack, repeated) &&
+                          (!parting.cause || account.fault != Cause::no_checkpoint);
+    const std::optional<Cause> cause = is_fault ? account.fault : parting.cause;
+    if (!cause) return std::nullopt;
+
+    Explanation explanation{.cause = *cause, .token = account.reused, .tokens = account.wasted + repeated};
+    explanation.seconds = account.seconds * explanation.tokens / std::max(1, account.computed);
+    if (is_fault) return explanation;
+
+    explanation.token = parting.token;
+    explanation.quotes = quote(prompt.first(parting.token), parting.rest, prompt.subspan(parting.token), reading);
+    if (parting.is_foreign) explanation.quotes.was.clear();
+    if (parting.message && *parting.message >= 0 && *parting.message < count(profile.messages)) {
+        explanation.message = parting.message;
+        explanation.role = profile.messages[*parting.message].role;
+    }
+    return explanation;
+}
+
+}  // namespace reprise::explain

@@ -1,0 +1,63 @@
+#include "explain/history.h"
+
+#include <algorithm>
+
+namespace reprise::explain {
+namespace {
+
+constexpr std::size_t kMostEntries = 256;
+constexpr std::size_t kMostBytes = std::size_t{16} << 20U;
+
+// Reasoning that a client drops may still be in the prompt, through recall.
+void inherit_reasoning(Profile& now, const Profile& earlier, int messages) {
+    for (int index = 0; index < messages; ++index) {
+        std::string& reasoning = now.messages[index].reasoning;
+        if (reasoning.empty()) reasoning = earlier.messages[index].reasoning;
+    }
+}
+
+}  // namespace
+
+History::Placed History::add(const Scope& scope, Trace trace) {
+    const std::scoped_lock lock(mutex_);
+    auto relative = entries_.end();
+    Kinship closest;
+    for (auto entry = entries_.begin(); entry != entries_.end(); ++entry) {
+        if (entry->scope != scope) continue;
+        const Kinship kinship = Kinship::of(trace, entry->trace);
+        if (relative != entries_.end() && kinship <= closest) continue;
+        relative = entry;
+        closest = kinship;
+    }
+
+    Placed placed{.id = ++added_, .parting = {.cause = Cause::new_conversation}};
+    if (relative != entries_.end()) {
+        placed.parting = diagnose(trace, relative->trace, closest, reading_);
+        inherit_reasoning(trace.profile, relative->trace.profile, closest.leading);
+        if (!placed.parting.cause) entries_.erase(relative);  // The new one has all of it.
+    }
+    entries_.push_front({.id = placed.id, .scope = scope, .trace = std::move(trace)});
+    forget_oldest();
+    return placed;
+}
+
+void History::add_reply(std::uint64_t id, Gist reply, TokenSpan tokens) {
+    const std::scoped_lock lock(mutex_);
+    const auto entry = std::ranges::find(entries_, id, &Entry::id);
+    if (entry == entries_.end()) return;
+    entry->trace.profile.messages.push_back(std::move(reply));
+    entry->trace.tokens.insert(entry->trace.tokens.end(), tokens.begin(), tokens.end());
+}
+
+void History::forget_oldest() {
+    std::size_t bytes = 0;
+    std::size_t kept = 0;
+    for (const Entry& entry : entries_) {
+        if (kept == kMostEntries || bytes > kMostBytes) break;
+        bytes += (entry.trace.tokens.size() * sizeof(Token)) + (entry.trace.profile.messages.size() * sizeof(Gist));
+        ++kept;
+    }
+    entries_.resize(kept);
+}
+
+}  // namespace reprise::explain

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <list>
+#include <mutex>
+
+#include "base/scope.h"
+#include "explain/diagnosis.h"
+
+namespace reprise::explain {
+
+// The latest chat requests of all scopes. A request is compared only with its own scope's. Threads may share it.
+class History {
+public:
+    struct Placed {
+        std::uint64_t id = 0;
+        Parting parting;
+    };
+
+    explicit History(Reading reading) : reading_(std::move(reading)) {}
+
+    Placed add(const Scope& scope, Trace trace);
+    void add_reply(std::uint64_t id, Gist reply, TokenSpan tokens);
+
+private:
+    struct Entry {
+        std::uint64_t id = 0;
+        Scope scope;
+        Trace trace;
+    };
+
+    void forget_oldest();
+
+    Reading reading_;
+    std::mutex mutex_;
+    std::list<Entry> entries_;  // The latest first.
+    std::uint64_t added_ = 0;
+};
+
+}  // namespace reprise::explain

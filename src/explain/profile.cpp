@@ -1,0 +1,69 @@
+#include "explain/profile.h"
+
+#include <algorithm>
+#include <iterator>
+
+#include "base/text.h"
+#include "chat/json.h"
+#include "chat/recall.h"
+
+namespace reprise::explain {
+namespace {
+
+constexpr std::size_t kReasoningBytes = 24;
+constexpr std::size_t kWordsInPhrase = 3;
+constexpr std::size_t kSampleSize = 64;
+
+Hash hash_of(std::string_view text) { return std::hash<std::string_view>()(text); }
+
+// Two texts that share phrases share their lowest hashes too, wherever in them the differences lie.
+std::vector<Hash> sample_phrases(std::string_view text) {
+    std::vector<std::size_t> starts = {0};
+    for (std::size_t at = 1; at < text.size(); ++at) {
+        // Some scripts have no blanks. There a character of three bytes or more counts as a word.
+        if (is_blank(text[at - 1]) || static_cast<unsigned char>(text[at]) >= 0xE0) starts.push_back(at);
+    }
+    std::vector<Hash> hashes;
+    for (std::size_t word = 0; word + kWordsInPhrase < starts.size(); ++word)
+        hashes.push_back(hash_of(text.substr(starts[word], starts[word + kWordsInPhrase] - starts[word])));
+    std::ranges::sort(hashes);
+    const auto distinct = static_cast<std::size_t>(std::ranges::unique(hashes).begin() - hashes.begin());
+    hashes.resize(std::min(distinct, kSampleSize));
+    hashes.shrink_to_fit();
+    return hashes;
+}
+
+}  // namespace
+
+Gist Gist::of(const chat::Message& message) {
+    const std::string_view reasoning = message.reasoning ? trim(*message.reasoning) : "";
+    return {.hash = hash_of(chat::gist_of(message)),
+            .role = message.role,
+            .reasoning = std::string(reasoning.substr(0, kReasoningBytes))};
+}
+
+Profile Profile::of(const chat::Conversation& conversation) {
+    Profile profile{.tools = hash_of(conversation.tools),
+                    .tool_set = hash_of(chat::gist_of_tools(conversation.tools)),
+                    .variables = hash_of(conversation.variables),
+                    .author = hash_of(conversation.client + conversation.session)};
+    std::ranges::transform(conversation.messages, std::back_inserter(profile.messages), Gist::of);
+    std::string instructions;
+    for (const chat::Message& message : conversation.messages) {
+        if (message.role != "system" && message.role != "developer") break;
+        instructions += message.content + '\n';
+        ++profile.system;
+    }
+    profile.system_words = sample_phrases(instructions);
+    return profile;
+}
+
+bool Profile::has_replies() const { return std::ranges::count(messages, "assistant", &Gist::role) > 0; }
+
+bool Profile::resembles(const Profile& other) const {
+    std::vector<Hash> common;
+    std::ranges::set_intersection(system_words, other.system_words, std::back_inserter(common));
+    return 3 * common.size() > std::max(system_words.size(), other.system_words.size());
+}
+
+}  // namespace reprise::explain

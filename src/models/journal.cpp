@@ -1,0 +1,96 @@
+#include "models/journal.h"
+
+#include <spdlog/spdlog.h>
+
+#include <algorithm>
+#include <chrono>
+#include <ranges>
+
+#include "models/request_log.h"
+
+namespace reprise::models {
+namespace {
+
+constexpr std::size_t kMostRecords = 1024;
+constexpr std::size_t kMostForOneScope = 256;
+
+explain::Cause fault_of(scheduler::Waste waste) {
+    using enum scheduler::Waste;
+    switch (waste) {
+        case evicted: return explain::Cause::evicted;
+        case cache_off: return explain::Cause::cache_off;
+        case restore_failed: return explain::Cause::restore_failed;
+        case slow_disk: return explain::Cause::slow_disk;
+        case no_checkpoint: break;
+    }
+    return explain::Cause::no_checkpoint;
+}
+
+}  // namespace
+
+Journal::Entry::Entry(Journal& journal, std::shared_ptr<const prompt::Prompt> prompt,
+                      std::shared_ptr<const chat::Conversation> conversation)
+    : journal_(journal), prompt_(std::move(prompt)), names_user_(conversation && !conversation->session.empty()) {
+    placed_ = std::async(std::launch::deferred, [this, conversation = std::move(conversation)] {
+        if (!conversation) return Placed();
+        Placed placed{.profile = explain::Profile::of(*conversation)};
+        placed.in_history = journal_.history_.add(
+            prompt_->scope,
+            {.profile = placed.profile, .tokens = prompt_->tokens, .asked = count(conversation->messages)});
+        return placed;
+    });
+}
+
+void Journal::Entry::add_reply(const chat::Message& reply, TokenSpan tokens) {
+    journal_.history_.add_reply(placed_.get().in_history.id, explain::Gist::of(reply), tokens);
+}
+
+std::optional<explain::Explanation> Journal::Entry::explain(const scheduler::Report& report) {
+    const auto& [profile, in_history] = placed_.get();
+    // Where the messages are kept, the tree knows more only through work ahead.
+    const bool tree_knows_more =
+        report.known > in_history.parting.token + explain::kSlack && !in_history.parting.keeps_messages;
+    std::optional<explain::Parting> in_tree;
+    if (profile.messages.empty() || tree_knows_more) {
+        in_tree = diagnose_from_tree(report.prompt, report.known, std::move(rest_in_tree_), prompt_->outline, profile);
+        in_tree->is_foreign = names_user_;  // The tree does not know who sent what.
+    }
+    const explain::Account account{.known = report.known,
+                                   .reused = report.reused,
+                                   .computed = report.computed,
+                                   .wasted = report.wasted(),
+                                   .fault = fault_of(report.cause),
+                                   .seconds = report.prompt_seconds};
+    return explanation_of(in_tree ? *in_tree : in_history.parting, account, prompt_->tokens, profile,
+                          journal_.reading_);
+}
+
+void Journal::Entry::close(const scheduler::Report& report) {
+    spdlog::log(report.error ? spdlog::level::warn : spdlog::level::info, "{}", describe(report));
+    if (report.computed == 0) return;
+    const std::chrono::duration<double> now = std::chrono::system_clock::now().time_since_epoch();
+    Record record{.report = report, .time = now.count(), .explanation = explain(report)};
+    // Whoever has a key or a salt has asked for privacy, and the log is not theirs.
+    if (record.explanation) spdlog::info("{}", describe(report.id, *record.explanation, prompt_->scope.empty()));
+    journal_.keep(prompt_->scope, std::move(record));
+}
+
+void Journal::keep(const Scope& scope, Record record) {
+    const std::scoped_lock lock(mutex_);
+    records_.emplace_back(scope, std::move(record));
+    if (records_.size() > kMostRecords) records_.pop_front();
+}
+
+std::vector<Record> Journal::records(const Scope& scope, std::uint64_t after) const {
+    const std::scoped_lock lock(mutex_);
+    std::vector<Record> found;
+    for (const auto& [owner, record] : std::views::reverse(records_)) {
+        if (owner != scope) continue;
+        if (record.report.id == after || found.size() == kMostForOneScope) break;
+        found.push_back(record);
+    }
+    std::ranges::reverse(found);
+    return found;
+}
+
+}  // namespace reprise::models
