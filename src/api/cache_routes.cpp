@@ -74,13 +74,14 @@ Json cache_tree(const Call& call) {
     Json nodes = Json::array();
     for (const cache::Survey::Run& run : view.survey.runs) {
         const std::string text = call.may_read_prompts ? call.model.vocabulary().text(run.first_tokens) : "";
-        nodes.push_back({{"id", nodes.size() + 1},
-                         {"parent", run.parent},
-                         {"begin", run.begin},
-                         {"end", run.end},
-                         {"rows", name_of(run.rows)},
-                         {"checkpoint", run.checkpoint == cache::Place::nowhere ? Json() : Json(name_of(run.checkpoint))},
-                         {"text", whole_characters(text)}});
+        nodes.push_back(
+            {{"id", nodes.size() + 1},
+             {"parent", run.parent},
+             {"begin", run.begin},
+             {"end", run.end},
+             {"rows", name_of(run.rows)},
+             {"checkpoint", run.checkpoint == cache::Place::nowhere ? Json() : Json(name_of(run.checkpoint))},
+             {"text", whole_characters(text)}});
     }
     return tree_json(nodes, view);
 }

@@ -32,6 +32,8 @@ void add_routes(Router& router) {
     router.post({"/embeddings", "/embedding"}, native_embeddings);
     router.post({"/slots/:id"}, act_on_slot);
     router.get({"/slots"}, list_slots, Json::array());
+    router.get({"/cache/requests"}, cache_requests, no_cache_requests());
+    router.get({"/cache/tree"}, cache_tree, no_cache_tree());
     router.get({"/metrics"}, metrics, {.text = "", .type = kMetricsType});
 }
 

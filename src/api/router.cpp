@@ -1,5 +1,6 @@
 #include "api/router.h"
 
+#include "api/cors.h"
 #include "api/delivery.h"
 #include "base/text.h"
 
@@ -15,6 +16,15 @@ Parameters parameters_of(const Request& request) {
     for (const auto& [name, value] : request.path_params) parameters.emplace(name, value);
     for (const auto& [name, value] : request.params) parameters.emplace(name, value);
     return parameters;
+}
+
+// Not a proxy's client, nor a page from elsewhere in the operator's browser, even one whose name leads here.
+bool is_from_this_machine(const Request& request) {
+    const std::string& peer = request.remote_addr;  // Empty on a socket file.
+    const bool is_near = peer.empty() || peer == "::1" || peer.starts_with("127.") || peer.starts_with("::ffff:127.");
+    return is_near && !request.has_header("X-Forwarded-For") && !request.has_header("Forwarded") &&
+           is_local("http://" + request.get_header_value("Host")) &&
+           (!request.has_header("Origin") || is_local(request.get_header_value("Origin")));
 }
 
 // A provider is called after the handler has returned, and the library keeps it until the reply is sent.
@@ -86,11 +96,14 @@ public:
     template <class Answer>
     Answer call(Answer (*route)(const Call&)) {
         const std::string key = router_.gate_.key_of(request_);
-        const std::string salt = body().text_or_empty("cache_salt");
+        const std::string salt =
+            request_.method == "POST" ? body().text_or_empty("cache_salt") : value_of(parameters_, "cache_salt");
+        const Scope scope = router_.gate_.keys().scope_of(key, salt);
         responses_ = std::make_unique<ResponseStore>(router_.recent_responses_, claim_->model().response_shelf());
         Answer answer = route({.body = body(),
                                .client = digest_of({key, salt}),
-                               .scope = router_.gate_.keys().scope_of(key, salt),
+                               .scope = scope,
+                               .may_read_prompts = !scope.empty() || is_from_this_machine(request_),
                                .model = claim_->model(),
                                .responses = *responses_,
                                .parameters = parameters_});

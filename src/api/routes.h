@@ -27,6 +27,7 @@ struct Call {
     Field body;     // An empty object for a GET.
     Digest client;  // Of the key, checked or not, and the salt. It keeps clients' replies apart.
     Scope scope;
+    bool may_read_prompts;  // Those of its scope.
     models::ServedModel& model;
     ResponseStore& responses;
     const Parameters& parameters;
@@ -50,6 +51,12 @@ Json create_embeddings(const Call& call);
 Json native_embeddings(const Call& call);
 Json list_slots(const Call& call);
 Json act_on_slot(const Call& call);
+
+Json cache_requests(const Call& call);
+Json cache_tree(const Call& call);
+// Their answers while no model is loaded.
+Json no_cache_requests();
+Json no_cache_tree();
 
 inline constexpr const char* kMetricsType = "text/plain; version=0.0.4";
 Document metrics(const Call& call);

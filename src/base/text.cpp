@@ -26,6 +26,12 @@ std::size_t unfinished_character(std::string_view text) {
     return 0;
 }
 
+std::string whole_characters(std::string_view text) {
+    while (!text.empty() && std::countl_one(static_cast<unsigned char>(text.front())) == 1) text.remove_prefix(1);
+    text.remove_suffix(unfinished_character(text));
+    return std::string(text);
+}
+
 std::vector<std::string> split(std::string_view text, char separator) {
     std::vector<std::string> parts;
     for (const auto part : std::views::split(text, separator)) {

@@ -31,6 +31,9 @@ std::size_t partial_match(std::string_view text, std::string_view marker);
 // The number of bytes at the end of `text` that begin a UTF-8 character without finishing it.
 std::size_t unfinished_character(std::string_view text);
 
+// Without the pieces of UTF-8 characters that a cut has left at either end.
+std::string whole_characters(std::string_view text);
+
 // The parts between separators, without the empty ones.
 std::vector<std::string> split(std::string_view text, char separator);
 

@@ -93,6 +93,7 @@ public:
     Ledger& ledger() { return ledger_; }
     Tick tick() { return ++now_; }
 
+    const Trie& trie() const { return trie_; }
     const StateShape& shape() const { return shape_; }
     int longest_span() const { return longest_span_; }
     Tick now() const { return now_; }

@@ -6,8 +6,20 @@
 namespace reprise::cache {
 
 Trie::Walk Trie::walk(const Scope& scope, TokenSpan tokens) const {
-    const auto root = roots_.find(scope);
-    return root == roots_.end() ? Walk() : walk(root->second, tokens);
+    const Node* root = find_root(scope);
+    return root == nullptr ? Walk() : walk(root, tokens);
+}
+
+Tokens Trie::sequel(const Scope& scope, TokenSpan tokens) const {
+    const Walk found = walk(scope, tokens);
+    const Node* node = found.path.empty() ? find_root(scope) : found.path.back();
+    if (node == nullptr) return {};
+    Tokens rest(node->tokens.begin() + (found.length - node->start), node->tokens.end());
+    while (!node->children.empty()) {
+        node = std::ranges::max(std::views::values(node->children), {}, &Node::last_used);
+        rest.insert(rest.end(), node->tokens.begin(), node->tokens.end());
+    }
+    return rest;
 }
 
 Trie::Walk Trie::walk(const Node* from, TokenSpan tokens) {
@@ -27,6 +39,11 @@ Node* Trie::root(const Scope& scope) {
     Node*& root = roots_[scope];
     if (root == nullptr) root = add_node(nullptr, {});
     return root;
+}
+
+const Node* Trie::find_root(const Scope& scope) const {
+    const auto root = roots_.find(scope);
+    return root == roots_.end() ? nullptr : root->second;
 }
 
 const Scope& Trie::scope_of(const Node* node) const {

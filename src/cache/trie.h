@@ -19,7 +19,11 @@ public:
     };
 
     Walk walk(const Scope& scope, TokenSpan tokens) const;
+    // What came after the part of `tokens` that is known, on the path that was used last.
+    Tokens sequel(const Scope& scope, TokenSpan tokens) const;
     Node* root(const Scope& scope);
+    // Null if the scope has none yet.
+    const Node* find_root(const Scope& scope) const;
     const Scope& scope_of(const Node* node) const;
     // Breadth first, without the roots.
     std::vector<Node*> nodes() const;

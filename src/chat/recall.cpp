@@ -42,6 +42,15 @@ Digest gist_of(const Message& message) {
     return gist;
 }
 
+Digest gist_of_tools(const std::string& list, Digest seed) {
+    if (list.empty()) return seed;
+    std::vector<std::string> tools;
+    for (const Json& tool : parse_json(list)) tools.push_back(canonical_text(tool));
+    std::ranges::sort(tools);
+    for (const std::string& tool : tools) seed = digest_of({seed, tool});
+    return seed;
+}
+
 Recall::Restored Recall::restore(Conversation& conversation) {
     std::vector<Message>& messages = conversation.messages;
     std::vector<Digest> histories = {digest_of({conversation.client, conversation.session})};
@@ -67,11 +76,7 @@ Recall::Restored Recall::restore(Conversation& conversation) {
 
 void Recall::restore_tools(Conversation& conversation) {
     if (conversation.tools.empty()) return;
-    std::vector<std::string> tools;
-    for (const Json& tool : parse_json(conversation.tools)) tools.push_back(canonical_text(tool));
-    std::ranges::sort(tools);
-    Digest key = digest_of({conversation.client});
-    for (const std::string& tool : tools) key = digest_of({key, tool});
+    const Digest key = gist_of_tools(conversation.tools, digest_of({conversation.client}));
     if (const auto first = tools_.find(key)) {
         conversation.tools = *first;
     } else {

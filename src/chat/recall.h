@@ -19,6 +19,8 @@ struct Spelling {
 
 // Equal for messages that differ only in reasoning, ids, outer blanks and the spelling of their arguments' JSON.
 Digest gist_of(const Message& message);
+// Equal for lists that differ only in the order of tools and of keys.
+Digest gist_of_tools(const std::string& list, Digest seed = {});
 
 // Remembers one template's replies as they were generated, and puts them back where a client returns them in another
 // form. Threads may share it.

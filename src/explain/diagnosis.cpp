@@ -131,7 +131,8 @@ Parting diagnose_from_tree(int length, int known, Tokens rest, const cache::Outl
     } else if (profile.system > 0 && begun <= profile.system) {
         parting.cause = Cause::system_text_changed;
     } else {
-        parting.cause = profile.messages.empty() || profile.has_replies() ? Cause::history_edited : Cause::no_history_sent;
+        parting.cause =
+            profile.messages.empty() || profile.has_replies() ? Cause::history_edited : Cause::no_history_sent;
     }
     return parting;
 }

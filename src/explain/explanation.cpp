@@ -44,8 +44,8 @@ std::optional<Explanation> explanation_of(const Parting& parting, const Account&
     const int first_new = std::max({parting.token, account.known, account.reused});
     const int repeated = count_repeated(prompt.subspan(std::min(first_new, count(prompt))), parting.rest);
     // No cache has a checkpoint wherever a client may part from a prompt.
-    const bool is_fault = account.wasted > std::max(kSlack, repeated) &&
-                          (!parting.cause || account.fault != Cause::no_checkpoint);
+    const bool is_fault =
+        account.wasted > std::max(kSlack, repeated) && (!parting.cause || account.fault != Cause::no_checkpoint);
     const std::optional<Cause> cause = is_fault ? account.fault : parting.cause;
     if (!cause) return std::nullopt;
 

@@ -25,8 +25,9 @@ Wording wording_of(Cause cause) {
                     "All that follows a change is read again. If the client prunes history, have it prune seldom."};
         case regenerated: return {"regenerated", "An earlier request came again.", "Nothing needs to change."};
         case no_history_sent:
-            return {"no_history_sent", "The request has no earlier turns.",
-                    "If it was meant to go on, send the history too. Otherwise put the text that requests share first."};
+            return {
+                "no_history_sent", "The request has no earlier turns.",
+                "If it was meant to go on, send the history too. Otherwise put the text that requests share first."};
         case new_conversation:
             return {"new_conversation", "This conversation is new to the cache.", "Nothing needs to change."};
         case settings_changed:

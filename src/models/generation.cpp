@@ -1,12 +1,9 @@
 #include "models/generation.h"
 
-#include <spdlog/spdlog.h>
-
 #include <algorithm>
 #include <utility>
 
 #include "base/text.h"
-#include "models/request_log.h"
 
 namespace reprise::models {
 namespace {
@@ -63,8 +60,12 @@ void Generation::on_end(const scheduler::Report& report) {
             .slot = ticket_.slot};
     end.report.generated = count(tokens_);
     address_.slots->give_back(ticket_, tokens_, end.report);
-    spdlog::log(report.error ? spdlog::level::warn : spdlog::level::info, "{}", describe(end.report));
-    if (plan_.on_outcome && !report.error && !report.cancelled && !tokens_.empty()) plan_.on_outcome(outcome());
+    address_.entry->close(end.report);
+    if (plan_.on_outcome && !report.error && !report.cancelled && !tokens_.empty()) {
+        Outcome whole = outcome();
+        address_.entry->add_reply(whole.message, whole.tokens);
+        plan_.on_outcome(std::move(whole));
+    }
     address_.channel->send({.reply = address_.reply, .what = std::move(end)});
 }
 

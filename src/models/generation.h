@@ -5,6 +5,7 @@
 #include <string>
 
 #include "models/events.h"
+#include "models/journal.h"
 #include "models/slots.h"
 #include "models/steering.h"
 #include "models/stop_filter.h"
@@ -35,12 +36,14 @@ public:
         std::shared_ptr<Channel> channel;
         int reply = 0;
         Slots* slots = nullptr;
+        std::shared_ptr<Journal::Entry> entry;
     };
 
     Generation(const engine::Vocabulary& vocabulary, const ReplySettings& settings, ReplyPlan plan,
                const cache::Prompt& prompt, int context_size, Address address);
 
     bool cancelled() const override { return address_.channel->cancelled(); }
+    void on_parting(TokenSpan rest) override { address_.entry->note_parting(rest); }
     void on_progress(const scheduler::Progress& progress) override;
     std::optional<Token> on_logits(std::span<const float> logits, const scheduler::Report& so_far) override;
     void on_end(const scheduler::Report& report) override;

@@ -28,7 +28,7 @@ explain::Cause fault_of(scheduler::Waste waste) {
 
 }  // namespace
 
-Journal::Entry::Entry(Journal& journal, std::shared_ptr<const prompt::Prompt> prompt,
+Journal::Entry::Entry(Journal& journal, std::shared_ptr<const cache::Prompt> prompt,
                       std::shared_ptr<const chat::Conversation> conversation)
     : journal_(journal), prompt_(std::move(prompt)), names_user_(conversation && !conversation->session.empty()) {
     placed_ = std::async(std::launch::deferred, [this, conversation = std::move(conversation)] {

@@ -24,13 +24,13 @@ public:
     class Entry {
     public:
         // The conversation is null for a raw prompt. The journal must outlive it.
-        Entry(Journal& journal, std::shared_ptr<const prompt::Prompt> prompt,
+        Entry(Journal& journal, std::shared_ptr<const cache::Prompt> prompt,
               std::shared_ptr<const chat::Conversation> conversation);
 
         // Compares it with earlier requests. Call it once the engine has its work, so that no token waits for this.
         void prepare() const { placed_.wait(); }
         // These are for the scheduler's thread.
-        void note_parting(Tokens rest) { rest_in_tree_ = std::move(rest); }
+        void note_parting(TokenSpan rest) { rest_in_tree_.assign(rest.begin(), rest.end()); }
         void add_reply(const chat::Message& reply, TokenSpan tokens);
         void close(const scheduler::Report& report);
 
@@ -43,7 +43,7 @@ public:
         std::optional<explain::Explanation> explain(const scheduler::Report& report);
 
         Journal& journal_;
-        std::shared_ptr<const prompt::Prompt> prompt_;
+        std::shared_ptr<const cache::Prompt> prompt_;
         bool names_user_;
         std::shared_future<Placed> placed_;
         Tokens rest_in_tree_;

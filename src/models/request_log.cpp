@@ -39,6 +39,16 @@ std::string describe(const scheduler::Report& report) {
     return line;
 }
 
+std::string describe(std::uint64_t id, const explain::Explanation& explanation, bool with_text) {
+    const explain::Wording wording = wording_of(explanation.cause);
+    std::string line = fmt::format("why {}: {} At token {}", id, wording.summary, explanation.token);
+    if (explanation.message) line += fmt::format(", in message {}", *explanation.message);
+    if (const auto& [shared, was, now] = explanation.quotes; with_text && !was.empty())
+        line += fmt::format(", after {:?}, was {:?}, now {:?}", shared, was, now);
+    return line +
+           fmt::format(". It cost {} tokens, {:.2f} s. {}", explanation.tokens, explanation.seconds, wording.advice);
+}
+
 PromptLog::PromptLog(std::filesystem::path folder) : folder_(std::move(folder)) {
     std::error_code error;
     if (enabled()) std::filesystem::create_directories(folder_, error);

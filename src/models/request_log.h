@@ -6,12 +6,15 @@
 #include <string>
 #include <string_view>
 
+#include "explain/explanation.h"
 #include "scheduler/request.h"
 
 namespace reprise::models {
 
 // The request's log line. It holds no text of the user's.
 std::string describe(const scheduler::Report& report);
+// The line that follows it. Text is quoted and escaped.
+std::string describe(std::uint64_t id, const explain::Explanation& explanation, bool with_text);
 
 // Writes each prompt to a file of its own. Threads may share it.
 class PromptLog {

@@ -50,6 +50,13 @@ void Runner::log_start(const engine::Model& model) const {
     }
 }
 
+Runner::CacheView Runner::view_cache(const Scope& scope) {
+    const store::Disk* disk = disk_cache_.states();
+    return {.survey = worker_.survey(scope),
+            .ram = {.used = totals().ram_bytes, .budget = ram_budget_},
+            .disk = {.used = totals().disk_bytes, .budget = disk == nullptr ? 0 : disk->budget()}};
+}
+
 scheduler::Snapshot Runner::run(const Attempt& attempt) {
     auto outcome = std::make_shared<std::promise<scheduler::Snapshot>>();
     std::future<scheduler::Snapshot> result = outcome->get_future();

@@ -11,6 +11,18 @@ namespace reprise::models {
 // What a model needs to generate: its context, drafters and cache, and the thread that runs them. Threads may share it.
 class Runner {
 public:
+    struct Use {
+        std::size_t used = 0;
+        std::size_t budget = 0;
+    };
+
+    // The bytes are those of all scopes.
+    struct CacheView {
+        cache::Survey survey;
+        Use ram;
+        Use disk;
+    };
+
     // The model must outlive it. `weights` are as they were before its load.
     Runner(const Settings& settings, const engine::Weights& weights, const engine::Model& model,
            std::string_view chat_template);
@@ -21,6 +33,7 @@ public:
     int context_size() const { return context_size_; }
     bool drafts() const { return context_.verify_size() > 0; }
     scheduler::Totals totals() const { return tally_.get(); }
+    CacheView view_cache(const Scope& scope);
 
     // These wait for their turn. See scheduler/snapshots.h.
     scheduler::Snapshot save(const std::filesystem::path& file, const Scope& scope, const Tokens& tokens);

@@ -112,6 +112,8 @@ ServedModel::ServedModel(const Settings& settings)
                      ? nullptr
                      : std::make_unique<engine::Projector>(settings.projector, model_, settings_.context)),
       embedder_(make_embedder(settings_, model_)),
+      journal_(
+          {.spell = [this](TokenSpan tokens) { return vocabulary_.text(tokens); }, .recalls = settings.chat.recall}),
       runner_(embedder_ && engine::Embedder::is_all_that(model_)
                   ? nullptr
                   : std::make_unique<Runner>(settings_, weights_, model_, template_.source())),
@@ -160,7 +162,7 @@ Replies ServedModel::chat(chat::Conversation conversation, const ReplySettings& 
             if (works_ahead) foresight_.consider(turn, std::move(outcome));
         };
     }
-    return start({turn->prompt}, settings, plan);
+    return start({turn->prompt}, settings, plan, {turn, &turn->conversation});
 }
 
 ReplyPlan ServedModel::plan_reply(const Turn& turn, const ReplySettings& settings) const {
@@ -192,16 +194,21 @@ ReplyPlan ServedModel::plan_reply(const Turn& turn, const ReplySettings& setting
 }
 
 Replies ServedModel::start(const std::vector<cache::Prompt>& prompts, const ReplySettings& settings,
-                           const ReplyPlan& plan) {
+                           const ReplyPlan& plan, std::shared_ptr<const chat::Conversation> conversation) {
     scheduler::Worker& worker = runner().worker();
     const auto channel = std::make_shared<Channel>();
     std::vector<scheduler::Request> requests;
+    std::vector<std::shared_ptr<Journal::Entry>> entries;
     for (const cache::Prompt& prompt : prompts) {
         ReplySettings own = settings;
+        const auto kept = std::make_shared<const cache::Prompt>(prompt);
         for (int choice = 0; choice < settings.choices; ++choice) {
+            // Further choices are only the same prompt again.
+            entries.push_back(std::make_shared<Journal::Entry>(journal_, kept, std::exchange(conversation, nullptr)));
             auto generation = std::make_shared<Generation>(
                 vocabulary_, own, plan, prompt, context_size_,
-                Generation::Address{.channel = channel, .reply = count(requests), .slots = &slots_});
+                Generation::Address{
+                    .channel = channel, .reply = count(requests), .slots = &slots_, .entry = entries.back()});
             requests.push_back({.prompt = prompt,
                                 .reuse = own.reuse,
                                 .most_tokens = own.most_tokens,
@@ -211,6 +218,7 @@ Replies ServedModel::start(const std::vector<cache::Prompt>& prompts, const Repl
     }
     Replies replies(channel, count(requests));
     worker.submit(std::move(requests));
+    for (const auto& entry : entries) entry->prepare();
     return replies;
 }
 

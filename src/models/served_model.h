@@ -58,6 +58,10 @@ public:
     Shelf* response_shelf() const { return runner_ ? runner_->disk_cache().responses() : nullptr; }
     bool drafts() const { return runner_ && runner_->drafts(); }
     scheduler::Totals totals() const { return runner_ ? runner_->totals() : scheduler::Totals(); }
+    Runner::CacheView view_cache(const Scope& scope) {
+        return runner_ ? runner_->view_cache(scope) : Runner::CacheView();
+    }
+    const Journal& journal() const { return journal_; }
     Slots& slots() { return slots_; }
     // These are null without their flags.
     engine::Projector* projector() const { return projector_.get(); }
@@ -67,7 +71,8 @@ public:
 
 private:
     ReplyPlan plan_reply(const Turn& turn, const ReplySettings& settings) const;
-    Replies start(const std::vector<cache::Prompt>& prompts, const ReplySettings& settings, const ReplyPlan& plan);
+    Replies start(const std::vector<cache::Prompt>& prompts, const ReplySettings& settings, const ReplyPlan& plan,
+                  std::shared_ptr<const chat::Conversation> conversation = nullptr);
 
     Settings settings_;
     PromptLog prompt_log_;
@@ -82,6 +87,7 @@ private:
     ReplySettings defaults_;
     std::unique_ptr<engine::Projector> projector_;
     std::unique_ptr<engine::Embedder> embedder_;
+    Journal journal_;
     std::unique_ptr<Runner> runner_;
     int context_size_;
     Slots slots_;

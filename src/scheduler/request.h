@@ -51,6 +51,8 @@ public:
     virtual ~Listener() = default;
 
     virtual bool cancelled() const = 0;
+    // Before the prompt is read: what the cache had after the part of it that is known. A later call overrules it.
+    virtual void on_parting(TokenSpan /*rest*/) {}
     virtual void on_progress(const Progress& progress) = 0;
     // Returns the next token to feed, or nothing when the reply is complete.
     virtual std::optional<Token> on_logits(std::span<const float> logits, const Report& so_far) = 0;

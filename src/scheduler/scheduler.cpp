@@ -178,6 +178,7 @@ bool Scheduler::start(Jobs::iterator job) {
     if (!job->has_run) {
         job->marks = cache::mark_prompt(request.prompt.outline, job->report.prompt, request.reuse ? match.known : 0,
                                         match.resume);
+        request.listener->on_parting(trie().sequel(request.prompt.scope, job->tokens()));
     }
     const int reply = request.most_tokens < 0 ? kTypicalReply : std::min(request.most_tokens, kTypicalReply);
     const std::optional<int> sequence = sequences_->open({

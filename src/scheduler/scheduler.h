@@ -36,6 +36,7 @@ public:
     void flush();
 
     cache::Costs costs() const { return meter_.costs(); }
+    const cache::Trie& trie() const { return sequences_->trie(); }
 
 private:
     using Jobs = std::list<Job>;

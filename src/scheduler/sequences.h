@@ -70,6 +70,7 @@ public:
     void flush();
     Archive& archive() { return stash_.archive(); }
 
+    const cache::Trie& trie() const { return stash_.tree().trie(); }
     cache::Placement placement() const;
     std::size_t cache_bytes() const { return stash_.held_bytes(); }
     std::size_t booked_bytes(cache::Tier tier) const { return stash_.tree().booked_bytes(tier); }

@@ -55,6 +55,20 @@ void Worker::run_errand(Errand errand) {
     wake_.notify_one();
 }
 
+cache::Survey Worker::survey(const Scope& scope) {
+    std::unique_lock lock(mutex_);
+    if (stopping_) return {};
+    std::future<cache::Survey> answer = surveys_.emplace_back(scope, std::promise<cache::Survey>()).second.get_future();
+    wake_.notify_one();
+    lock.unlock();
+    return answer.get();
+}
+
+void Worker::answer_surveys(const Scheduler& scheduler) {
+    for (auto& [scope, answer] : std::exchange(surveys_, {}))
+        answer.set_value(cache::Survey::of(scheduler.trie(), scope));
+}
+
 void Worker::stop() {
     const std::scoped_lock lock(mutex_);
     stopping_ = true;
@@ -67,7 +81,10 @@ void Worker::join() {
 }
 
 void Worker::serve(Scheduler& scheduler) {
-    const auto called = [&] { return stopping_ || !inbox_.empty() || !errands_.empty(); };
+    const auto called = [&] {
+        answer_surveys(scheduler);  // They are no call: an open page must not keep the server from its idle work.
+        return stopping_ || !inbox_.empty() || !errands_.empty();
+    };
     const auto told = [&] { return called() || !forecasts_.empty(); };
     const auto take_forecasts = [&] {
         for (Forecast& forecast : std::exchange(forecasts_, {})) scheduler.expect(std::move(forecast));
@@ -86,6 +103,7 @@ void Worker::serve(Scheduler& scheduler) {
         take_forecasts();
         for (Request& request : std::exchange(inbox_, {})) scheduler.submit(std::move(request));
         for (Errand& errand : std::exchange(errands_, {})) scheduler.run_errand(std::move(errand));
+        answer_surveys(scheduler);
         if (stopping_) break;
         lock.unlock();
         scheduler.step();

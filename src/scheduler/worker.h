@@ -1,10 +1,12 @@
 #pragma once
 
 #include <condition_variable>
+#include <future>
 #include <mutex>
 #include <thread>
 #include <vector>
 
+#include "cache/survey.h"
 #include "scheduler/scheduler.h"
 
 namespace reprise::scheduler {
@@ -23,6 +25,8 @@ public:
     void expect(Forecast forecast);
     // A stop drops errands that are not done.
     void run_errand(Errand errand);
+    // Waits for the engine call under way, and changes nothing. Empty after a stop.
+    cache::Survey survey(const Scope& scope);
     // Ends every request, and any later one, with an error, and writes out the cache. The destructor waits for that.
     void stop();
     // Stops, and waits.
@@ -32,6 +36,7 @@ public:
 
 private:
     void serve(Scheduler& scheduler);
+    void answer_surveys(const Scheduler& scheduler);
 
     cache::Costs first_costs_;
     std::mutex mutex_;  // Guards the inboxes and stopping_.
@@ -39,6 +44,7 @@ private:
     std::vector<Request> inbox_;
     std::vector<Forecast> forecasts_;
     std::vector<Errand> errands_;
+    std::vector<std::pair<Scope, std::promise<cache::Survey>>> surveys_;
     bool stopping_ = false;
     std::jthread thread_;
 };
