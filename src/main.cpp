@@ -11,6 +11,7 @@
 #include "base/os.h"
 #include "config/cache_command.h"
 #include "config/config.h"
+#include "engine/rpc.h"
 #include "engine/runtime.h"
 #include "models/downloads.h"
 
@@ -66,6 +67,7 @@ void serve(const api::Settings& settings, models::Catalog& catalog, const std::s
 
 void run(const config::Config& config) {
     config::start_logging(config.log);
+    engine::add_rpc_servers(config.rpc_servers);
     const models::Catalog::Rules rules{.routes = config.catalog.has_value(),
                                        .most_loaded = config.most_models,
                                        .loads_on_demand = config.loads_on_demand};

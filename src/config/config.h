@@ -28,6 +28,7 @@ struct Config {
     std::optional<std::vector<models::Settings>> catalog;
     int most_models = 4;  // Loaded at once. Zero: no limit.
     bool loads_on_demand = true;
+    std::vector<std::string> rpc_servers;  // The engine has one set of devices for all models.
     api::Settings server;
     LogSettings log;
     CatalogSources sources;

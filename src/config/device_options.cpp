@@ -6,8 +6,10 @@
 #include <regex>
 #include <tuple>
 
+#include "base/numbers.h"
 #include "config/engine_options.h"
 #include "engine/devices.h"
+#include "engine/rpc.h"
 
 namespace reprise::config {
 namespace {
@@ -39,8 +41,22 @@ void set_margins(Config& config, Text text) {
     for (const std::string& part : per_device(text)) config.model.fit.margins.push_back(mebibytes(part));
 }
 
+void add_rpc_servers(Config& config, Text text) {
+    const std::vector<std::string> servers = split(text, ',');
+    if (servers.empty()) throw InvalidInput("must be one HOST:PORT or more, separated by commas");
+    for (const std::string& server : servers) {
+        const std::string_view address = trim(server);
+        const std::size_t colon = address.find(':');
+        const bool has_host = colon != std::string_view::npos && colon > 0;
+        if (!has_host || as_number<std::uint16_t>(address.substr(colon + 1)).value_or(0) == 0)
+            throw InvalidInput(fmt::format("must be HOST:PORT, with a name or an IPv4 address, not '{}'", address));
+        config.rpc_servers.emplace_back(address);
+    }
+}
+
 // In llama-server's form, which scripts read.
-void list_devices(Config& /*unused*/, Text /*unused*/) {
+void list_devices(const Config& config, Text /*unused*/) {
+    engine::add_rpc_servers(config.rpc_servers);
     const std::vector<engine::Device> gpus = engine::gpus();
     std::cout << "Available devices:\n" << (gpus.empty() ? "  (none)\n" : "");
     for (const engine::Device& gpu : gpus)
@@ -130,7 +146,7 @@ std::vector<Option> device_options() {
         {"-fitt --fit-target LLAMA_ARG_FIT_TARGET", "MIB,...", "memory that --fit leaves free on each device (default: 1024)", set_margins},
         {"-fitc --fit-ctx LLAMA_ARG_FIT_CTX", "N", "the least context that --fit chooses (default: 4096)",
          [](Config& c, Text v) { c.model.fit.least_context = std::max(256, whole(v, 0)); }},
-        refused("--rpc LLAMA_ARG_RPC", "SERVERS", "reprise computes only on the devices of its own machine"),
+        {"--rpc LLAMA_ARG_RPC", "HOST:PORT,...", "ggml's RPC servers, whose devices then count as GPUs; adds up if repeated", add_rpc_servers, true},
     };
 }
 

@@ -17,13 +17,15 @@ std::vector<Device> gpus() {
     std::vector<Device> all;
     for (std::size_t i = 0; i < ggml_backend_dev_count(); ++i) {
         ggml_backend_dev_props device{};
-        ggml_backend_dev_get_props(ggml_backend_dev_get(i), &device);
+        ggml_backend_dev_t handle = ggml_backend_dev_get(i);
+        ggml_backend_dev_get_props(handle, &device);
         if (device.type != GGML_BACKEND_DEVICE_TYPE_GPU && device.type != GGML_BACKEND_DEVICE_TYPE_IGPU) continue;
         all.push_back({.name = device.name,
                        .description = std::string(trim_right(device.description)),
                        .total = device.memory_total,
                        .free = device.memory_free,
-                       .is_integrated = device.type == GGML_BACKEND_DEVICE_TYPE_IGPU});
+                       .is_integrated = device.type == GGML_BACKEND_DEVICE_TYPE_IGPU,
+                       .is_remote = ggml_backend_dev_backend_reg(handle) == ggml_backend_reg_by_name("RPC")});
     }
     return all;
 }
@@ -46,8 +48,9 @@ std::vector<Device> gpus_for(const ModelSettings& settings) {
         for (const std::string& name : *devices.names) chosen.push_back(gpu_named(name));
     } else {
         chosen = gpus();
-        // The engine takes an integrated GPU only where there is no other.
-        if (!std::ranges::all_of(chosen, &Device::is_integrated))
+        // The engine puts remote devices first, and takes an integrated GPU only where this machine has no other.
+        std::ranges::stable_partition(chosen, &Device::is_remote);
+        if (!std::ranges::all_of(chosen, [](const Device& gpu) { return gpu.is_integrated || gpu.is_remote; }))
             std::erase_if(chosen, [](const Device& gpu) { return gpu.is_integrated; });
     }
     if (settings.gpu_layers == 0) return {};

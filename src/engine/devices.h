@@ -15,6 +15,7 @@ struct Device {
     std::size_t total = 0;
     std::size_t free = 0;
     bool is_integrated = false;
+    bool is_remote = false;
 };
 
 // All that --device can name.

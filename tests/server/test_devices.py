@@ -178,7 +178,7 @@ def test_draft_max_bounds_drafts_and_old_tuning_is_accepted():
         "--split-mode halves",
         "--load-mode fast",
         "--fit-target 1,-1",
-        "--rpc localhost:1",
+        "--rpc localhost",
         "--cpu-mask 0xZ",
         "--cpu-range 3-1",
         "--prio 9",
