@@ -6,6 +6,7 @@ import json
 import shlex
 import signal
 import subprocess
+import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -17,6 +18,7 @@ from tools.replay.client import Client
 from tools.replay.scenarios import SCENARIOS
 from tools.replay.server import Json, Server
 
+from .cache_folder import files_in
 from .harness import (
     CHAT,
     CHEAP_SPLITS,
@@ -181,7 +183,7 @@ def as_claude_code(name: str, later: list[Json]) -> tuple[str, Json]:
 def as_codex(name: str, later: list[Json]) -> tuple[str, Json]:
     """Its first user message is the same in every session."""
     items = [{"role": "developer", "content": RULES}, user(parts("input_text", "The folder is /src.")), *later]
-    return RESPONSES, {"input": items, "store": False, "prompt_cache_key": name, "max_output_tokens": 2}
+    return RESPONSES, {"input": items, "store": False, "prompt_cache_key": name.encode().hex(), "max_output_tokens": 2}
 
 
 @pytest.mark.parametrize("form", [as_chat, with_content_first, as_qwen_code, as_claude_code, as_codex])
@@ -238,19 +240,17 @@ def test_errors_come_from_a_replica_and_its_cache_is_not_shown(proxy):
         assert status == 404 and "ask it directly" in reply["error"]["message"]
 
 
-@pytest.mark.parametrize("shares_folder", [False, True])
-def test_killing_a_replica_loses_no_conversation(lean_model, tmp_path, shares_folder):
-    def go_on(server, messages):
-        messages += [assistant("Yes."), user(words(20, len(messages)))]
-        return chat(server, messages)
+def go_on(server: Server, messages: list[Json]) -> Json:
+    messages += [assistant("Yes."), user(words(20, len(messages)))]
+    return chat(server, messages)
 
-    with two_replicas(lean_model("qwen35"), "-np", 1, *(("--cache-dir", tmp_path) if shares_folder else ())) as proxy:
+
+def test_killing_a_replica_loses_no_conversation(lean_model):
+    with two_replicas(lean_model("qwen35"), "-np", 1) as proxy:
         conversations = [[user(words(600, seed))] for seed in range(4)]
         homes = [proxy.served_by(chat, messages) for messages in conversations]
         victim, survivor = homes[0], proxy.other_than(homes[0])
         assert homes.count(victim) == 2
-        if shares_folder:
-            wait_until(lambda: False)
 
         waiting = {"messages": conversations[0], "max_tokens": 2}
         with kept_busy(proxy, conversations[0]) as (_, events), sent(proxy, CHAT, waiting) as connection:
@@ -269,3 +269,23 @@ def test_killing_a_replica_loses_no_conversation(lean_model, tmp_path, shares_fo
             assert proxy.served_by(go_on, messages) is survivor
             assert logged_requests(survivor)[-1].computed < 60
         assert victim in {proxy.served_by(chat, [user(f"New {n}")]) for n in range(2)}
+
+
+def test_with_a_shared_folder_the_survivor_computes_only_what_is_new(lean_model, tmp_path):
+    with two_replicas(lean_model("qwen35"), "--cache-dir", tmp_path) as proxy:
+        stored = []
+        first = {"input": "Hello", "max_output_tokens": 2}
+        victim = proxy.served_by(lambda _: stored.append(proxy.post(RESPONSES, first)["id"]))
+        # A question that comes before the survivor has seen the files leaves state of its own, so each try has a text.
+        conversations = [[user(words(600, seed))] for seed in range(16)]
+        orphans = [messages for messages in conversations if proxy.served_by(chat, messages) is victim]
+        wait_until(lambda: gauge(victim, "requests_processing") == 0 and files_in(tmp_path, "responses/*.value"))
+        wait_until(lambda: len(files_in(tmp_path, "*.checkpoint")) >= len(conversations))
+        victim.stop(signal.SIGKILL)
+
+        def is_resumed():
+            time.sleep(1)
+            return go_on(proxy, orphans.pop(0))["timings"]["cache_n"] >= 600
+
+        wait_until(is_resumed)
+        assert proxy.post(RESPONSES, {**first, "previous_response_id": stored[0]})["previous_response_id"] == stored[0]
