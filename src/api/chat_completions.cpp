@@ -69,9 +69,7 @@ Json describe_call(const chat::CallPiece& piece) {
 class ChatDialect : public Dialect {
 public:
     ChatDialect(const Field& body, const models::ServedModel& model, const models::ReplySettings& settings)
-        : frame_(model.name(), settings.choices),
-          vocabulary_(model.vocabulary()),
-          sampled_odds_(settings.sampled_odds) {
+        : frame_(model, settings) {
         if (const auto options = body.find("stream_options")) include_usage_ = options->flag("include_usage", false);
     }
 
@@ -87,9 +85,7 @@ public:
             add_odds(choice, reply.steps);
             choices.push_back(std::move(choice));
         }
-        Json json = frame_.wrap("chat.completion", std::move(choices));
-        frame_.add_totals(json, replies);
-        return json;
+        return frame_.whole("chat.completion", std::move(choices), replies);
     }
 
     Json progress(int reply, const scheduler::Progress& /*progress*/) override { return opening(reply); }
@@ -137,15 +133,13 @@ private:
     }
 
     bool add_odds(Json& choice, std::span<const models::Step> steps) const {
-        Json odds = describe_odds(steps, vocabulary_, sampled_odds_);
-        if (odds.empty()) return false;
-        choice["logprobs"]["content"] = std::move(odds);
+        Json logprobs = frame_.logprobs(steps);
+        if (logprobs.is_null()) return false;
+        choice["logprobs"] = std::move(logprobs);
         return true;
     }
 
     OpenAiFrame frame_;
-    engine::Vocabulary vocabulary_;
-    bool sampled_odds_;
     bool include_usage_ = false;
     std::set<int> opened_;
 };

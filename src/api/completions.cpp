@@ -17,19 +17,14 @@ models::ReplySettings read_settings(const Field& body, const models::ServedModel
 
 class TextDialect : public Dialect {
 public:
-    TextDialect(const models::ServedModel& model, const models::ReplySettings& settings)
-        : frame_(model.name(), settings.choices),
-          vocabulary_(model.vocabulary()),
-          sampled_odds_(settings.sampled_odds) {}
+    TextDialect(const models::ServedModel& model, const models::ReplySettings& settings) : frame_(model, settings) {}
 
     Json whole(const std::vector<Reply>& replies) override {
         Json choices;
         for (const Reply& reply : replies) {
             choices.push_back(choice(count(choices), reply.text, reply.steps, OpenAiFrame::finish_reason(reply.end)));
         }
-        Json json = frame_.wrap(kObject, std::move(choices));
-        frame_.add_totals(json, replies);
-        return json;
+        return frame_.whole(kObject, std::move(choices), replies);
     }
 
     Json progress(int reply, const scheduler::Progress& /*progress*/) override {
@@ -54,18 +49,15 @@ private:
 
     Json choice(int reply, const chat::Delta& text, std::span<const models::Step> steps,
                 const Json& finish_reason) const {
-        const Json odds = describe_odds(steps, vocabulary_, sampled_odds_);
         return {{"text", text.content},
                 {"index", reply},
-                {"logprobs", odds.empty() ? Json() : Json{{"content", odds}}},
+                {"logprobs", frame_.logprobs(steps)},
                 {"finish_reason", finish_reason}};
     }
 
     Json chunk(Json choice) const { return frame_.wrap(kObject, Json::array({std::move(choice)})); }
 
     OpenAiFrame frame_;
-    engine::Vocabulary vocabulary_;
-    bool sampled_odds_;
 };
 
 class NativeDialect : public Dialect {

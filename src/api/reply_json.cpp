@@ -55,12 +55,30 @@ Json describe_odds(std::span<const models::Step> steps, const engine::Vocabulary
 
 Json byte_values(std::string_view text) { return std::vector<std::uint8_t>(text.begin(), text.end()); }
 
-OpenAiFrame::OpenAiFrame(std::string model, int choices)
-    : id_("chatcmpl-" + random_word(32)), model_(std::move(model)), created_(std::time(nullptr)), choices_(choices) {}
+OpenAiFrame::OpenAiFrame(const models::ServedModel& model, const models::ReplySettings& settings)
+    : id_("chatcmpl-" + random_word(32)),
+      model_(model.name()),
+      created_(std::time(nullptr)),
+      choices_(settings.choices),
+      vocabulary_(model.vocabulary()),
+      sampled_odds_(settings.sampled_odds) {}
 
 Json OpenAiFrame::wrap(std::string_view object, Json choices) const {
     return {{"choices", std::move(choices)},    {"created", created_}, {"id", id_}, {"model", model_},
             {"system_fingerprint", kBuildName}, {"object", object}};
+}
+
+Json OpenAiFrame::whole(std::string_view object, Json choices, const std::vector<Reply>& replies) const {
+    Json json = wrap(object, std::move(choices));
+    add_totals(json, replies);
+    return json;
+}
+
+Json OpenAiFrame::logprobs(std::span<const models::Step> steps) const {
+    Json odds = describe_odds(steps, vocabulary_, sampled_odds_);
+    Json json;
+    if (!odds.empty()) json["content"] = std::move(odds);
+    return json;
 }
 
 void OpenAiFrame::add_totals(Json& json, const std::vector<Reply>& replies) const {

@@ -15,12 +15,16 @@ Json describe_timings(const scheduler::Report& report);
 Json describe_odds(std::span<const models::Step> steps, const engine::Vocabulary& vocabulary, bool sampled);
 Json byte_values(std::string_view text);
 
-// The frame of OpenAI's replies and chunks.
+// What OpenAI's chat completions and text completions have in common.
 class OpenAiFrame {
 public:
-    OpenAiFrame(std::string model, int choices);
+    OpenAiFrame(const models::ServedModel& model, const models::ReplySettings& settings);
 
     Json wrap(std::string_view object, Json choices) const;
+    // A reply that is not streamed.
+    Json whole(std::string_view object, Json choices, const std::vector<Reply>& replies) const;
+    // A choice's `logprobs`. Null if no step has odds.
+    Json logprobs(std::span<const models::Step> steps) const;
     // Adds `usage` and `timings`.
     void add_totals(Json& json, const std::vector<Reply>& replies) const;
     static const char* finish_reason(const models::End& end);
@@ -30,6 +34,8 @@ private:
     std::string model_;
     std::int64_t created_;
     int choices_;
+    engine::Vocabulary vocabulary_;
+    bool sampled_odds_;
 };
 
 }  // namespace reprise::api

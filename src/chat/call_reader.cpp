@@ -16,6 +16,9 @@ struct Named {
     std::size_t size = 0;
 };
 
+// Markup that a limit has cut off stays undecided, so that it does not come out as text.
+Flow within_markup(Flow flow) { return flow == Flow::cut_off ? Flow::open : flow; }
+
 // A name between two markers, of which the second may be empty.
 Named match_name(const Pattern& before, std::span<const Pattern> afters, std::string_view text, Flow flow) {
     const Match opened = before.match(text, flow);
@@ -78,7 +81,7 @@ bool CallReader::read(std::string_view& rest, Flow flow, Delta& delta) {
 }
 
 bool CallReader::read_key(std::string_view& rest, Flow flow, std::string& out) {
-    const Flow patience = flow == Flow::cut_off ? Flow::open : flow;
+    const Flow patience = within_markup(flow);
     const Named key = match_name(format_->key_open, format_->key_closes, rest, patience);
     if (key.fit == Fit::maybe) return false;
     if (key.fit == Fit::no) {
@@ -141,8 +144,7 @@ void CallReader::add_to_value(std::string_view text, std::string& out) {
 }
 
 bool CallReader::read_after(std::string_view& rest, Flow flow, Delta& delta) {
-    // What a limit cuts off here is markup, not text.
-    const Flow patience = flow == Flow::cut_off ? Flow::open : flow;
+    const Flow patience = within_markup(flow);
     for (const Pattern& next : format_->nexts) {
         if (const Fit fit = read_head(next, rest, patience, false, delta); fit != Fit::no) return fit == Fit::yes;
     }

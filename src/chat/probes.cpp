@@ -25,6 +25,12 @@ Conversation tool_loop(bool two_calls) {
     return conversation;
 }
 
+Conversation reasoned_tool_loop() {
+    Conversation conversation = tool_loop();
+    conversation.messages[1].reasoning = kAnswer;
+    return conversation;
+}
+
 std::string after(std::string_view text, std::string_view mark) {
     const std::size_t found = text.find(mark);
     return std::string(found == std::string_view::npos ? "" : text.substr(found + mark.size()));

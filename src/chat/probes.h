@@ -26,6 +26,8 @@ inline Message say(const char* role, const char* text) { return {.role = role, .
 
 // A question, a reply with one or two calls, and their results.
 Conversation tool_loop(bool two_calls = false);
+// The same, with kAnswer as the reasoning before the call.
+Conversation reasoned_tool_loop();
 
 // These go by the first occurrence, and are empty if there is none.
 std::string after(std::string_view text, std::string_view mark);

@@ -49,9 +49,7 @@ ReplyFormat reasoning_named_in(std::string_view text) {
 
 ReplyFormat ReplyFormat::of(const Template& chat_template) {
     if (contains(chat_template.source(), "<|channel|>")) return harmony_format();
-    Conversation reasoned = probes::tool_loop();
-    reasoned.messages[1].reasoning = probes::kAnswer;
-    const std::string text = chat_template.try_render(reasoned);
+    const std::string text = chat_template.try_render(probes::reasoned_tool_loop());
     ReplyFormat format = reasoning_named_in(chat_template.source() + text);
     const std::string rest = probes::between(probes::after(text, probes::kAnswer), format.close, probes::kArgument);
     format.bridge = rest.substr(0, rest.find_first_not_of(kBlanks));

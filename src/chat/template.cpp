@@ -99,9 +99,7 @@ void Template::probe_needs() {
     broken.messages[1].tool_calls[0].arguments = kArgument;
     probe(needs_.arguments_as_object, broken, kArgument);
     probe(needs_.single_calls, tool_loop(true), kSecondArgument);
-    Conversation reasoned = tool_loop();
-    reasoned.messages[1].reasoning = kAnswer;
-    probe(needs_.thinking_field, reasoned, kAnswer);
+    probe(needs_.thinking_field, reasoned_tool_loop(), kAnswer);
 }
 
 std::string Template::render(const Conversation& conversation) const {

@@ -29,9 +29,15 @@ std::int64_t last_change(const std::filesystem::path& path) {
     return os::status_of(path).value_or(os::FileStatus()).changed_ns;
 }
 
-void add_lora(Adapters& adapters, llama_model* model, const ScaledFile& file) {
-    const std::string failure = fmt::format("cannot load the LoRA adapter {}", file.path.string());
+// Checks that the file is there, and returns the words that open each error about it.
+std::string begin_loading(std::string_view kind, const ScaledFile& file) {
+    std::string failure = fmt::format("cannot load the {} {}", kind, file.path.string());
     if (!std::filesystem::is_regular_file(file.path)) throw InvalidInput(failure + ": no such file");
+    return failure;
+}
+
+void add_lora(Adapters& adapters, llama_model* model, const ScaledFile& file) {
+    const std::string failure = begin_loading("LoRA adapter", file);
     const std::int64_t changed = last_change(file.path);
     llama_adapter_lora* lora = llama_adapter_lora_init(model, file.path.string().c_str());
     if (lora == nullptr) throw Error(failure);
@@ -46,8 +52,7 @@ void add_lora(Adapters& adapters, llama_model* model, const ScaledFile& file) {
 
 // The file has a tensor "direction.N" for some layers N. There is never one for layer 0.
 void add_control_vector(Adapters& adapters, const llama_model* model, const ScaledFile& file) {
-    const std::string failure = fmt::format("cannot load the control vector {}", file.path.string());
-    if (!std::filesystem::is_regular_file(file.path)) throw InvalidInput(failure + ": no such file");
+    const std::string failure = begin_loading("control vector", file);
     ggml_context* tensors = nullptr;
     const gguf_context_ptr header(
         gguf_init_from_file(file.path.string().c_str(), {.no_alloc = false, .ctx = &tensors}));

@@ -7,15 +7,20 @@
 namespace reprise::engine {
 namespace {
 
+// The engine's `write` returns the size of its output, negated if that did not fit.
+template <class Buffer, class Write>
+void fill(Buffer& buffer, const Write& write) {
+    const int size = write();
+    buffer.resize(std::abs(size));
+    if (size < 0) write();
+}
+
 Tokens tokenize_whole(const llama_vocab* vocab, std::string_view text, Vocabulary::Specials specials) {
     Tokens tokens(text.size() + 4);  // Enough, unless the tokenizer expands the text first.
-    const auto run = [&] {
+    fill(tokens, [&] {
         return llama_tokenize(vocab, text.data(), static_cast<int>(text.size()), tokens.data(), count(tokens),
                               specials.add, specials.parse);
-    };
-    const int needed = run();
-    tokens.resize(std::abs(needed));
-    if (needed < 0) run();
+    });
     tokens.shrink_to_fit();
     return tokens;
 }
@@ -50,10 +55,7 @@ Tokens Vocabulary::tokenize_rest(std::string_view text) const {
 std::string Vocabulary::piece(Token token) const {
     if (is_cell(token)) return "";
     std::string bytes(15, '\0');
-    const auto run = [&] { return llama_token_to_piece(vocab_, token, bytes.data(), count(bytes), 0, true); };
-    const int needed = run();
-    bytes.resize(std::abs(needed));
-    if (needed < 0) run();
+    fill(bytes, [&] { return llama_token_to_piece(vocab_, token, bytes.data(), count(bytes), 0, true); });
     return bytes;
 }
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "base/gguf_name.h"
 #include "hub/errors.h"
 #include "hub/names.h"
 
@@ -48,7 +49,7 @@ Listing choose_branch(const json& refs) {
 
 void add_file(const json& entry, Listing& listing) {
     const auto path = entry.at("path").get<std::string>();
-    if (entry.at("type") != "file" || !path.ends_with(".gguf")) return;
+    if (entry.at("type") != "file" || !path.ends_with(kGgufEnding)) return;
     if (!stays_inside(path)) {
         spdlog::warn("the file {:?} is refused: its name could leave the cache", path);
         return;

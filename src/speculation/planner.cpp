@@ -18,7 +18,10 @@ int tokens_in(std::span<const int> call, std::span<const Pick> picks) {
     return std::accumulate(call.begin(), call.end(), 0, [&](int sum, int i) { return sum + 1 + picks[i].length; });
 }
 
-int longest_undone(const Undo& undo) { return undo.can_replay ? kLongestDraft : undo.free; }
+// As much of an offer as could be taken back.
+int usable_length(const Bid& bid, int offer) {
+    return std::min(count(bid.offers[offer].chances), bid.undo.can_replay ? kLongestDraft : bid.undo.free);
+}
 
 }  // namespace
 
@@ -68,7 +71,7 @@ std::vector<Planner::Prospect> Planner::prospects(std::span<const Bid> bids, int
     for (int i = 0; i < count(bids); ++i) {
         Prospect best;
         for (int offer = 0; offer < count(bids[i].offers); ++offer) {
-            const int size = std::min({length, count(bids[i].offers[offer].chances), longest_undone(bids[i].undo)});
+            const int size = std::min(length, usable_length(bids[i], offer));
             if (size == 0 || (size < length && limits_.equal_lengths && count(bids) > 1)) continue;
             const Prospect next = prospect(bids[i], {.offer = offer, .length = size});
             if (best.pick.length == 0 || worth(next) > worth(best)) best = next;
@@ -120,7 +123,7 @@ Plan Planner::fullest(std::span<const Bid> bids) const {
     for (int i = 0; i < count(bids); ++i) {
         double most = -1;
         for (int offer = 0; offer < count(bids[i].offers); ++offer) {
-            const int size = std::min(count(bids[i].offers[offer].chances), longest_undone(bids[i].undo));
+            const int size = usable_length(bids[i], offer);
             const Prospect next = prospect(bids[i], {.offer = offer, .length = size});
             if (size == 0 || next.accepted <= most) continue;
             most = next.accepted;

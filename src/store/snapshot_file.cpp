@@ -7,6 +7,7 @@ namespace reprise::store {
 namespace {
 
 constexpr std::string_view kMagic = "reprise slot 1\n";
+constexpr const char* kDamaged = "names a damaged file";
 
 std::string_view as_text(std::span<const std::byte> bytes) {
     return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
@@ -50,21 +51,20 @@ SnapshotReader::SnapshotReader(const std::filesystem::path& path) {
 }
 
 void SnapshotReader::read(void* out, std::size_t bytes) {
-    if (!file_.read(static_cast<char*>(out), static_cast<std::streamsize>(bytes)))
-        throw InvalidInput("names a damaged file");
+    if (!file_.read(static_cast<char*>(out), static_cast<std::streamsize>(bytes))) throw InvalidInput(kDamaged);
 }
 
 std::vector<std::byte> SnapshotReader::next() {
     std::uint64_t size = 0;
     read(&size, sizeof size);
-    if (size > size_) throw InvalidInput("names a damaged file");
+    if (size > size_) throw InvalidInput(kDamaged);
     std::vector<std::byte> record(size);
     read(record.data(), record.size());
     hasher_.add(as_text(record));
     const Digest expected = hasher_.digest();
     Digest stored(expected.size(), '\0');
     read(stored.data(), stored.size());
-    if (stored != expected) throw InvalidInput("names a damaged file");
+    if (stored != expected) throw InvalidInput(kDamaged);
     return record;
 }
 
