@@ -1,6 +1,6 @@
 """A row of the benchmark's table: paired figures of the server and its peer, and how sure their ratio is."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from math import comb
 from statistics import median
 
@@ -21,7 +21,7 @@ def median_interval(values: list[float]) -> tuple[float, float] | None:
 
 
 class Row:
-    def __init__(self, label: str, unit: str, pairs: Iterable[tuple[float, float]]) -> None:
+    def __init__(self, label: str, unit: str, pairs: Iterable[Sequence[float]]) -> None:
         self.label, self.unit, self.pairs = label, unit, list(pairs)
 
     def __str__(self) -> str:

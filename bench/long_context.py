@@ -19,7 +19,8 @@ from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
-from bench.speed import MIB, positive
+from bench.arguments import positive
+from bench.speed import MIB
 from bench.timing import REPLY_TIMEOUT_S, wait_until_idle
 from tools.models.tokenizer import WORDS
 from tools.replay.client import Client

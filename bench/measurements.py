@@ -1,48 +1,20 @@
 """What the speed benchmark measures. Each function yields rows of its table."""
 
-import os
 import signal
 import time
 from argparse import Namespace
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from typing import Any
 
 from bench.comparison import Row
-from bench.timing import Pair, Reply, stream
-from tools.replay.client import Client
+from bench.player import play
+from bench.script import SHORT_PROMPT, Script
+from bench.streams import play_rounds
+from bench.timing import Lineup, Reply, restart_cold, stream
 from tools.replay.scenarios import SCENARIOS
 from tools.replay.server import Json, Server
 
-SHORT_PROMPT = 16
-SHORT_REPLY = 4  # gpt-oss spends three tokens on a header before the first that a client sees.
 WRITING_BEGINS_S = 0.06  # reprise takes 50 ms without a request as idle time.
-
-
-class Script(Client):
-    """Writes requests down instead of sending them, so that both servers get the same ones."""
-
-    def __init__(self, server: Server, name: str, scale: float = 1) -> None:
-        super().__init__(server, scale, seed=0)
-        self.random.seed(name)  # Scripts of different names share no text.
-        self.requests: list[Json] = []
-
-    def ask(self, messages: list[Json], max_tokens: int = SHORT_REPLY, **fields: Any) -> Json:
-        self.requests.append({"messages": list(messages), "max_tokens": max_tokens, **fields})
-        return {}
-
-    def fresh(self, prompt_tokens: int, max_tokens: int = SHORT_REPLY) -> Json:
-        """A request that shares only the template's opening with any other."""
-        return {"messages": [self.say("user", prompt_tokens)], "max_tokens": max_tokens}
-
-    def turns(self, context_tokens: int, turn_tokens: int) -> Iterator[Json]:
-        """The requests of one conversation. Each after the first adds a reply and a new message."""
-        half_turn = turn_tokens // 2
-        messages = [self.say("system", context_tokens), self.say("user", half_turn)]
-        while True:
-            yield {"messages": messages, "max_tokens": SHORT_REPLY}
-            messages = [*messages, self.say("assistant", half_turn), self.say("user", half_turn)]
 
 
 def decode_rate(server: Server, body: Json) -> float:
@@ -53,14 +25,6 @@ def decode_rate(server: Server, body: Json) -> float:
     return (reply.generated - 1) / (reply.last_token - reply.first_token)
 
 
-def joint_rate(server: Server, bodies: list[Json]) -> float:
-    """Tokens a second over concurrent requests. Prompts count, since a server may read one while it answers another."""
-    with ThreadPoolExecutor(len(bodies)) as pool:
-        replies = list(pool.map(partial(stream, server), bodies))
-    seconds = max(reply.last_token for reply in replies) - min(reply.sent for reply in replies)
-    return sum(reply.generated for reply in replies) / seconds
-
-
 def back_to_back(server: Server, bodies: list[Json], pause_s: float) -> list[Reply]:
     replies = []
     for body in bodies:
@@ -69,7 +33,7 @@ def back_to_back(server: Server, bodies: list[Json], pause_s: float) -> list[Rep
     return replies
 
 
-def cold(pair: Pair, args: Namespace) -> Iterator[Row]:
+def cold(pair: Lineup, args: Namespace) -> Iterator[Row]:
     script = Script(pair.servers[0], "cold")
     samples = []
     for _ in range(args.cold_repeats):
@@ -78,23 +42,20 @@ def cold(pair: Pair, args: Namespace) -> Iterator[Row]:
     yield Row(f"cold prompt of {args.cold_tokens} tokens", "tokens/s", samples)
 
 
-def decode(pair: Pair, args: Namespace) -> Iterator[Row]:
+def decode(pair: Lineup, args: Namespace) -> Iterator[Row]:
     script = Script(pair.servers[0], "decode")
     bodies = (script.fresh(SHORT_PROMPT, args.decode_tokens) for _ in range(args.decode_repeats))
     samples = (pair.run(partial(decode_rate, body=body)) for body in bodies)
     yield Row(f"decode of {args.decode_tokens} tokens", "tokens/s", samples)
 
 
-def streams(pair: Pair, args: Namespace) -> Iterator[Row]:
-    script = Script(pair.servers[0], "streams")
-    samples = []
-    for _ in range(args.streams_repeats):
-        bodies = [script.fresh(SHORT_PROMPT, args.streams_tokens) for _ in range(args.streams_count)]
-        samples.append(pair.run(partial(joint_rate, bodies=bodies)))
+def streams(pair: Lineup, args: Namespace) -> Iterator[Row]:
+    rounds = play_rounds(pair, args.streams_count, args.streams_tokens, args.streams_repeats)
+    samples = [(ours.with_prompts, theirs.with_prompts) for ours, theirs in rounds]
     yield Row(f"{args.streams_count} streams of {args.streams_tokens} tokens, prompts included", "tokens/s", samples)
 
 
-def append(pair: Pair, args: Namespace) -> Iterator[Row]:
+def append(pair: Lineup, args: Namespace) -> Iterator[Row]:
     """The servers alternate by runs of turns: after each turn, one could work unseen while the other is timed."""
     turns = Script(pair.servers[0], "append").turns(args.append_context, args.append_tokens)
     pair.run(partial(stream, body=next(turns)))
@@ -107,7 +68,7 @@ def append(pair: Pair, args: Namespace) -> Iterator[Row]:
     yield Row(f"first token, {args.append_tokens} tokens appended to {args.append_context}", "ms", samples)
 
 
-def busy_decode(pair: Pair, args: Namespace) -> Iterator[Row]:
+def busy_decode(pair: Lineup, args: Namespace) -> Iterator[Row]:
     """Each reply starts just when the server has begun to write out the one before."""
     script = Script(pair.servers[0], "busy decode")
 
@@ -124,17 +85,11 @@ def busy_decode(pair: Pair, args: Namespace) -> Iterator[Row]:
 
 
 def first_reply_after_restart(server: Server, body: Json) -> Reply:
-    """What the server has stored must come from the disk itself, as after a reboot."""
-    server.stop(signal.SIGTERM)
-    os.sync()
-    for path in server.cache_home.rglob("*.*"):
-        with path.open("rb") as file:
-            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
-    server.start()
+    restart_cold(server, signal.SIGTERM)
     return stream(server, body)
 
 
-def restart(pair: Pair, args: Namespace) -> Iterator[Row]:
+def restart(pair: Lineup, args: Namespace) -> Iterator[Row]:
     turns = Script(pair.servers[0], "restart").turns(args.restart_context, args.append_tokens)
     pair.run(partial(stream, body=next(turns)))
     replies = [pair.run(partial(first_reply_after_restart, body=next(turns))) for _ in range(args.restart_repeats)]
@@ -143,21 +98,19 @@ def restart(pair: Pair, args: Namespace) -> Iterator[Row]:
     yield Row(f"computed, {label}", "tokens", [(a.computed, b.computed) for a, b in replies])
 
 
-def scenario(name: str, pair: Pair, args: Namespace) -> Iterator[Row]:
+def scenario(name: str, pair: Lineup, args: Namespace) -> Iterator[Row]:
     """Sums over the follow-ups; the first request is cold on any server."""
     waits, computed = [], []
     for repeat in range(args.scenario_repeats):
-        script = Script(pair.servers[0], f"{name} {repeat}", args.scale)
-        SCENARIOS[name](script)
-        replies = [pair.run(partial(stream, body=body)) for body in script.requests]
-        ours, theirs = zip(*replies[1:], strict=True)
-        waits.append((1000 * sum(r.wait_s for r in ours), 1000 * sum(r.wait_s for r in theirs)))
+        requests = play(pair, SCENARIOS[name], f"{name} {repeat}", args.scale)
+        ours, theirs = zip(*requests[1:], strict=True)
+        waits.append((1000 * sum(r.first_token_s for r in ours), 1000 * sum(r.first_token_s for r in theirs)))
         computed.append((sum(r.computed for r in ours), sum(r.computed for r in theirs)))
     yield Row(f"`{name}` at scale {args.scale:g}, first tokens", "ms", waits)
     yield Row(f"`{name}` at scale {args.scale:g}, computed", "tokens", computed)
 
 
-MEASUREMENTS: dict[str, Callable[[Pair, Namespace], Iterator[Row]]] = {
+MEASUREMENTS: dict[str, Callable[[Lineup, Namespace], Iterator[Row]]] = {
     "restart": restart,  # First, since it resets the peak of memory.
     "cold": cold,
     "decode": decode,

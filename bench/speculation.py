@@ -17,10 +17,11 @@ from contextlib import ExitStack
 from pathlib import Path
 from statistics import median
 
+from bench.arguments import positive
 from bench.comparison import HEADER, Row
-from bench.measurements import Script, cold
-from bench.speed import positive
-from bench.timing import Pair, Reply, stream, wait_until_idle
+from bench.measurements import cold
+from bench.script import Script
+from bench.timing import Lineup, Reply, stream, wait_until_idle
 from tools.replay.server import Json, Server
 
 OURS = "reprise"
@@ -130,7 +131,7 @@ def compare(args: argparse.Namespace) -> None:
         print_speeds("decoding, tokens/s", results, lambda r: (r.last_token - r.first_token) / (r.generated - 1))
         print_speeds("whole turn, tokens/s", results, lambda r: (r.last_token - r.sent) / r.generated)
         print_acceptance(results)
-        rows: list[Row] = list(cold(Pair(servers[OURS], servers[PLAIN]), args))
+        rows: list[Row] = list(cold(Lineup(servers[OURS], servers[PLAIN]), args))
         print(f"\n| beside {PLAIN} | {HEADER}", *rows, sep="\n")
 
 

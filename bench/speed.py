@@ -1,4 +1,4 @@
-"""Measure speed and memory beside llama-server, and print a Markdown table.
+"""Measure single operations and memory beside llama-server, and print a Markdown table. `scripts/bench` plays sessions.
 
     python -m bench.speed --model M.gguf
     python -m bench.speed --model M.gguf --flags '-ngl 99 -np 1' --device-memory --append-context 8192 cold append
@@ -17,19 +17,14 @@ import sys
 from contextlib import ExitStack
 from pathlib import Path
 
+from bench.arguments import DEFAULT_CONTEXT, positive
 from bench.comparison import HEADER, Row
-from bench.measurements import MEASUREMENTS, Script
-from bench.timing import Pair, stream
+from bench.measurements import MEASUREMENTS
+from bench.script import Script
+from bench.timing import Lineup, stream
 from tools.replay.server import Server
 
 MIB = 1 << 20
-DEFAULT_CONTEXT = 32768  # The servers' own defaults need not agree.
-
-
-def positive(text: str) -> int:
-    if int(text) < 1:
-        raise argparse.ArgumentTypeError(f"{text} is not positive")
-    return int(text)
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -92,7 +87,7 @@ def compare(args: argparse.Namespace) -> None:
             moments = ("at start", "after the first prompt")
             for moment, ours, theirs in zip(moments, our_device, their_device, strict=True):
                 print(Row(f"device memory {moment}", "MiB", [(ours, theirs)]), flush=True)
-        pair = Pair(server, peer)
+        pair = Lineup(server, peer)
         for name in dict.fromkeys(args.measurements or MEASUREMENTS):  # A second run would find its prompts cached.
             for row in MEASUREMENTS[name](pair, args):
                 print(row, flush=True)

@@ -1,6 +1,8 @@
-"""Times streamed chat replies by the client's clock, on two servers in turn."""
+"""Times streamed chat replies by the client's clock, on several servers in turn."""
 
 import json
+import os
+import signal
 import time
 import urllib.error
 import urllib.request
@@ -13,8 +15,8 @@ from tools.replay.server import Json, Refused, Server
 T = TypeVar("T")
 
 REPLY_TIMEOUT_S = 1800
-IDLE_PROBE_S = 0.05
-IDLE_TIMEOUT_S = 2.0
+IDLE_PROBE_S = 0.12  # Well over the 50 ms after which reprise begins its idle work.
+IDLE_CPU_S = 0.015  # One tick of the kernel's count may be a stray one.
 
 
 @dataclass(frozen=True)
@@ -22,12 +24,20 @@ class Reply:
     """Times are readings of `time.perf_counter`; counts are the server's own."""
 
     sent: float
-    first_token: float
-    last_token: float
+    arrivals: list[float]  # Of each piece of the reply.
+    ended: float
     computed: int
     generated: int
-    drafted: int
-    accepted: int
+    drafted: int = 0
+    accepted: int = 0
+
+    @property
+    def first_token(self) -> float:
+        return self.arrivals[0]
+
+    @property
+    def last_token(self) -> float:
+        return self.arrivals[-1]
 
     @property
     def wait_s(self) -> float:
@@ -53,7 +63,7 @@ def stream(server: Server, body: Json) -> Reply:
                 timings = chunk.get("timings", timings)
                 for choice in chunk.get("choices", []):
                     # The chunk that only names the role may be sent before the prompt is read.
-                    has_text = choice["delta"].get("content") or choice["delta"].get("reasoning_content")
+                    has_text = any(map(choice["delta"].get, ("content", "reasoning_content", "tool_calls")))
                     if has_text or (choice.get("finish_reason") and not arrivals):
                         arrivals.append(now)
     except urllib.error.HTTPError as error:
@@ -61,31 +71,55 @@ def stream(server: Server, body: Json) -> Reply:
     if not arrivals or not timings:
         raise RuntimeError("the stream ended without tokens or timings:\n" + server.log_text()[-1500:])
     drafts = timings.get("draft_n", 0), timings.get("draft_n_accepted", 0)
-    return Reply(sent, arrivals[0], arrivals[-1], timings["prompt_n"], timings["predicted_n"], *drafts)
+    return Reply(sent, arrivals, time.perf_counter(), timings["prompt_n"], timings["predicted_n"], *drafts)
 
 
-def wait_until_idle(server: Server) -> None:
-    """Work that a server does after its reply must not take processor time from the other one."""
-    deadline = time.monotonic() + IDLE_TIMEOUT_S
+def wait_until_idle(server: Server) -> float:
+    """Lets a server finish what it does after a reply. Returns the processor seconds that this took."""
+    deadline = time.monotonic() + REPLY_TIMEOUT_S
+    first = latest = server.cpu_seconds()
     while time.monotonic() < deadline:
-        before = server.cpu_seconds()
         time.sleep(IDLE_PROBE_S)
-        if server.cpu_seconds() == before:
-            return
+        before, latest = latest, server.cpu_seconds()
+        if latest - before < IDLE_CPU_S:
+            return latest - first
+    raise RuntimeError(f"a server still computes {REPLY_TIMEOUT_S} s after its last reply")
 
 
-class Pair:
-    """Gives two servers the same work in the order A B B A, which cancels a steady drift in the machine's speed."""
+def restart_cold(server: Server, how: signal.Signals) -> float:
+    """Afterwards, what the server has stored must come from the disk itself. Returns the seconds to stop and start."""
+    began = time.perf_counter()
+    server.stop(how)
+    stopped = time.perf_counter()
+    for path in server.cache_home.rglob("*.*"):
+        with path.open("rb") as file:
+            os.fsync(file.fileno())  # Only clean pages can be dropped.
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+    dropped = time.perf_counter()
+    server.start()
+    return stopped - began + time.perf_counter() - dropped
 
-    def __init__(self, server: Server, peer: Server) -> None:
-        self.servers = (server, peer)
-        self._order = [0, 1]
 
-    def run(self, work: Callable[[Server], T]) -> tuple[T, T]:
-        """The server's result and the peer's."""
+class Lineup:
+    """Gives servers the same work in the order A B B A, which cancels a steady drift in the machine's speed.
+
+    The server under test comes first. Each must be idle again before the next one starts.
+    """
+
+    def __init__(self, *servers: Server) -> None:
+        self.servers = servers
+        self._order = list(range(len(servers)))
+        self.serving = 0  # Whose turn it is, or was last: the one to blame for an error.
+
+    def run(self, work: Callable[[Server], T]) -> list[T]:
+        """Each server's result."""
+        return [result for result, _ in self.run_with_idle_work(work)]
+
+    def run_with_idle_work(self, work: Callable[[Server], T]) -> list[tuple[T, float]]:
+        """Each server's result, and the processor seconds that it used afterwards."""
         results = {}
         for index in self._order:
-            wait_until_idle(self.servers[1 - index])
-            results[index] = work(self.servers[index])
+            self.serving = index
+            results[index] = work(self.servers[index]), wait_until_idle(self.servers[index])
         self._order.reverse()
-        return results[0], results[1]
+        return [results[index] for index in sorted(results)]

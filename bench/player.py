@@ -1,0 +1,92 @@
+"""Plays a scenario or a recorded trace on several servers, request by request."""
+
+import signal
+import time
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from bench.script import SHORT_REPLY, Script
+from bench.timing import Lineup, Reply, restart_cold, stream
+from bench.traces import ask_one_token
+from tools.replay.floor import History
+from tools.replay.scenarios import Scenario
+from tools.replay.server import Json, Server
+
+
+@dataclass
+class Cost:
+    """What one request took on one server."""
+
+    first_token_s: float
+    total_s: float
+    between_s: float  # Until the next request: processor seconds of idle work, and the duration of a restart.
+    computed: int
+    generated: int
+    floor: int | None = None  # Unknown in a trace: no route shows the prompt of a Messages or Responses call.
+
+    @classmethod
+    def of(cls, reply: Reply, idle_work_s: float) -> "Cost":
+        return cls(reply.wait_s, reply.ended - reply.sent, idle_work_s, reply.computed, reply.generated)
+
+
+Requests = list[list[Cost]]  # For each request, its cost on each server.
+
+
+class Player(Script):
+    """A scenario's client that has every server of a lineup answer each request."""
+
+    def __init__(self, lineup: Lineup, name: str, scale: float, reply_tokens: int) -> None:
+        super().__init__(lineup.servers[0], name, scale)
+        self._lineup, self._reply_tokens = lineup, reply_tokens
+        self._bodies: list[Json] = []
+        self.requests: Requests = []
+
+    def ask(self, messages: list[Json], max_tokens: int = 0, **fields: Any) -> Json:
+        body = {"messages": list(messages), "max_tokens": max_tokens or self._reply_tokens, **fields}
+        self._bodies.append(body)
+        self.requests.append([Cost.of(*each) for each in self._lineup.run_with_idle_work(partial(stream, body=body))])
+        return {}
+
+    def restart(self, how: signal.Signals) -> None:
+        for cost, seconds in zip(self.requests[-1], self._lineup.run(partial(restart_cold, how=how)), strict=True):
+            cost.between_s += seconds
+
+    def find_floors(self) -> None:
+        """Comes last, since a server could remember what it has rendered."""
+        for server, costs in zip(self._lineup.servers, zip(*self.requests, strict=True), strict=True):
+            history = History()
+            for body, cost in zip(self._bodies, costs, strict=True):
+                prompt = server.tokenize(server.post("/apply-template", body)["prompt"])
+                cost.floor = history.floor(prompt, len(prompt))
+                history.add(prompt)
+
+
+def play(lineup: Lineup, scenario: Scenario, name: str, scale: float, reply_tokens: int = SHORT_REPLY) -> Requests:
+    """Plays of different names share no text."""
+    player = Player(lineup, name, scale, reply_tokens)
+    scenario(player)
+    player.find_floors()
+    return player.requests
+
+
+def computed_tokens(usage: Json) -> int:
+    for prompt in ("prompt_tokens", "input_tokens"):
+        if details := usage.get(f"{prompt}_details"):
+            return int(usage[prompt] - details["cached_tokens"])
+    return int(usage["input_tokens"] + usage.get("cache_creation_input_tokens", 0))  # Messages counts the cached apart.
+
+
+def send_recorded(server: Server, record: Json) -> Reply:
+    sent = time.perf_counter()
+    usage = ask_one_token(server, record)["usage"]
+    ended = time.perf_counter()
+    return Reply(
+        sent, [ended], ended, computed_tokens(usage), usage.get("completion_tokens", usage.get("output_tokens"))
+    )
+
+
+def play_trace(lineup: Lineup, records: list[Json]) -> Requests:
+    """Replies are one token long: not every API can forbid a model to stop, so longer ones could differ in length."""
+    timed = (lineup.run_with_idle_work(partial(send_recorded, record=record)) for record in records)
+    return [[Cost.of(*each) for each in request] for request in timed]
