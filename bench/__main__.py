@@ -3,6 +3,7 @@
 import json
 import os
 import shlex
+import signal
 import subprocess
 import sys
 from argparse import Namespace
@@ -12,20 +13,21 @@ from dataclasses import asdict
 from functools import partial
 from http.client import HTTPException
 from pathlib import Path
+from typing import TypeVar
 
 from bench.arguments import DEFAULT_CONTEXT
 from bench.chart import svg
-from bench.options import OURS, PEER_FLAGS, SCENARIOS, STREAMS, parse_arguments
+from bench.options import OURS, SCENARIOS, STREAMS, TUNED_FLAGS, parse_arguments
 from bench.player import Requests, play, play_trace
 from bench.report import markdown
 from bench.results import Results
-from bench.script import Script
+from bench.script import SHORT_PROMPT, Script
 from bench.streams import play_rounds
 from bench.timing import Lineup, stream
 from tools.replay.server import Refused, Server
 
 ROOT = Path(__file__).resolve().parents[1]
-WARM_UP_TOKENS = 64
+T = TypeVar("T")
 
 
 def default_model() -> Path:
@@ -43,17 +45,22 @@ def default_program() -> list[str]:
     return [os.path.relpath(ROOT / "build/reprise")]
 
 
-def default_peers() -> dict[str, list[str]]:
+def default_llama_server() -> list[str]:
     program = ROOT / ".deps/debian/bin/llama-server"
     if not program.exists():
         subprocess.run(ROOT / "scripts/unpack-debian", check=True)
-    return {program.name: [os.path.relpath(program), *PEER_FLAGS.split()]}
+    return [os.path.relpath(program)]
+
+
+def default_peers(llama_server: list[str]) -> dict[str, list[str]]:
+    return {"llama-server": llama_server, "llama-server tuned": [*llama_server, *TUNED_FLAGS.split()]}
 
 
 def commands(args: Namespace, model: Path) -> dict[str, str]:
-    programs = {OURS: args.program or default_program(), **(dict(args.peer) or default_peers())}
+    ours = args.program or default_program()
+    peers = dict(args.peer) or default_peers(args.llama_server or default_llama_server())
     shared = ["-m", os.path.relpath(model), "-c", str(DEFAULT_CONTEXT), *args.flags]
-    return {name: shlex.join([*program, *shared]) for name, program in programs.items()}
+    return {name: shlex.join([*program, *shared]) for name, program in {OURS: ours, **peers}.items()}
 
 
 def start(stack: ExitStack, name: str, command: str) -> Server:
@@ -63,9 +70,18 @@ def start(stack: ExitStack, name: str, command: str) -> Server:
         raise RuntimeError(f"{name}: {error}") from None
 
 
-def play_repeatedly(lineup: Lineup, name: str, args: Namespace) -> Requests:
-    plays = (play(lineup, SCENARIOS[name], f"{name} {n}", args.scale, args.reply_tokens) for n in range(args.repeats))
-    return [request for requests in plays for request in requests]
+def on_fresh_servers(results: Results, work: Callable[[Lineup], T]) -> T:
+    """What an earlier part has left behind must neither fill the memory nor help or hinder this one."""
+    with ExitStack() as stack:
+        lineup = Lineup(*(start(stack, name, command) for name, command in results.commands.items()))
+        try:
+            lineup.run(partial(stream, body=Script(lineup.servers[0], "warm-up").fresh(SHORT_PROMPT)))
+            return work(lineup)
+        except Refused as error:
+            raise Refused(f"{results.name(lineup.serving)} refused a request: {error}") from None
+        except (OSError, HTTPException) as error:
+            log = lineup.servers[lineup.serving].log_text()[-1500:]
+            raise RuntimeError(f"{results.name(lineup.serving)} stopped answering: {error}\n{log}") from None
 
 
 def write(results: Results, folder: Path) -> None:
@@ -74,23 +90,24 @@ def write(results: Results, folder: Path) -> None:
     (folder / "chart.svg").write_text(svg(results), encoding="utf-8")
 
 
-def measure(lineup: Lineup, args: Namespace, results: Results, folder: Path) -> None:
+def measure(args: Namespace, results: Results, folder: Path) -> None:
     """Writes after each part, so that a run which is cut short leaves what it has."""
-    lineup.run(partial(stream, body=Script(lineup.servers[0], "warm-up").fresh(WARM_UP_TOKENS)))
     if STREAMS in args.parts:
         print(f"playing {STREAMS}", file=sys.stderr)
-        results.stream_rounds = play_rounds(lineup, args.streams_count, args.streams_tokens, args.streams_repeats)
+        rounds = partial(play_rounds, streams=results.streams, tokens=args.streams_tokens, rounds=args.streams_repeats)
+        results.stream_rounds = on_fresh_servers(results, rounds)
         write(results, folder)
-    plays: dict[str, Callable[[], Requests]] = {
-        **{name: partial(play_repeatedly, lineup, name, args) for name in args.parts if name != STREAMS},
-        **{name: partial(play_trace, lineup, records) for name, records in args.trace},
+    play_scenario = partial(play, scale=args.scale, reply_tokens=args.reply_tokens)
+    plays: dict[str, Callable[[Lineup], Requests]] = {
+        **{name: partial(play_scenario, scenario=SCENARIOS[name], name=name) for name in args.parts if name != STREAMS},
+        **{name: partial(play_trace, records=records) for name, records in args.trace},
     }
-    for name, play_it in plays.items():
+    for name, work in plays.items():
         print(f"playing {name}", file=sys.stderr)
         try:
-            results.scenarios[name] = play_it()
+            results.scenarios[name] = [each for _ in range(args.repeats) for each in on_fresh_servers(results, work)]
         except Refused as error:
-            results.refusals[name] = f"{list(results.commands)[lineup.serving]} refused a request: {error}"
+            results.refusals[name] = str(error)
         write(results, folder)
 
 
@@ -101,17 +118,17 @@ def main() -> int:
     model = args.model or default_model()
     cores = len(os.sched_getaffinity(0))
     results = Results(model.name, cores, args.scale, commands(args, model), streams=args.streams_count)
-    with ExitStack() as stack:
-        measure(Lineup(*(start(stack, *each) for each in results.commands.items())), args, results, folder)
+    measure(args, results, folder)
     print(markdown(results))
     print(f"report.md, chart.svg and results.json are in {folder}", file=sys.stderr)
     return int(bool(results.refusals))
 
 
 if __name__ == "__main__":
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # Or the servers would be left running.
     try:
         sys.exit(main())
-    except (OSError, RuntimeError, HTTPException, subprocess.CalledProcessError) as error:
+    except (OSError, RuntimeError, subprocess.CalledProcessError) as error:
         sys.exit(f"bench: {error}")
     except KeyboardInterrupt:
         sys.exit("bench: interrupted")

@@ -4,7 +4,8 @@
     scripts/bench -m model.gguf --flags='-ngl 99' --scale 4 agent_session streams
     scripts/bench -m model.gguf --peer 'mine=/opt/llama.cpp/llama-server -cms 0'
 
-All servers run at once, so the model must fit that many times. docs/benchmarks.md has the method.
+Each part is compared with the peer that does best in it. All servers, three by default, are loaded at once, so the
+model must fit that many times. docs/benchmarks.md has the method.
 """
 
 import argparse
@@ -21,7 +22,7 @@ from tools.replay import scenarios
 from tools.replay.server import Json
 
 OURS = "reprise"
-PEER_FLAGS = "-cms 0 -ctxcp 128 -ub 1024"
+TUNED_FLAGS = "-cms 0 -ctxcp 128 -ub 1024"  # Of six settings, these wasted the fewest tokens on a hybrid model.
 SCENARIOS: dict[str, scenarios.Scenario] = {"agent_session": agent_session, **scenarios.SCENARIOS}
 STREAMS = "streams"
 PARTS = [STREAMS, *SCENARIOS]
@@ -86,13 +87,20 @@ def parse_arguments() -> argparse.Namespace:
         help="for report.md, chart.svg, results.json (default: build/bench)",
     )
     add("--program", type=command, metavar="COMMAND", help="reprise, with flags for it alone (default: builds it)")
-    add(
+    peers = parser.add_mutually_exclusive_group()
+    peers.add_argument(
+        "--llama-server",
+        type=command,
+        metavar="COMMAND",
+        help=f"runs twice: as it is, and with {TUNED_FLAGS} (default: Debian's)",
+    )
+    peers.add_argument(
         "--peer",
         type=peer,
         action="append",
         default=[],
         metavar="NAME=COMMAND",
-        help=f"may be repeated (default: Debian's llama-server with {PEER_FLAGS})",
+        help="a server to run instead of those two; may be repeated",
     )
     add("--flags", type=words, default=[], help=f"for all servers, after -c {DEFAULT_CONTEXT}: --flags='-t 8'")
     add(
@@ -105,7 +113,7 @@ def parse_arguments() -> argparse.Namespace:
     )
     add("--scale", type=scale, default=1, help="multiplies the scenarios' lengths (default: %(default)s)")
     for flag, default, meaning in (
-        ("--repeats", 1, "plays of each scenario, on new text"),
+        ("--repeats", 1, "plays of each scenario"),
         ("--reply-tokens", SHORT_REPLY, "length of a reply in a scenario"),
         ("--streams-count", 4, "concurrent replies"),
         ("--streams-tokens", 32, "length of each"),

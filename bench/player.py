@@ -54,12 +54,17 @@ class Player(Script):
 
     def find_floors(self) -> None:
         """Comes last, since a server could remember what it has rendered."""
-        for server, costs in zip(self._lineup.servers, zip(*self.requests, strict=True), strict=True):
-            history = History()
-            for body, cost in zip(self._bodies, costs, strict=True):
-                prompt = server.tokenize(server.post("/apply-template", body)["prompt"])
-                cost.floor = history.floor(prompt, len(prompt))
-                history.add(prompt)
+        for server, floors in enumerate(self._lineup.run(self._floors)):
+            for request, floor in zip(self.requests, floors, strict=True):
+                request[server].floor = floor
+
+    def _floors(self, server: Server) -> list[int]:
+        history, floors = History(), []
+        for body in self._bodies:
+            prompt = server.prompt_tokens(body)
+            floors.append(history.floor(prompt, len(prompt)))
+            history.add(prompt)
+        return floors
 
 
 def play(lineup: Lineup, scenario: Scenario, name: str, scale: float, reply_tokens: int = SHORT_REPLY) -> Requests:

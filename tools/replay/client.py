@@ -69,7 +69,7 @@ class Client:
     def ask(self, messages: list[Json], max_tokens: int = 2, **fields: Any) -> Json:
         time.sleep(self._pause_s)
         body = {"messages": messages, "max_tokens": max_tokens, "temperature": 0, **fields}
-        prompt = self.server.tokenize(self.server.post("/apply-template", body)["prompt"])
+        prompt = self.server.prompt_tokens(body)
         reply = self.server.post("/v1/chat/completions", {**body, "logprobs": True, "top_logprobs": 8})
         cpu_seconds = self.server.cpu_seconds() - sum(exchange.cpu_seconds for exchange in self.exchanges)
         computed = reply["timings"]["prompt_n"]

@@ -117,5 +117,9 @@ class Server:
     def tokenize(self, text: str) -> list[int]:
         return list(self.post("/tokenize", {"content": text, "add_special": True, "parse_special": True})["tokens"])
 
+    def prompt_tokens(self, body: Json) -> list[int]:
+        """A chat request as this server renders it."""
+        return self.tokenize(self.post("/apply-template", body)["prompt"])
+
     def url(self, path: str) -> str:
         return f"http://127.0.0.1:{self.port}{path}"
