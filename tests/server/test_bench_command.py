@@ -14,7 +14,7 @@ from bench.results import Results
 from bench.streams import Speed, decoding_speed
 from bench.timing import Reply
 
-from .harness import CHAT, CHEAP_SPLITS, MESSAGES, PICO, PROGRAM, RESPONSES, ROOT, assistant, user, words
+from .harness import CHAT, CHEAP_SPLITS, MESSAGES, PICO, PROGRAM, RESPONSES, ROOT, user, words
 
 OURS = shlex.join(map(str, (PROGRAM, *CHEAP_SPLITS)))
 
@@ -53,12 +53,12 @@ def test_a_trace_counts_computed_tokens_on_each_api_and_a_refused_one_is_left_ou
     records = []
     for route, history in ((CHAT, "messages"), (MESSAGES, "messages"), (RESPONSES, "input")):
         first = [user(words(200, route))]
-        records += [(route, {history: first}), (route, {history: [*first, assistant("Yes."), user("Why?")]})]
+        records += [(route, {history: first}), (route, {history: [*first, user("Why?")]})]
     too_long = write_trace(tmp_path / "long", [(CHAT, {"messages": [user(words(5000))]})])
     traces = ("--trace", too_long, "--trace", write_trace(tmp_path / "apis", records))
     run = bench("-m", lean_model("qwen3"), "--peer", f"other={peer}", "-o", tmp_path, *traces)
     assert run.returncode == 1
-    assert "`long` is left out:\n\n    reprise refused a request" in run.stdout
+    assert "`long` is left out:\n\n    other refused a request: /v1/chat/completions: 400" in run.stdout
     requests = json.loads((tmp_path / "results.json").read_text())["scenarios"]["apis"]
     assert [[cost["computed"] >= 200 for cost in costs] for costs in requests] == [[True, True], [False, False]] * 3
 
