@@ -1,6 +1,6 @@
 # What `cmake --install` does. The installed program needs neither the sources nor the build folder.
 set(documents share/doc/reprise)
-install(FILES README.md DESTINATION ${documents})
+install(FILES README.md packaging/haproxy.cfg DESTINATION ${documents})
 install(DIRECTORY docs DESTINATION ${documents})
 
 if(CMAKE_SYSTEM_NAME STREQUAL Linux)
