@@ -53,11 +53,24 @@ const inside = (token) => token.tokens.flatMap(build);
 export class MarkdownView {
   element = html("div", { class: "markdown" });
   #blocks = [];
+  #links = "";
 
   show(text) {
-    const tokens = parser.lexer(text);
+    try {
+      this.#draw(parser.lexer(text));
+    } catch {
+      // A model that loops can nest deeper than the stack allows.
+      this.#draw([{ type: "plain", raw: text }]);
+    }
+  }
+
+  #draw(tokens) {
+    // A link's definition changes blocks before it.
+    const links = JSON.stringify(tokens.links);
+    const keepable = links === this.#links ? this.#blocks.length : 0;
+    this.#links = links;
     let kept = 0;
-    while (kept < this.#blocks.length && this.#blocks[kept].raw === tokens[kept]?.raw) kept++;
+    while (kept < keepable && this.#blocks[kept].raw === tokens[kept]?.raw) kept++;
     for (const { node } of this.#blocks.splice(kept)) node.remove();
     for (const token of tokens.slice(kept)) {
       const node = html("div", {}, build(token));

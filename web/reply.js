@@ -13,9 +13,19 @@ function toApi({ role, text, reasoning, images }) {
   return { role, content: [...parts, { type: "text", text }] };
 }
 
+// Some templates demand that roles alternate, so a question that got no answer joins the next.
+function alternating(history) {
+  const said = [];
+  for (const turn of history.filter(({ role, text, reasoning }) => role === "user" || text || reasoning)) {
+    const last = said.at(-1)?.role === "user" && turn.role === "user" && said.pop();
+    said.push(last ? { ...turn, text: `${last.text}\n\n${turn.text}`, images: [...last.images, ...turn.images] } : turn);
+  }
+  return said;
+}
+
 function requestFor(history, model) {
   const system = systemText() ? [{ role: "system", content: systemText() }] : [];
-  const said = history.filter(({ role, text, reasoning }) => role === "user" || text || reasoning);
+  const said = alternating(history);
   return { model, messages: [...system, ...said.map(toApi)], stream: true, return_progress: true, ...requestFields() };
 }
 

@@ -56,14 +56,12 @@ void add_llama_servers(Metrics& m, const scheduler::Totals& t) {
 }
 
 void add_own(Metrics& m, const scheduler::Totals& t) {
-    constexpr std::array kCauses = {"no_checkpoint", "evicted", "cache_off", "restore_failed", "slow_disk"};
-    static_assert(kCauses.size() == std::tuple_size_v<decltype(t.wasted)>);
     m.add("reprise:requests_total", "Replies that have ended", t.requests);
     m.add("reprise:reuse_ratio", "The share of prompt tokens taken from the cache",
           ratio(t.reused, static_cast<double>(t.reused + t.computed)));
-    for (std::size_t i = 0; i < kCauses.size(); ++i)
+    for (std::size_t i = 0; i < t.wasted.size(); ++i)
         m.add("reprise:wasted_tokens_total", "Prompt tokens computed a second time", t.wasted.at(i), "cause",
-              kCauses.at(i));
+              wording_of(models::fault_of(static_cast<scheduler::Waste>(i))).name);
     m.add("reprise:ahead_tokens_total", "Tokens computed between requests", t.ahead);
     m.add("reprise:live_tokens", "Tokens in the context", t.live);
     m.add("reprise:cache_bytes", "Saved state", t.ram_bytes, "tier", "ram");

@@ -1,5 +1,8 @@
 #include "api/router.h"
 
+#include <algorithm>
+#include <array>
+
 #include "api/cors.h"
 #include "api/delivery.h"
 #include "base/text.h"
@@ -22,8 +25,9 @@ Parameters parameters_of(const Request& request) {
 bool is_from_this_machine(const Request& request) {
     const std::string& peer = request.remote_addr;  // Empty on a socket file.
     const bool is_near = peer.empty() || peer == "::1" || peer.starts_with("127.") || peer.starts_with("::ffff:127.");
-    return is_near && !request.has_header("X-Forwarded-For") && !request.has_header("Forwarded") &&
-           is_local("http://" + request.get_header_value("Host")) &&
+    const bool is_relayed = std::ranges::any_of(std::array{"X-Forwarded-For", "Forwarded", "X-Real-IP", "Via"},
+                                                [&](const char* name) { return request.has_header(name); });
+    return is_near && !is_relayed && is_local("http://" + request.get_header_value("Host")) &&
            (!request.has_header("Origin") || is_local(request.get_header_value("Origin")));
 }
 

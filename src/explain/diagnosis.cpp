@@ -73,7 +73,9 @@ Verdict compare(const Trace& now, const Trace& earlier, const Kinship& kinship, 
     const Profile& is = now.profile;
     const Profile& was = earlier.profile;
     const bool same_system = is.system == was.system && kinship.leading >= is.system;
-    const bool is_related = kinship.turns > 0 || kinship.resembles || kinship.leading > 0;
+    // A request for a title has the agent's question, under another system text and without its tools.
+    const int chance_turns = is.tools == was.tools ? 0 : 1;
+    const bool is_related = kinship.turns > chance_turns || kinship.resembles || kinship.leading > 0;
     // Most templates put the tools first.
     if (is.tools != was.tools && is.tool_set == was.tool_set) return {.cause = Cause::tools_reordered};
     if (!is_related) return {.cause = cause_of_fresh_start(is), .message = 0};

@@ -49,7 +49,9 @@ std::optional<Explanation> explanation_of(const Parting& parting, const Account&
     const std::optional<Cause> cause = is_fault ? account.fault : parting.cause;
     if (!cause) return std::nullopt;
 
-    Explanation explanation{.cause = *cause, .token = account.reused, .tokens = account.wasted + repeated};
+    // A cancelled request has not computed all of its prompt.
+    Explanation explanation{
+        .cause = *cause, .token = account.reused, .tokens = std::min(account.wasted + repeated, account.computed)};
     explanation.seconds = account.seconds * explanation.tokens / std::max(1, account.computed);
     if (is_fault) return explanation;
 

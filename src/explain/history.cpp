@@ -49,6 +49,17 @@ void History::add_reply(std::uint64_t id, Gist reply, TokenSpan tokens) {
     entry->trace.tokens.insert(entry->trace.tokens.end(), tokens.begin(), tokens.end());
 }
 
+void History::forget(std::uint64_t id) {
+    const std::scoped_lock lock(mutex_);
+    entries_.remove_if([&](const Entry& entry) { return entry.id == id; });
+}
+
+bool History::has_other_authors(const Scope& scope, Hash author) {
+    const std::scoped_lock lock(mutex_);
+    return std::ranges::any_of(
+        entries_, [&](const Entry& entry) { return entry.scope == scope && entry.trace.profile.author != author; });
+}
+
 void History::forget_oldest() {
     std::size_t bytes = 0;
     std::size_t kept = 0;

@@ -20,6 +20,8 @@ public:
 
     Placed add(const Scope& scope, Trace trace);
     void add_reply(std::uint64_t id, Gist reply, TokenSpan tokens);
+    void forget(std::uint64_t id);
+    bool has_other_authors(const Scope& scope, Hash author);
 
 private:
     struct Entry {

@@ -63,7 +63,8 @@ void Generation::on_end(const scheduler::Report& report) {
     address_.entry->close(end.report);
     if (plan_.on_outcome && !report.error && !report.cancelled && !tokens_.empty()) {
         Outcome whole = outcome();
-        address_.entry->add_reply(whole.message, whole.tokens);
+        // Of several replies, the client may go on with any.
+        if (settings_.choices == 1) address_.entry->add_reply(whole.message, whole.tokens);
         plan_.on_outcome(std::move(whole));
     }
     address_.channel->send({.reply = address_.reply, .what = std::move(end)});

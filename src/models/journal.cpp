@@ -14,6 +14,8 @@ namespace {
 constexpr std::size_t kMostRecords = 1024;
 constexpr std::size_t kMostForOneScope = 256;
 
+}  // namespace
+
 explain::Cause fault_of(scheduler::Waste waste) {
     using enum scheduler::Waste;
     switch (waste) {
@@ -25,8 +27,6 @@ explain::Cause fault_of(scheduler::Waste waste) {
     }
     return explain::Cause::no_checkpoint;
 }
-
-}  // namespace
 
 Journal::Entry::Entry(Journal& journal, std::shared_ptr<const cache::Prompt> prompt,
                       std::shared_ptr<const chat::Conversation> conversation)
@@ -53,7 +53,9 @@ std::optional<explain::Explanation> Journal::Entry::explain(const scheduler::Rep
     std::optional<explain::Parting> in_tree;
     if (profile.messages.empty() || tree_knows_more) {
         in_tree = diagnose_from_tree(report.prompt, report.known, std::move(rest_in_tree_), prompt_->outline, profile);
-        in_tree->is_foreign = names_user_;  // The tree does not know who sent what.
+        // The tree does not know who sent what.
+        in_tree->is_foreign = names_user_ || in_tree->cause == explain::Cause::new_conversation ||
+                              journal_.history_.has_other_authors(prompt_->scope, profile.author);
     }
     const explain::Account account{.known = report.known,
                                    .reused = report.reused,
@@ -67,6 +69,9 @@ std::optional<explain::Explanation> Journal::Entry::explain(const scheduler::Rep
 
 void Journal::Entry::close(const scheduler::Report& report) {
     spdlog::log(report.error ? spdlog::level::warn : spdlog::level::info, "{}", describe(report));
+    // A client that has given up will ask again, and that is no regeneration.
+    if (const auto& [id, parting] = placed_.get().in_history; report.generated == 0 && parting.cause)
+        journal_.history_.forget(id);
     if (report.computed == 0) return;
     const std::chrono::duration<double> now = std::chrono::system_clock::now().time_since_epoch();
     Record record{.report = report, .time = now.count(), .explanation = explain(report)};

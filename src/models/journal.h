@@ -17,6 +17,8 @@ struct Record {
     std::optional<explain::Explanation> explanation;
 };
 
+explain::Cause fault_of(scheduler::Waste waste);
+
 // Explains requests as they end, and keeps the latest. Threads may share it.
 class Journal {
 public:

@@ -43,8 +43,8 @@ std::string describe(std::uint64_t id, const explain::Explanation& explanation, 
     const explain::Wording wording = wording_of(explanation.cause);
     std::string line = fmt::format("why {}: {} At token {}", id, wording.summary, explanation.token);
     if (explanation.message) line += fmt::format(", in message {}", *explanation.message);
-    if (const auto& [shared, was, now] = explanation.quotes; with_text && !was.empty())
-        line += fmt::format(", after {:?}, was {:?}, now {:?}", shared, was, now);
+    if (const auto& [shared, was, now] = explanation.quotes; with_text && !(shared.empty() && was.empty()))
+        line += fmt::format(", after {:?},{} now {:?}", shared, was.empty() ? "" : fmt::format(" was {:?},", was), now);
     return line +
            fmt::format(". It cost {} tokens, {:.2f} s. {}", explanation.tokens, explanation.seconds, wording.advice);
 }

@@ -387,6 +387,7 @@ void Scheduler::release_drafters(const Job& job) {
 
 void Scheduler::tell_end(Job& job) {
     if (std::exchange(job.has_ended, true)) return;
+    if (job.report.generated == 0) job.report.prompt_seconds = job.seconds();
     job.report.cache_bytes = sequences_->cache_bytes();
     totals_.add(job.report);
     publish();

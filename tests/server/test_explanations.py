@@ -12,6 +12,7 @@ from tools.replay.scenarios import SCENARIOS
 from .harness import (
     CHAT,
     CHEAP_SPLITS,
+    NO_THINKING,
     PICO,
     STYLES,
     assistant,
@@ -19,6 +20,7 @@ from .harness import (
     complete,
     fetch,
     serve,
+    streaming,
     system,
     tool,
     user,
@@ -221,12 +223,48 @@ def test_a_request_is_not_set_beside_the_text_of_another_named_user(server):
     chat(server, EDITED_HISTORY, user="bob")
     assert "pears" in last_explanation(server)["now"]
     assert last_explanation(server)["was"] == ""
+    assert "pears" in server.log_text()
     assert "apples" not in server.log_text()
+    complete(server, server.prompt_tokens({"messages": HISTORY})[: last_explanation(server)["token"] + 1] + [40] * 20)
+    assert (last_explanation(server)["cause"], last_explanation(server)["was"]) == (EDITED, "")
 
 
-@pytest.mark.parametrize(
-    "headers", [{"Origin": "https://example.com"}, {"Host": "example.com"}, {"X-Forwarded-For": "192.0.2.1"}], ids=str
-)
+def test_a_title_request_is_no_earlier_form_of_the_agents_request(server):
+    chat(server, [system("Write a title for this conversation."), HISTORY[1]])
+    chat(server, HISTORY[:2], tools=[tool("read")])
+    assert last_explanation(server)["cause"] == FRESH
+
+
+def test_going_on_from_the_second_of_two_replies_is_no_edit(pico):
+    messages = [user("Write a story about a fox")]
+    reply = chat(pico, messages, n=2, max_tokens=40, temperature=2, seed=1, **NO_THINKING)
+    first, second = (choice["message"]["content"] for choice in reply["choices"])
+    assert first != second
+    chat(pico, [*messages, assistant(second), user("Go on.")], **NO_THINKING)
+    assert last_explanation(pico) is None
+
+
+def test_a_request_that_is_given_up_is_priced_by_what_it_computed_and_its_repeat_is_no_regeneration(tiny_model):
+    def dated(minute):
+        return [system(f"{words(200)} Time: 10:{minute}"), user(words(6000, 1))]
+
+    with serve(tiny_model("qwen35"), "-c", 8192, "-b", 64, "-t", 1, *CHEAP_SPLITS) as server:
+        chat(server, dated(17))
+        with streaming(server, CHAT, {"messages": dated(27), "return_progress": True}) as events:
+            next(event for event in events if event.get("prompt_progress", {}).get("processed", 0) > 500)
+        wait_until(lambda: len(records(server)) == 2)
+        record = records(server)[-1]
+        assert (record["generated"], record["explanation"]["cause"]) == (0, SYSTEM)
+        assert record["explanation"]["tokens"] <= record["computed"] < 6000
+        assert 0 < record["explanation"]["seconds"] <= record["prompt_seconds"]
+        chat(server, dated(27))
+        assert (last_explanation(server) or {}).get("cause") != AGAIN
+
+
+ELSEWHERE = {"Origin": "https://example.com", "Host": "example.com", "X-Forwarded-For": "192.0.2.1", "Via": "1.1 a"}
+
+
+@pytest.mark.parametrize("headers", [{name: value} for name, value in ELSEWHERE.items()], ids=str)
 def test_without_a_key_only_this_machine_sees_text(server, headers):
     for messages in (HISTORY, EDITED_HISTORY):
         chat(server, messages)

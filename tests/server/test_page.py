@@ -262,6 +262,26 @@ def test_markdown_is_drawn_but_html_stays_text_and_nothing_is_fetched(page, tmp_
         assert page.evaluate("window.ran") is None
 
 
+def test_a_late_link_definition_and_endless_nesting_are_drawn(page, server):
+    visit(page, server.url("/"))
+    draw = """async (texts) => {
+        const view = new (await import("./markdown.js")).MarkdownView();
+        for (const text of texts) view.show(text);
+        return [view.element.querySelectorAll("a").length, view.element.textContent];
+    }"""
+    begun = "See [docs][1].\n\n"
+    assert page.evaluate(draw, [begun, begun + "[1]: https://site.invalid"]) == [1, "See docs."]
+    assert page.evaluate(draw, ["> a", ">" * 20000]) == [0, ">" * 20000]
+
+
+def test_a_question_without_an_answer_joins_the_next(page, server, chats):
+    visit(page, server.url("/"))
+    page.route(f"**{CHAT}", lambda route: route.abort(), times=1)
+    expect(ask(page, "My name is Ann.")).to_contain_text("The server cannot be reached")
+    ask(page, "What is my name?")
+    assert said(chats[-1]) == ["My name is Ann.\n\nWhat is my name?"]
+
+
 def test_a_long_prompt_has_a_progress_bar(page, server):
     visit(page, server.url("/"))
     page.evaluate(
