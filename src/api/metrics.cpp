@@ -14,14 +14,14 @@ public:
     // Its name says whether it is a counter. Values of one name follow each other, and differ in a label.
     template <class Number>
     void add(const std::string& name, const std::string& help, Number value, const char* label = nullptr,
-             const char* label_value = nullptr) {
+             std::string_view label_value = {}) {
         using enum prometheus::Metric::Type;
         const bool counts = name.ends_with("_total") || name.ends_with("_max");
         if (all_.empty() || all_.back().name != name)
             all_.push_back({.type = counts ? Counter : Gauge, .name = name, .help = help, .metric = {}});
         prometheus::ClientMetric& metric = all_.back().metric.emplace_back();
         metric.counter.value = metric.gauge.value = static_cast<double>(value);
-        if (label != nullptr) metric.label.emplace_back(label, label_value);
+        if (label != nullptr) metric.label.emplace_back(label, std::string(label_value));
     }
 
     std::string text() const {

@@ -85,7 +85,7 @@ def server(lean_model):
 @pytest.mark.parametrize("scenario", SCENARIOS)
 @pytest.mark.parametrize(("family", "seed"), [("qwen35", 1), ("qwen3", 2)])
 def test_each_scenario_gets_the_right_causes(lean_model, family, seed, scenario):
-    with serve(lean_model(family), "-c", 16384, *CHEAP_SPLITS) as server:
+    with serve(lean_model(family), "-c", 16384, "--no-reasoning-preserve", *CHEAP_SPLITS) as server:
         client = Asking(server, 0.4, seed)
         SCENARIOS[scenario](client)
     assert client.causes == CAUSES[scenario]

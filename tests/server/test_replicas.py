@@ -6,7 +6,6 @@ import json
 import shlex
 import signal
 import subprocess
-import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -65,6 +64,10 @@ class Proxy(Server):
         script = 'REPRISE_LISTEN=$3:$5 exec "$0" -dW -f "$1"'  # `Server` adds --host and --port; -dW allows no warning.
         files = [str(prefix / "usr/sbin/haproxy"), str(ROOT / "packaging/haproxy.cfg")]
         super().__init__(shlex.join(["env", *variables, "sh", "-c", script, *files]))
+
+    def tokenize(self, text: str) -> list[int]:
+        """The harness's own counting must not take the replicas' turns."""
+        return self.replicas[0].tokenize(text)
 
     def await_running(self, count: int) -> None:
         """Until the health checks have found that many."""
@@ -207,6 +210,16 @@ def test_a_raw_prompt_stays_on_its_replica(proxy):
     assert len(homes) == 1
 
 
+def test_a_busy_replica_does_not_draw_conversations_from_the_one_that_has_their_opening(proxy):
+    with kept_busy(proxy, [user("Something else")]) as (busy, _):
+        rules = system(words(300, "shared rules"))
+        assert {proxy.served_by(chat, [rules, user(f"Task {n}")]) for n in range(2)} == {proxy.other_than(busy)}
+        with kept_busy(proxy, [rules, user("Task 0")]):
+            assert {proxy.served_by(chat, [rules, user(f"Task {n}")]) for n in (2, 3)} == {proxy.other_than(busy)}
+    for replica in proxy.replicas:
+        await_idle(replica)
+
+
 @pytest.mark.parametrize("size", [MIB, 6 * MIB], ids=["within the buffer", "beyond it"])
 def test_a_large_request_stays_on_its_replica(proxy, size):
     messages = [user(f"A body of {size} bytes")]
@@ -274,18 +287,15 @@ def test_killing_a_replica_loses_no_conversation(lean_model):
 def test_with_a_shared_folder_the_survivor_computes_only_what_is_new(lean_model, tmp_path):
     with two_replicas(lean_model("qwen35"), "--cache-dir", tmp_path) as proxy:
         stored = []
-        first = {"input": "Hello", "max_output_tokens": 2}
+        first = {"input": words(600), "max_output_tokens": 2}
         victim = proxy.served_by(lambda _: stored.append(proxy.post(RESPONSES, first)["id"]))
-        # A question that comes before the survivor has seen the files leaves state of its own, so each try has a text.
-        conversations = [[user(words(600, seed))] for seed in range(16)]
-        orphans = [messages for messages in conversations if proxy.served_by(chat, messages) is victim]
-        wait_until(lambda: gauge(victim, "requests_processing") == 0 and files_in(tmp_path, "responses/*.value"))
-        wait_until(lambda: len(files_in(tmp_path, "*.checkpoint")) >= len(conversations))
+        survivor = proxy.other_than(victim)
+
+        def has_seen_the_files():
+            complete(survivor, "Hi")  # It looks for them when a request comes.
+            return any(node["checkpoint"] and node["end"] >= 600 for node in fetch(survivor, "/cache/tree")[1]["nodes"])
+
+        wait_until(lambda: files_in(tmp_path, "responses/*.value") and has_seen_the_files())
         victim.stop(signal.SIGKILL)
-
-        def is_resumed():
-            time.sleep(1)
-            return go_on(proxy, orphans.pop(0))["timings"]["cache_n"] >= 600
-
-        wait_until(is_resumed)
-        assert proxy.post(RESPONSES, {**first, "previous_response_id": stored[0]})["previous_response_id"] == stored[0]
+        reply = proxy.post(RESPONSES, {**first, "input": "Go on.", "previous_response_id": stored[0]})
+    assert reply["usage"]["input_tokens_details"]["cached_tokens"] >= 600
