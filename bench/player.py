@@ -20,7 +20,7 @@ class Cost:
 
     first_token_s: float
     total_s: float
-    between_s: float  # Until the next request: processor seconds of idle work, and the duration of a restart.
+    between_s: float  # Until the next request: idle work, and a restart.
     computed: int
     generated: int
     floor: int | None = None  # Unknown in a trace: no route shows the prompt of a Messages or Responses call.

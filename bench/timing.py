@@ -75,14 +75,14 @@ def stream(server: Server, body: Json) -> Reply:
 
 
 def wait_until_idle(server: Server) -> float:
-    """Lets a server finish what it does after a reply. Returns the processor seconds that this took."""
-    deadline = time.monotonic() + REPLY_TIMEOUT_S
-    first = latest = server.cpu_seconds()
-    while time.monotonic() < deadline:
+    """Lets a server finish what it does after a reply. Returns the seconds that this took."""
+    began = time.monotonic()
+    latest = server.cpu_seconds()
+    while (busy_s := time.monotonic() - began) < REPLY_TIMEOUT_S:
         time.sleep(IDLE_PROBE_S)
         before, latest = latest, server.cpu_seconds()
         if latest - before < IDLE_CPU_S:
-            return latest - first
+            return busy_s
     raise RuntimeError(f"a server still computes {REPLY_TIMEOUT_S} s after its last reply")
 
 
@@ -116,7 +116,7 @@ class Lineup:
         return [result for result, _ in self.run_with_idle_work(work)]
 
     def run_with_idle_work(self, work: Callable[[Server], T]) -> list[tuple[T, float]]:
-        """Each server's result, and the processor seconds that it used afterwards."""
+        """Each server's result, and the seconds that it went on working afterwards."""
         results = {}
         for index in self._order:
             self.serving = index
