@@ -29,7 +29,7 @@ int count_repeated(TokenSpan fresh, TokenSpan old) {
 
 // A token may end inside a character.
 Quotes quote(TokenSpan before, TokenSpan was, TokenSpan now, const Reading& reading) {
-    std::string shared = reading.spell(before.last(std::min(kQuotedBefore, count(before))));
+    const std::string shared = reading.spell(before.last(std::min(kQuotedBefore, count(before))));
     const std::string begun = shared.substr(shared.size() - unfinished_character(shared));
     const auto side = [&](TokenSpan tokens) {
         return whole_characters(begun + reading.spell(tokens.first(std::min(kQuotedAfter, count(tokens)))));
