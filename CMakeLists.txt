@@ -52,6 +52,7 @@ endif()
 add_executable(reprise src/main.cpp)
 target_link_libraries(reprise PRIVATE reprise_api reprise_config spdlog::spdlog)
 
+add_subdirectory(kernels)
 include(cmake/Page.cmake)
 include(cmake/Install.cmake)
 

@@ -26,7 +26,7 @@ execute_process(COMMAND "${Rust_COMPILER_CACHED}" --print sysroot OUTPUT_VARIABL
 install(FILES "${rust}/share/doc/rust/COPYRIGHT-library.html" DESTINATION ${documents}/licences/rust OPTIONAL)
 
 if(NOT REPRISE_DEBIAN_ROOT)
-  set_target_properties(reprise PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+  set_target_properties(reprise PROPERTIES INSTALL_RPATH "$ORIGIN/../lib/reprise" INSTALL_RPATH_USE_LINK_PATH ON)
   install(TARGETS reprise DESTINATION bin)
   return()
 endif()

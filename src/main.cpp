@@ -46,14 +46,20 @@ std::stop_token watch_for_stop_signal() {
     return signalled.get_token();
 }
 
-void serve(const api::Settings& settings, models::Catalog& catalog, const std::stop_token& signalled) {
+const char* choose_kernels(bool wants_own) {
+    if (!wants_own) return "ggml's, as asked";
+    return engine::load_kernels() ? "reprise's" : "ggml's; reprise's are not built, or not for this processor or ggml";
+}
+
+void serve(const config::Config& config, models::Catalog& catalog, const std::stop_token& signalled) {
     // First, so that a port in use shows before a long load.
-    api::HttpServer server(settings, catalog);
+    api::HttpServer server(config.server, catalog);
 
     engine::start();
     spdlog::info("reprise {} on llama.cpp {}", REPRISE_VERSION, engine::version());
     spdlog::info("devices: {}", engine::describe_devices());
     spdlog::info("CPU features: {}", engine::describe_cpu_features());
+    spdlog::info("CPU kernels: {}", choose_kernels(config.uses_kernels));
     catalog.start();
     if (!signalled.stop_requested()) {
         for (const std::string& address : server.addresses()) spdlog::info("listening on {}", address);
@@ -74,7 +80,7 @@ void run(const config::Config& config) {
     models::Catalog catalog(config.catalog.value_or(std::vector{config.model}), rules, load_model, api::portray);
     const std::stop_token signalled = watch_for_stop_signal();
     const std::stop_callback on_signal(signalled, [&] { catalog.close(); });
-    serve(config.server, catalog, signalled);
+    serve(config, catalog, signalled);
     if (!catalog.finish()) exit_now();
 }
 

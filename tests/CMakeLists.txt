@@ -24,3 +24,21 @@ gtest_discover_tests(unit DISCOVERY_MODE PRE_TEST)
 gtest_discover_tests(simulated DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES)
 
 add_custom_target(tests DEPENDS reprise exactness unit simulate simulated)
+
+if(TARGET kernels)
+  offer_kernels(exactness)
+  gtest_discover_tests(exactness DISCOVERY_MODE PRE_TEST TEST_SUFFIX " without kernels"
+                       PROPERTIES ENVIRONMENT REPRISE_KERNELS=0)
+
+  file(GLOB kernel_tests CONFIGURE_DEPENDS kernels/*_test.cpp)
+  add_executable(kernel_tests ${kernel_tests})
+  target_link_libraries(kernel_tests PRIVATE reprise_engine llama GTest::gtest_main ${REPRISE_DEBIAN_RUNTIME})
+  offer_kernels(kernel_tests)
+  gtest_discover_tests(kernel_tests DISCOVERY_MODE PRE_TEST PROPERTIES LABELS kernels)
+
+  add_executable(kernel_speed kernels/speed.cpp)
+  target_link_libraries(kernel_speed PRIVATE reprise_engine llama fmt::fmt ${REPRISE_DEBIAN_RUNTIME})
+  target_compile_options(kernel_speed PRIVATE -mavx2 -mfma)
+  offer_kernels(kernel_speed)
+  add_dependencies(tests kernel_tests kernel_speed)
+endif()

@@ -29,6 +29,7 @@ struct Config {
     int most_models = 4;  // Loaded at once. Zero: no limit.
     bool loads_on_demand = true;
     std::vector<std::string> rpc_servers;  // The engine has one set of devices for all models.
+    bool uses_kernels = true;
     api::Settings server;
     LogSettings log;
     CatalogSources sources;

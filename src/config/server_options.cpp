@@ -92,6 +92,8 @@ std::vector<Option> server_options() {
          [](Config& c, Text v) { c.server.static_files = v; }},
         toggle("--ui --webui LLAMA_ARG_UI", "--no-ui --no-webui", "serve the web page, or the files of --path (default: on)",
                [](Config& c, bool on) { c.server.serves_files = on; }),
+        toggle("--kernels REPRISE_KERNELS", "--no-kernels", "compute on the CPU with reprise's own kernels, where they are built and fit (default: on)",
+               [](Config& c, bool on) { c.uses_kernels = on; }),
         needless("--ui-config --webui-config LLAMA_ARG_UI_CONFIG", "JSON", kOtherPage),
         needless("--ui-config-file --webui-config-file LLAMA_ARG_UI_CONFIG_FILE", "FILE", kOtherPage),
         needless("--props LLAMA_ARG_ENDPOINT_PROPS", "", "no property can be changed while the server runs"),

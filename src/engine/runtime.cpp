@@ -52,6 +52,13 @@ void start() {
     });
 }
 
+bool load_kernels() {
+    start();
+    static const bool kIsLoaded = ggml_backend_load("libreprise-kernels.so") != nullptr;
+    first_complaint().clear();
+    return kIsLoaded;
+}
+
 std::string version() { return llama_version(); }
 
 std::string describe_devices() {

@@ -12,6 +12,10 @@ namespace reprise::engine {
 // Loads the back ends and takes over the engine's log. Later calls do nothing.
 void start();
 
+// Has reprise's own CPU kernels compute for models that are loaded from now on. False if they are not built, or do not
+// suit this processor or engine.
+bool load_kernels();
+
 std::string version();
 std::string describe_devices();
 std::string describe_cpu_features();

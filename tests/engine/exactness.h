@@ -1,5 +1,6 @@
 // Plays seeded clients against the real engine, and holds their logits against a cold run's.
 // REPRISE_TEST_MODELS names the folder of tiny models; REPRISE_TEST_SEEDS is the number of seeds.
+// REPRISE_KERNELS=0 leaves all arithmetic to ggml.
 #pragma once
 
 #include <gtest/gtest.h>
@@ -11,6 +12,7 @@
 
 #include "../environment.h"
 #include "clients.h"
+#include "engine/runtime.h"
 #include "faults.h"
 #include "scheduler/worker.h"
 
@@ -20,6 +22,7 @@ inline constexpr double kTolerance = 1e-4;
 inline constexpr int kRequests = 40;
 
 inline engine::Model load(const std::string& family) {
+    if (environment("REPRISE_KERNELS", "1") != "0") engine::load_kernels();
     return engine::Model({.path = environment("REPRISE_TEST_MODELS", "build/models") + "/" + family + ".gguf",
                           .gpu_layers = 0,
                           .heads = engine::Heads::tested});

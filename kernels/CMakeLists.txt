@@ -1,0 +1,36 @@
+# The optional plug-in for ggml: see docs/kernels.md. Nothing links with it.
+set(REPRISE_GGML_SOURCE "" CACHE PATH "The source of the ggml in use, for the kernels; by default Debian's")
+set(ggml_source "${REPRISE_GGML_SOURCE}")
+if(NOT ggml_source)
+  set(ggml_source "${REPRISE_DEBIAN_ROOT}/ggml")
+endif()
+if(EXISTS "${ggml_source}/src/ggml-backend-impl.h")
+  file(STRINGS "${ggml_source}/CMakeLists.txt" source_version REGEX "^set\\(GGML_VERSION_(MAJOR|MINOR|PATCH) ")
+  list(TRANSFORM source_version REPLACE "[^0-9]" "")
+  list(JOIN source_version . source_version)
+endif()
+if(NOT CMAKE_SYSTEM MATCHES "^Linux" OR NOT CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64 OR NOT source_version STREQUAL GGML_VERSION_BASE)
+  message(STATUS "No CPU kernels: they need Linux on x86-64, and the source of ggml ${GGML_VERSION_BASE} in REPRISE_GGML_SOURCE")
+  return()
+endif()
+
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_library(kernels MODULE ${sources})
+target_include_directories(kernels SYSTEM PRIVATE "${ggml_source}/src")
+target_link_libraries(kernels PRIVATE ggml::ggml ggml::ggml-base)
+target_compile_definitions(kernels PRIVATE REPRISE_GGML_VERSION="${GGML_VERSION}")
+# In a debugging build too: without it they are many times slower than ggml's own.
+target_compile_options(kernels PRIVATE $<IF:$<BOOL:${REPRISE_SANITIZE}>,-O1,-O3>)
+set_target_properties(kernels PROPERTIES OUTPUT_NAME reprise-kernels LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}"
+                                         CXX_VISIBILITY_PRESET hidden)
+list(FILTER sources EXCLUDE REGEX "/score.cpp$")
+set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS "-mavx2;-mfma;-mf16c")
+install(TARGETS kernels DESTINATION lib/reprise)
+
+# ggml loads it by its bare name, and only an old-style run path counts for a library's loads.
+function(offer_kernels program)
+  add_dependencies(${program} kernels)
+  target_link_options(${program} PRIVATE LINKER:--disable-new-dtags)
+  set_property(TARGET ${program} APPEND PROPERTY BUILD_RPATH "${PROJECT_BINARY_DIR}")
+endfunction()
+offer_kernels(reprise)

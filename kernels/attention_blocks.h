@@ -1,0 +1,112 @@
+// The arithmetic of attention: scores, weights and weighted values, for a few rows and a block of cells.
+#pragma once
+
+#include <cstring>
+#include <limits>
+#include <numbers>
+#include <span>
+
+#include "simd.h"
+
+namespace reprise::kernels {
+
+// A row is one head of one token. A quad of rows meets a block of cells at a time.
+inline constexpr Index kQuad = 4;
+inline constexpr Index kCells = 32;
+inline constexpr Index kHalf = sizeof(std::uint16_t);
+inline constexpr float kNoScore = std::numeric_limits<float>::lowest();
+
+// For powers up to zero. Results too small to matter are zero, which keeps slow subnormal numbers out of the sums.
+inline Floats exponential(Floats powers) {
+    const Floats is_negligible = _mm256_cmp_ps(powers, all(-50), _CMP_LT_OQ);
+    const Integers twos = _mm256_cvtps_epi32(powers * std::numbers::log2e_v<float>);
+    const Floats whole = _mm256_cvtepi32_ps(twos);
+    const Floats rest = multiply_add(whole, all(-std::numbers::ln2_v<float>), powers);
+    Floats series = all(1.0F / 5040);
+    for (const float factorial : {720.0F, 120.0F, 24.0F, 6.0F, 2.0F, 1.0F, 1.0F})
+        series = multiply_add(series, rest, all(1 / factorial));
+    const Floats scale = _mm256_castsi256_ps(_mm256_slli_epi32(_mm256_add_epi32(twos, _mm256_set1_epi32(127)), 23));
+    return _mm256_andnot_ps(is_negligible, series * scale);
+}
+
+struct Block {
+    const std::byte* first;
+    Index stride;
+};
+
+using Scores = std::array<float, kCells>;
+
+// What a row has gathered, relative to its highest score so far.
+struct Tally {
+    float peak = kNoScore;
+    float weight = 0;
+};
+
+[[gnu::flatten]] inline void score_quad(const float* queries, Block keys, Index size, Scores* scores) {
+    for (Index cell = 0; cell < kCells; cell += 2) {
+        const std::byte* key = keys.first + (cell * keys.stride);
+        Eight<Floats> sums{};
+        for (Index i = 0; i < size; i += kLanes) {
+            const Floats first = load_halves(key + (i * kHalf));
+            const Floats second = load_halves(key + keys.stride + (i * kHalf));
+            UNROLLED_FOR (r, kQuad) {
+                Floats query = load(queries + (r * size) + i);
+                settle(query);
+                sums[2 * r] = multiply_add(query, first, sums[2 * r]);
+                sums[(2 * r) + 1] = multiply_add(query, second, sums[(2 * r) + 1]);
+            }
+        }
+        const auto pairs = __builtin_bit_cast(std::array<double, kQuad>, sum_each(sums));
+        UNROLLED_FOR (r, kQuad) std::memcpy(&scores[r][cell], &pairs[r], sizeof(double));
+    }
+}
+
+// Turns scores into weights, and scales what was gathered before if there is a new peak.
+[[gnu::flatten]] inline void weigh(Scores& scores, const std::byte* mask, Tally& tally, std::span<float> gathered) {
+    std::array<Floats, kCells / kLanes> masked;
+    Floats peaks = all(tally.peak);
+    UNROLLED_FOR (i, kCells / kLanes) {
+        masked[i] = load(&scores[i * kLanes]) + load_halves(mask + (i * kLanes * kHalf));
+        peaks = larger(peaks, masked[i]);
+    }
+    if (const float peak = largest_of(peaks); peak > tally.peak) {
+        const float shrink = exponential(all(tally.peak - peak))[0];
+        for (float& value : gathered) value *= shrink;
+        tally = {.peak = peak, .weight = tally.weight * shrink};
+    }
+    Floats total{};
+    UNROLLED_FOR (i, kCells / kLanes) {
+        const Floats weights = exponential(masked[i] - tally.peak);
+        store(&scores[i * kLanes], weights);
+        total += weights;
+    }
+    tally.weight += sum_of(total);
+}
+
+[[gnu::flatten]] inline void gather_quad(const Scores* weights, Block values, Index size, float* gathered) {
+    for (Index i = 0; i < size; i += Index{2} * kLanes) {
+        Eight<Floats> sums{};
+        for (Index cell = 0; cell < kCells; ++cell) {
+            const std::byte* value = values.first + (cell * values.stride) + (i * kHalf);
+            const Floats first = load_halves(value);
+            const Floats second = load_halves(value + (kLanes * kHalf));
+            UNROLLED_FOR (r, kQuad) {
+                const Floats weight = all(weights[r][cell]);
+                sums[2 * r] = multiply_add(weight, first, sums[2 * r]);
+                sums[(2 * r) + 1] = multiply_add(weight, second, sums[(2 * r) + 1]);
+            }
+        }
+        UNROLLED_FOR (k, kLanes) {
+            float* to = gathered + (k / 2 * size) + i + (k % 2 * kLanes);
+            store(to, load(to) + sums[k]);
+        }
+    }
+}
+
+inline bool sees_any(const std::byte* mask) {
+    const Integers hidden = _mm256_set1_epi16(static_cast<std::int16_t>(0xFC00));  // Minus infinity.
+    const Integers others = (load_32_bytes(mask) ^ hidden) | (load_32_bytes(mask + 32) ^ hidden);
+    return _mm256_testz_si256(others, others) == 0;
+}
+
+}  // namespace reprise::kernels

@@ -1,0 +1,62 @@
+#include "graph.h"
+
+#include <ggml-impl.h>
+
+#include <algorithm>
+
+namespace reprise::kernels {
+namespace {
+
+// About a layer's nodes. It keeps planning linear in the size of the graph.
+constexpr int kReach = 64;
+
+}  // namespace
+
+bool computes(const ggml_tensor& node) {
+    return !ggml_op_is_empty(node.op) && (node.flags & GGML_TENSOR_FLAG_COMPUTE) != 0 && !ggml_is_empty(&node);
+}
+
+ggml_tensor& Place::node() const { return *graph_->nodes[index_]; }
+
+std::optional<Place> Place::next_that_computes() const {
+    for (int i = index_ + 1; i < graph_->n_nodes; ++i) {
+        if (computes(*graph_->nodes[i])) return Place(*graph_, i);
+    }
+    return std::nullopt;
+}
+
+std::optional<Place> Place::earlier(const ggml_tensor& wanted) const {
+    for (int i = index_ - 1; i >= std::max(0, index_ - kReach); --i) {
+        if (graph_->nodes[i] == &wanted) return Place(*graph_, i);
+    }
+    return std::nullopt;
+}
+
+std::span<ggml_tensor* const> Place::nodes_until(const Place& later) const {
+    return {graph_->nodes + index_ + 1, graph_->nodes + later.index_};
+}
+
+std::optional<std::vector<Place>> Place::users() const {
+    if ((node().flags & GGML_TENSOR_FLAG_OUTPUT) != 0) return std::nullopt;
+    std::vector<Place> found;
+    std::ptrdiff_t missing = ggml_node_get_use_count(graph_, index_);
+    for (int i = index_ + 1; missing > 0 && i < std::min(graph_->n_nodes, index_ + kReach); ++i) {
+        const std::ptrdiff_t uses = std::ranges::count(graph_->nodes[i]->src, &node());
+        if (uses > 0) found.emplace_back(*graph_, i);
+        missing -= uses;
+    }
+    if (missing != 0 || found.empty()) return std::nullopt;  // A node without users is a result.
+    return found;
+}
+
+bool Place::is_read_only_by(const ggml_tensor& reader) const {  // NOLINT(misc-no-recursion): views of views
+    const auto found = users();
+    if (!found) return false;
+    for (const Place& user : *found) {  // NOLINT(readability-use-anyofallof)
+        if (&user.node() == &reader || ggml_is_empty(&user.node())) continue;
+        if (!ggml_op_is_empty(user.node().op) || !user.is_read_only_by(reader)) return false;
+    }
+    return true;
+}
+
+}  // namespace reprise::kernels

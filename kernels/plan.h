@@ -1,0 +1,86 @@
+#pragma once
+
+#include <ggml.h>
+
+#include <atomic>
+#include <deque>
+#include <functional>
+#include <memory>
+#include <vector>
+
+#include "simd.h"
+
+namespace reprise::kernels {
+
+// One of the threads that run a step.
+class Worker {
+public:
+    Worker(int number, int count, std::atomic<Index>& taken) : number_(number), count_(count), taken_(&taken) {}
+
+    bool is_first() const { return number_ == 0; }
+    int count() const { return count_; }
+
+    // Calls `work` for some numbers below `pieces`. Between them, the threads do each once. Once in a step.
+    template <class Work>
+    void share(Index pieces, const Work& work) const {
+        for (Index piece = number_; piece < pieces;) {
+            work(piece);
+            piece = pieces <= count_ ? pieces : count_ + taken_->fetch_add(1, std::memory_order_relaxed);
+        }
+    }
+
+private:
+    int number_;
+    int count_;
+    std::atomic<Index>* taken_;
+};
+
+// Memory that steps pass on to later ones. It is sized while they are planned, and may move until they run.
+class Scratch {
+public:
+    void reserve(std::size_t bytes);
+
+    template <class Element>
+    Element* as() const {
+        return reinterpret_cast<Element*>(lines_.get());
+    }
+
+private:
+    struct alignas(kCacheLine) Line {
+        std::array<std::byte, kCacheLine> bytes;
+    };
+    std::unique_ptr<Line[]> lines_;  // NOLINT(modernize-avoid-c-arrays): a vector would touch every page
+    std::size_t bytes_ = 0;
+};
+
+// The nodes that ggml's threads are to run in place of a graph's: some of its own, and steps of ours.
+class Plan {
+public:
+    using Work = std::function<void(const Worker&)>;
+
+    void clear();
+    void keep(ggml_tensor& node) { nodes_.push_back(&node); }
+    // For nodes whose work a step does: one that was kept, and the next that computes.
+    void take_back(const ggml_tensor& node);
+    void drop_ahead(const ggml_tensor& node) { dropped_ahead_ = &node; }
+    bool is_dropped(const ggml_tensor& node) const { return &node == dropped_ahead_; }
+    // Every thread runs `work`, and none goes on until all have.
+    void add(Work work);
+    std::vector<ggml_tensor*>& nodes() { return nodes_; }
+
+    Scratch inputs;                          // Of products, rounded to bytes.
+    const ggml_tensor* in_inputs = nullptr;  // Whose they will be after the steps so far.
+    Scratch partial_results;
+
+private:
+    struct Step {
+        ggml_tensor node{};
+        Work work;
+        alignas(kCacheLine) std::atomic<Index> taken = 0;
+    };
+    std::deque<Step> steps_;
+    std::vector<ggml_tensor*> nodes_;
+    const ggml_tensor* dropped_ahead_ = nullptr;
+};
+
+}  // namespace reprise::kernels

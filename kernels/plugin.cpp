@@ -1,0 +1,107 @@
+// The plug-in brings no device. It stands in front of ggml's CPU device, whose threads run its kernels as custom
+// nodes among their own: docs/kernels.md says why.
+#include <ggml-backend-impl.h>
+#include <ggml-impl.h>
+
+#include <new>
+#include <string_view>
+
+#include "operations.h"
+#include "tensors.h"
+
+namespace reprise::kernels {
+namespace {
+
+ggml_backend_device_i& stock_device() {
+    static ggml_backend_device_i functions{};
+    return functions;
+}
+
+// It has the stock back end's identity and context, so that settings for threads reach that one.
+struct Backend : ggml_backend {
+    ggml_backend_t stock = nullptr;
+    Plan plan;
+};
+
+Backend& own(ggml_backend_t backend) { return *static_cast<Backend*>(backend); }
+
+bool plan_steps(Plan& plan, const Place& place) {
+    const ggml_tensor& node = place.node();
+    switch (node.op) {
+        case GGML_OP_MUL_MAT:
+        case GGML_OP_MUL_MAT_ID: return plan_product(plan, node);
+        case GGML_OP_FLASH_ATTN_EXT: return plan_attention(plan, node);
+        case GGML_OP_CONCAT: return plan_concatenation(plan, node);
+        case GGML_OP_SSM_CONV: return plan_convolution(plan, node);
+        case GGML_OP_GATED_DELTA_NET: return plan_delta_net(plan, place);
+        default: return false;
+    }
+}
+
+void make_plan(Plan& plan, const ggml_cgraph& graph) {
+    plan.clear();
+    for (int i = 0; i < graph.n_nodes; ++i) {
+        ggml_tensor& node = *graph.nodes[i];
+        if (!computes(node)) continue;
+        if (!plan.is_dropped(node) && !plan_steps(plan, Place(graph, i))) plan.keep(node);
+        if (plan.in_inputs != nullptr && overlap(node, *plan.in_inputs)) plan.in_inputs = nullptr;
+    }
+}
+
+ggml_status compute(ggml_backend_t backend, ggml_cgraph* graph) {
+    Plan& plan = own(backend).plan;
+    try {
+        make_plan(plan, *graph);
+    } catch (const std::bad_alloc&) {
+        return GGML_STATUS_ALLOC_FAILED;
+    }
+    ggml_cgraph planned = *graph;  // With the counts of uses, by which ggml fuses its own nodes.
+    planned.nodes = plan.nodes().data();
+    planned.n_nodes = static_cast<int>(plan.nodes().size());
+    planned.uid = 0;
+    return ggml_backend_graph_compute(own(backend).stock, &planned);
+}
+
+void free_backend(ggml_backend_t backend) {
+    const std::unique_ptr<Backend> owner(&own(backend));
+    ggml_backend_free(owner->stock);
+}
+
+ggml_backend_t make_backend(ggml_backend_dev_t device, const char* params) {
+    ggml_backend_t stock = stock_device().init_backend(device, params);
+    if (stock == nullptr) return nullptr;
+    auto backend = std::make_unique<Backend>();
+    static_cast<ggml_backend&>(*backend) = *stock;
+    backend->iface.graph_compute = compute;
+    backend->iface.free = free_backend;
+    backend->stock = stock;
+    return backend.release();
+}
+
+// The loader asks this to choose where weights go. Refused here, they stay as the file has them.
+bool supports(ggml_backend_dev_t device, const ggml_tensor* node) {
+    const ggml_tensor* weights = node->src[0];
+    const bool would_repack = (node->op == GGML_OP_MUL_MAT || node->op == GGML_OP_MUL_MAT_ID) &&
+                              weights->buffer != nullptr && weights->data == nullptr &&
+                              ggml_backend_buffer_name(weights->buffer) == std::string_view("CPU_REPACK");
+    return !(would_repack && multiplies(*weights)) && stock_device().supports_op(device, node);
+}
+
+}  // namespace
+}  // namespace reprise::kernels
+
+// ggml's CPU back end must be loaded first.
+extern "C" [[gnu::visibility("default")]] ggml_backend_reg_t ggml_backend_init() {
+    using namespace reprise::kernels;
+    ggml_backend_dev_t cpu = ggml_backend_dev_by_type(GGML_BACKEND_DEVICE_TYPE_CPU);
+    if (cpu == nullptr || cpu->reg->api_version != GGML_BACKEND_API_VERSION) return nullptr;
+    if (cpu->iface.init_backend != make_backend) stock_device() = cpu->iface;
+    cpu->iface.init_backend = make_backend;
+    cpu->iface.supports_op = supports;
+
+    static ggml_backend_reg registration{
+        .api_version = GGML_BACKEND_API_VERSION,
+        .iface = {.get_name = [](ggml_backend_reg_t) { return "reprise"; },
+                  .get_device_count = [](ggml_backend_reg_t) -> std::size_t { return 0; }}};
+    return &registration;
+}

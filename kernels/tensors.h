@@ -1,0 +1,30 @@
+#pragma once
+
+#include <ggml.h>
+
+#include "simd.h"
+
+namespace reprise::kernels {
+
+template <class Element = float>
+Element* row_of(const ggml_tensor& tensor, Index row, Index matrix = 0, Index stack = 0) {
+    const std::size_t offset = (row * tensor.nb[1]) + (matrix * tensor.nb[2]) + (stack * tensor.nb[3]);
+    return reinterpret_cast<Element*>(static_cast<std::byte*>(tensor.data) + offset);
+}
+
+// Counts rows through all dimensions.
+inline float* nth_row(const ggml_tensor& tensor, Index row) {
+    const Index matrix = row / tensor.ne[1];
+    return row_of(tensor, row % tensor.ne[1], matrix % tensor.ne[2], matrix / tensor.ne[2]);
+}
+
+inline bool has_rows_of(const ggml_tensor& tensor, ggml_type type) {
+    return tensor.type == type && tensor.nb[0] == ggml_type_size(type);
+}
+
+inline bool overlap(const ggml_tensor& a, const ggml_tensor& b) {
+    const auto start = [](const ggml_tensor& tensor) { return reinterpret_cast<std::uintptr_t>(tensor.data); };
+    return start(a) < start(b) + ggml_nbytes(&b) && start(b) < start(a) + ggml_nbytes(&a);
+}
+
+}  // namespace reprise::kernels

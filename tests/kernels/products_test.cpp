@@ -1,0 +1,143 @@
+#include <numeric>
+
+#include "errors.h"
+
+namespace reprise::testing {
+namespace {
+
+constexpr double kTolerance = 0.1;  // Inputs are rounded to bytes.
+
+class Products : public Kernel, public ::testing::WithParamInterface<ggml_type> {
+protected:
+    static Index width(Graph& graph) {
+        const Index unit = ggml_blck_size(GetParam());
+        // Some are longer than a panel.
+        return unit * graph.between(256 / unit, graph.one_of({1024, 1024, 9000}) / unit);
+    }
+
+    // Blocks differ in size and mean, so that every bit of their scales matters.
+    static ggml_tensor* uneven(Graph& graph, ggml_type type, const std::vector<Index>& shape) {
+        ggml_tensor* tensor = graph.empty(type, shape);
+        std::vector<float> values = graph.noise(ggml_nelements(tensor));
+        const std::vector<float> sizes = graph.noise(std::ssize(values) / 8);
+        for (std::size_t i = 0; i < values.size(); ++i)
+            values[i] = (values[i] + sizes[(i / 32 * 4) + 1]) * sizes[i / 16 * 2];
+        Graph::fill(tensor, values);
+        return tensor;
+    }
+
+    static void append_products(std::vector<double>& results, std::span<const float> matrix,
+                                std::span<const float> input) {
+        for (std::size_t at = 0; at < matrix.size(); at += input.size())
+            results.push_back(std::inner_product(input.begin(), input.end(), &matrix[at], 0.0));
+    }
+
+    static std::vector<double> product(const ggml_tensor* weights, const ggml_tensor* inputs) {
+        const std::vector<float> matrix = values_of(weights);
+        const std::vector<float> tokens = values_of(inputs);
+        std::vector<double> results;
+        for (Index row = 0; row < ggml_nrows(inputs); ++row)
+            append_products(results, matrix, std::span(tokens).subspan(row * inputs->ne[0], inputs->ne[0]));
+        return results;
+    }
+};
+
+TEST_P(Products, AreNearerToExactThanGgmls) {
+    for (unsigned seed = 0; seed < seeds(10); ++seed) {
+        SCOPED_TRACE(seed);
+        Graph graph(seed);
+        const Index size = width(graph);
+        const Index tokens = seed < 12 ? seed + 1 : graph.between(1, 40);
+        const Index sequences = seed < 12 ? 1 : graph.between(1, 2);
+        ggml_tensor* weights = uneven(graph, GetParam(), {size, graph.between(17, 150)});
+        ggml_tensor* padded = graph.random(GGML_TYPE_F32, {size + graph.between(0, 3), tokens, sequences});
+        ggml_tensor* inputs =
+            ggml_view_3d(graph.context(), padded, size, tokens, sequences, padded->nb[1], padded->nb[2], 0);
+        ggml_tensor* result = graph.add(ggml_mul_mat(graph.context(), weights, inputs));
+        graph.run(Backends::get().stock, 1);  // Gives the view its address.
+        compare(graph, result, product(weights, inputs), kTolerance);
+    }
+    EXPECT_LT(error_ratio(), 1);
+}
+
+TEST_P(Products, OfExpertsAreNearerToExactThanGgmls) {
+    for (unsigned seed = 0; seed < seeds(6); ++seed) {
+        SCOPED_TRACE(seed);
+        Graph graph(seed);
+        const Index size = width(graph);
+        const Index rows = graph.between(9, 50);
+        const Index experts = graph.between(2, 7);
+        const Index used = graph.between(1, experts);
+        const Index tokens = graph.between(1, graph.one_of({4, 40}));
+        const Index each = graph.one_of({1, used});
+        std::vector<std::int32_t> ranks;
+        for (Index token = 0; token < tokens; ++token) {
+            const Index first = graph.between(0, experts - 1);
+            for (Index i = 0; i < experts; ++i) ranks.push_back(static_cast<std::int32_t>((first + i) % experts));
+        }
+        ggml_tensor* ranked = graph.numbers({experts, tokens}, ranks);
+        ggml_tensor* weights = uneven(graph, GetParam(), {size, rows, experts});
+        ggml_tensor* inputs = graph.random(GGML_TYPE_F32, {size, each, tokens});
+        ggml_tensor* choices = ggml_view_2d(graph.context(), ranked, used, tokens, ranked->nb[1], 0);
+
+        const std::vector<float> matrices = values_of(weights);
+        const std::vector<float> given = values_of(inputs);
+        std::vector<double> exact;
+        for (Index i = 0; i < tokens * used; ++i) {
+            const Index expert = ranks[(i / used * experts) + (i % used)];
+            append_products(exact, std::span(matrices).subspan(expert * rows * size, rows * size),
+                            std::span(given).subspan(((i / used * each) + (i % each)) * size, size));
+        }
+        compare(graph, graph.add(ggml_mul_mat_id(graph.context(), weights, inputs, choices)), exact, kTolerance);
+    }
+    EXPECT_LT(error_ratio(), 1);
+}
+
+TEST_P(Products, HoldTheLargestSums) {
+    for (const Index tokens : {1, 20}) {
+        for (const int bits : {0x00, 0x7F, 0x80, 0xFF}) {
+            Graph graph(0);
+            ggml_tensor* weights = graph.empty(GetParam(), {512, 8});
+            const std::span bytes(static_cast<std::uint8_t*>(weights->data), ggml_nbytes(weights));
+            std::ranges::fill(bytes, bits);
+            for (std::size_t block = 0; block < bytes.size(); block += ggml_type_size(GetParam())) {
+                const std::size_t scale = GetParam() == GGML_TYPE_Q6_K ? 208 : 0;
+                bytes[block + scale + 1] = 0x3C;
+                if (GetParam() == GGML_TYPE_Q4_K || GetParam() == GGML_TYPE_Q5_K) bytes[block + 3] = 0x3C;
+            }
+            ggml_tensor* inputs = graph.empty(GGML_TYPE_F32, {512, tokens});
+            Graph::fill(inputs, std::vector<float>(512 * tokens, -3));
+            const std::vector<double> exact = product(weights, inputs);
+            compare(graph, graph.add(ggml_mul_mat(graph.context(), weights, inputs)), exact, 1e-5);
+        }
+    }
+}
+
+TEST_P(Products, SeeAnInputThatChangedInPlace) {
+    Graph graph(0);
+    ggml_tensor* weights = uneven(graph, GetParam(), {256, 16});
+    ggml_tensor* given = graph.random(GGML_TYPE_F32, {256, 3});
+    ggml_tensor* inputs = ggml_dup(graph.context(), given);
+    graph.add(ggml_mul_mat(graph.context(), weights, inputs));
+    graph.add(ggml_neg_inplace(graph.context(), inputs));
+    std::vector<double> exact = product(weights, given);
+    for (double& value : exact) value = -value;
+    compare(graph, graph.add(ggml_mul_mat(graph.context(), weights, inputs)), exact, kTolerance);
+}
+
+TEST_P(Products, OfZerosAreZero) {
+    Graph graph(0);
+    ggml_tensor* inputs = graph.random(GGML_TYPE_F32, {256, 2});
+    ggml_tensor* zeros = ggml_scale(graph.context(), inputs, 0);
+    const ggml_tensor* result = graph.add(ggml_mul_mat(graph.context(), uneven(graph, GetParam(), {256, 5}), zeros));
+    graph.run(Backends::get().own, 1);
+    EXPECT_EQ(values_of(result), std::vector<float>(10));
+}
+
+INSTANTIATE_TEST_SUITE_P(Types, Products,
+                         ::testing::Values(GGML_TYPE_Q4_0, GGML_TYPE_Q8_0, GGML_TYPE_Q4_K, GGML_TYPE_Q5_K,
+                                           GGML_TYPE_Q6_K, GGML_TYPE_IQ4_XS),
+                         [](const auto& type) { return std::string(ggml_type_name(type.param)); });
+
+}  // namespace
+}  // namespace reprise::testing
