@@ -50,8 +50,7 @@ struct Tally {
             const Floats first = load_halves(key + (i * kHalf));
             const Floats second = load_halves(key + keys.stride + (i * kHalf));
             UNROLLED_FOR (r, kQuad) {
-                Floats query = load(queries + (r * size) + i);
-                settle(query);
+                const Floats query = settled(load(queries + (r * size) + i));
                 sums[2 * r] = multiply_add(query, first, sums[2 * r]);
                 sums[(2 * r) + 1] = multiply_add(query, second, sums[(2 * r) + 1]);
             }

@@ -37,7 +37,7 @@ void concatenate(const ggml_tensor& node, Index sequence, Index first, Index end
     Index token = 0;
     for (; token + kLanes <= tokens; token += kLanes) {
         for (Index channel = first; channel < end; channel += 4) {
-            const auto columns = load_columns<Floats>(from + (token * stride) + channel, stride * Index{sizeof(float)});
+            auto&& columns = load_columns<Floats>(from + (token * stride) + channel, stride * Index{sizeof(float)});
             UNROLLED_FOR (i, 4) store(to + ((channel + i) * width) + token, columns[i]);
         }
     }
@@ -54,7 +54,7 @@ void concatenate(const ggml_tensor& node, Index sequence, Index first, Index end
     for (Index token = 0; token < tokens; token += kTaps) {
         const Index count = std::min(kTaps, tokens - token);
         for (Index channel = first; channel < end; channel += kLanes) {
-            const auto taps = load_columns<Floats>(row_of(*node.src[1], channel), kTaps * sizeof(float));
+            auto&& taps = load_columns<Floats>(row_of(*node.src[1], channel), kTaps * sizeof(float));
             const float* from = row_of(input, channel, sequence) + token;
             const auto put = [&](Index offset, const auto& window) {
                 Floats sum = window(0) * taps[0];
@@ -62,8 +62,8 @@ void concatenate(const ggml_tensor& node, Index sequence, Index first, Index end
                 store(row_of(node, token + offset, sequence) + channel, sum);
             };
             if (count == kTaps) {
-                const auto early = load_columns<Floats>(from, row_bytes);
-                const auto late = load_columns<Floats>(from + kTaps - 1, row_bytes);
+                auto&& early = load_columns<Floats>(from, row_bytes);
+                auto&& late = load_columns<Floats>(from + kTaps - 1, row_bytes);
                 UNROLLED_FOR (offset, kTaps) {
                     put(offset,
                         [&](Index i) { return offset + i < kTaps ? early[offset + i] : late[offset + i - kTaps + 1]; });
@@ -71,7 +71,7 @@ void concatenate(const ggml_tensor& node, Index sequence, Index first, Index end
                 continue;
             }
             for (Index offset = 0; offset < count; ++offset) {
-                const auto window = load_columns<Floats>(from + offset, row_bytes);
+                auto&& window = load_columns<Floats>(from + offset, row_bytes);
                 put(offset, [&](Index i) { return window[i]; });
             }
         }

@@ -39,8 +39,7 @@ float dot(const float* a, const float* b, Index size) {
             const Floats key = load(token.key + i);
             const Floats query = load(token.query + i);
             UNROLLED_FOR (r, kRowsAtOnce) {
-                Floats state = load(before + ((row + r) * size) + i);
-                settle(state);
+                const Floats state = settled(load(before + ((row + r) * size) + i));
                 sums[r] = multiply_add(state, key, sums[r]);
                 sums[r + kRowsAtOnce] = multiply_add(state, query, sums[r + kRowsAtOnce]);
             }
@@ -68,6 +67,11 @@ float dot(const float* a, const float* b, Index size) {
     }
 }
 
+// Most states to roll back to are never read. Stores past the cache save fetching what they replace.
+void put_away(const float* from, float* to, Index count) {
+    for (Index i = 0; i < count; i += kLanes) _mm256_stream_ps(to + i, load(from + i));
+}
+
 void run_slab(const ggml_tensor& node, const States& states, Index sequence, Index head, Index first_row) {
     const ggml_tensor& values = *node.src[2];
     const Index size = values.ne[0];
@@ -80,13 +84,13 @@ void run_slab(const ggml_tensor& node, const States& states, Index sequence, Ind
     const Index offset = ((head * size) + first_row) * size;
     const std::vector<float*>& kept = states.after[sequence];
     const float* before = states.before[sequence] + offset;
+    float* after = kept[0] + offset;
     for (Index token = 0; token < tokens; ++token) {
         if (token + 2 < tokens) {
             for (const int source : {0, 1})
                 prefetch(reinterpret_cast<const std::byte*>(input(source, token + 2)), size * Index{sizeof(float)});
             prefetch(reinterpret_cast<const std::byte*>(input(2, token + 2) + first_row), rows * Index{sizeof(float)});
         }
-        float* after = kept[std::min(tokens - token, std::ssize(kept)) - 1] + offset;
         advance(
             {.query = input(0, token),
              .key = input(1, token),
@@ -96,7 +100,10 @@ void run_slab(const ggml_tensor& node, const States& states, Index sequence, Ind
              .rate = *input(4, token)},
             before, after, rows, size);
         before = after;
+        if (const Index later = tokens - 1 - token; later > 0 && later < std::ssize(kept))
+            put_away(after, kept[later] + offset, rows * size);
     }
+    _mm_sfence();
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-// A group of weights in the order of inputs.h, and its products with groups of inputs. There is one form for each
+// A group of weights in the order of inputs.h, and its products with some tokens' inputs. There is one form for each
 // range of numbers, because that decides how many products a 16-bit sum can hold.
 #pragma once
 
@@ -6,33 +6,27 @@
 
 namespace reprise::kernels {
 
-template <class Vector, int Rows, int Tokens>
-using Tile = std::array<std::array<Vector, Tokens>, Rows>;
-
-template <int Tokens>
-using Columns = std::array<const Inputs*, Tokens>;
+template <class Value, Index Tokens>
+using Each = std::array<Value, Tokens>;
 
 inline Integers widen(Integers pairs) { return _mm256_madd_epi16(pairs, _mm256_set1_epi16(1)); }
 
 // The 16-bit sums of products over `Count` vectors from `first` on. The weights' numbers are unsigned.
-template <int Count, int Rows, int Tokens>
-[[gnu::always_inline]] inline Tile<Integers, Rows, Tokens> short_sums(const auto* weights,
-                                                                      const Columns<Tokens>& inputs, Index first) {
-    Tile<Integers, Rows, Tokens> sums;
+template <Index Count, Index Tokens>
+Each<Integers, Tokens> short_sums(const Eight<Integers>& numbers, const Each<const Inputs*, Tokens>& inputs,
+                                  Index first) {
+    Each<Integers, Tokens> sums;
     UNROLLED_FOR (i, Count) {
-        std::array<Integers, Rows> numbers;
-        UNROLLED_FOR (r, Rows) numbers[r] = weights[r].numbers[first + i];
         UNROLLED_FOR (t, Tokens) {
-            Integers bytes = inputs[t]->bytes[first + i];
-            if constexpr (Rows > 1) settle(bytes);
-            UNROLLED_FOR (r, Rows) {
-                const Integers products = _mm256_maddubs_epi16(numbers[r], bytes);
-                sums[r][t] = i == 0 ? products : _mm256_add_epi16(sums[r][t], products);
-                settle(sums[r][t]);
-            }
+            const Integers products = _mm256_maddubs_epi16(numbers[first + i], inputs[t]->bytes[first + i]);
+            sums[t] = settled(i == 0 ? products : _mm256_add_epi16(sums[t], products));
         }
     }
     return sums;
+}
+
+inline Floats add_scaled(Integers sums, Floats scales, const Inputs& inputs, Floats total) {
+    return multiply_add(_mm256_cvtepi32_ps(sums), scales * inputs.scales, total);
 }
 
 // A weight is its number times the block's scale, less the block's offset.
@@ -42,38 +36,18 @@ struct OffsetWeights {
     Floats scales;
     Floats offsets;
 
-    template <int Rows, int Tokens>
-    [[gnu::always_inline]] static void add_products(const auto* weights, const Columns<Tokens>& inputs,
-                                                    Tile<Floats, Rows, Tokens>& totals) {
-        constexpr int kRun = Bits == 4 ? 8 : 4;  // 2 * kRun * 127 * the largest number stays under 2^15.
-        Tile<Integers, Rows, Tokens> sums;
+    template <Index Tokens>
+    void add_products(const Each<const Inputs*, Tokens>& inputs, Each<Floats, Tokens>& totals) const {
+        constexpr Index kRun = Bits == 4 ? 8 : 4;  // 2 * kRun * 127 * the largest number stays under 2^15.
+        Each<Integers, Tokens> sums;
         UNROLLED_FOR (run, kLanes / kRun) {
-            const auto part = short_sums<kRun, Rows, Tokens>(weights, inputs, run * kRun);
-            UNROLLED_FOR (r, Rows) {
-                UNROLLED_FOR (t, Tokens)
-                    sums[r][t] = run == 0 ? widen(part[r][t]) : _mm256_add_epi32(sums[r][t], widen(part[r][t]));
-            }
+            auto&& part = short_sums<kRun, Tokens>(numbers, inputs, run * kRun);
+            UNROLLED_FOR (t, Tokens) sums[t] = run == 0 ? widen(part[t]) : _mm256_add_epi32(sums[t], widen(part[t]));
         }
-        UNROLLED_FOR (r, Rows) {
-            UNROLLED_FOR (t, Tokens) {
-                const Floats lowered = _mm256_fnmadd_ps(weights[r].offsets, inputs[t]->sums, totals[r][t]);
-                totals[r][t] =
-                    multiply_add(_mm256_cvtepi32_ps(sums[r][t]), weights[r].scales * inputs[t]->scales, lowered);
-            }
-        }
+        UNROLLED_FOR (t, Tokens)
+            totals[t] = add_scaled(sums[t], scales, *inputs[t], _mm256_fnmadd_ps(offsets, inputs[t]->sums, totals[t]));
     }
 };
-
-template <int Rows, int Tokens>
-[[gnu::always_inline]] inline void add_scaled(const auto* weights, const Columns<Tokens>& inputs,
-                                              const Tile<Integers, Rows, Tokens>& sums,
-                                              Tile<Floats, Rows, Tokens>& totals) {
-    UNROLLED_FOR (r, Rows) {
-        UNROLLED_FOR (t, Tokens)
-            totals[r][t] =
-                multiply_add(_mm256_cvtepi32_ps(sums[r][t]), weights[r].scales * inputs[t]->scales, totals[r][t]);
-    }
-}
 
 // A weight is its number less 32, times a whole factor for each half of a block, times the scale.
 struct SixBitWeights {
@@ -82,24 +56,16 @@ struct SixBitWeights {
     std::array<Integers, 2> factors;  // Of each half, in both 16 bits of the lane.
     Integers offsets;                 // Both halves' factors, times -32.
 
-    template <int Rows, int Tokens>
-    [[gnu::always_inline]] static void add_products(const auto* weights, const Columns<Tokens>& inputs,
-                                                    Tile<Floats, Rows, Tokens>& totals) {
-        Tile<Integers, Rows, Tokens> sums;
-        UNROLLED_FOR (r, Rows) {
-            UNROLLED_FOR (t, Tokens) sums[r][t] = _mm256_madd_epi16(weights[r].offsets, inputs[t]->half_sums);
-        }
+    template <Index Tokens>
+    void add_products(const Each<const Inputs*, Tokens>& inputs, Each<Floats, Tokens>& totals) const {
+        Each<Integers, Tokens> sums;
+        UNROLLED_FOR (t, Tokens) sums[t] = _mm256_madd_epi16(offsets, inputs[t]->half_sums);
         UNROLLED_FOR (run, 4) {
-            const auto part = short_sums<2, Rows, Tokens>(weights, inputs, 2 * run);
-            UNROLLED_FOR (r, Rows) {
-                UNROLLED_FOR (t, Tokens) {
-                    sums[r][t] =
-                        _mm256_add_epi32(sums[r][t], _mm256_madd_epi16(part[r][t], weights[r].factors[run / 2]));
-                    settle(sums[r][t]);
-                }
-            }
+            auto&& part = short_sums<2, Tokens>(numbers, inputs, 2 * run);
+            UNROLLED_FOR (t, Tokens)
+                sums[t] = settled(_mm256_add_epi32(sums[t], _mm256_madd_epi16(part[t], factors[run / 2])));
         }
-        add_scaled<Rows, Tokens>(weights, inputs, sums, totals);
+        UNROLLED_FOR (t, Tokens) totals[t] = add_scaled(sums[t], scales, *inputs[t], totals[t]);
     }
 };
 
@@ -108,24 +74,19 @@ struct ByteWeights {
     Eight<Integers> numbers;
     Floats scales;
 
-    template <int Rows, int Tokens>
-    [[gnu::always_inline]] static void add_products(const auto* weights, const Columns<Tokens>& inputs,
-                                                    Tile<Floats, Rows, Tokens>& totals) {
-        Tile<Integers, Rows, Tokens> sums;
+    template <Index Tokens>
+    void add_products(const Each<const Inputs*, Tokens>& inputs, Each<Floats, Tokens>& totals) const {
+        Each<Integers, Tokens> sums;
         UNROLLED_FOR (i, kLanes) {
-            UNROLLED_FOR (r, Rows) {
-                // The instruction wants one factor unsigned, so the weight's sign moves to the input.
-                const Integers signs = weights[r].numbers[i];
-                const Integers sizes = _mm256_abs_epi8(signs);
-                UNROLLED_FOR (t, Tokens) {
-                    const Integers products =
-                        widen(_mm256_maddubs_epi16(sizes, _mm256_sign_epi8(inputs[t]->bytes[i], signs)));
-                    sums[r][t] = i == 0 ? products : _mm256_add_epi32(sums[r][t], products);
-                    settle(sums[r][t]);
-                }
+            // The instruction wants one factor unsigned, so the weight's sign moves to the input.
+            const Integers sizes = _mm256_abs_epi8(numbers[i]);
+            UNROLLED_FOR (t, Tokens) {
+                const Integers products =
+                    widen(_mm256_maddubs_epi16(sizes, _mm256_sign_epi8(inputs[t]->bytes[i], numbers[i])));
+                sums[t] = settled(i == 0 ? products : _mm256_add_epi32(sums[t], products));
             }
         }
-        add_scaled<Rows, Tokens>(weights, inputs, sums, totals);
+        UNROLLED_FOR (t, Tokens) totals[t] = add_scaled(sums[t], scales, *inputs[t], totals[t]);
     }
 };
 

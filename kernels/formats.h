@@ -10,7 +10,6 @@ namespace reprise::kernels {
 
 inline Integers low_nibbles(Integers bytes) { return bytes & _mm256_set1_epi8(0x0F); }
 inline Integers high_nibbles(Integers bytes) { return low_nibbles(_mm256_srli_epi16(bytes, 4)); }
-inline Integers on_both_sides(__m128i side) { return _mm256_broadcastsi128_si256(side); }
 
 template <class Number>
 Number number_at(const std::byte* from) {
@@ -34,7 +33,7 @@ Floats leading_scales(const std::byte* blocks) {
 
 // Eight blocks of 16 bytes, whose low nibbles are a block's first half.
 inline Eight<Integers> split_nibbles(const std::byte* first, Index block_bytes) {
-    const auto columns = load_columns<Integers>(first, block_bytes);
+    auto&& columns = load_columns<Integers>(first, block_bytes);
     Eight<Integers> numbers;
     UNROLLED_FOR (i, 4) {
         numbers[i] = low_nibbles(columns[i]);
@@ -60,8 +59,8 @@ struct Q80 {
     static constexpr Index kUnit = kBlock, kBytes = 272;
 
     static Weights read(const std::byte* group) {
-        const auto first = load_columns<Integers>(group + 2, 34);
-        const auto last = load_columns<Integers>(group + 18, 34);
+        auto&& first = load_columns<Integers>(group + 2, 34);
+        auto&& last = load_columns<Integers>(group + 18, 34);
         return {.numbers = {first[0], first[1], first[2], first[3], last[0], last[1], last[2], last[3]},
                 .scales = leading_scales<34>(group)};
     }
@@ -154,7 +153,7 @@ struct Q6K {
             const auto join = [&](Integers nibbles, Integers top_bits) {
                 return nibbles | (top_bits & _mm256_set1_epi8(0x30));
             };
-            const auto columns = transposed_sides(
+            auto&& columns = transposed_sides(
                 join(low_nibbles(even), _mm256_slli_epi16(tops, 4)), join(low_nibbles(odd), _mm256_slli_epi16(tops, 2)),
                 join(high_nibbles(even), tops), join(high_nibbles(odd), _mm256_srli_epi16(tops, 2)));
             UNROLLED_FOR (i, 4) weights.numbers[(4 * half) + i] = columns[i];

@@ -11,7 +11,7 @@ Integers lanes_to_bytes(const std::array<Integers, 4>& numbers) {
     const Integers packed =
         _mm256_packs_epi16(_mm256_packs_epi32(numbers[0], numbers[1]), _mm256_packs_epi32(numbers[2], numbers[3]));
     const __m128i order = _mm_setr_epi8(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15);
-    return _mm256_shuffle_epi8(packed, _mm256_broadcastsi128_si256(order));
+    return _mm256_shuffle_epi8(packed, on_both_sides(order));
 }
 
 [[gnu::flatten]] void round_group(const float* values, int repeated_blocks, Inputs& group) {

@@ -7,7 +7,8 @@
 #include <cstddef>
 #include <cstdint>
 
-// A loop that is unrolled early enough for the arrays of vectors that it indexes to stay in registers.
+// A loop that is unrolled early enough for the arrays of vectors that it indexes to stay in registers. GCC 12
+// keeps none there that is declared const, so such results are held by `auto&&`.
 // NOLINTNEXTLINE(bugprone-macro-parentheses): a declaration
 #define UNROLLED_FOR(counter, count) _Pragma("GCC unroll 8") for (Index counter = 0; counter < (count); ++counter)
 
@@ -28,8 +29,9 @@ constexpr Index divide_up(Index count, Index size) { return (count + size - 1) /
 
 // Has the value computed here. The compiler would otherwise put off a chain of sums, and run out of registers.
 template <class Vector>
-[[gnu::always_inline]] inline void settle(Vector& value) {
-    asm volatile("" : "+x"(value));
+[[gnu::always_inline]] inline Vector settled(Vector value) {
+    asm("" : "+x"(value));
+    return value;
 }
 
 inline Floats all(float value) { return _mm256_set1_ps(value); }
@@ -39,8 +41,10 @@ inline Floats multiply_add(Floats a, Floats b, Floats sum) { return _mm256_fmadd
 
 inline __m128i load_16_bytes(const void* from) { return _mm_loadu_si128(static_cast<const __m128i*>(from)); }
 inline Integers load_32_bytes(const void* from) { return _mm256_loadu_si256(static_cast<const __m256i*>(from)); }
+inline Integers on_both_sides(__m128i side) { return _mm256_broadcastsi128_si256(side); }
+// On Zen 3 an insertion takes four times as long as this blend.
 inline Integers load_sides(const void* low, const void* high) {
-    return _mm256_set_m128i(load_16_bytes(high), load_16_bytes(low));
+    return _mm256_blend_epi32(_mm256_castsi128_si256(load_16_bytes(low)), on_both_sides(load_16_bytes(high)), 0xF0);
 }
 inline Floats load_halves(const void* from) { return _mm256_cvtph_ps(load_16_bytes(from)); }
 

@@ -12,6 +12,7 @@ namespace reprise::kernels {
 struct States {
     std::vector<const float*> before;  // By sequence.
     // By sequence, then by the number of later tokens. One may be its own sequence's state before, but no other's.
+    // They are aligned for vectors.
     std::vector<std::vector<float*>> after;
 };
 
