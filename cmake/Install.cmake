@@ -33,7 +33,6 @@ endif()
 
 # The unpacked libraries are copied. A user's own llama.cpp is used where it is.
 set_target_properties(reprise PROPERTIES INSTALL_RPATH "$ORIGIN")
-cmake_path(IS_PREFIX REPRISE_DEBIAN_ROOT "${LLAMA_LIB_DIR}" NORMALIZE engine_is_debians)
 if(engine_is_debians)
   file(GLOB backends "${REPRISE_BACKEND_DIR}/*.so")
   install(FILES ${backends} DESTINATION lib/reprise/backends)

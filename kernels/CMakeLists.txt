@@ -1,7 +1,7 @@
 # The optional plug-in for ggml: see docs/kernels.md. Nothing links with it.
 set(REPRISE_GGML_SOURCE "" CACHE PATH "The source of the ggml in use, for the kernels; by default Debian's")
 set(ggml_source "${REPRISE_GGML_SOURCE}")
-if(NOT ggml_source)
+if(NOT ggml_source AND engine_is_debians)
   set(ggml_source "${REPRISE_DEBIAN_ROOT}/ggml")
 endif()
 if(EXISTS "${ggml_source}/src/ggml-backend-impl.h")
@@ -18,7 +18,7 @@ file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_library(kernels MODULE ${sources})
 target_include_directories(kernels SYSTEM PRIVATE "${ggml_source}/src")
 target_link_libraries(kernels PRIVATE ggml::ggml ggml::ggml-base)
-target_compile_definitions(kernels PRIVATE REPRISE_GGML_VERSION="${GGML_VERSION}")
+target_compile_definitions(kernels PRIVATE REPRISE_GGML_VERSION="${GGML_VERSION}" REPRISE_GGML_COMMIT="${GGML_BUILD_COMMIT}")
 # In a debugging build too: without it they are many times slower than ggml's own.
 target_compile_options(kernels PRIVATE $<IF:$<BOOL:${REPRISE_SANITIZE}>,-O1,-O3>)
 set_target_properties(kernels PROPERTIES OUTPUT_NAME reprise-kernels LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}"

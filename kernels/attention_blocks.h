@@ -65,7 +65,10 @@ struct Tally {
     std::array<Floats, kCells / kLanes> masked;
     Floats peaks = all(tally.peak);
     UNROLLED_FOR (i, kCells / kLanes) {
-        masked[i] = load(&scores[i * kLanes]) + load_halves(mask + (i * kLanes * kHalf));
+        // A hidden cell may hold anything, so its score is replaced rather than lowered.
+        const Floats bias = load_halves(mask + (i * kLanes * kHalf));
+        masked[i] =
+            _mm256_blendv_ps(load(&scores[i * kLanes]) + bias, bias, _mm256_cmp_ps(bias, all(kNoScore), _CMP_LT_OQ));
         peaks = larger(peaks, masked[i]);
     }
     if (const float peak = largest_of(peaks); peak > tally.peak) {
@@ -82,6 +85,22 @@ struct Tally {
     tally.weight += sum_of(total);
 }
 
+// Leaves out the cells without weight. Another sequence's overflow would reach a row through them, as zero times
+// infinity.
+[[gnu::cold, gnu::noinline]] inline void gather_warily(const Scores* weights, Block values, Index size, float* gathered,
+                                                       Index first) {
+    for (Index row = 0; row < kQuad; ++row) {
+        for (Index cell = 0; cell < kCells; ++cell) {
+            if (weights[row][cell] == 0) continue;
+            for (const Index i : {first, first + kLanes}) {
+                float* to = gathered + (row * size) + i;
+                store(to, load(to) +
+                              (weights[row][cell] * load_halves(values.first + (cell * values.stride) + (i * kHalf))));
+            }
+        }
+    }
+}
+
 [[gnu::flatten]] inline void gather_quad(const Scores* weights, Block values, Index size, float* gathered) {
     for (Index i = 0; i < size; i += Index{2} * kLanes) {
         Eight<Floats> sums{};
@@ -94,6 +113,11 @@ struct Tally {
                 sums[2 * r] = multiply_add(weight, first, sums[2 * r]);
                 sums[(2 * r) + 1] = multiply_add(weight, second, sums[(2 * r) + 1]);
             }
+        }
+        const Floats zeros = (sums[0] + sums[1]) * 0;
+        if (_mm256_movemask_ps(_mm256_cmp_ps(zeros, zeros, _CMP_UNORD_Q)) != 0) {
+            gather_warily(weights, values, size, gathered, i);
+            continue;
         }
         UNROLLED_FOR (k, kLanes) {
             float* to = gathered + (k / 2 * size) + i + (k % 2 * kLanes);

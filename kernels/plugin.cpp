@@ -78,7 +78,8 @@ ggml_backend_t make_backend(ggml_backend_dev_t device, const char* params) {
     return backend.release();
 }
 
-// The loader asks this to choose where weights go. Refused here, they stay as the file has them.
+// The loader asks this, of weights that have no data yet, to choose where they go. Refused here, they stay as the file
+// has them.
 bool supports(ggml_backend_dev_t device, const ggml_tensor* node) {
     const ggml_tensor* weights = node->src[0];
     const bool would_repack = (node->op == GGML_OP_MUL_MAT || node->op == GGML_OP_MUL_MAT_ID) &&

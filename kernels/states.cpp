@@ -98,8 +98,10 @@ States locate_states(Plan& plan, const Place& delta_net) {
     }
 
     if (const ggml_tensor* gather = copy_out(delta_net, layout)) {
-        for (const std::int32_t row : std::span(row_of<std::int32_t>(*gather->src[1], 0), layout.sequences))
+        for (const std::int32_t row : std::span(row_of<std::int32_t>(*gather->src[1], 0), layout.sequences)) {
+            GGML_ASSERT(row >= 0 && row < gather->src[0]->ne[1]);
             states.before.push_back(row_of(*gather->src[0], row));
+        }
         if (!clash(states, layout.state)) {
             plan.take_back(*gather);
             return states;

@@ -27,6 +27,7 @@ add_custom_target(tests DEPENDS reprise exactness unit simulate simulated)
 
 if(TARGET kernels)
   offer_kernels(exactness)
+  target_compile_definitions(exactness PRIVATE REPRISE_HAS_KERNELS)
   gtest_discover_tests(exactness DISCOVERY_MODE PRE_TEST TEST_SUFFIX " without kernels"
                        PROPERTIES ENVIRONMENT REPRISE_KERNELS=0)
 

@@ -161,7 +161,7 @@ std::vector<Option> loading_options() {
          [](Config& c, bool on) { c.model.model.load.direct = on; }),
         {"-lzm --lazy-mode LLAMA_ARG_LAZY_MODE", "MODE", "read large look-up tables from the file as needed: on, off, or auto for those over 4 GiB (default: auto)",
          [](Config& c, Text v) { c.model.model.load.lazy = on_or_off(v); }},
-        toggle("--repack LLAMA_ARG_REPACK", "-nr --no-repack", "rearrange weights for the CPU's faster kernels (default: on)",
+        toggle("--repack LLAMA_ARG_REPACK", "-nr --no-repack", "rearrange weights for ggml's faster CPU code, unless reprise's kernels take them (default: on)",
          [](Config& c, bool on) { c.model.model.load.repacks = on; }),
         toggle("--no-host LLAMA_ARG_NO_HOST", "", "keep the CPU's weights out of a GPU's pinned memory, so that they can be repacked",
          [](Config& c, bool on) { c.model.model.load.uses_host_buffers = !on; }),

@@ -22,7 +22,10 @@ inline constexpr double kTolerance = 1e-4;
 inline constexpr int kRequests = 40;
 
 inline engine::Model load(const std::string& family) {
-    if (environment("REPRISE_KERNELS", "1") != "0") engine::load_kernels();
+#ifdef REPRISE_HAS_KERNELS
+    if (environment("REPRISE_KERNELS", "1") != "0" && __builtin_cpu_supports("avx2"))
+        engine::require(engine::load_kernels(), "the kernels did not load");
+#endif
     return engine::Model({.path = environment("REPRISE_TEST_MODELS", "build/models") + "/" + family + ".gguf",
                           .gpu_layers = 0,
                           .heads = engine::Heads::tested});

@@ -74,5 +74,26 @@ TEST_F(Kernel, AttentionIsNearerToExactThanGgmls) {
     EXPECT_LT(error_ratio(), 1);
 }
 
+TEST_F(Kernel, AttentionIgnoresWhatHiddenCellsHold) {
+    constexpr Index kSize = 32;
+    constexpr Index kCells = 64;
+    for (const Index tokens : {1, 9}) {
+        Graph graph(0);
+        const auto with_odd_cells = [&](float odd, const std::vector<Index>& shape, Index cell_size, float spread) {
+            ggml_tensor* tensor = graph.empty(GGML_TYPE_F16, shape);
+            std::vector<float> values = graph.noise(ggml_nelements(tensor), spread);
+            for (Index i = 0; i < std::ssize(values); ++i) values[i] = i / cell_size % 2 == 1 ? odd : values[i];
+            Graph::fill(tensor, values);
+            return tensor;
+        };
+        ggml_tensor* queries = graph.random(GGML_TYPE_F32, {kSize, tokens, 2});
+        ggml_tensor* keys = with_odd_cells(NAN, {kSize, kCells}, kSize, 1);
+        ggml_tensor* values = with_odd_cells(INFINITY, {kSize, kCells}, kSize, 1);
+        ggml_tensor* mask = with_odd_cells(-INFINITY, {kCells, tokens}, 1, 0.1F);
+        ggml_tensor* node = graph.add(ggml_flash_attn_ext(graph.context(), queries, keys, values, mask, kScale, 0, 0));
+        compare(graph, node, attend(node), 1e-4);
+    }
+}
+
 }  // namespace
 }  // namespace reprise::testing

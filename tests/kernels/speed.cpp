@@ -56,8 +56,11 @@ void print_roofline() {
     const std::vector<char> memory(kBytes * os::usable_cores(), 1);
     std::atomic<Index> turn = 0;
     const double bytes = rate_on_all_cores(kBytes, [&] {
-        const volatile char* own = &memory[turn++ % os::usable_cores() * kBytes];
-        for (Index i = 0; i < kBytes; i += 64) static_cast<void>(own[i]);
+        const char* own = &memory[turn++ % os::usable_cores() * kBytes];
+        for (Index i = 0; i < kBytes; i += 64) {
+            __builtin_prefetch(&own[std::min(i + 3072, kBytes - 1)]);
+            asm volatile("" : : "r"(own[i]));
+        }
     });
     fmt::print("{} cores: {:.0f} G operations on bytes and {:.1f} GB from memory, a second\n\n", os::usable_cores(),
                operations, bytes);

@@ -65,6 +65,10 @@ def fail_to_start(model: Path, *flags: object) -> str:
     return output
 
 
+def has_kernels() -> bool:
+    return (PROGRAM.parent / "libreprise-kernels.so").exists() and " avx2 " in Path("/proc/cpuinfo").read_text()
+
+
 def state_files(server: Server) -> list[Path]:
     return sorted(path for kind in ("span", "checkpoint") for path in server.cache_home.rglob(f"*.{kind}"))
 

@@ -13,7 +13,7 @@ import pytest
 
 from tools.replay.server import Server
 
-from .harness import NO_THINKING, PICO, PROGRAM, ROOT, chat, command, serve, user
+from .harness import NO_THINKING, PICO, PROGRAM, ROOT, chat, command, has_kernels, serve, user
 
 BUILD = PROGRAM.resolve().parent
 CHECKOUT = (ROOT, (ROOT / ".deps/debian").resolve(), BUILD)
@@ -68,6 +68,7 @@ def test_archive_serves_a_chat_with_its_own_libraries(unpacked, model, tmp_path,
         own = names_within(unpacked, files)
         assert {"reprise", "libllama", "libggml", "libc", "libstdc++", "libgomp"} <= own
         assert any(name.startswith("libggml-cpu") for name in own)
+        assert ("libreprise-kernels" in own) == has_kernels()
         assert Path(f"/proc/{server.pid}/comm").read_text() == "reprise\n"
         assert server.stop(signal.SIGTERM) == 0
 

@@ -53,6 +53,7 @@ def make_parser() -> argparse.ArgumentParser:
     add("--type", choices=list(WEIGHT_TYPES), help="default: f32 if tiny, else q8_0")
     add("--mtp", action="store_true", help="add an MTP layer (qwen35 and qwen35moe)")
     add("--window", type=int, help="sliding window (gemma4 and gpt-oss; 128 if tiny)")
+    add("--wide", action="store_true", help="make a tiny shape wide enough for K-quants and reprise's products")
     add("--chat-template", type=Path, metavar="FILE", help="Jinja template to embed (default: the family's own)")
     add("--context", type=int, default=131072, help="training context length to declare")
     add("--seed", type=int, default=0)
@@ -93,6 +94,8 @@ def main(tiny_shapes: Mapping[str, Shape] = TINY_SHAPES) -> None:
         if not shape.window or args.window < 1:
             parser.error("--window needs a positive size and a sliding-window architecture")
         shape = replace(shape, window=args.window)
+    if args.wide and tiny:
+        shape = replace(shape, width=256, ffn=256, heads=256 // shape.head_dim)
     shape = replace(shape, mute_gelu=args.mute_gelu)
 
     quant, file_type = WEIGHT_TYPES[args.type or ("f32" if tiny else "q8_0")]

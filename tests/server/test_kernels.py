@@ -1,0 +1,50 @@
+"""reprise's CPU kernels in whole models, with quantized weights and flash attention. Both back ends round a product's
+inputs to bytes, each in its own way, so their logits are close but not equal."""
+
+import pytest
+
+from .chatter import ask, tokens
+from .harness import CHEAP_SPLITS, FAMILIES, PICO, has_kernels, serve
+
+pytestmark = pytest.mark.skipif(not has_kernels(), reason="the kernels are not built, or the processor lacks AVX2")
+
+QUANTIZED = ("--wide", "--type", "q4_k")
+ROUNDING = 0.1
+
+
+def gap(answer, server):
+    """The mean difference of the likely tokens' log-probabilities from those of a cold run on `server`."""
+    likely = answer.last_logprobs
+    cold = ask(server, answer.prompt, n_predict=1, n_probs=1000, cache_prompt=False)
+    return sum(abs(value - cold.last_logprobs[token]) for token, value in likely.items()) / len(likely)
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_logits_are_close_to_ggmls(tiny_model, family):
+    model = tiny_model(family, *QUANTIZED)
+    with serve(model) as own, serve(model, "--no-kernels") as stock:
+        gaps = [gap(ask(own, tokens(count, count), n_predict=1), stock) for count in (1, 7, 300)]
+        assert 0 < max(gaps) < ROUNDING
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_logits_from_the_cache_are_those_of_a_cold_run(tiny_model, family):
+    model = tiny_model(family, *QUANTIZED)
+    first = tokens(200, "first")
+    longer = first + tokens(5, "longer")
+    with serve(model, *CHEAP_SPLITS, "-t", 2) as warm, serve(model) as cold:
+        ask(warm, first, n_predict=1)
+        for prompt in (longer, longer + tokens(90), longer + tokens(40, "fork")):
+            answer = ask(warm, prompt, n_predict=1)
+            assert answer.reused >= len(first)
+            assert gap(answer, cold) < ROUNDING / 2
+
+
+@pytest.mark.parametrize(
+    ("flags", "variable", "chosen"),
+    [((), "", "reprise's"), (("--no-kernels",), "", "ggml's, as asked"), ((), "0", "ggml's, as asked")],
+)
+def test_the_log_says_whose_kernels_compute(monkeypatch, flags, variable, chosen):
+    monkeypatch.setenv("REPRISE_KERNELS", variable)
+    with serve(PICO, *flags) as server:
+        assert f"CPU kernels: {chosen}\n" in server.log_text()
