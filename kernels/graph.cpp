@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "tensors.h"
+
 namespace reprise::kernels {
 namespace {
 
@@ -13,7 +15,7 @@ constexpr int kReach = 64;
 }  // namespace
 
 bool computes(const ggml_tensor& node) {
-    return !ggml_op_is_empty(node.op) && (node.flags & GGML_TENSOR_FLAG_COMPUTE) != 0 && !ggml_is_empty(&node);
+    return !ggml_op_is_empty(node.op) && has_flag(node, GGML_TENSOR_FLAG_COMPUTE) && !ggml_is_empty(&node);
 }
 
 ggml_tensor& Place::node() const { return *graph_->nodes[index_]; }
@@ -37,7 +39,7 @@ std::span<ggml_tensor* const> Place::nodes_until(const Place& later) const {
 }
 
 std::optional<std::vector<Place>> Place::users() const {
-    if ((node().flags & GGML_TENSOR_FLAG_OUTPUT) != 0) return std::nullopt;
+    if (has_flag(node(), GGML_TENSOR_FLAG_OUTPUT)) return std::nullopt;
     std::vector<Place> found;
     std::ptrdiff_t missing = ggml_node_get_use_count(graph_, index_);
     for (int i = index_ + 1; missing > 0 && i < std::min(graph_->n_nodes, index_ + kReach); ++i) {

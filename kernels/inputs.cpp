@@ -22,8 +22,8 @@ Integers lanes_to_bytes(const std::array<Integers, 4>& numbers) {
         const auto size = [&](int k) -> Floats { return _mm256_andnot_ps(all(-0.0F), columns[i][k]); };
         peaks = larger(peaks, larger(larger(size(0), size(1)), larger(size(2), size(3))));
     }
-    const Floats is_new =
-        _mm256_cmp_ps(Floats{0, 1, 2, 3, 4, 5, 6, 7}, all(static_cast<float>(repeated_blocks)), _CMP_GE_OQ);
+    const Floats blocks = {0, 1, 2, 3, 4, 5, 6, 7};
+    const Floats is_new = _mm256_cmp_ps(blocks, all(static_cast<float>(repeated_blocks)), _CMP_GE_OQ);
     const Floats inverse = _mm256_and_ps(is_new, kLargestByte / peaks);
 
     std::array<Floats, 4> overlaps{};

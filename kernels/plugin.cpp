@@ -48,6 +48,7 @@ void make_plan(Plan& plan, const ggml_cgraph& graph) {
     }
 }
 
+// NOLINTNEXTLINE(misc-const-correctness): ggml fixes the signature
 ggml_status compute(ggml_backend_t backend, ggml_cgraph* graph) {
     Plan& plan = own(backend).plan;
     try {

@@ -68,7 +68,7 @@ private:
 
     // Small pieces even out slow threads; each costs a start from cold memory.
     Index rows_at_a_time(int threads) const {
-        constexpr Index kLeastProducts = Index{1} << 20;
+        constexpr Index kLeastProducts = 1U << 20U;
         constexpr Index kMostPieces = 8;  // For a thread.
         const Index products = weights_->ne[0] * ggml_nelements(node_);
         const Index pieces = threads * std::clamp<Index>(products / threads / kLeastProducts, 1, kMostPieces);

@@ -25,7 +25,7 @@ inline constexpr int kCacheLine = 64;
 template <class Vector>
 using Eight = std::array<Vector, kLanes>;
 
-constexpr Index divide_up(Index count, Index size) { return (count + size - 1) / size; }
+constexpr Index divide_up(Index dividend, Index divisor) { return (dividend + divisor - 1) / divisor; }
 
 // Has the value computed here. The compiler would otherwise put off a chain of sums, and run out of registers.
 template <class Vector>

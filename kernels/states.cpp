@@ -64,7 +64,7 @@ const ggml_tensor* copy_out(const Place& place, const Layout& layout) {
     if (!has_rows_of(cache, GGML_TYPE_F32) || cache.ne[0] != layout.state || !ggml_is_vector(&rows)) return nullptr;
     // The numbers of the rows are read while planning.
     const ggml_tensor& given = rows.view_src != nullptr ? *rows.view_src : rows;
-    if ((given.flags & GGML_TENSOR_FLAG_INPUT) == 0 || !has_rows_of(rows, GGML_TYPE_I32)) return nullptr;
+    if (!has_flag(given, GGML_TENSOR_FLAG_INPUT) || !has_rows_of(rows, GGML_TYPE_I32)) return nullptr;
     const auto changes_cache = [&](const ggml_tensor* node) { return computes(*node) && overlap(*node, cache); };
     if (std::ranges::any_of(found->nodes_until(place), changes_cache) || overlap(place.node(), cache)) return nullptr;
     return found->is_read_only_by(place.node()) ? &gather : nullptr;

@@ -22,6 +22,10 @@ inline bool has_rows_of(const ggml_tensor& tensor, ggml_type type) {
     return tensor.type == type && tensor.nb[0] == ggml_type_size(type);
 }
 
+inline bool has_flag(const ggml_tensor& tensor, ggml_tensor_flag flag) {
+    return (static_cast<unsigned>(tensor.flags) & static_cast<unsigned>(flag)) != 0;
+}
+
 inline bool overlap(const ggml_tensor& a, const ggml_tensor& b) {
     const auto start = [](const ggml_tensor& tensor) { return reinterpret_cast<std::uintptr_t>(tensor.data); };
     return start(a) < start(b) + ggml_nbytes(&b) && start(b) < start(a) + ggml_nbytes(&a);

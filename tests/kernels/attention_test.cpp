@@ -90,7 +90,8 @@ TEST_F(Kernel, AttentionIgnoresWhatHiddenCellsHold) {
         ggml_tensor* keys = with_odd_cells(NAN, {kSize, kCells}, kSize, 1);
         ggml_tensor* values = with_odd_cells(INFINITY, {kSize, kCells}, kSize, 1);
         ggml_tensor* mask = with_odd_cells(-INFINITY, {kCells, tokens}, 1, 0.1F);
-        ggml_tensor* node = graph.add(ggml_flash_attn_ext(graph.context(), queries, keys, values, mask, kScale, 0, 0));
+        const ggml_tensor* node =
+            graph.add(ggml_flash_attn_ext(graph.context(), queries, keys, values, mask, kScale, 0, 0));
         compare(graph, node, attend(node), 1e-4);
     }
 }

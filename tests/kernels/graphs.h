@@ -116,7 +116,7 @@ public:
     bool clears = true;
 
 private:
-    static constexpr std::size_t kRoom = std::size_t{1} << 20;
+    static constexpr std::size_t kRoom = 1U << 20U;
     std::mt19937 random_;
     ggml_context_ptr context_{ggml_init({.mem_size = kRoom, .no_alloc = true})};
     ggml_cgraph* graph_ = ggml_new_graph(context());

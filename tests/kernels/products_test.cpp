@@ -53,8 +53,7 @@ TEST_P(Products, AreNearerToExactThanGgmls) {
         ggml_tensor* padded = graph.random(GGML_TYPE_F32, {size + graph.between(0, 3), tokens, sequences});
         ggml_tensor* inputs =
             ggml_view_3d(graph.context(), padded, size, tokens, sequences, padded->nb[1], padded->nb[2], 0);
-        ggml_tensor* result = graph.add(ggml_mul_mat(graph.context(), weights, inputs));
-        graph.run(Backends::get().stock, 1);  // Gives the view its address.
+        const ggml_tensor* result = graph.add(ggml_mul_mat(graph.context(), weights, inputs));
         compare(graph, result, product(weights, inputs), kTolerance);
     }
     EXPECT_LT(error_ratio(), 1);

@@ -52,7 +52,7 @@ void print_roofline() {
                     : "xmm0", "xmm1", "xmm2", "xmm3", "xmm4", "xmm5", "xmm6", "xmm7", "xmm10");
         }
     });
-    constexpr Index kBytes = Index{1} << 28;
+    constexpr Index kBytes = 1U << 28U;
     const std::vector<char> memory(kBytes * os::usable_cores(), 1);
     std::atomic<Index> turn = 0;
     const double bytes = rate_on_all_cores(kBytes, [&] {
@@ -70,17 +70,28 @@ void print_roofline() {
 ggml_backend_buffer_type_t stock_place(ggml_type type) {
     if (type != GGML_TYPE_Q4_0 && type != GGML_TYPE_Q4_K) return nullptr;
     const auto places = cpu_function<ggml_backend_dev_get_extra_bufts_t>("ggml_backend_dev_get_extra_bufts");
-    for (auto* place = places(ggml_backend_get_device(Backends::get().stock.get())); *place != nullptr; ++place) {
+    for (const auto* place = places(ggml_backend_get_device(Backends::get().stock.get())); *place != nullptr; ++place) {
         if (ggml_backend_buft_name(*place) == std::string_view("CPU_REPACK")) return *place;
     }
     return nullptr;
 }
 
-// Together the matrices are larger than a processor's caches. With experts, a token uses an eighth of them.
+// A token takes one expert from each eight.
+ggml_tensor* product_with(Graph& graph, ggml_tensor* matrix, Index used, Index tokens) {
+    if (matrix->ne[2] == 1)
+        return ggml_mul_mat(graph.context(), matrix, graph.random(GGML_TYPE_F32, {matrix->ne[0], tokens}));
+    std::vector<std::int32_t> choices(used * tokens);
+    for (Index i = 0; i < used * tokens; ++i)
+        choices[i] = static_cast<std::int32_t>((i % used * 8) + graph.between(0, 7));
+    ggml_tensor* inputs = graph.random(GGML_TYPE_F32, {matrix->ne[0], 1, tokens});
+    return ggml_mul_mat_id(graph.context(), matrix, inputs, graph.numbers({used, tokens}, choices));
+}
+
+// Together the matrices are larger than a processor's caches.
 void print_products(ggml_type type, Index experts) {
     constexpr Index kWidth = 2048;
     const Index rows = experts > 1 ? 512 : 4096;
-    const Index matrices = (Index{1} << 28) / kWidth / rows / experts;
+    const Index matrices = (1U << 28U) / kWidth / rows / experts;
     Graph source(0);
     const ggml_tensor* sample = source.random(type, {kWidth, 64});
     std::vector<char> bytes;
@@ -100,16 +111,7 @@ void print_products(ggml_type type, Index experts) {
         for (std::size_t side = 0; side < 2; ++side) {
             Graph& graph = graphs[side];
             graph.clears = false;
-            for (ggml_tensor* matrix : weights[side]) {
-                std::vector<std::int32_t> choices;
-                for (Index i = 0; i < used * tokens; ++i)
-                    choices.push_back(static_cast<std::int32_t>((i % used * 8) + graph.between(0, 7)));
-                ggml_tensor* inputs = graph.random(
-                    GGML_TYPE_F32, experts > 1 ? std::vector<Index>{kWidth, 1, tokens} : std::vector{kWidth, tokens});
-                graph.add(experts > 1
-                              ? ggml_mul_mat_id(graph.context(), matrix, inputs, graph.numbers({used, tokens}, choices))
-                              : ggml_mul_mat(graph.context(), matrix, inputs));
-            }
+            for (ggml_tensor* matrix : weights[side]) graph.add(product_with(graph, matrix, used, tokens));
         }
         const auto seconds = median_seconds({[&] { graphs[0].run(Backends::get().own, os::usable_cores()); },
                                              [&] { graphs[1].run(Backends::get().stock, os::usable_cores()); }},
@@ -168,7 +170,7 @@ private:
 
 void print_calls(const char* path) {
     constexpr std::array kSizes = {1, 2, 4, 8};
-    constexpr int kRun = 4;  // The engine builds its graph anew when the size changes.
+    constexpr int kRun = 8;  // The engine builds its graph anew when the size changes.
     engine::start();
     Verifier stock(path);
     engine::require(engine::load_kernels(), "the kernels did not load");
@@ -180,7 +182,7 @@ void print_calls(const char* path) {
                 for (int i = 0; i < kRun; ++i) verifier->call(tokens);
             });
     }
-    const std::vector<double> seconds = median_seconds(works, 15);
+    const std::vector<double> seconds = median_seconds(works, 9);
     fmt::print("| tokens in a call | ms | over one token | ggml's, ms | over one token |\n|--:|--:|--:|--:|--:|\n");
     for (std::size_t i = 0; i < works.size(); i += 2) {
         fmt::print("| {} | {:.1f} | {:.2f} | {:.1f} | {:.2f} |\n", kSizes[i / 2], 1000 * seconds[i] / kRun,
