@@ -68,7 +68,8 @@ SAID = re.compile(
 
 @pytest.fixture(scope="module")
 def both(peer):
-    with serve(PICO, *EXACT, "--no-recall") as ours, serve(PICO, *EXACT, program=peer) as theirs:
+    # The kernels round quantized products in their own way, which reorders tokens that are almost equally likely.
+    with serve(PICO, *EXACT, "--no-recall", "--no-kernels") as ours, serve(PICO, *EXACT, program=peer) as theirs:
         yield ours, theirs
 
 
