@@ -20,7 +20,9 @@ target_include_directories(kernels SYSTEM PRIVATE "${ggml_source}/src")
 target_link_libraries(kernels PRIVATE ggml::ggml ggml::ggml-base)
 target_compile_definitions(kernels PRIVATE REPRISE_GGML_VERSION="${GGML_VERSION}" REPRISE_GGML_COMMIT="${GGML_BUILD_COMMIT}")
 # In a debugging build too: without it they are many times slower than ggml's own.
-target_compile_options(kernels PRIVATE $<IF:$<BOOL:${REPRISE_SANITIZE}>,-O1,-O3>)
+if(NOT REPRISE_SANITIZE)
+  target_compile_options(kernels PRIVATE -O3)
+endif()
 set_target_properties(kernels PROPERTIES OUTPUT_NAME reprise-kernels LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}"
                                          CXX_VISIBILITY_PRESET hidden)
 list(FILTER sources EXCLUDE REGEX "/score.cpp$")
