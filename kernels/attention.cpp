@@ -114,7 +114,7 @@ private:
         const ggml_tensor& mask = *node_->src[3];
         const float scale = ggml_get_op_params_f32(node_, 0);
         const Index size = queries_->ne[0];
-        const Index filled = divide_up(tile.rows, kQuad) * kQuad;
+        const Index filled = round_up(tile.rows, kQuad);
         for (Index i = 0; i < filled; ++i) {
             const Index token = token_of(tile, std::min(i, tile.rows - 1));
             const Index head = head_of(tile, std::min(i, tile.rows - 1));

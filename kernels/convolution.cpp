@@ -11,17 +11,6 @@ namespace {
 constexpr Index kTaps = 4;
 constexpr Index kChannelsAtATime = 64;  // Whole cache lines of each token's row.
 
-template <class Work>
-void share_channels(const Worker& worker, Index channels, Index sequences, const Work& work) {
-    const Index step = divide_up(divide_up(channels, Index{2} * worker.count()), kChannelsAtATime) * kChannelsAtATime;
-    const Index pieces = divide_up(channels, step);
-    worker.share(pieces * sequences, [&](Index piece) {
-        const Index end = std::min(channels, ((piece % pieces) + 1) * step);
-        for (Index first = piece % pieces * step; first < end; first += kChannelsAtATime)
-            work(piece / pieces, first, std::min(end, first + kChannelsAtATime));
-    });
-}
-
 void concatenate(const ggml_tensor& node, Index sequence, Index first, Index end) {
     const ggml_tensor& past = *node.src[0];
     const ggml_tensor& fresh = *node.src[1];
@@ -80,8 +69,13 @@ void concatenate(const ggml_tensor& node, Index sequence, Index first, Index end
 
 void plan_by_channel(Plan& plan, const ggml_tensor& node, Index channels, decltype(convolve)* kernel) {
     plan.add([&node, channels, kernel](const Worker& worker) {
-        share_channels(worker, channels, node.ne[2],
-                       [&](Index sequence, Index first, Index end) { kernel(node, sequence, first, end); });
+        const Index step = round_up(divide_up(channels, Index{2} * worker.count()), kChannelsAtATime);
+        const Index pieces = divide_up(channels, step);
+        worker.share(pieces * node.ne[2], [&](Index piece) {
+            const Index end = std::min(channels, ((piece % pieces) + 1) * step);
+            for (Index first = piece % pieces * step; first < end; first += kChannelsAtATime)
+                kernel(node, piece / pieces, first, std::min(end, first + kChannelsAtATime));
+        });
     });
 }
 

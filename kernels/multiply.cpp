@@ -82,7 +82,7 @@ void multiply_few(const Rows& rows, std::span<const Token> tokens) {
 
 template <class Format>
 [[gnu::flatten]] void unpack(const Rows& rows, const Patch& patch, typename Format::Weights* panel) {
-    const Index ahead = divide_up(kPrefetchBytes, rows.row_bytes) * rows.row_bytes;
+    const Index ahead = round_up(kPrefetchBytes, rows.row_bytes);
     for (Index row = 0; row < patch.rows; ++row) {
         for (Index group = 0; group < patch.groups; ++group) {
             const std::byte* stored = group_of<Format>(rows, patch.first_row + row, patch.first_group + group);

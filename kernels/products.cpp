@@ -73,7 +73,7 @@ private:
         const Index products = weights_->ne[0] * ggml_nelements(node_);
         const Index pieces = threads * std::clamp<Index>(products / threads / kLeastProducts, 1, kMostPieces);
         constexpr Index kRowsInLine = kCacheLine / sizeof(float);
-        return divide_up(divide_up(weights_->ne[1], divide_up(pieces, std::ssize(chosen_))), kRowsInLine) * kRowsInLine;
+        return round_up(divide_up(weights_->ne[1], divide_up(pieces, std::ssize(chosen_))), kRowsInLine);
     }
 
     const ggml_tensor* node_;
@@ -97,7 +97,7 @@ void round_rows(const Worker& worker, const ggml_tensor& source, Inputs* inputs)
 
 bool fits(const ggml_tensor& node) {
     const ggml_tensor& weights = *node.src[0];
-    const ggml_tensor& owner = weights.view_src != nullptr ? *weights.view_src : weights;
+    const ggml_tensor& owner = *owner_of(&weights);
     // A buffer that ggml has rearranged does not count as the host's.
     if (!multiplies(weights) || owner.buffer == nullptr || !ggml_backend_buffer_is_host(owner.buffer)) return false;
     if (!has_rows_of(*node.src[1], GGML_TYPE_F32) || !has_rows_of(node, GGML_TYPE_F32)) return false;

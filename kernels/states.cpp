@@ -56,15 +56,14 @@ const ggml_tensor* copy_back(const Place& place, const Layout& layout) {
 // The node that gathers the old states, if nothing else reads them, and their rows stay as they are until here.
 const ggml_tensor* copy_out(const Place& place, const Layout& layout) {
     const ggml_tensor& state = *place.node().src[5];
-    const ggml_tensor& gather = state.view_src != nullptr ? *state.view_src : state;
+    const ggml_tensor& gather = *owner_of(&state);
     const auto found = place.earlier(gather);
     if (!found || gather.op != GGML_OP_GET_ROWS || !computes(gather) || state.data != gather.data) return nullptr;
     const ggml_tensor& cache = *gather.src[0];
     const ggml_tensor& rows = *gather.src[1];
     if (!has_rows_of(cache, GGML_TYPE_F32) || cache.ne[0] != layout.state || !ggml_is_vector(&rows)) return nullptr;
     // The numbers of the rows are read while planning.
-    const ggml_tensor& given = rows.view_src != nullptr ? *rows.view_src : rows;
-    if (!has_flag(given, GGML_TENSOR_FLAG_INPUT) || !has_rows_of(rows, GGML_TYPE_I32)) return nullptr;
+    if (!has_flag(*owner_of(&rows), GGML_TENSOR_FLAG_INPUT) || !has_rows_of(rows, GGML_TYPE_I32)) return nullptr;
     const auto changes_cache = [&](const ggml_tensor* node) { return computes(*node) && overlap(*node, cache); };
     if (std::ranges::any_of(found->nodes_until(place), changes_cache) || overlap(place.node(), cache)) return nullptr;
     return found->is_read_only_by(place.node()) ? &gather : nullptr;

@@ -18,6 +18,11 @@ inline float* nth_row(const ggml_tensor& tensor, Index row) {
     return row_of(tensor, row % tensor.ne[1], matrix % tensor.ne[2], matrix / tensor.ne[2]);
 }
 
+// The tensor whose memory it is.
+inline const ggml_tensor* owner_of(const ggml_tensor* tensor) {
+    return tensor->view_src != nullptr ? tensor->view_src : tensor;
+}
+
 inline bool has_rows_of(const ggml_tensor& tensor, ggml_type type) {
     return tensor.type == type && tensor.nb[0] == ggml_type_size(type);
 }
