@@ -53,6 +53,8 @@ bool Folder::write(const std::string& name, const Head& head, std::span<const st
         try {
             if (!os::status_of(about_.empty() ? path_ : path_ / kAbout)) make();
             write_frame(path_ / name, head, state);
+            // The system stamps it by a coarser clock, by which it could seem older than a file touched before it.
+            touch(name, std::chrono::system_clock::now());
             failing_ = false;
             return true;
         } catch (const std::system_error& error) {

@@ -255,6 +255,16 @@ TEST_F(DiskStoreTest, WritesPushOutOtherModelsBeforeFilesInUse) {
     EXPECT_TRUE(eventually([&] { return names_in(listing(disk)) == Names({name(4), name(5), name(6)}); }));
 }
 
+TEST_F(DiskStoreTest, AFileIsNewerThanWhatWasUsedJustBeforeIt) {
+    plant("model", {1});
+    DiskStore disk = open();
+    for (int number = 2; number < 50; ++number) {
+        disk.touch({name(1)});
+        ASSERT_TRUE(write(disk, number));
+        ASSERT_GE(fs::last_write_time(path(number)), fs::last_write_time(path(1)));
+    }
+}
+
 TEST_F(DiskStoreTest, OnlyAbandonedTemporariesAreRemoved) {
     plant("model", {1});
     const std::string abandoned = path(2).string() + ".tmp-abcdef";
