@@ -88,6 +88,7 @@ void run(const config::Config& config) {
 }  // namespace reprise
 
 int main(int argc, char** argv) {  // NOLINT(misc-const-correctness): the standard fixes the signature
+    reprise::os::keep_heap_warm();
     try {
         reprise::config::start_logging({});  // Until the flags are read.
         if (argc > 1 && std::string_view(argv[1]) == "cache") {

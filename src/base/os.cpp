@@ -26,6 +26,10 @@
 #include <thread>
 #include <tuple>
 
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
+
 #ifdef __APPLE__
 #define st_mtim st_mtimespec
 #define st_ctim st_ctimespec
@@ -119,6 +123,15 @@ int usable_cores() {
     }
 #endif
     return static_cast<int>(cores.empty() ? std::max(1U, std::thread::hardware_concurrency()) : cores.size());
+}
+
+// glibc raises these limits by itself, but only to the size of one prompt, and a request makes a dozen copies of that.
+void keep_heap_warm() {
+#ifdef __GLIBC__
+    constexpr int kLeastMapped = 16 << 20;
+    mallopt(M_MMAP_THRESHOLD, kLeastMapped);
+    mallopt(M_TRIM_THRESHOLD, 2 * kLeastMapped);
+#endif
 }
 
 void lower_thread_priority() {

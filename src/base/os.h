@@ -17,6 +17,9 @@ namespace reprise::os {
 std::byte* map_pages(std::size_t size);
 void unmap_pages(std::byte* pages, std::size_t size);
 
+// Lets the heap keep enough freed memory for the next long request. Call before any thread starts.
+void keep_heap_warm();
+
 // The physical cores that this process may run on.
 int usable_cores();
 // Lets the calling thread give way to the others.

@@ -123,6 +123,8 @@ int usable_cores() {
     return std::max(1, static_cast<int>(cores));
 }
 
+void keep_heap_warm() {}  // Its heap has no such setting.
+
 void lower_thread_priority() { SetThreadPriority(GetCurrentThread(), THREAD_PRIORITY_BELOW_NORMAL); }
 
 // Mapped files that the process has read are in its working set, so they do not count as available.
