@@ -186,8 +186,8 @@ TEST_P(DraftRecovery, FailuresLeaveNoWrongState) {
     EXPECT_GT(findings.outcome.accepted, 0);
 }
 
-INSTANTIATE_TEST_SUITE_P(Families, Drafts, ::testing::Values("qwen35", "gemma4", "gpt-oss", "jamba", "qwen3"),
-                         family_name);
+INSTANTIATE_TEST_SUITE_P(Families, Drafts,
+                         ::testing::Values("qwen35", "qwen3next", "gemma4", "gpt-oss", "jamba", "qwen3"), family_name);
 INSTANTIATE_TEST_SUITE_P(Families, DraftModel, ::testing::Values("jamba", "gemma4", "qwen3"), family_name);
 INSTANTIATE_TEST_SUITE_P(Families, MtpHead, ::testing::Values("qwen35", "qwen35moe"), family_name);
 INSTANTIATE_TEST_SUITE_P(Families, DraftRecovery, ::testing::Values("qwen35", "jamba"), family_name);

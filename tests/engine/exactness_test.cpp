@@ -124,7 +124,8 @@ TEST_P(Recovery, AFailedCallEndsOnlyTheRequestsOfThatMoment) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Families, Exactness,
-                         ::testing::Values("qwen35", "qwen35moe", "gemma4", "gpt-oss", "jamba", "qwen3"), family_name);
+                         ::testing::Values("qwen35", "qwen35moe", "qwen3next", "gemma4", "gpt-oss", "jamba", "qwen3"),
+                         family_name);
 INSTANTIATE_TEST_SUITE_P(Families, Restarts, ::testing::Values("qwen35", "jamba", "gemma4", "gpt-oss", "qwen3"),
                          family_name);
 INSTANTIATE_TEST_SUITE_P(Families, Sensitivity, ::testing::Values("qwen35", "jamba", "gemma4", "gpt-oss"), family_name);

@@ -1,10 +1,12 @@
 """reprise's CPU kernels in whole models, with quantized weights and flash attention. Both back ends round a product's
 inputs to bytes, each in its own way, so their logits are close but not equal."""
 
+import signal
+
 import pytest
 
 from .chatter import ask, tokens
-from .harness import CHEAP_SPLITS, FAMILIES, PICO, has_kernels, serve
+from .harness import CHEAP_SPLITS, FAMILIES, MEMORY_KINDS, PICO, has_kernels, serve
 
 pytestmark = pytest.mark.skipif(not has_kernels(), reason="the kernels are not built, or the processor lacks AVX2")
 
@@ -19,7 +21,7 @@ def gap(answer, server):
     return sum(abs(value - cold.last_logprobs[token]) for token, value in likely.items()) / len(likely)
 
 
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("family", [*FAMILIES, "qwen3next"])
 def test_logits_are_close_to_ggmls(tiny_model, family):
     model = tiny_model(family, *QUANTIZED)
     with serve(model) as own, serve(model, "--no-kernels") as stock:
@@ -27,7 +29,7 @@ def test_logits_are_close_to_ggmls(tiny_model, family):
         assert 0 < max(gaps) < ROUNDING
 
 
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("family", [*FAMILIES, "qwen3next"])
 def test_logits_from_the_cache_are_those_of_a_cold_run(tiny_model, family):
     model = tiny_model(family, *QUANTIZED)
     first = tokens(200, "first")
@@ -38,6 +40,20 @@ def test_logits_from_the_cache_are_those_of_a_cold_run(tiny_model, family):
             answer = ask(warm, prompt, n_predict=1)
             assert answer.reused >= len(first)
             assert gap(answer, cold) < ROUNDING / 2
+
+
+@pytest.mark.parametrize("family", MEMORY_KINDS)
+def test_stored_state_serves_with_and_without_them(tiny_model, tmp_path, family):
+    model = tiny_model(family, *QUANTIZED)
+    prompt = []
+    for turn, flags in enumerate([(), ("--no-kernels",), ()]):
+        with serve(model, *CHEAP_SPLITS, "--pin-read-ms", 0, "--cache-dir", tmp_path, *flags) as server:
+            answer = ask(server, prompt + tokens(5 if prompt else 200, turn), n_predict=1)
+            assert server.stop(signal.SIGTERM) == 0
+        assert answer.reused >= len(prompt) - 1
+        prompt = answer.prompt
+    with serve(model) as cold:
+        assert gap(answer, cold) < ROUNDING
 
 
 @pytest.mark.parametrize(

@@ -81,6 +81,7 @@ def crowd(server):
         ("qwen35", CHEAP_DRAFTS),
         ("qwen35", ("--spec-type", "draft-mtp", *THREE)),
         ("qwen35moe", CHEAP_DRAFTS),
+        ("qwen3next", ("--spec-draft-n-max", 4)),
         ("jamba", ("--spec-draft-n-max", 4)),
         ("gemma4", CHEAP_DRAFTS),
         ("gpt-oss", CHEAP_DRAFTS),

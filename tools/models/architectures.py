@@ -22,8 +22,9 @@ def build_qwen35(m: Model, mtp: bool) -> None:
     m.meta.add_head_count_kv(s.kv_heads)
     m.meta.add_rope_freq_base(1e7)
     m.meta.add_rope_dimension_count(s.head_dim // 4)
-    third = s.head_dim // 8 // 3
-    m.meta.add_rope_dimension_sections([third + 1, third + 1, third, 0])
+    if s.arch != "qwen3next":
+        third = s.head_dim // 8 // 3
+        m.meta.add_rope_dimension_sections([third + 1, third + 1, third, 0])
     m.meta.add_full_attention_interval(s.full_every)
     m.meta.add_ssm_conv_kernel(CONV_KERNEL)
     m.meta.add_ssm_state_size(s.state_dim)
@@ -144,6 +145,7 @@ def add_layers(m: Model, mtp: bool) -> None:
     builders: dict[str, Callable[[], None]] = {
         "qwen35": lambda: build_qwen35(m, mtp),
         "qwen35moe": lambda: build_qwen35(m, mtp),
+        "qwen3next": lambda: build_qwen35(m, mtp),
         "gemma4": lambda: build_gemma4(m),
         "gpt-oss": lambda: build_gpt_oss(m),
         "jamba": lambda: build_jamba(m),

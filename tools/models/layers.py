@@ -74,8 +74,12 @@ def add_delta_net(m: Model, blk: str) -> None:
     # From the first head to the last, the state decays and is overwritten ever more slowly.
     m.exact(f"{blk}.ssm_a", -np.geomspace(3e-2, 1e-5, s.value_heads))
     write_bias = np.linspace(0.0, -5.0, s.value_heads)[:, None] / BIAS
-    m.random(f"{blk}.ssm_beta.weight", per_head, quant=m.editable_quant, first_columns=write_bias)
-    m.random(f"{blk}.ssm_alpha.weight", per_head)
+    if s.arch == "qwen3next":  # One matrix: for each key head, the rows of beta and then those of alpha.
+        both = np.pad(write_bias.reshape(s.key_heads, 1, -1), ((0, 0), (0, 1), (0, 0))).reshape(-1, 1)
+        m.random(f"{blk}.ssm_ba.weight", (len(both), s.width), quant=m.editable_quant, first_columns=both)
+    else:
+        m.random(f"{blk}.ssm_beta.weight", per_head, quant=m.editable_quant, first_columns=write_bias)
+        m.random(f"{blk}.ssm_alpha.weight", per_head)
     m.constant(f"{blk}.ssm_dt.bias", s.value_heads, 0.0)
     m.constant(f"{blk}.ssm_norm.weight", s.state_dim)
     m.project_out(f"{blk}.ssm_out", values, 1.5)

@@ -35,6 +35,7 @@ TINY_SHAPES = {
     for shape in (
         Shape("qwen35"),
         Shape("qwen35moe", ffn=32, experts=4, experts_used=2),
+        Shape("qwen3next", ffn=32, experts=4, experts_used=2),
         Shape("gemma4", layers=6, heads=2, kv_heads=1, head_dim=128, full_every=3, window=128),
         Shape("gpt-oss", layers=4, ffn=64, full_every=2, experts=4, experts_used=2, window=128),
         Shape("jamba", layers=4, width=128, ffn=64, heads=2, kv_heads=1, full_every=2, state_dim=16),

@@ -52,6 +52,7 @@ _CHATML = Family(
 )
 FAMILIES = {
     "qwen3": _CHATML,
+    "qwen3next": _CHATML,
     "qwen35": replace(_CHATML, pre_tokenizer="qwen35"),
     "qwen35moe": replace(_CHATML, pre_tokenizer="qwen35"),
     "jamba": replace(_CHATML, template=_TEMPLATES / "jamba_style.jinja", bos="<|startoftext|>", add_bos=True),
