@@ -90,6 +90,8 @@ void Drafters::fit_to_memory(const engine::Model& model) {
     context_.rollback = settings_.rollback();
     const std::size_t free = free_memory(model).value_or(needed(context_.rollback));
     while (context_.rollback > 0 && needed(context_.rollback) > free) --context_.rollback;
+    if (context_.rollback > 0 && context_.rollback < settings_.rollback())
+        spdlog::info("memory has room for {} of {} levels of rollback", context_.rollback, settings_.rollback());
     if (context_.rollback > 0 || !context_.head) return;
     if (settings_.asked) {
         context_.rollback = 1;

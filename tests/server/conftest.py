@@ -47,6 +47,20 @@ def scripted_model(tiny_model, tmp_path) -> Callable[..., Path]:
     return make
 
 
+@pytest.fixture
+def preload(monkeypatch, tmp_path) -> Callable[[str], None]:
+    """Puts C functions in the place of a library's, in every program that the test starts afterwards."""
+
+    def install(source: str) -> None:
+        library = tmp_path / "preloaded.so"
+        subprocess.run(
+            ["cc", "-shared", "-fPIC", "-D_GNU_SOURCE", "-xc", "-o", library, "-"], input=source.encode(), check=True
+        )
+        monkeypatch.setenv("LD_PRELOAD", str(library))
+
+    return install
+
+
 @pytest.fixture(scope="module")
 def pico() -> Iterator[Server]:
     """The small trained model. The tests of one file share its cache."""

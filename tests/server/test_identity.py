@@ -29,6 +29,20 @@ def test_the_log_says_what_is_stored_where():
     assert 64 <= ram_mib <= os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 3 / 2**20
 
 
+def test_the_default_budget_leaves_the_disk_room():
+    with serve(PICO) as server:
+        disk_mib = int(re.search(r"stored on disk in .*: up to (\d+) MiB", server.log_text())[1])
+        free_mib = shutil.disk_usage(server.cache_home).free / 2**20
+    assert disk_mib == pytest.approx(min(free_mib / 4, 65536), rel=0.1)
+
+
+def test_state_of_another_engine_version_is_not_reused(tmp_path, preload):
+    reused(PICO, tmp_path)
+    assert reused(PICO, tmp_path) > 500
+    preload('const char* llama_version(void) { return "999.0.0"; }')
+    assert reused(PICO, tmp_path) == 0
+
+
 def test_sizes_threads_and_links_do_not_matter(tmp_path):
     link = tmp_path / "link.gguf"
     link.symlink_to(PICO)

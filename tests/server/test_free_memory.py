@@ -1,0 +1,59 @@
+"""Defaults follow the memory that is free. The server reads that figure from a file of the test's."""
+
+import re
+
+import pytest
+
+from .harness import PICO, complete, serve, words
+
+REDIRECT = """
+#include <dlfcn.h>
+#include <string.h>
+void* fopen(const char* path, const char* mode) {
+    void* (*real)(const char*, const char*) = dlsym(RTLD_NEXT, "fopen64");
+    return real(strcmp(path, "/proc/meminfo") == 0 ? "MEMINFO" : path, mode);
+}
+void* fopen64(const char* path, const char* mode) { return fopen(path, mode); }
+"""
+# A level of rollback then takes about 10 MiB.
+DEEP_DRAFTS = ("-np", 100, "--spec-draft-n-max", 15)
+
+
+@pytest.fixture
+def start_with(preload, tmp_path):
+    """Gives the log of a server that has answered, and how many tokens it drafted."""
+    meminfo = tmp_path / "meminfo"
+    preload(REDIRECT.replace("MEMINFO", str(meminfo)))
+
+    def start(free_mib, *flags):
+        meminfo.write_text(f"MemAvailable: {free_mib * 1024} kB\n")
+        with serve(PICO, *flags) as server:
+            reply = complete(server, words(2), ignore_eos=True)
+            assert len(reply["tokens"]) == 8
+            return server.log_text(), reply["timings"].get("draft_n", 0)
+
+    return start
+
+
+def test_the_ram_budget_is_a_third_of_what_is_free(start_with):
+    small, large = (int(re.search(r"saved state: up to (\d+) MiB", start_with(free)[0])[1]) for free in (900, 1800))
+    assert 200 < small <= 300
+    assert large - small == pytest.approx(300, abs=10)
+
+
+def test_the_head_takes_only_the_memory_that_is_free(start_with):
+    log, _ = start_with(500, *DEEP_DRAFTS)
+    needed, free = map(int, re.search(r"MTP is off: .* need (\d+) MiB with it, and (\d+) are free", log).groups())
+    assert "drafts: copies from the context" in log
+
+    log, drafted = start_with(500 + needed - free + 50, *DEEP_DRAFTS)
+    assert 1 < int(re.search(r"room for (\d+) of 15 levels of rollback", log)[1]) < 15
+    assert "drafts: the MTP head" in log
+    assert drafted > 0
+
+
+def test_a_head_that_is_asked_for_runs_however_little_is_free(start_with):
+    assert "MTP is off" in start_with(500, "--spec-draft-n-max", 3)[0]
+    log, drafted = start_with(500, "--spec-type", "draft-mtp", "--spec-draft-n-max", 3)
+    assert "MTP is off" not in log
+    assert drafted > 0
