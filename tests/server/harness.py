@@ -23,7 +23,7 @@ TEMPLATES = Path(os.environ.get("REPRISE_TEMPLATES", ROOT / "../shared/templates
 PICO = ROOT / "tools/models/pico.gguf"
 STYLES = ROOT / "tools/models/templates"
 
-FAMILIES = ("qwen35", "qwen35moe", "gemma4", "gpt-oss", "jamba", "qwen3")
+FAMILIES = ("qwen35", "qwen35moe", "qwen3next", "gemma4", "gpt-oss", "jamba", "qwen3")
 MEMORY_KINDS = ("qwen35", "gemma4", "qwen3")  # recurrent state, sliding window, plain attention
 
 EXACT = ("-ctk", "f32", "-ctv", "f32", "-fa", "off")  # logits then do not depend on how a prompt is batched

@@ -21,7 +21,7 @@ def gap(answer, server):
     return sum(abs(value - cold.last_logprobs[token]) for token, value in likely.items()) / len(likely)
 
 
-@pytest.mark.parametrize("family", [*FAMILIES, "qwen3next"])
+@pytest.mark.parametrize("family", FAMILIES)
 def test_logits_are_close_to_ggmls(tiny_model, family):
     model = tiny_model(family, *QUANTIZED)
     with serve(model) as own, serve(model, "--no-kernels") as stock:
@@ -29,7 +29,7 @@ def test_logits_are_close_to_ggmls(tiny_model, family):
         assert 0 < max(gaps) < ROUNDING
 
 
-@pytest.mark.parametrize("family", [*FAMILIES, "qwen3next"])
+@pytest.mark.parametrize("family", FAMILIES)
 def test_logits_from_the_cache_are_those_of_a_cold_run(tiny_model, family):
     model = tiny_model(family, *QUANTIZED)
     first = tokens(200, "first")
