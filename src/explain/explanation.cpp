@@ -52,7 +52,9 @@ std::optional<Explanation> explanation_of(const Parting& parting, const Account&
     // A cancelled request has not computed all of its prompt.
     Explanation explanation{
         .cause = *cause, .token = account.reused, .tokens = std::min(account.wasted + repeated, account.computed)};
-    explanation.seconds = account.seconds * explanation.tokens / std::max(1, account.computed);
+    // The share comes first: multiplying first can round to more than the whole.
+    const double share = static_cast<double>(explanation.tokens) / std::max(1, account.computed);
+    explanation.seconds = share * account.seconds;
     if (is_fault) return explanation;
 
     explanation.token = parting.token;
