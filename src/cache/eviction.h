@@ -31,7 +31,7 @@ inline double by_worth(const Candidate& candidate) { return candidate.worth; }
 // longer a first request is, the more likely it opens one.
 double weight(const Node& node);
 
-// `nodes` is all of a trie, in its order. The result keeps that order.
+// `nodes` is those of a trie that have rows, in its order. The result keeps that order.
 std::vector<Candidate> candidates(std::span<Node* const> nodes, Tier tier, const StateShape& shape, const Costs& costs,
                                   Tick now);
 

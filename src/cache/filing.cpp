@@ -21,7 +21,7 @@ void FilingPolicy::pass_time(double seconds) {
 }
 
 std::optional<Filing> FilingPolicy::next(PrefixTree& tree, const Costs& costs) {
-    for (Node* node : tree.trie().nodes()) {
+    for (Node* node : tree.trie().nodes_with_rows()) {
         if (auto filing = node->disk.span ? weigh_checkpoint(*node, tree.shape(), costs) : weigh_span(*node))
             return filing;
     }

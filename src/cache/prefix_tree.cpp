@@ -204,7 +204,7 @@ std::size_t PrefixTree::unsaved_bytes(const Node* tip, bool trusts_disk) const {
 }
 
 std::optional<Candidate> PrefixTree::least_valuable(Tier tier, const Costs& costs) const {
-    const std::vector<Candidate> all = candidates(trie_.nodes(), tier, shape_, costs, now_);
+    const std::vector<Candidate> all = candidates(trie_.nodes_with_rows(), tier, shape_, costs, now_);
     if (all.empty()) return std::nullopt;
     return std::ranges::min(std::views::reverse(all), {}, ranking_);  // Of equals, the deepest goes.
 }

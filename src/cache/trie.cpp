@@ -4,6 +4,26 @@
 #include <ranges>
 
 namespace reprise::cache {
+namespace {
+
+// A node's entries in two maps, and the heap's headers of those, the node and its tokens.
+constexpr std::size_t kNodeOverhead = 160;
+
+std::size_t memory_of(const Node& node) {
+    return sizeof(Node) + kNodeOverhead + (node.tokens.capacity() * sizeof(Token));
+}
+
+// Leaves out all that lies below a node that is not wanted.
+std::vector<Node*> breadth_first(const std::map<Scope, Node*>& roots, const auto& is_wanted) {
+    std::vector<Node*> all;
+    std::ranges::copy(std::views::values(roots), std::back_inserter(all));
+    for (std::size_t i = 0; i < all.size(); ++i)
+        std::ranges::copy_if(std::views::values(all[i]->children), std::back_inserter(all), is_wanted);
+    all.erase(all.begin(), all.begin() + count(roots));
+    return all;
+}
+
+}  // namespace
 
 Trie::Walk Trie::walk(const Scope& scope, TokenSpan tokens) const {
     const Node* root = find_root(scope);
@@ -52,14 +72,11 @@ const Scope& Trie::scope_of(const Node* node) const {
 }
 
 std::vector<Node*> Trie::nodes() const {
-    std::vector<Node*> all;
-    all.reserve(owned_.size());
-    std::ranges::copy(std::views::values(roots_), std::back_inserter(all));
-    for (std::size_t i = 0; i < all.size(); ++i) {
-        for (Node* child : std::views::values(all[i]->children)) all.push_back(child);
-    }
-    all.erase(all.begin(), all.begin() + count(roots_));
-    return all;
+    return breadth_first(roots_, [](const Node*) { return true; });
+}
+
+std::vector<Node*> Trie::nodes_with_rows() const {
+    return breadth_first(roots_, [](const Node* node) { return node->has_rows(); });
 }
 
 Node* Trie::insert(Node* above, TokenSpan tokens) {
@@ -125,7 +142,7 @@ void Trie::forget(std::size_t memory) {
     std::size_t used = 0;
     auto kept = rowless.begin();
     for (; kept != rowless.end(); ++kept) {
-        used += sizeof(Node) + ((*kept)->tokens.size() * sizeof(Token));
+        used += memory_of(**kept);
         if (used > memory) break;
     }
     for (const Node* node : std::ranges::subrange(kept, rowless.end()) | std::views::reverse) {

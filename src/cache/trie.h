@@ -27,6 +27,8 @@ public:
     const Scope& scope_of(const Node* node) const;
     // Breadth first, without the roots.
     std::vector<Node*> nodes() const;
+    // In the same order. On a server that has run for long, most nodes have none.
+    std::vector<Node*> nodes_with_rows() const;
 
     // Returns the node where `tokens` end below `above`, whether they were known or not.
     Node* insert(Node* above, TokenSpan tokens);

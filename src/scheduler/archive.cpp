@@ -39,7 +39,7 @@ void Archive::take_listing(bool even_unchanged) {
     std::unordered_set<std::string> names;
     for (const store::Listed& file : *files) names.insert(file.name);
     // What another process has removed counts as evicted, or the two would write and remove it in turn.
-    std::vector<cache::Node*> filed = tree_.trie().nodes();
+    std::vector<cache::Node*> filed = tree_.trie().nodes_with_rows();
     std::erase_if(filed, [](const cache::Node* node) { return !node->disk.span; });
     tree_.discard([&](const cache::Blob& blob) { return blob.on_disk() && !names.contains(blob.file); });
     for (cache::Node* node : filed) {

@@ -4,6 +4,10 @@
 
 #include <random>
 
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
+
 namespace reprise::cache {
 namespace {
 
@@ -95,6 +99,18 @@ TEST(Eviction, APathIsStillKnownWhenItsStateIsGone) {
     EXPECT_TRUE(match.evicted);
 }
 
+#ifdef __GLIBC__
+TEST(Eviction, PathsWithoutStateTakeTheMemoryThatTheyAreGiven) {
+    constexpr double kMiB = 1U << 20U;
+    const auto heap = [] { return static_cast<double>(mallinfo2().uordblks) / kMiB; };
+    const double before = heap();
+    Trie trie;
+    for (int path = 0; path < 40000; ++path) trie.insert(trie.root(kAnyone), run_of(path, 1 + (path % 50)));
+    trie.forget(std::size_t{8} << 20U);
+    EXPECT_NEAR(heap() - before, 8, 0.5);
+}
+#endif
+
 // The model of the tree is a list of prompts. Each blob holds the tokens that it was computed from.
 class RandomUse {
 public:
@@ -125,6 +141,10 @@ public:
         seen_.push_back(tokens);
         while (count(live_) > below(4)) end_one();
         ASSERT_LE(tree_.booked_bytes(Tier::ram), kBudget);
+
+        std::vector<Node*> with_rows = tree_.trie().nodes();
+        std::erase_if(with_rows, [](const Node* node) { return !node->has_rows(); });
+        ASSERT_EQ(tree_.trie().nodes_with_rows(), with_rows);
     }
 
     int resumed = 0;
