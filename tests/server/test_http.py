@@ -32,7 +32,7 @@ KEY = {"Authorization": "Bearer sesame"}
 
 
 @contextlib.contextmanager
-def started(tmp_path, *flags, until="listening on"):
+def started(tmp_path, *flags, until="listening on http"):
     """For servers that the usual harness cannot reach. Gives the process, its port and its log."""
     log = tmp_path / "log"
     with (

@@ -57,11 +57,12 @@ def test_a_body_of_very_many_values_is_refused(server):
 
 
 def test_bodies_are_bounded_together(server):
-    """Commas weigh as the values that they would become, so two unfinished bodies of 5 MiB fill the budget."""
+    """Commas weigh as the values that they would become, so 4 MiB of each of two unfinished bodies fill the budget."""
     with contextlib.ExitStack() as stack:
         for _ in range(2):
             client = stack.enter_context(socket.create_connection(("127.0.0.1", server.port)))
-            client.sendall(b"POST /tokenize HTTP/1.1\r\nContent-Length: 9999999\r\n\r\n" + b"," * 5 * MIB)
+            # More than the sockets hold. A probe that came before those were read could have a large body refused.
+            client.sendall(b"POST /tokenize HTTP/1.1\r\nContent-Length: 60000000\r\n\r\n" + b"," * 16 * MIB)
         wait_until(lambda: fetch(server, "/tokenize", {"content": "Hi"})[0] == 503)
         assert "256 MiB together" in fetch(server, CHAT, HELLO)[1]["error"]["message"]
         assert fetch(server, "/health")[0] == 200

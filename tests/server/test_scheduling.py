@@ -112,7 +112,7 @@ def test_waiting_client_that_disconnects_keeps_its_progress(tiny_model):
 @pytest.mark.parametrize("family", MEMORY_KINDS)
 def test_answers_too_long_to_share_the_context_all_finish_unchanged(tiny_model, family):
     prompts = [words(60, seed) for seed in range(4)]
-    with serve(tiny_model(family), *EXACT, "-c", 512, "-np", 4) as server:
+    with serve(tiny_model(family, "--mute-gelu"), *EXACT, "-c", 512, "-np", 4) as server:
         together = at_once(lambda prompt: complete(server, prompt, n_predict=300), prompts)
         alone = [complete(server, prompt, n_predict=300, cache_prompt=False) for prompt in prompts]
     assert [reply["tokens_predicted"] for reply in together] == [300] * 4
@@ -122,7 +122,7 @@ def test_answers_too_long_to_share_the_context_all_finish_unchanged(tiny_model, 
 @pytest.mark.parametrize("family", MEMORY_KINDS)
 def test_replies_that_nearly_fill_a_micro_batch_all_finish_unchanged(tiny_model, family):
     prompts = [words(40, seed) for seed in range(12)]
-    with serve(tiny_model(family), *EXACT, "-np", 7, "-b", 8, "-ub", 8) as server:
+    with serve(tiny_model(family, "--mute-gelu"), *EXACT, "-np", 7, "-b", 8, "-ub", 8) as server:
         together = at_once(lambda prompt: complete(server, prompt, n_predict=60), prompts)
         alone = [complete(server, prompt, n_predict=60, cache_prompt=False) for prompt in prompts]
     assert [reply["tokens"] for reply in together] == [reply["tokens"] for reply in alone]
