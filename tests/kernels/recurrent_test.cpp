@@ -7,7 +7,10 @@ namespace {
 
 constexpr double kTolerance = 1e-4;
 
-TEST_F(Kernel, ConvolutionIsAsNearToExactAsGgmls) {
+// The errors are close, and ggml's have been measured only with AVX2: wider vectors round less often.
+double most_error_ratio() { return __builtin_cpu_supports("avx512f") ? 1.2 : 1; }
+
+TEST_F(Kernel, ConvolutionIsNearerToExactThanGgmls) {
     for (unsigned seed = 0; seed < seeds(15); ++seed) {
         SCOPED_TRACE(seed);
         Graph graph(seed);
@@ -33,7 +36,7 @@ TEST_F(Kernel, ConvolutionIsAsNearToExactAsGgmls) {
         }
         compare(graph, graph.add(ggml_ssm_conv(graph.context(), joined, taps)), exact, kTolerance);
     }
-    EXPECT_LE(error_ratio(), 1);
+    EXPECT_LT(error_ratio(), most_error_ratio());
 }
 
 struct DeltaNet {
@@ -108,8 +111,7 @@ TEST_F(Kernel, DeltaNetIsNearerToExactThanGgmls) {
         const std::vector<double> exact = net.exact(node);
         compare(graph, graph.add(ggml_view_1d(graph.context(), node, std::ssize(exact), 0)), exact, kTolerance);
     }
-    // The errors are close, and ggml's has been measured only with AVX2: wider vectors round less often.
-    EXPECT_LT(error_ratio(), __builtin_cpu_supports("avx512f") ? 1.2 : 1);
+    EXPECT_LT(error_ratio(), most_error_ratio());
 }
 
 // What a graph does besides taking states from a cache and putting them back.

@@ -15,6 +15,15 @@ void* fopen(const char* path, const char* mode) {
 }
 void* fopen64(const char* path, const char* mode) { return fopen(path, mode); }
 """
+# As on a device that has less memory than it reports. The fields are the first of llama_context_params.
+NO_ROOM_FOR_ROLLBACK = """
+#include <dlfcn.h>
+typedef struct { unsigned n_ctx, n_batch, n_ubatch, n_seq_max, n_rs_seq; long rest[64]; } Params;
+void* llama_init_from_model(void* model, Params params) {
+    void* (*real)(void*, Params) = dlsym(RTLD_NEXT, "llama_init_from_model");
+    return params.n_rs_seq > 0 ? 0 : real(model, params);
+}
+"""
 # A level of rollback then takes about 10 MiB.
 DEEP_DRAFTS = ("-np", 100, "--spec-draft-n-max", 15)
 
@@ -57,3 +66,11 @@ def test_a_head_that_is_asked_for_runs_however_little_is_free(start_with):
     log, drafted = start_with(500, "--spec-type", "draft-mtp", "--spec-draft-n-max", 3)
     assert "MTP is off" not in log
     assert drafted > 0
+
+
+def test_a_context_that_cannot_be_made_with_the_head_is_made_without(preload):
+    preload(NO_ROOM_FOR_ROLLBACK)
+    with serve(PICO) as server:
+        assert len(complete(server, words(2), ignore_eos=True)["tokens"]) == 8
+        assert "MTP is off: cannot create the context" in server.log_text()
+        assert "drafts: copies from the context" in server.log_text()
