@@ -7,10 +7,7 @@ namespace {
 
 constexpr double kTolerance = 1e-4;
 
-// The errors are close, and ggml's have been measured only with AVX2: wider vectors round less often.
-double most_error_ratio() { return __builtin_cpu_supports("avx512f") ? 1.2 : 1; }
-
-TEST_F(Kernel, ConvolutionIsNearerToExactThanGgmls) {
+TEST_F(Kernel, ConvolutionIsAsNearToExactAsGgmls) {
     for (unsigned seed = 0; seed < seeds(15); ++seed) {
         SCOPED_TRACE(seed);
         Graph graph(seed);
@@ -36,7 +33,10 @@ TEST_F(Kernel, ConvolutionIsNearerToExactThanGgmls) {
         }
         compare(graph, graph.add(ggml_ssm_conv(graph.context(), joined, taps)), exact, kTolerance);
     }
-    EXPECT_LT(error_ratio(), most_error_ratio());
+    const double ratio = error_ratio();
+    EXPECT_LE(ratio, 1);
+    // With AVX-512, ggml's rounding has not been measured, and may be the same.
+    EXPECT_TRUE(ratio < 1 || __builtin_cpu_supports("avx512f")) << "the work was left to ggml";
 }
 
 struct DeltaNet {
@@ -111,7 +111,8 @@ TEST_F(Kernel, DeltaNetIsNearerToExactThanGgmls) {
         const std::vector<double> exact = net.exact(node);
         compare(graph, graph.add(ggml_view_1d(graph.context(), node, std::ssize(exact), 0)), exact, kTolerance);
     }
-    EXPECT_LT(error_ratio(), most_error_ratio());
+    // The errors are close, and ggml's has been measured only with AVX2: wider vectors round less often.
+    EXPECT_LT(error_ratio(), __builtin_cpu_supports("avx512f") ? 1.2 : 1);
 }
 
 // What a graph does besides taking states from a cache and putting them back.
