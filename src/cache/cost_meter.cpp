@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <ranges>
 
 namespace reprise::cache {
 namespace {
@@ -20,8 +21,8 @@ int size_class(int tokens) { return std::ilogb(tokens); }
 }  // namespace
 
 void CostMeter::record_call(int tokens, double seconds) {
-    if (tokens == 1) fastest_single_ = std::min(seconds, fastest_single_.value_or(seconds));
-    if (tokens < kFewestTokens) return;
+    record_upper_bound(tokens, seconds);
+    if (tokens > 1 && tokens < kFewestTokens) return;
     const Sample call{.size = static_cast<double>(tokens), .seconds = seconds};
     const double per_token = best_case().token;
     Sample& fastest = fastest_.try_emplace(size_class(tokens), call).first->second;
@@ -31,6 +32,27 @@ void CostMeter::record_call(int tokens, double seconds) {
     const double believed = std::min(seconds, kMostSurprise * measured().call(tokens));
     recent_ = {.size = (kFade * recent_.size) + tokens, .seconds = (kFade * recent_.seconds) + believed};
     recent_calls_ = (kFade * recent_calls_) + 1;
+}
+
+void CostMeter::record_upper_bound(int tokens, double seconds) {
+    const auto is_refuted = [&](const auto& entry) {
+        return entry.second.size <= tokens && entry.second.seconds > kMostSurprise * seconds;
+    };
+    const bool start_is_refuted = std::ranges::any_of(
+        fastest_, [&](const auto& entry) { return entry.second.is_from_start && is_refuted(entry); });
+    std::erase_if(fastest_, [&](const auto& entry) {
+        return is_refuted(entry) || (start_is_refuted && entry.second.is_from_start);
+    });
+    if (start_is_refuted) {
+        recent_ = {};
+        recent_calls_ = 0;
+    }
+    // Without any call to go by, tokens would look free, and no saved state worth reading.
+    if (fastest_.empty()) fastest_[size_class(tokens)] = {.size = static_cast<double>(tokens), .seconds = seconds};
+}
+
+void CostMeter::end_start() {
+    for (Sample& sample : std::views::values(fastest_)) sample.is_from_start = true;
 }
 
 void CostMeter::record_copy(std::size_t bytes, double seconds) {
@@ -52,7 +74,9 @@ void CostMeter::doubt_reads() { read_.seconds *= kFade; }
 Costs CostMeter::best_case() const {
     if (fastest_.empty()) return {};
     const Sample longest = fastest_.rbegin()->second;
-    const Sample shortest = fastest_.begin()->second;
+    const auto first_batch = fastest_.lower_bound(size_class(kFewestTokens));
+    const Sample shortest = first_batch == fastest_.end() ? longest : first_batch->second;
+    const double single = fastest_.contains(0) ? fastest_.at(0).seconds : 0;
     const auto first_long = fastest_.lower_bound(size_class(kShortCall));
     const bool far_apart = first_long != fastest_.end() && longest.size >= 3 * first_long->second.size;
     const Sample other = far_apart ? first_long->second : shortest;
@@ -61,7 +85,7 @@ Costs CostMeter::best_case() const {
         longest.size > other.size ? (longest.seconds - other.seconds) / (longest.size - other.size) : mean;
     const double token = std::clamp(slope, kLeastTokenShare * mean, mean);
     // One slow call tilts the line and makes calls look free, but none is cheaper than that of a single token.
-    const double short_split = std::max({0.0, shortest.fixed_part(token), fastest_single_.value_or(0) - token});
+    const double short_split = std::max({0.0, shortest.fixed_part(token), single - token});
     return {
         .token = token, .split = std::max(short_split, other.fixed_part(token)), .short_split = short_split, .byte = 0};
 }

@@ -20,11 +20,18 @@ struct PinnedCosts {
 //
 // A call's fixed cost belongs to the machine, and disturbances only ever add time, so it comes from the fastest calls
 // seen. A token's cost grows with the context, so it follows the recent ones.
+//
+// A call never takes much longer than a larger one. When a later call shows that of a measurement, it is forgotten.
+// If it is from the start, so are all the others from then: the machine was busy, and their sizes may never recur.
 class CostMeter {
 public:
     explicit CostMeter(const PinnedCosts& pinned) : pinned_(pinned) {}
 
     void record_call(int tokens, double seconds);
+    // For a call that is no fair sample, since it did more than read one prompt.
+    void record_upper_bound(int tokens, double seconds);
+    // The calls until now were those of the start.
+    void end_start();
     void record_copy(std::size_t bytes, double seconds);
     void record_read(std::size_t bytes, double seconds);
     // A disk that seems too slow is not read, and so not measured. This has it tried again after a while.
@@ -35,6 +42,7 @@ private:
     struct Sample {
         double size = 0;  // In tokens or bytes.
         double seconds = 0;
+        bool is_from_start = false;
 
         double fixed_part(double per_token) const { return seconds - (size * per_token); }
     };
@@ -44,8 +52,7 @@ private:
 
     PinnedCosts pinned_;
     std::map<int, Sample> fastest_;  // By the logarithm of their size.
-    std::optional<double> fastest_single_;
-    Sample recent_;  // Fading sums over long calls.
+    Sample recent_;                  // Fading sums over long calls.
     double recent_calls_ = 0;
     Sample copy_;
     Sample read_{.size = 16e6,

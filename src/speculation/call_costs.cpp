@@ -51,6 +51,9 @@ void CallCosts::record(int tokens, double seconds) {
     Band& band = bands_[index];
     if (!std::exchange(band.warm, true)) return;  // It has paid for page faults and compiled shaders.
 
+    // Disturbances only add time, so one call that is this fast proves the level wrong.
+    if (kMostFirstSurprise * seconds < level_) level_ *= seconds / expected(tokens);
+
     const double limit = std::max(kMostSurprise, kMostFirstSurprise / (1 + band.evidence));
     const double surprise = std::clamp(seconds / expected(tokens), 1 / limit, limit);
     const bool is_switch = std::exchange(last_band_, index) != index;

@@ -115,6 +115,26 @@ TEST(CostMeter, ASlowLongCallDoesNotMakeSplitsLookFree) {
     EXPECT_GT(meter.costs().short_split, 0.03);
 }
 
+TEST(CostMeter, OneFastCallRefutesASlowStart) {
+    CostMeter meter({});
+    for (const int tokens : {1, 4, 32, 512}) meter.record_call(tokens, 0.501 + (0.001 * tokens));
+    meter.end_start();
+    meter.record_call(900, 0.901);
+    EXPECT_GT(meter.costs().split, 0.4);
+    meter.record_upper_bound(2, 0.003);
+    EXPECT_LT(meter.costs().split, 0.002);
+    EXPECT_NEAR(meter.costs().token, 0.001, 1e-4);
+}
+
+TEST(CostMeter, TokensNeverLookFree) {
+    CostMeter meter({});
+    meter.record_call(1, 3);
+    meter.end_start();
+    EXPECT_GT(meter.costs().token, 0);
+    meter.record_upper_bound(3, 0.03);
+    EXPECT_NEAR(meter.costs().token, 0.01, 1e-9);
+}
+
 TEST(CostMeter, OneDisturbedCallHardlyMovesIt) {
     CostMeter meter({});
     meter.record_call(4, 0.005);
