@@ -16,10 +16,22 @@ struct StateShape {
     bool recurrent = false;  // Some state exists only for the end of the last engine call.
     int window = 0;          // The length of the sliding window, if there is one.
     Size span;
-    Size checkpoint;  // It grows by the token only with a window.
+    Size checkpoint;  // It grows by the token only with a window, or if it is whole.
     Size head_rows;   // The MTP head's part of `span`, which state that was saved without a head lacks.
+    // The engine cannot cut this model's memory. It counts as recurrent: a checkpoint is all of a sequence's state, and
+    // spans are empty. The checkpoint's size is then only an estimate.
+    bool whole = false;
 
     bool needs_checkpoints() const { return recurrent || window > 0; }
+
+    std::size_t bytes_per_token() const { return whole ? checkpoint.per_token : span.per_token; }
+
+    // The shape for pricing checkpoints in a sequence of `length` tokens.
+    StateShape at_length(int length) const {
+        StateShape shape = *this;
+        if (whole) shape.checkpoint = {.fixed = checkpoint.of(length), .per_token = 0};
+        return shape;
+    }
 
     // The first position that a checkpoint at `position` has to cover.
     int window_start(int position) const { return window > 0 ? std::max(0, position - window + 1) : position; }

@@ -148,12 +148,17 @@ void PrefixTree::abandon(Node* tip) {
     drop_unreachable();
 }
 
+void PrefixTree::abandon_all() {
+    trie_.end_live_paths();
+    drop_unreachable();
+}
+
 int PrefixTree::last_checkpoint(const Node* tip) {
     while (!tip->is_root() && !tip->checkpoint()) tip = tip->parent;
     return tip->end();
 }
 
-std::weak_ptr<Blob> PrefixTree::add_checkpoint(Node* tip, const Mark& mark) {
+std::weak_ptr<Blob> PrefixTree::add_checkpoint(Node* tip, const Mark& mark, std::optional<std::size_t> bytes) {
     Node* node = trie_.node_ending_at(tip, mark.position);
     if (node->is_root() || node->ram.checkpoint) return {};
 
@@ -166,7 +171,8 @@ std::weak_ptr<Blob> PrefixTree::add_checkpoint(Node* tip, const Mark& mark) {
                              [&](const BlobRef& part) { return part->to > from; });
         from = earlier->end();
     }
-    checkpoint.parts.push_back(ledger_.book(from, mark.position, shape_.checkpoint.of(mark.position - from)));
+    checkpoint.parts.push_back(
+        ledger_.book(from, mark.position, bytes.value_or(shape_.checkpoint.of(mark.position - from))));
     return node->ram.checkpoint.emplace(std::move(checkpoint)).parts.back();
 }
 
@@ -254,6 +260,23 @@ int PrefixTree::erase(const Path& path) {
         erased += count(node->tokens);
     }
     return erased;
+}
+
+void PrefixTree::erase_from_last_span(const Path& prefix) {
+    const std::vector<Node*> path = trie_.walk(prefix.scope, prefix.tokens).path;
+    if (path.empty()) return;
+    Node* first = path.back();
+    const auto continues = [&](Tier tier) {
+        return first->in(tier).span && first->in(tier).span == first->parent->in(tier).span;
+    };
+    while (continues(Tier::ram) || continues(Tier::disk)) first = first->parent;
+    for (std::vector<Node*> below = {first}; !below.empty();) {
+        Node* node = below.back();
+        below.pop_back();
+        node->ram = {};
+        node->disk = {};
+        std::ranges::copy(std::views::values(node->children), std::back_inserter(below));
+    }
 }
 
 void PrefixTree::drop_unreachable() {

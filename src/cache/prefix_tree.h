@@ -67,11 +67,13 @@ public:
     std::vector<std::weak_ptr<Blob>> leave(Node* tip, bool trusts_disk);
     // Ends a live path whose rows are gone.
     void abandon(Node* tip);
+    void abandon_all();
 
     // The position of the last checkpoint on a live path, or zero.
     static int last_checkpoint(const Node* tip);
     // Books a checkpoint in RAM on a live path. Returns the part to fill, or nothing if there is one already.
-    std::weak_ptr<Blob> add_checkpoint(Node* tip, const Mark& mark);
+    // `bytes` is its size where the shape has only an estimate.
+    std::weak_ptr<Blob> add_checkpoint(Node* tip, const Mark& mark, std::optional<std::size_t> bytes = std::nullopt);
     // The first rows of a live path, at most a span of them, that are neither in RAM nor on a disk that is trusted.
     Range first_unsaved(const Node* tip, bool trusts_disk) const;
     BlobRef add_span(Node* tip, Range rows);
@@ -87,6 +89,9 @@ public:
     void discard(const Blob* blob);
     // Drops the state at the end of a path that no other prompt shares. Returns how many tokens that is.
     int erase(const Path& path);
+    // Drops the last spans of a known prefix from every tier, with all state that was computed after them. Nothing may
+    // be live.
+    void erase_from_last_span(const Path& prefix);
 
     // For those who put state on disk, or find it there. They keep the invariants.
     Trie& trie() { return trie_; }

@@ -11,6 +11,7 @@ struct Prompt {
     Outline outline;
     Scope scope;
     Tiles tiles;
+    bool is_cached = true;  // Otherwise neither its tokens nor its state outlive its request.
 
     Path path() const { return {scope, tokens}; }
 };

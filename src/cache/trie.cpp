@@ -134,6 +134,10 @@ void Trie::merge_into_child(Node* node) {
     owned_.erase(node);
 }
 
+void Trie::end_live_paths() {
+    for (const auto& node : std::views::values(owned_)) node->live = 0;
+}
+
 void Trie::forget(std::size_t memory) {
     std::vector<Node*> rowless = nodes();
     std::erase_if(rowless, [](const Node* node) { return node->has_rows(); });

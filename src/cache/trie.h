@@ -36,6 +36,7 @@ public:
     Node* node_ending_at(Node* below, int position);
     // Undoes a split that nothing needs any more, so that a reply is one node and not one for each token.
     void merge_into_child(Node* node);
+    void end_live_paths();
     // Removes the oldest nodes without rows, until the rest take at most `memory` bytes.
     void forget(std::size_t memory);
 

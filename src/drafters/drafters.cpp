@@ -61,7 +61,8 @@ void Drafters::load_draft_model(const engine::Model& model) {
         throw InvalidInput(fmt::format("-md, --model-draft: needs -np {} or less", kMostSequencesWithBackups));
     const engine::Model& draft = draft_model_.emplace(settings_.draft_model_beside(model.settings()));
     shared_tokens_ = shared_tokens(model.vocabulary(), draft.vocabulary());
-    draft_context_.emplace(draft, settings_.draft_context_beside(context_));
+    if (draft_context_.emplace(draft, settings_.draft_context_beside(context_)).shape().whole)
+        throw InvalidInput("-md, --model-draft: this model's memory cannot take a draft back");
 }
 
 void Drafters::leave_head_off(std::string_view reason) {
@@ -116,6 +117,11 @@ engine::Context Drafters::make_context(const engine::Model& model) {
 
 scheduler::Settings Drafters::join(engine::Context& context, scheduler::Settings scheduling) {
     std::vector<std::string_view> names;
+    if (context.shape().whole) {
+        spdlog::info("drafts: none, since this model's memory cannot take one back");
+        scheduling.speculation.copies = false;
+        return scheduling;
+    }
     if (engine::Head* head = context.head()) {
         drafters_.push_back(std::make_unique<HeadDrafter>(*head));
         names.emplace_back("the MTP head");

@@ -20,10 +20,11 @@ ModelDrafter::ModelDrafter(engine::Context& context, const scheduler::Settings& 
 
 void ModelDrafter::start() {
     followers_.clear();
-    context_.clear_all();
-    // After a failure, it could fail again.
-    if (!sequences_) scheduler::calibrate(context_, meter_, settings_.warms_up);
-    sequences_.reset();
+    if (sequences_) {
+        sequences_->recover(context_.has_failed());
+        return;
+    }
+    scheduler::calibrate(context_, meter_, settings_.warms_up);
     sequences_ = std::make_unique<scheduler::Sequences>(context_, meter_, settings_);
 }
 
@@ -43,7 +44,7 @@ int ModelDrafter::cells_to_come() const {
 ModelDrafter::Follower* ModelDrafter::follow(int sequence, const cache::Prompt& so_far) {
     if (const auto known = followers_.find(sequence); known != followers_.end()) return &known->second;
     const Path path = so_far.path();
-    const scheduler::Outlook outlook = sequences_->look_up(path);
+    const scheduler::Outlook outlook = so_far.is_cached ? sequences_->look_up(path) : scheduler::Outlook();
     // The prompt proper ends before the reply's first token.
     cache::Marks marks =
         cache::mark_prompt(so_far.outline, count(path.tokens) - 1, outlook.match.known, outlook.match.resume);
@@ -51,6 +52,7 @@ ModelDrafter::Follower* ModelDrafter::follow(int sequence, const cache::Prompt& 
                                                      .outlook = outlook,
                                                      .marks = &marks,
                                                      .in_conversation = so_far.outline.has_history(),
+                                                     .is_cached = so_far.is_cached,
                                                      .reserved_cells = cells_to_come()});
     if (!own) return nullptr;
     return &(followers_[sequence] = {.so_far = &so_far, .sequence = *own, .marks = std::move(marks)});

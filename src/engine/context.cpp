@@ -2,8 +2,11 @@
 
 #include <llama.h>
 
+#include <algorithm>
 #include <array>
+#include <utility>
 
+#include "engine/assertions.h"
 #include "engine/runtime.h"
 
 namespace reprise::engine {
@@ -18,20 +21,40 @@ StateShape::Size size_from(std::size_t one_token, std::size_t two_tokens) {
 Context::Context(const Model& model, const ContextSettings& settings)
     : handle_(model, settings),
       vocabulary_size_(model.vocabulary().size()),
-      spare_(settings.sequences),
+      spare_(runs_alone(model, settings) ? 1 : settings.sequences),
       flash_attention_(settings.flash_attention != FlashAttention::off),
       has_backups_(settings.backups),
       verify_size_(std::min(settings.verify_size, micro_batch_size())),
       rollback_(static_cast<int>(llama_n_rs_seq(handle_.get()))),
-      ledger_(settings.sequences),
-      positions_(settings.sequences),
-      restoring_(settings.sequences),
-      rolled_back_(settings.sequences),
-      trials_(settings.sequences) {
+      ledger_(spare_),
+      positions_(spare_),
+      restoring_(spare_),
+      rolled_back_(spare_),
+      trials_(spare_) {
+    shape_.whole = !handle_.can_share_ranges();
+    if (shape_.whole && settings.head) throw Error("an MTP head's state cannot be kept with whole states");
     if (settings.head) head_.emplace(model, settings, handle_);
-    on_passing_thread([&] { measure_shape(model); });
+    on_passing_thread([&] {
+        const ThrowingAssertions guard;
+        if (shape_.whole) {
+            measure_whole_shape();
+        } else {
+            measure_shape(model);
+        }
+        clear_all();
+    });
     // Forks never share window rows. Where the context is smaller than all windows, those run out first.
-    forks_share_cells_ = shape_.window == 0 || size() >= (shape_.window * (spare_ + 1)) + micro_batch_size();
+    const bool has_room = shape_.window == 0 || size() >= (shape_.window * (spare_ + 1)) + micro_batch_size();
+    forks_share_cells_ = has_room && !shape_.whole;
+}
+
+void Context::measure_whole_shape() {
+    shape_.recurrent = true;
+    verify_size_ = rollback_ = 0;  // No draft could be taken back.
+    warm_up(Tokens{0});
+    shape_.checkpoint.fixed = handle_.state_size(0, Part::all);
+    warm_up(Tokens{0});
+    measure_checkpoint(0);
 }
 
 void Context::measure_shape(const Model& model) {
@@ -52,14 +75,13 @@ void Context::measure_shape(const Model& model) {
     std::array<std::size_t, 2> head_rows{};
     std::array<std::size_t, 2> checkpoint{};
     for (int position = 0; position < 2; ++position) {
-        decode(std::array{Feed{.sequence = 0, .tokens = Tokens{0}, .wants_logits = true}});
+        warm_up(Tokens{0});
         checkpoint.at(position) = handle_.state_size(0, Part::checkpoint) + (head_ ? head_->pending(0).size() : 0);
         head_rows.at(position) = head_ ? head_->bytes_of_rows(0, 0, position + 1) : 0;
         isolate_rows(0, 0, position + 1);
         span.at(position) = handle_.state_size(spare_, Part::all) + head_rows.at(position);
         drop_held();
     }
-    clear(0);
     shape_.span = size_from(span[0], span[1]);
     shape_.head_rows = size_from(head_rows[0], head_rows[1]);
     if (shape_.needs_checkpoints()) shape_.checkpoint = size_from(checkpoint[0], checkpoint[1]);
@@ -70,44 +92,67 @@ int Context::batch_size() const { return handle_.batch_size(); }
 int Context::micro_batch_size() const { return static_cast<int>(llama_n_ubatch(handle_.get())); }
 
 void Context::decode(std::span<const Feed> feeds) {
+    std::vector<EncodedTiles> tiles;
+    std::ranges::transform(feeds, std::back_inserter(tiles), encode_tiles);
     std::vector<Feed> texts(feeds.begin(), feeds.end());
-    for (Feed& feed : texts) feed.tokens = read_tiles(feed);
+    for (int i = 0; i < count(texts); ++i) texts[i].tokens = read_tiles(feeds[i], tiles[i]);
     compute(texts, false);
     follow(texts);
+}
+
+// A damaged model may fail on these tokens, and still serve prompts without them.
+void Context::warm_up(TokenSpan tokens) {
+    is_warming_up_ = true;
+    decode(std::array{Feed{.sequence = 0, .tokens = tokens}});
+    is_warming_up_ = false;
 }
 
 void Context::compute(std::span<const Feed> feeds, bool all_logits) {
     batch_.clear();
     try {
         int total = 0;
+        std::vector<int> outputs;
         for (const auto& [sequence, tokens, wants_logits, tiles] : feeds) {
             require(!restoring_[sequence], "a call on a sequence that is being restored");
             require(held_ != sequence, "a call on a sequence whose checkpoint cannot wait");
             positions_[sequence].add(length(sequence), {});
             const int first = position(sequence, length(sequence));
             for (int i = 0; i < count(tokens); ++i) {
-                const bool is_last = i + 1 == count(tokens);
-                handle_.add(sequence, first + i, tokens[i], all_logits || (wants_logits && is_last));
+                // The last logits are computed even if nobody wants them, since they show whether the state is finite.
+                const bool is_output = all_logits || i + 1 == count(tokens);
+                const int index = handle_.add(sequence, first + i, tokens[i], is_output);
+                if (is_output) outputs.push_back(index);
             }
-            ledger_.resize(sequence, length(sequence) + count(tokens));
             rolled_back_[sequence] = false;
             batch_.push_back({.first = total, .size = count(tokens)});
             total += count(tokens);
         }
         if (total == 0) return;
         handle_.submit();
-        if (head_) head_->catch_up_where_long();  // Meanwhile, so that a GPU does not wait for its copies.
-        handle_.await();
+        await_logits(outputs);
     } catch (...) {
         give_up();
         throw;
     }
+    for (const Feed& feed : feeds) ledger_.resize(feed.sequence, length(feed.sequence) + count(feed.tokens));
 }
 
-// A failed call can leave positions that were never computed, and other sequences' state half moved.
+void Context::await_logits(std::span<const int> outputs) {
+    if (head_) head_->catch_up_where_long();  // Meanwhile, so that a GPU does not wait for its copies.
+    handle_.await();
+    if (std::ranges::all_of(outputs, [&](int index) { return are_usable(handle_.logits(index, vocabulary_size_)); }))
+        return;
+    is_poisoned_ = true;
+    if (!is_warming_up_) throw NonFiniteLogits();
+}
+
+// A failed call can leave positions that were never computed, and other sequences' recurrent state half moved. It does
+// not write to the rows of earlier calls.
 void Context::give_up() {
     llama_batch_ext_clear(handle_.batch());
-    clear_all();
+    drop_held();
+    restoring_.assign(sequences(), true);
+    has_failed_ = true;
 }
 
 void Context::share(int sequence, int source, int target, int from, int to) const {
@@ -135,6 +180,10 @@ void Context::clear(int sequence) {
 void Context::clear_all() {
     for (int sequence = 0; sequence < sequences(); ++sequence) clear(sequence);
     drop_held();
+    has_failed_ = false;
+    if (!std::exchange(is_poisoned_, false)) return;
+    handle_.wipe();
+    if (head_) head_->handle_.wipe();
 }
 
 bool Context::can_rewind(int sequence, int length) const {
@@ -171,7 +220,9 @@ void Context::begin_restore(int sequence, int donor, int lent, TokenSpan tokens)
     restore_step(sequence, [&] {
         positions_[sequence] = Positions(tokens);
         require(lent <= length(donor), "more rows borrowed than the donor has");
-        if (donor != sequence) {
+        if (shape_.whole) {
+            clear(sequence);  // The checkpoint brings all rows. Until then they are only counted.
+        } else if (donor != sequence) {
             clear(sequence);
             share(sequence, donor, sequence, 0, lent);
             if (forks_share_cells_) ledger_.fork(donor, sequence, lent);
@@ -179,8 +230,8 @@ void Context::begin_restore(int sequence, int donor, int lent, TokenSpan tokens)
             if (shape_.window > 0 && lent > 0) handle_.load(sequence, distant_state_, Part::checkpoint);
         }
         // A copy from the empty spare drops the recurrent state, which would forbid the cut.
-        if (shape_.recurrent) handle_.share(spare_, sequence, 0, 0);
-        require(remove(sequence, lent), "rows that cannot be cut");
+        if (shape_.recurrent && !shape_.whole) handle_.share(spare_, sequence, 0, 0);
+        require(shape_.whole || remove(sequence, lent), "rows that cannot be cut");
         if (head_) head_->borrow(sequence, donor, lent);
         ledger_.resize(sequence, lent);
         rolled_back_[sequence] = false;
@@ -192,10 +243,12 @@ void Context::append_rows(int sequence, const Saved& span) {
     restore_step(sequence, [&] {
         // The engine would not notice.
         require(restoring_[sequence] && span.from == length(sequence), "a gap between spans");
-        const std::span<const std::byte> head_rows = handle_.load(spare_, span.bytes, Part::all);
-        share(sequence, spare_, sequence, span.from, span.to);
-        drop_held();
-        if (head_) head_->append_rows(sequence, span.from, span.to, head_rows);
+        if (!shape_.whole) {
+            const std::span<const std::byte> head_rows = handle_.load(spare_, span.bytes, Part::all);
+            share(sequence, spare_, sequence, span.from, span.to);
+            drop_held();
+            if (head_) head_->append_rows(sequence, span.from, span.to, head_rows);
+        }
         ledger_.resize(sequence, span.to);
     });
 }
@@ -217,7 +270,7 @@ std::span<const std::byte> Context::load_checkpoint(int sequence, std::span<cons
                 parts.back().to == length(sequence),
             "a checkpoint that does not cover the position");
     // The first part replaces the window rows that the sequence had.
-    const std::span<const std::byte> pending = handle_.load(sequence, parts.front().bytes, Part::checkpoint);
+    const std::span<const std::byte> pending = handle_.load(sequence, parts.front().bytes, checkpoint_part());
     for (std::size_t i = 1; i < parts.size(); ++i) {
         require(parts[i].from == parts[i - 1].to, "a gap in a window");
         handle_.load(spare_, parts[i].bytes, Part::checkpoint);
@@ -229,6 +282,7 @@ std::span<const std::byte> Context::load_checkpoint(int sequence, std::span<cons
 
 std::size_t Context::save_span(int sequence, int from, int to, std::span<std::byte> out) {
     require(!held_ && from < to && to <= length(sequence), "a span that cannot be saved");
+    if (shape_.whole) return 0;
     const std::size_t size = shape_.span.of(to - from) - shape_.head_rows.of(to - from);
     try {
         isolate_rows(sequence, from, to);
@@ -250,9 +304,18 @@ void Context::isolate_rows(int sequence, int from, int to) {
     if (shape_.window > 0) handle_.remove(spare_, size());
 }
 
+// Compressed attention grows by steps, and a window stops growing, so each measurement renews the estimate.
+std::optional<std::size_t> Context::measure_checkpoint(int sequence) {
+    if (!shape_.whole) return std::nullopt;
+    const std::size_t bytes = handle_.state_size(sequence, Part::all);
+    shape_.checkpoint.per_token =
+        (bytes - std::min(bytes, shape_.checkpoint.fixed)) / std::max(1, length(sequence) - 1);
+    return bytes;
+}
+
 void Context::hold_checkpoint(int sequence, int from, int to) {
     require(!held_ && can_rewind(sequence, to), "a checkpoint of a state that is gone");
-    held_ = rolled_back_[sequence] ? sequence : spare_;
+    held_ = rolled_back_[sequence] || shape_.whole ? sequence : spare_;
     // Recurrent state is shared whatever the range, and the engine copies it when the sequence next writes.
     if (held_can_wait()) share(sequence, sequence, spare_, from, to);
     if (head_) held_pending_.assign(head_->pending(sequence).begin(), head_->pending(sequence).end());
@@ -260,7 +323,7 @@ void Context::hold_checkpoint(int sequence, int from, int to) {
 
 std::size_t Context::save_held(std::span<std::byte> out) {
     require(held_.has_value(), "no checkpoint is held");
-    const std::size_t size = handle_.save(held_.value_or(spare_), out, Part::checkpoint);
+    const std::size_t size = handle_.save(held_.value_or(spare_), out, checkpoint_part());
     drop_held();
     if (size == 0 || size + held_pending_.size() > out.size()) throw Error("cannot save a checkpoint");
     std::ranges::copy(held_pending_, out.subspan(size).begin());
@@ -268,7 +331,7 @@ std::size_t Context::save_held(std::span<std::byte> out) {
 }
 
 void Context::drop_held() {
-    handle_.remove(spare_, 0);
+    if (!shape_.whole) handle_.remove(spare_, 0);
     held_.reset();
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <memory>
 #include <optional>
 #include <span>
 #include <vector>
@@ -10,6 +11,7 @@
 #include "base/state_shape.h"
 #include "base/token.h"
 #include "engine/cell_ledger.h"
+#include "engine/failures.h"
 #include "engine/head.h"
 #include "engine/positions.h"
 
@@ -33,7 +35,7 @@ struct Saved {
 // The sequences of one context, and their state. One thread at a time may use it.
 //
 // libllama accepts many calls that leave a wrong state. This class offers only whole operations: positions are its
-// own, and a sequence is exact at its length, or being restored, or, after a call has thrown, empty.
+// own, and a sequence is exact at its length, or has only rows: while it is being restored, and after a failed call.
 class Context {
 public:
     Context(const Model& model, const ContextSettings& settings);
@@ -52,9 +54,13 @@ public:
     int usable_cells() const { return size() - 1; }  // Saving a span can take one.
     bool forks_share_cells() const { return forks_share_cells_; }
 
-    // Takes at most batch_size() tokens of text, and whole tiles, and returns when they are computed. A failure empties
-    // every sequence.
+    // Takes at most batch_size() tokens of text, and whole tiles, and returns when they are computed. An ImageFailure
+    // changes nothing. After any other failure, of verify() and keep() too, the rows from before the call can still be
+    // saved, and clear_all() must follow.
     void decode(std::span<const Feed> feeds);
+    bool has_failed() const { return has_failed_; }
+    // Computes made-up tokens in sequence 0, and does not judge their logits. clear_all() must follow.
+    void warm_up(TokenSpan tokens);
     // The logits after the last token of a feed of the last call, or after the one that many before it.
     std::span<const float> logits(int feed, int before_last = 0) const;
 
@@ -90,10 +96,12 @@ public:
     // Nothing may be held.
     std::size_t save_span(int sequence, int from, int to, std::span<std::byte> out);
 
+    // The size of the checkpoint that hold_checkpoint() would set aside now, if the shape has only an estimate.
+    std::optional<std::size_t> measure_checkpoint(int sequence);
     // Sets aside the checkpoint at `to`, with the window rows from `from` on, while the sequence moves on.
     // It copies nothing. Needs can_rewind(sequence, to), and that nothing is held.
     void hold_checkpoint(int sequence, int from, int to);
-    // False after a rollback, whose state the engine cannot share: save it before anything else.
+    // False after a rollback and for whole states, which cannot be shared: save it before anything else.
     bool held_can_wait() const { return held_ == spare_; }
     // Copies the held checkpoint, lets go of it, and returns its size.
     std::size_t save_held(std::span<std::byte> out);
@@ -105,17 +113,22 @@ private:
         int first = 0;
         int size = 0;
     };
+    using EncodedTiles = std::vector<std::shared_ptr<const EncodedTile>>;
 
     void measure_shape(const Model& model);
+    void measure_whole_shape();
+    void await_logits(std::span<const int> outputs);
     void compute(std::span<const Feed> feeds, bool all_logits);
     void follow(std::span<const Feed> feeds);
     void give_up();
-    TokenSpan read_tiles(const Feed& feed);
+    static EncodedTiles encode_tiles(const Feed& feed);
+    TokenSpan read_tiles(const Feed& feed, const EncodedTiles& tiles);
     void read_tile(int sequence, TokenSpan cells, const EncodedTile& tile);
     int position(int sequence, int length) const { return positions_[sequence].at(length); }
     // The engine's own, by the lengths of `sequence`, whose rows `source` has.
     void share(int sequence, int source, int target, int from, int to) const;
     bool remove(int sequence, int from) const { return handle_.remove(sequence, position(sequence, from)); }
+    Part checkpoint_part() const { return shape_.whole ? Part::all : Part::checkpoint; }
     int backup_of(int sequence) const { return has_backups_ ? spare_ + 1 + sequence : spare_; }
     void end_trial(int sequence);
     void isolate_rows(int sequence, int from, int to);
@@ -131,6 +144,9 @@ private:
     bool flash_attention_;
     bool forks_share_cells_ = true;
     bool has_backups_ = false;
+    bool is_warming_up_ = false;
+    bool has_failed_ = false;   // A call has, and clear_all() has not followed yet.
+    bool is_poisoned_ = false;  // Some cell or state may hold NaN.
     int verify_size_ = 0;
     int rollback_ = 0;
     std::optional<int> held_;  // The sequence that has the held checkpoint.
@@ -138,7 +154,7 @@ private:
     StateShape shape_;
     CellLedger ledger_;
     std::vector<Positions> positions_;
-    std::vector<bool> restoring_;
+    std::vector<bool> restoring_;             // Or left with only its rows by a failed call.
     std::vector<bool> rolled_back_;           // And not computed since.
     std::vector<std::optional<int>> trials_;  // The lengths at which they began.
     std::vector<Place> batch_;

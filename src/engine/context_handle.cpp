@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "base/errors.h"
+#include "engine/assertions.h"
 #include "engine/runtime.h"
 
 namespace reprise::engine {
@@ -51,6 +52,7 @@ llama_state_seq_flags flags_of(Part part) {
 }
 
 llama_context* create(const Model& model, const llama_context_params& params) {
+    const ThrowingAssertions guard;
     llama_context* context = llama_init_from_model(model.handle(), params);
     if (context == nullptr)
         throw Error("cannot create the context (if memory is short, try a smaller -c or -ngl, or --spec-type none)");
@@ -99,6 +101,18 @@ llama_context_params context_params(const ContextSettings& settings) {
     return params;
 }
 
+// MiniMax M3's sparse attention takes a cell's index for its position, and so falls back to dense attention in a cache
+// that sequences share. The engine says so only in its log, and only once in a process, so it cannot be asked.
+bool runs_alone(const Model& model, const ContextSettings& settings) {
+    return model.metadata("general.architecture") == "minimax-m3" && settings.flash_attention != FlashAttention::off;
+}
+
+llama_context_params context_params(const Model& model, const ContextSettings& settings) {
+    llama_context_params params = context_params(settings);
+    if (runs_alone(model, settings)) params.n_seq_max = 1;
+    return params;
+}
+
 llama_context_params head_params(const ContextSettings& settings, llama_context* target) {
     llama_context_params params = context_params(settings);
     params.ctx_type = LLAMA_CONTEXT_TYPE_MTP;
@@ -112,7 +126,7 @@ llama_context_params head_params(const ContextSettings& settings, llama_context*
 }
 
 ContextHandle::ContextHandle(const Model& model, const ContextSettings& settings)
-    : context_(create(model, context_params(settings)), llama_free),
+    : context_(create(model, context_params(model, settings)), llama_free),
       batch_(llama_batch_ext_init(get()), llama_batch_ext_free) {
     if (llama_get_memory(get()) == nullptr && !settings.pooling)
         throw InvalidInput("this model does not generate text; start it with --embeddings");
@@ -167,6 +181,20 @@ void ContextHandle::share(int source, int target, int from, int to) const {
 
 bool ContextHandle::remove(int sequence, int from) const {
     return llama_memory_seq_rm(llama_get_memory(get()), sequence, from, -1);
+}
+
+void ContextHandle::wipe() const { llama_memory_clear(llama_get_memory(get()), true); }
+
+// No function tells, but a memory that cannot do it asserts so before it changes anything.
+bool ContextHandle::can_share_ranges() const {
+    if (llama_n_seq_max(get()) < 2) return false;
+    try {
+        const ThrowingAssertions guard;
+        share(0, 1, 1, 2);
+    } catch (const Error&) {
+        return false;
+    }
+    return true;
 }
 
 bool ContextHandle::has_checkpoints() const {

@@ -19,8 +19,12 @@ namespace reprise::engine {
 // The engine cuts a micro-batch down to the batch, and that to the context.
 int micro_batch_of(const ContextSettings& settings);
 
+// Whether the model computes rightly only in a context with one sequence, and so with no spare.
+bool runs_alone(const Model& model, const ContextSettings& settings);
+
 // What the engine is asked for. Throws InvalidInput.
 llama_context_params context_params(const ContextSettings& settings);
+llama_context_params context_params(const Model& model, const ContextSettings& settings);
 llama_context_params head_params(const ContextSettings& settings, llama_context* target);
 
 // Of a sequence's state. A checkpoint has the recurrent state and the window rows.
@@ -52,6 +56,11 @@ public:
     // Returns whether the engine agreed.
     bool remove(int sequence, int from) const;
 
+    // Zeroes all cells and states, which removing a sequence leaves as they are.
+    void wipe() const;
+
+    // Whether share() takes a range. The sequences 0 and 1 must be empty.
+    bool can_share_ranges() const;
     // Whether any state is more than full-attention rows.
     bool has_checkpoints() const;
     std::size_t state_size(int sequence, Part part) const;

@@ -2,6 +2,8 @@
 
 #include <llama.h>
 
+#include <algorithm>
+#include <cmath>
 #include <numeric>
 
 #include "base/errors.h"
@@ -37,7 +39,8 @@ ContextSettings own_settings(const Model& model, ContextSettings settings) {
     settings.batch = settings.micro_batch = std::min(settings.micro_batch, longest);
     // The engine splits a call on recurrent state by the lengths of its sequences, and would pool the parts.
     // It aborts unless the sequences divide the batch.
-    settings.sequences = model.is_recurrent() ? 1 : std::gcd(settings.batch, kMostTextsInACall);
+    settings.sequences =
+        model.is_recurrent() || runs_alone(model, settings) ? 1 : std::gcd(settings.batch, kMostTextsInACall);
     return settings;
 }
 
@@ -99,6 +102,10 @@ std::vector<Embedding> Embedder::embed_together(std::span<const Tokens> texts) {
 
 std::vector<float> Embedder::row(const float* values) const {
     if (values == nullptr) throw Error("the engine gave no embedding");
+    if (!std::all_of(values, values + width_, [](float value) { return std::isfinite(value); })) {
+        handle_.wipe();  // NaN in a free cell would reach every later text.
+        throw Error("the model's embedding is not finite; its file may be damaged");
+    }
     return {values, values + width_};
 }
 

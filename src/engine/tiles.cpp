@@ -1,7 +1,9 @@
 // The operations of Context that read images.
 #include <llama.h>
 
+#include <algorithm>
 #include <array>
+#include <cmath>
 
 #include "engine/context.h"
 #include "engine/runtime.h"
@@ -9,30 +11,45 @@
 namespace reprise::engine {
 namespace {
 
-void add_cell(llama_batch_ext* batch, int sequence, std::span<const float> row, EncodedTile::Place place, int first) {
+int add_cell(llama_batch_ext* batch, int sequence, std::span<const float> row, EncodedTile::Place place, int first) {
     const int index = llama_batch_ext_add_embd(batch, sequence, {row.data(), 1, row.size()});
     if (index < 0) throw Error("the engine refused a part of an image");
     for (int& position : std::span(place).first(3)) position += first;
     llama_batch_ext_set_pos(batch, index, place.data());
+    return index;
 }
 
 }  // namespace
 
+Context::EncodedTiles Context::encode_tiles(const Feed& feed) {
+    EncodedTiles tiles;
+    for (int i = 0; i < count(feed.tokens); i = whole_above(feed.tokens, i + 1)) {
+        if (!is_cell(feed.tokens[i])) continue;
+        require(feed.tiles != nullptr && !is_inner_cell(feed.tokens.back()), "a tile that is cut, or has no image");
+        try {
+            tiles.push_back(feed.tiles->at(key_of_first(feed.tokens.subspan(i)))());
+        } catch (const std::exception& error) {
+            throw ImageFailure(feed.sequence, error.what());
+        }
+        if (!std::ranges::all_of(tiles.back()->rows, [](float value) { return std::isfinite(value); }))
+            throw ImageFailure(feed.sequence, "an image's encoding is not finite; the projector may be damaged");
+    }
+    return tiles;
+}
+
 // Computes a feed up to the end of its last tile, each tile in calls of its own. Returns the rest.
-TokenSpan Context::read_tiles(const Feed& feed) {
-    for (TokenSpan rest = feed.tokens;;) {
+TokenSpan Context::read_tiles(const Feed& feed, const EncodedTiles& tiles) {
+    TokenSpan rest = feed.tokens;
+    for (const auto& tile : tiles) {
         const auto text = static_cast<int>(std::ranges::find_if(rest, is_cell) - rest.begin());
-        if (text == count(rest)) return rest;
         if (text > 0) {
             const std::array before = {Feed{.sequence = feed.sequence, .tokens = rest.first(text)}};
             compute(before, false);
             follow(before);
         }
         const int end = whole_above(rest, text + 1);
-        const TokenSpan cells = rest.first(end).subspan(text);
-        require(feed.tiles != nullptr && !is_inner_cell(cells.back()), "a tile that is cut, or has no image");
         try {
-            read_tile(feed.sequence, cells, *feed.tiles->at(key_of_first(cells))());
+            read_tile(feed.sequence, rest.first(end).subspan(text), *tile);
         } catch (...) {
             llama_set_causal_attn(handle_.get(), true);
             give_up();
@@ -40,6 +57,7 @@ TokenSpan Context::read_tiles(const Feed& feed) {
         }
         rest = rest.subspan(end);
     }
+    return rest;
 }
 
 void Context::read_tile(int sequence, TokenSpan cells, const EncodedTile& tile) {
@@ -53,11 +71,14 @@ void Context::read_tile(int sequence, TokenSpan cells, const EncodedTile& tile) 
     llama_set_causal_attn(handle_.get(), tile.is_causal);
     for (int done = 0; done < count(cells); done += batch_size()) {
         const TokenSpan part = cells.subspan(done, std::min(batch_size(), count(cells) - done));
-        for (int i = done; i < done + count(part); ++i)
-            add_cell(handle_.batch(), sequence, std::span(tile.rows).subspan(i * width, width), tile.places[i], first);
+        int last = 0;
+        for (int i = done; i < done + count(part); ++i) {
+            last = add_cell(handle_.batch(), sequence, std::span(tile.rows).subspan(i * width, width), tile.places[i],
+                            first);
+        }
+        llama_batch_ext_set_output_logits(handle_.batch(), last, true);
         handle_.submit();
-        if (head_) head_->catch_up_where_long();
-        handle_.await();
+        await_logits(std::array{last});
         if (head_) head_->follow(sequence, Tokens(part.size()), 0);  // It takes only tokens, so any has to do.
     }
     llama_set_causal_attn(handle_.get(), true);

@@ -10,7 +10,7 @@ namespace reprise::engine {
 
 Undo Context::undo(int sequence) const {
     if (!shape_.recurrent) return {.free = verify_size_, .can_replay = false};
-    return {.free = rollback_, .can_replay = !rolled_back_[sequence]};
+    return {.free = rollback_, .can_replay = !rolled_back_[sequence] && !shape_.whole};
 }
 
 void Context::verify(std::span<const Feed> feeds) {

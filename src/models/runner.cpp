@@ -40,7 +40,8 @@ void Runner::log_start(const engine::Model& model) const {
     const std::size_t checkpoint = shape.whole_checkpoint_bytes();
     spdlog::info("model: {}, {} tokens of context for up to {} requests at once", model.facts().description,
                  context_size_, context_.sequences());
-    spdlog::info("state: {} bytes a token, checkpoint {} bytes", shape.span.per_token, checkpoint);
+    spdlog::info("state: {} bytes a token, checkpoint {} bytes", shape.bytes_per_token(), checkpoint);
+    if (shape.whole) spdlog::info("this model's memory cannot be cut, so each checkpoint holds all tokens before it");
     spdlog::info("costs: {:.3f} ms a prompt token, {:.2f} ms a split, {:.3f} ms a MiB copied", 1e3 * costs.token,
                  1e3 * costs.split, 1e3 * costs.copy(std::size_t{1} << 20U));
     spdlog::info("RAM for saved state: {} (--cache-ram)", describe_budget(ram_budget_));

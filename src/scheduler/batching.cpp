@@ -44,15 +44,10 @@ std::vector<Share> Batcher::next(std::list<Job>& running, const Sequences& seque
         return shares;
     }
 
-    const cache::Placement placement = sequences.placement();
     for (Job* job : readers) {
         // Others join the first only if they finish in this call, and keep it short.
         if (job != readers.front() && job->pending() > room) break;
-        const cache::Reading reading{.position = job->position,
-                                     .end = count(job->tokens()),
-                                     .last_checkpoint = sequences.last_checkpoint(job->sequence),
-                                     .tokens = job->tokens()};
-        cache::Call call = placement.next_call(reading, job->marks, room);
+        cache::Call call = sequences.next_call(job->sequence, job->tokens(), job->marks, room);
         const int tokens = call.end - job->position;
         shares.push_back({.job = job, .tokens = tokens, .checkpoints = std::move(call.checkpoints)});
         if (job->pending() > room) owed_to_replies_ = kReplyShare * costs.call(tokens);

@@ -5,8 +5,8 @@
 
 namespace reprise::scheduler {
 
-// Warms up an empty context, and gives the meter its first measurements. Returns its costs.
+// Warms up an empty context, and gives the meter its first measurements.
 // Without `warms_up` it makes only the shortest calls, and real prompts teach the rest.
-cache::Costs calibrate(engine::Context& context, cache::CostMeter& meter, bool warms_up);
+void calibrate(engine::Context& context, cache::CostMeter& meter, bool warms_up);
 
 }  // namespace reprise::scheduler

@@ -23,9 +23,15 @@ struct Job {
     std::optional<Stopwatch> run;  // Since it first got a sequence.
     double credit = 0;             // Seconds of its work that count as done, because it stood aside for others.
 
+    // After a failed call that may have been its fault, it runs alone until it has computed this many tokens.
+    int suspected_until = 0;
+    bool has_unproven_state = false;  // What it would restore may hold NaN, and has to be tried first.
+    bool may_draft = true;
+
     const Tokens& tokens() const { return request.prompt.tokens; }
     Path path() const { return request.prompt.path(); }
     int pending() const { return count(tokens()) - position; }
+    bool is_suspect() const { return suspected_until > 0; }
     // As opposed to generating.
     bool is_reading() const { return report.generated == 0 || pending() > 1; }
     // The seconds until its prompt is read, or as far as another job needs.

@@ -26,7 +26,7 @@ struct Report {
     int prompt = 0;
     int known = 0;  // The longest prefix that the server had seen.
     int reused = 0;
-    int computed = 0;  // More than prompt - reused only if the request was parked and its state was lost.
+    int computed = 0;  // More than prompt - reused only if the request lost its state on the way.
     int generated = 0;
     int drafted = 0;
     int accepted = 0;  // Of those.
@@ -62,7 +62,7 @@ public:
 
 struct Request {
     cache::Prompt prompt;  // Not empty, and shorter than the context.
-    bool reuse = true;
+    bool reuse = true;     // Otherwise it takes nothing from the cache, and leaves nothing in it.
     int most_tokens = -1;  // Only a hint at the reply's length; negative if unknown.
     std::shared_ptr<Listener> listener;
 };

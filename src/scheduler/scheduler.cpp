@@ -20,15 +20,21 @@ constexpr double kCreditRate = 0.5;
 // The length assumed of a reply that has no limit.
 constexpr int kTypicalReply = 256;
 
+cache::CostMeter calibrated(engine::Context& context, const Settings& settings) {
+    cache::CostMeter meter(settings.pinned_costs);
+    calibrate(context, meter, settings.warms_up);
+    return meter;
+}
+
 }  // namespace
 
 Scheduler::Scheduler(engine::Context& context, const Settings& settings)
     : context_(context),
-      meter_(settings.pinned_costs),
+      meter_(calibrated(context, settings)),
       settings_(settings),
       batcher_(context),
       ahead_(context),
-      verifier_(context, settings, calibrate(context_, meter_, settings.warms_up)) {
+      verifier_(context, settings, meter_) {
     for (speculation::Drafter* drafter : settings_.drafters) drafter->start();
     sequences_ = std::make_unique<Sequences>(context_, meter_, settings_);  // It may evict, which takes costs.
     publish();
@@ -37,6 +43,7 @@ Scheduler::Scheduler(engine::Context& context, const Settings& settings)
 void Scheduler::submit(Request request) {
     Job& job = waiting_.emplace_back();
     job.request = std::move(request);
+    job.request.prompt.is_cached = job.request.reuse;
     job.report.id = ++submitted_;
     job.report.prompt = count(job.tokens());
     ahead_.drop_outdated(job.path(), *sequences_);
@@ -52,19 +59,11 @@ void Scheduler::step() {
         load();
         make_room();
         publish();  // Also before the engine call, which may be long, so that its requests count as running.
-        if (!running_.empty()) {
-            const std::vector<Share> shares = batcher_.next(running_, *sequences_, costs());
-            // Drafts need calls of their own.
-            const bool reads = std::ranges::any_of(shares, &Job::is_reading, &Share::job);
-            if (verifier_.is_on() && !reads) {
-                generate(shares);
-            } else {
-                run(shares);
-            }
-        }
+        if (!running_.empty() && !try_restored_state()) compute(batcher_.next(running_, *sequences_, costs()));
+        clear_suspicion();
         sequences_->file_behind();
     } catch (const std::exception& error) {
-        start_over(error.what());
+        recover(error);
     }
     publish();
 }
@@ -93,8 +92,13 @@ bool Scheduler::tidy() {
         return sequences_->tidy() || ahead_.advance(*sequences_, batcher_.chunk_size(costs(), 1)) ||
                std::ranges::any_of(settings_.drafters, &speculation::Drafter::tidy) ||
                sequences_->archive().await_write(kIdlePatience);
+    } catch (const engine::ImageFailure& error) {
+        spdlog::warn("nothing is computed ahead: {}", error.what());
+        ahead_.clear(*sequences_);
+        return true;
     } catch (const std::exception& error) {
-        start_over(error.what());
+        spdlog::error("idle work failed: {}", error.what());
+        reset_engine(context_.has_failed());
         return false;
     }
 }
@@ -105,16 +109,6 @@ void Scheduler::flush() {
     } catch (const std::exception& error) {
         spdlog::error("the last state is not stored: {}", error.what());
     }
-}
-
-// After an engine failure, or one of our own, no state in memory can be trusted. The server goes on from the disk.
-void Scheduler::start_over(const std::string& reason) {
-    spdlog::error("the state in memory is dropped after a failure: {}", reason);
-    fail_all(reason);
-    context_.clear_all();
-    for (speculation::Drafter* drafter : settings_.drafters) drafter->start();
-    sequences_.reset();
-    sequences_ = std::make_unique<Sequences>(context_, meter_, settings_);
 }
 
 void Scheduler::drop_cancelled() {
@@ -128,7 +122,8 @@ void Scheduler::drop_cancelled() {
 }
 
 void Scheduler::admit() {
-    if (waiting_.empty() || (sequences_->all_busy() && std::ranges::none_of(running_, &Job::is_reading))) return;
+    if (waiting_.empty() || admit_suspect()) return;
+    if (sequences_->all_busy() && std::ranges::none_of(running_, &Job::is_reading)) return;
     sequences_->archive().refresh();
     for (Job& job : waiting_) job.position = look_up(job).match.resume;
     waiting_.sort([now = costs()](const Job& a, const Job& b) { return a.rank(now) < b.rank(now); });
@@ -146,8 +141,6 @@ void Scheduler::admit() {
 Outlook Scheduler::look_up(const Job& job) const {
     const Path path = job.path();
     if (job.request.reuse) return sequences_->look_up(path);
-    // Without reuse, a job returns only to where it was parked.
-    if (job.parked_at > 0) return sequences_->look_up(path.first(job.parked_at + 1));
     return {.match = {.known = sequences_->look_up(path).match.known}, .live = std::nullopt};
 }
 
@@ -155,13 +148,14 @@ Outlook Scheduler::look_up(const Job& job) const {
 bool Scheduler::waits_for_shared_prefix(const Job& job) {
     if (!job.request.reuse) return false;
     const Path reusable = job.path().reusable();
+    const cache::Placement placement = sequences_->placement(count(reusable.tokens));
     // Rows that are on their way from the disk need not be read, or held, twice.
     bool waits = std::ranges::any_of(loading_, [&](const Job& other) {
-        return sequences_->placement().worth_waiting(reusable.shared_with(other.path()) - other.position);
+        return placement.worth_waiting(reusable.shared_with(other.path()) - other.position);
     });
     for (Job& other : running_) {
-        const int common = other.is_reading() ? reusable.shared_with(other.path()) : 0;
-        if (common <= other.position || !sequences_->placement().worth_waiting(common - job.position)) continue;
+        const int common = other.is_reading() && other.request.reuse ? reusable.shared_with(other.path()) : 0;
+        if (common <= other.position || !placement.worth_waiting(common - job.position)) continue;
         cache::add_mark(other.marks, {.position = common, .chance = cache::kCertain, .lasting = true});
         other.awaited = other.awaited > other.position ? std::min(other.awaited, common) : common;
         waits = true;
@@ -176,8 +170,7 @@ bool Scheduler::start(Jobs::iterator job) {
     const Outlook outlook = look_up(*job);
     const cache::Match match = outlook.match;
     if (!job->has_run) {
-        job->marks = cache::mark_prompt(request.prompt.outline, job->report.prompt, request.reuse ? match.known : 0,
-                                        match.resume);
+        job->marks = cache::mark_prompt(request.prompt.outline, job->report.prompt, match.known, match.resume);
         request.listener->on_parting(trie().sequel(request.prompt.scope, job->tokens()));
     }
     const int reply = request.most_tokens < 0 ? kTypicalReply : std::min(request.most_tokens, kTypicalReply);
@@ -186,6 +179,7 @@ bool Scheduler::start(Jobs::iterator job) {
         .outlook = outlook,
         .marks = &job->marks,
         .in_conversation = request.prompt.outline.has_history(),
+        .is_cached = request.reuse,
         .reserved_cells = active() == 0 ? 0 : reserved_cells() + (kHeadroom * (active() + 1)),
         .seconds = costs().call(count(job->tokens()) - match.resume) + (reply * costs().call(1)),
     });
@@ -255,7 +249,7 @@ bool Scheduler::overtake_for(const Job& job) {
     const auto work = [&](const Job& other) { return other.is_reading() ? other.work(now) : 0; };
     const auto longest = std::ranges::max_element(running_, {}, work);
     if (longest == running_.end() || longest->pending() <= context_.micro_batch_size()) return false;
-    const StateShape& shape = context_.shape();
+    const StateShape shape = context_.shape().at_length(longest->position);
     const double parking = 2 * now.copy(shape.span.of(longest->position) + shape.whole_checkpoint_bytes());
     if (work(*longest) <= kOvertakingRatio * (now.call(job.pending()) + parking)) return false;
     // Otherwise a stream of short requests would have it moved in and out, and never read.
@@ -294,6 +288,24 @@ void Scheduler::park(Jobs::iterator job) {
     waiting_.splice(waiting_.end(), running_, job);
 }
 
+void Scheduler::compute(const std::vector<Share>& shares) {
+    for (const Share& share : shares) call_ends_[share.job->report.id] = share.job->position + share.tokens;
+    // Drafts need calls of their own.
+    const auto can_draft = [](const Job* job) { return job->may_draft && !job->is_reading(); };
+    try {
+        if (verifier_.is_on() && std::ranges::all_of(shares, can_draft, &Share::job)) {
+            generate(shares);
+        } else {
+            run(shares);
+        }
+    } catch (const engine::ImageFailure& error) {
+        Job& job = *std::ranges::find(running_, error.sequence, &Job::sequence);
+        job.report.error = error.what();
+        finish(running_, job);
+    }
+    call_ends_.clear();
+}
+
 void Scheduler::run(const std::vector<Share>& shares) {
     std::vector<engine::Feed> feeds;
     feeds.reserve(shares.size());
@@ -307,8 +319,11 @@ void Scheduler::run(const std::vector<Share>& shares) {
     context_.decode(feeds);
     const int total = std::transform_reduce(shares.begin(), shares.end(), 0, std::plus{}, std::mem_fn(&Share::tokens));
     // Several micro-batches would hide the cost of one, and so would encoding an image.
-    if (shares.size() == 1 && total <= context_.micro_batch_size() && std::ranges::none_of(feeds[0].tokens, is_cell))
+    if (shares.size() == 1 && total <= context_.micro_batch_size() && std::ranges::none_of(feeds[0].tokens, is_cell)) {
         meter_.record_call(total, watch.seconds());
+    } else {
+        meter_.record_upper_bound(total, watch.seconds());
+    }
     account(shares, total);
 
     // Tokens go out before any state is copied.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <list>
+#include <map>
 #include <memory>
 #include <string>
 
@@ -55,6 +56,7 @@ private:
     int reserved_cells() const;
     void make_room();
     void park(Jobs::iterator job);
+    void compute(const std::vector<Share>& shares);
     void run(const std::vector<Share>& shares);
     void generate(const std::vector<Share>& shares);
     void account(const std::vector<Share>& shares, int total);
@@ -63,7 +65,13 @@ private:
     void tell_end(Job& job);
     void finish(Jobs& jobs, Job& job);
     void publish();
-    void start_over(const std::string& reason);
+
+    // These are in recovery.cpp.
+    void recover(const std::exception& error);
+    void reset_engine(bool saves_rows);
+    bool admit_suspect();
+    bool try_restored_state();
+    void clear_suspicion();
 
     engine::Context& context_;
     cache::CostMeter meter_;
@@ -76,6 +84,7 @@ private:
     Jobs loading_;  // They have a sequence, and wait for the disk.
     Jobs running_;
     std::list<Errand> errands_;
+    std::map<std::uint64_t, int> call_ends_;  // By request, where the engine call under way is to end.
     Totals totals_;
     std::uint64_t submitted_ = 0;
     int last_call_ = 0;  // In tokens.

@@ -24,8 +24,8 @@ constexpr int kMostFilingSteps = 8;
 Sequences::Sequences(engine::Context& context, cache::CostMeter& meter, const Settings& settings)
     : context_(context), meter_(meter), stash_(context, meter, settings), slots_(context.sequences()) {}
 
-cache::Placement Sequences::placement() const {
-    return {context_.shape(), meter_.costs(), context_.micro_batch_size()};
+cache::Placement Sequences::placement(int length) const {
+    return {context_.shape().at_length(length), meter_.costs(), context_.micro_batch_size()};
 }
 
 bool Sequences::all_busy() const { return std::ranges::all_of(slots_, &Slot::busy); }
@@ -70,6 +70,12 @@ std::optional<int> Sequences::open(const Demand& demand) {
     if (!seat) return std::nullopt;
 
     const int sequence = seat->sequence;
+    if (!demand.is_cached) {
+        clear_for(*seat, 0);
+        release(sequence);
+        slots_[sequence].busy = true;
+        return sequence;
+    }
     const int lent = restore->plan().lent;
     cache::Node* tip = stash_.tree().enter(prefix, *demand.marks, demand.in_conversation);
     archive().touch(tip);
@@ -128,11 +134,25 @@ Loading Sequences::load(int sequence, Patience patience) {
     return status;
 }
 
-// Empties a sequence without saving anything.
 void Sequences::abandon(int sequence) {
-    stash_.tree().abandon(slots_[sequence].tip);
+    if (slots_[sequence].tip != nullptr) stash_.tree().abandon(slots_[sequence].tip);
     context_.clear(sequence);
     slots_[sequence] = {};
+}
+
+void Sequences::recover(bool saves_rows) {
+    stash_.drop_held();
+    for (int sequence = 0; sequence < count(slots_); ++sequence) {
+        const Slot slot = std::exchange(slots_[sequence], {});
+        if (saves_rows && slot.tip != nullptr) stash_.leave(sequence, slot.tip);
+    }
+    stash_.tree().abandon_all();
+    context_.clear_all();
+}
+
+void Sequences::erase_from_last_span(const Path& prefix) {
+    stash_.tree().erase_from_last_span(prefix);
+    archive().collect();
 }
 
 // Fails if saving the old tail has recycled a window row that the rewind needs. The sequence is then empty, and the
@@ -202,7 +222,7 @@ int Sequences::free_cells(const std::vector<int>& lengths) const {
 // Whether idle cells would slow the request by more than it takes to copy them out and back in.
 bool Sequences::is_crowded(const Demand& demand) const {
     const double drag = context_.has_flash_attention() ? kDragWithFlashAttention : kDragWithout;
-    return demand.seconds * drag > 2 * meter_.costs().copy(context_.shape().span.per_token);
+    return demand.seconds * drag > 2 * meter_.costs().copy(context_.shape().bytes_per_token());
 }
 
 // Frees other idle sequences as the seat requires. The donor keeps at least `lent` rows.
@@ -224,31 +244,38 @@ void Sequences::clear_for(const Seat& seat, int lent) {
 
 void Sequences::advance(int sequence, TokenSpan tokens) {
     Slot& slot = slots_[sequence];
+    if (slot.tip == nullptr) return;
     slot.tokens.insert(slot.tokens.end(), tokens.begin(), tokens.end());
     slot.tip = stash_.tree().extend(slot.tip, tokens, slot.in_conversation);
 }
 
+cache::Call Sequences::next_call(int sequence, TokenSpan tokens, const cache::Marks& marks, int limit) const {
+    cache::Reading reading{.position = context_.length(sequence), .end = count(tokens), .tokens = tokens};
+    // A prompt that is not cached is read as by a model that needs no checkpoints.
+    if (slots_[sequence].tip == nullptr)
+        return cache::Placement({}, meter_.costs(), context_.micro_batch_size()).next_call(reading, marks, limit);
+    reading.last_checkpoint = last_checkpoint(sequence);
+    return placement(reading.end).next_call(reading, marks, limit);
+}
+
 void Sequences::read(int sequence, const cache::Prompt& prompt, const cache::Marks& marks, int limit) {
     const TokenSpan tokens = prompt.path().reusable().tokens;
-    const cache::Reading reading{.position = context_.length(sequence),
-                                 .end = count(tokens),
-                                 .last_checkpoint = last_checkpoint(sequence),
-                                 .tokens = tokens};
-    const cache::Call call = placement().next_call(reading, marks, limit);
-    const engine::Feed feed{
-        .sequence = sequence, .tokens = tokens.first(call.end).subspan(reading.position), .tiles = &prompt.tiles};
+    const cache::Call call = next_call(sequence, tokens, marks, limit);
+    const engine::Feed feed{.sequence = sequence,
+                            .tokens = tokens.first(call.end).subspan(context_.length(sequence)),
+                            .tiles = &prompt.tiles};
     context_.decode({&feed, 1});
     advance(sequence, feed.tokens);
     for (const cache::Mark& mark : call.checkpoints) checkpoint(sequence, mark);
 }
 
 bool Sequences::checkpoint(int sequence, const cache::Mark& mark) {
-    return stash_.checkpoint(sequence, slots_[sequence].tip, mark);
+    return slots_[sequence].tip != nullptr && stash_.checkpoint(sequence, slots_[sequence].tip, mark);
 }
 
 void Sequences::close(int sequence) {
-    if (is_loading(sequence)) {
-        abandon(sequence);  // Its rows are on disk.
+    if (is_loading(sequence) || slots_[sequence].tip == nullptr) {
+        abandon(sequence);  // Its rows are on disk, or are not to be kept.
         return;
     }
     Slot& slot = slots_[sequence];
@@ -342,7 +369,7 @@ void Sequences::file_behind() {
 // Keeps the state at the end of a sequence, if that is worth the copy.
 void Sequences::offer_checkpoint(int sequence, double chance) {
     const int end = context_.length(sequence);
-    if (placement().worth_copying(chance, end - last_checkpoint(sequence))) {
+    if (placement(end).worth_copying(chance, end - last_checkpoint(sequence))) {
         checkpoint(sequence, {.position = end, .chance = chance, .lasting = false});
     }
 }

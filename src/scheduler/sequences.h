@@ -20,6 +20,7 @@ struct Demand {
     Outlook outlook;
     const cache::Marks* marks = nullptr;
     bool in_conversation = false;
+    bool is_cached = true;   // Otherwise the tree never learns of it, and it must start from nothing.
     int reserved_cells = 0;  // To be left free for running requests.
     double seconds = 0;      // A guess at how long it will run.
 };
@@ -42,22 +43,32 @@ public:
     Loading load(int sequence, Patience patience);
     // Call after the engine has computed `tokens`.
     void advance(int sequence, TokenSpan tokens);
+    // The next call for a sequence that is to reach the end of `tokens`.
+    cache::Call next_call(int sequence, TokenSpan tokens, const cache::Marks& marks, int limit) const;
     // Computes about `limit` more tokens of a prompt, but not its last, in a call of their own and without logits.
     void read(int sequence, const cache::Prompt& prompt, const cache::Marks& marks, int limit);
     bool checkpoint(int sequence, const cache::Mark& mark);
     // Frees the engine's spare sequence.
     void copy_held() { stash_.copy_held(); }
-    int last_checkpoint(int sequence) const { return cache::PrefixTree::last_checkpoint(slots_[sequence].tip); }
-    // One that is still loading is emptied.
+    // One that is still loading, or is not cached, is emptied.
     void close(int sequence);
     // Closes a sequence and frees its cells, keeping its state in RAM.
     void park(int sequence);
-    bool can_park(int sequence) const { return stash_.can_keep(slots_[sequence].tip); }
+    bool can_park(int sequence) const {
+        return slots_[sequence].tip != nullptr && stash_.can_keep(slots_[sequence].tip);
+    }
+    // Empties a sequence without saving anything.
+    void abandon(int sequence);
+    // After a failure, empties the engine and closes every sequence. Saved state stays. With `saves_rows`, the rows
+    // that only the engine holds are saved first, since checkpoints and other prompts' spans may rest on them.
+    void recover(bool saves_rows);
     // Whether every idle sequence could be parked, but for those that begin with `own`, if it is given.
     bool can_park_all(const std::optional<Path>& own) const;
 
     // Drops what only this path has, from every tier. Returns how many tokens that is.
     int erase(const Path& path);
+    // Drops the saved state at the end of a prefix, and all that was computed from it. Call it after recover().
+    void erase_from_last_span(const Path& prefix);
 
     int free_cells() const { return free_cells(context_.lengths()); }
     // Frees idle sequences until `cells` more fit. Returns whether they do.
@@ -71,7 +82,8 @@ public:
     Archive& archive() { return stash_.archive(); }
 
     const cache::Trie& trie() const { return stash_.tree().trie(); }
-    cache::Placement placement() const;
+    // For a sequence of about that length.
+    cache::Placement placement(int length) const;
     std::size_t cache_bytes() const { return stash_.held_bytes(); }
     std::size_t booked_bytes(cache::Tier tier) const { return stash_.tree().booked_bytes(tier); }
 
@@ -79,7 +91,7 @@ private:
     struct Slot {
         Scope scope;
         Tokens tokens;
-        cache::Node* tip = nullptr;  // Null if the sequence is empty and not busy.
+        cache::Node* tip = nullptr;  // Null if the sequence is not cached, or is empty and not busy.
         bool busy = false;
         bool in_conversation = false;
         bool end_unsaved = false;  // Its last state is yet to be offered as a checkpoint.
@@ -112,7 +124,7 @@ private:
     void offer_checkpoint(int sequence, double chance);
     void leave(int sequence, double chance);
     void release(int sequence);
-    void abandon(int sequence);
+    int last_checkpoint(int sequence) const { return cache::PrefixTree::last_checkpoint(slots_[sequence].tip); }
     bool save_ends();
     bool file();
 

@@ -52,7 +52,7 @@ void write_state(engine::Context& context, int sequence, TokenSpan tokens, store
     }
     if (!shape.needs_checkpoints() || tokens.empty()) return;
     const int from = shape.window_start(count(tokens));
-    buffer.resize(shape.checkpoint.of(count(tokens) - from));
+    buffer.resize(context.measure_checkpoint(sequence).value_or(shape.checkpoint.of(count(tokens) - from)));
     context.hold_checkpoint(sequence, from, count(tokens));
     file.add(std::span(buffer).first(context.save_held(buffer)));
 }

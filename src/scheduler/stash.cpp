@@ -76,7 +76,7 @@ bool Stash::fill_span(int sequence, const cache::BlobRef& span) {
 bool Stash::checkpoint(int sequence, cache::Node* tip, const cache::Mark& mark) {
     if (!context_.shape().needs_checkpoints() || !context_.can_rewind(sequence, mark.position)) return false;
     copy_held();
-    const std::weak_ptr<cache::Blob> part = tree_.add_checkpoint(tip, mark);
+    const std::weak_ptr<cache::Blob> part = tree_.add_checkpoint(tip, mark, context_.measure_checkpoint(sequence));
     keep_budget();
     const cache::BlobRef kept = part.lock();
     if (!kept) return false;
@@ -109,8 +109,14 @@ void Stash::leave(int sequence, cache::Node* tip) {
     }
 }
 
+void Stash::drop_held() {
+    held_.reset();
+    context_.drop_held();
+    tree_.discard([](const cache::Blob& blob) { return !blob.on_disk() && !blob.content; });
+}
+
 bool Stash::can_keep(const cache::Node* tip) const {
-    const StateShape& shape = context_.shape();
+    const StateShape shape = context_.shape().at_length(tip->end());
     return tree_.unsaved_bytes(tip, disk_pays()) + shape.whole_checkpoint_bytes() <=
            std::max(free_bytes(), pool_.budget() / 2);
 }
@@ -162,7 +168,7 @@ Loading Stash::load(int sequence, Restore& restore, std::optional<Beginning> beg
 bool Stash::prepare_buffer() {
     const StateShape& shape = context_.shape();
     try {
-        return shape.recurrent && pool_.prepare(shape.whole_checkpoint_bytes());
+        return shape.recurrent && !shape.whole && pool_.prepare(shape.whole_checkpoint_bytes());
     } catch (const std::bad_alloc&) {
         return false;
     }

@@ -32,6 +32,8 @@ public:
     bool checkpoint(int sequence, cache::Node* tip, const cache::Mark& mark);
     // Ends the path, saving the rows that no other sequence holds. The engine's sequence stays as it is.
     void leave(int sequence, cache::Node* tip);
+    // After a failure, gives up the held checkpoint and all else that is booked but not copied.
+    void drop_held();
     // Whether leave() would not have to give up much for want of memory.
     bool can_keep(const cache::Node* tip) const;
     // Saves one span ahead of need, if there is free memory. Returns whether it did.

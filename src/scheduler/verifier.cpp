@@ -2,10 +2,11 @@
 
 namespace reprise::scheduler {
 
-Verifier::Verifier(engine::Context& context, const Settings& settings, const cache::Costs& costs)
+Verifier::Verifier(engine::Context& context, const Settings& settings, cache::CostMeter& meter)
     : context_(context),
+      meter_(meter),
       is_pinned_(settings.pinned_costs.token && settings.pinned_costs.split),
-      controller_(settings.speculation, settings.drafters, costs,
+      controller_(settings.speculation, settings.drafters, meter.costs(),
                   is_pinned_ ? std::optional(speculation::kUsualDraftCost) : std::nullopt) {}
 
 int Verifier::step(std::span<Job* const> jobs, const Room& room, Sequences& sequences, const Deliver& deliver) {
@@ -36,6 +37,7 @@ int Verifier::step(std::span<Job* const> jobs, const Room& room, Sequences& sequ
         const Stopwatch watch;
         context_.verify(feeds);
         if (!is_pinned_) controller_.record_call(size, watch.seconds());
+        meter_.record_upper_bound(size, watch.seconds());
         computed += size;
 
         for (int i = 0; i < count(feeds); ++i)

@@ -22,7 +22,7 @@ public:
         int cells = 0;  // Beyond each job's next token.
     };
 
-    Verifier(engine::Context& context, const Settings& settings, const cache::Costs& costs);
+    Verifier(engine::Context& context, const Settings& settings, cache::CostMeter& meter);
 
     bool is_on() const { return controller_.has_sources(); }
     // All jobs must be generating. Returns the tokens computed.
@@ -32,6 +32,7 @@ private:
     int walk(Job& job, int feed, TokenSpan tokens, const Deliver& deliver);
 
     engine::Context& context_;
+    cache::CostMeter& meter_;
     bool is_pinned_;
     speculation::Controller controller_;
 };

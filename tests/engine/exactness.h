@@ -21,14 +21,16 @@ namespace reprise::testing {
 inline constexpr double kTolerance = 1e-4;
 inline constexpr int kRequests = 40;
 
+inline std::filesystem::path file_of(const std::string& family) {
+    return environment("REPRISE_TEST_MODELS", "build/models") + "/" + family + ".gguf";
+}
+
 inline engine::Model load(const std::string& family) {
 #ifdef REPRISE_HAS_KERNELS
     if (environment("REPRISE_KERNELS", "1") != "0" && __builtin_cpu_supports("avx2"))
         engine::require(engine::load_kernels(), "the kernels did not load");
 #endif
-    return engine::Model({.path = environment("REPRISE_TEST_MODELS", "build/models") + "/" + family + ".gguf",
-                          .gpu_layers = 0,
-                          .heads = engine::Heads::tested});
+    return engine::Model({.path = file_of(family), .gpu_layers = 0, .heads = engine::Heads::tested});
 }
 
 // The seed picks the pressure: few cells, few sequences, little RAM, or none of these.
@@ -44,7 +46,7 @@ inline engine::ContextSettings context_settings(unsigned seed) {
 }
 
 inline scheduler::Settings scheduler_settings(unsigned seed, const StateShape& shape) {
-    const std::size_t conversation = shape.span.of(500) + (2 * shape.whole_checkpoint_bytes());
+    const std::size_t conversation = shape.span.of(500) + (2 * shape.at_length(500).whole_checkpoint_bytes());
     return {.cache_bytes = conversation * std::array{3, 100, 6, 1, 10}.at(seed % 5),
             // Dear copies keep idle sequences in the context; cheap ones move them out.
             .pinned_costs = {.token = 0.004, .split = 0.005, .byte = seed % 2 == 0 ? 1e-11 : 1e-7}};
@@ -101,7 +103,7 @@ protected:
         engine::Context context(model_, context_settings(seed));
         const scheduler::Settings settings = scheduler_settings(seed, context.shape());
         scheduler::Scheduler scheduler(context, settings);
-        Clients clients(seed, context.size(), album_for(seed));
+        Clients clients(seed, context.size(), album_for(seed), model_.vocabulary().size());
         std::optional<Failures> failures;
         if (failing) failures.emplace(*failing, *failing == Operation::compute ? 97 : 5);
         serve(scheduler, clients, kRequests);
@@ -159,7 +161,9 @@ private:
 };
 
 inline std::string family_name(const ::testing::TestParamInfo<std::string>& info) {
-    return info.param == "gpt-oss" ? "gpt_oss" : info.param;
+    std::string name = std::filesystem::path(info.param).filename().string();
+    std::ranges::replace(name, '-', '_');
+    return name;
 }
 
 }  // namespace reprise::testing

@@ -54,7 +54,7 @@ protected:
     int play_across_starts(unsigned seed, Outcome& outcome) const {
         SCOPED_TRACE("seed " + std::to_string(seed));
         const TemporaryFolder folder;
-        Clients clients(seed, 512, album_for(seed));
+        Clients clients(seed, 512, album_for(seed), model().vocabulary().size());
         int from_disk = 0;
         std::size_t most_ram = 0;
         for (unsigned start = 0; start < 4; ++start) {
@@ -128,6 +128,14 @@ INSTANTIATE_TEST_SUITE_P(Families, Exactness,
                          family_name);
 INSTANTIATE_TEST_SUITE_P(Families, Restarts, ::testing::Values("qwen35", "jamba", "gemma4", "gpt-oss", "qwen3"),
                          family_name);
+// The engine's own models are there only if scripts/test-models could fetch their generator.
+std::vector<std::string> families_with_whole_states() {
+    std::vector<std::string> families = {"architectures/qwen4exp-moe", "architectures/deepseek4-moe"};
+    std::erase_if(families, [](const std::string& family) { return !std::filesystem::exists(file_of(family)); });
+    return families;
+}
+
+INSTANTIATE_TEST_SUITE_P(WholeStates, Restarts, ::testing::ValuesIn(families_with_whole_states()), family_name);
 INSTANTIATE_TEST_SUITE_P(Families, Sensitivity, ::testing::Values("qwen35", "jamba", "gemma4", "gpt-oss"), family_name);
 INSTANTIATE_TEST_SUITE_P(Families, Recovery, ::testing::Values("qwen35", "gemma4", "qwen3"), family_name);
 

@@ -114,6 +114,8 @@ void Context::decode(std::span<const Feed> feeds) {
     fake.model.clock->spend((calls * profile.call) + (total * profile.token), Activity::computing);
 }
 
+void Context::warm_up(TokenSpan tokens) { decode(std::array{Feed{.sequence = 0, .tokens = tokens}}); }
+
 std::span<const float> Context::logits(int feed, int /*before_last*/) const { return handle_.get()->logits.at(feed); }
 
 // The simulation is of the cache, and drafts nothing.
@@ -121,6 +123,8 @@ std::span<const float> Context::logits(int feed, int /*before_last*/) const { re
 Undo Context::undo(int /*sequence*/) const { return {}; }
 void Context::verify(std::span<const Feed> /*feeds*/) { require(false, "drafts"); }
 void Context::keep(std::span<const Feed> /*kept*/) { require(false, "drafts"); }
+// Its sizes are exact.
+std::optional<std::size_t> Context::measure_checkpoint(int /*sequence*/) { return std::nullopt; }
 // NOLINTEND(readability-convert-member-functions-to-static)
 
 void Context::clear(int sequence) {

@@ -1,0 +1,17 @@
+// The engine ends the process when one of its assertions fails. While a model is set up, it throws instead.
+#pragma once
+
+namespace reprise::engine {
+
+// While one exists, an assertion that fails on its thread throws Error. What the engine was building is then unusable.
+//
+// It is not for serving: after a failed assertion on a GPU, only a new process can use the device again.
+class ThrowingAssertions {
+public:
+    ThrowingAssertions();
+    ThrowingAssertions(const ThrowingAssertions&) = delete;
+    ThrowingAssertions& operator=(const ThrowingAssertions&) = delete;
+    ~ThrowingAssertions();
+};
+
+}  // namespace reprise::engine
