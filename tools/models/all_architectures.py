@@ -14,7 +14,8 @@ from numpy.typing import NDArray
 from tools.models.gguf_file import gguf_file
 
 RAW_VOCABULARY, VOCABULARY = 128, 384
-OVERRIDES = {"vocab_size": VOCABULARY, "context_length": 16384}
+CONTEXT = 16384
+OVERRIDES = {"vocab_size": VOCABULARY, "context_length": CONTEXT}
 # The tensors that have a row for each token, by their whole name and by a part of it.
 ROW_PER_TOKEN = ("token_embd.weight", "output.weight", "output.bias")
 ROW_PER_TOKEN_PARTS = ("tid2eid", "nextn.embed_tokens", "shared_head_head")
@@ -54,6 +55,8 @@ def copy_tensors(reader: gguf.GGUFReader, writer: gguf.GGUFWriter) -> None:
         per_token = tensor.name in ROW_PER_TOKEN or any(part in tensor.name for part in ROW_PER_TOKEN_PARTS)
         if per_token and len(data) == RAW_VOCABULARY:
             data = with_rows_for_new_tokens(data, rng)
+        if tensor.name == "position_embd.weight":
+            data = np.resize(data, (CONTEXT, *data.shape[1:]))
         if "norm" in tensor.name and tensor.name.endswith(".weight"):
             data += 1  # With norms near zero, the context would not reach the logits.
         writer.add_tensor(tensor.name, data)
