@@ -4,6 +4,7 @@
 
 #include <cmath>
 
+#include "api/answer_form.h"
 #include "api/schema_limits.h"
 #include "base/numbers.h"
 
@@ -65,12 +66,7 @@ void read_sampling(const Field& body, const engine::Vocabulary& vocabulary, engi
 
 // Whatever form a request asks for replaces the server's.
 void read_demands(const Field& body, grammar::Demands& usual) {
-    grammar::Demands demands;
-    demands.gbnf = body.text_or_empty("grammar");
-    if (!demands.gbnf.empty() && body.flag("grammar_lazy", false)) body.at("grammar_lazy").reject("is not supported");
-    if (const auto field = body.find("json_schema")) demands.schema = to_text(limited_schema(*field));
-    const auto format = body.find("response_format");
-    if (std::string schema = format ? read_format(*format) : ""; !schema.empty()) demands.schema = std::move(schema);
+    grammar::Demands demands = read_answer_form(body);
     if (!demands.gbnf.empty() || !demands.schema.empty()) usual = std::move(demands);
 }
 

@@ -10,6 +10,9 @@
 
 namespace reprise::chat {
 
+// Reasoning that says nothing, for templates that only ask whether a reply has any.
+inline constexpr const char* kTraceOfReasoning = "\n";
+
 struct ToolCall {
     std::string id;
     std::string name;
@@ -33,7 +36,7 @@ struct Conversation {
     std::string variables;  // A JSON object for the template, or empty.
     bool add_generation_prompt = true;
     bool may_continue = true;
-    int most_reply_tokens = -1;
+    bool may_be_kept = true;  // Otherwise it may use what is cached or remembered, but adds nothing to that.
     // What is recalled for one client is not recalled for another.
     Digest client;  // Of its API key and salt.
     std::string session;

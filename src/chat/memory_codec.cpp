@@ -45,6 +45,10 @@ std::string Recall::MemoryCodec::encode(const Memory& memory) {
                         {"history", packed(memory.place.history)},
                         {"previous", packed(memory.place.previous)},
                         {"previous_index", memory.place.previous_index},
+                        {"first_recalled", memory.place.first_recalled},
+                        {"recalls_text", memory.extent.text},
+                        {"recalls_reasoning", memory.extent.reasoning},
+                        {"leaves_trace", memory.extent.trace},
                         {"key", packed(memory.key)}};
     std::string encoded;
     Json::to_msgpack(value, encoded);
@@ -62,6 +66,11 @@ std::optional<Recall::Memory> Recall::MemoryCodec::decode(const std::string& enc
         memory.place.history = text_in(value.at("history"));
         memory.place.previous = text_in(value.at("previous"));
         value.at("previous_index").get_to(memory.place.previous_index);
+        // A record without these fields is recalled whole.
+        memory.place.first_recalled = value.value("first_recalled", memory.place.first_recalled);
+        memory.extent.text = value.value("recalls_text", memory.extent.text);
+        memory.extent.reasoning = value.value("recalls_reasoning", memory.extent.reasoning);
+        memory.extent.trace = value.value("leaves_trace", memory.extent.trace);
         memory.key = text_in(value.at("key"));
         return memory;
     } catch (const Json::exception&) {

@@ -17,7 +17,9 @@ Digest with_ids(Digest key, const Message& message) {
 }
 
 // Returns whether the message now is what was generated.
-bool put_back(const Message& generated, Message& message, bool& added_reasoning) {
+bool put_back(const Recall::Memory& memory, Message& message) {
+    if (!memory.extent.text) return false;
+    const Message& generated = memory.message;
     message.content = generated.content;
     message.recalled = true;
     for (std::size_t i = 0; i < message.tool_calls.size(); ++i) {
@@ -25,10 +27,19 @@ bool put_back(const Message& generated, Message& message, bool& added_reasoning)
     }
     const std::string sent(trim(message.reasoning.value_or("")));
     const std::string known(trim(generated.reasoning.value_or("")));
-    if (!sent.empty() && sent != known) return false;
-    added_reasoning = added_reasoning || sent != known;
+    if (sent != known && !(sent.empty() && memory.extent.reasoning)) return false;
     message.reasoning = generated.reasoning;
     return true;
+}
+
+bool has_reasoning(const Message& message) { return message.reasoning && !message.reasoning->empty(); }
+
+void restore_reply(const std::shared_ptr<const Recall::Memory>& memory, Message& message, Recall::Restored& restored) {
+    const bool had_reasoning = has_reasoning(message);
+    if (put_back(*memory, message)) restored.replies.push_back(memory);
+    if (memory->extent.trace && !has_reasoning(message)) message.reasoning = kTraceOfReasoning;
+    restored.changed = restored.changed || memory->extent.text || memory->extent.trace;
+    restored.added_reasoning = restored.added_reasoning || (!had_reasoning && has_reasoning(message));
 }
 
 }  // namespace
@@ -57,8 +68,10 @@ Recall::Restored Recall::restore(Conversation& conversation) {
     for (const Message& message : messages) histories.push_back(extend(histories.back(), message));
 
     Restored restored{.next = {.history = histories.back()}};
+    Place& next = restored.next;
     std::shared_ptr<const Memory> later;
-    for (std::size_t index = messages.size() - (conversation.continues_reply() ? 1 : 0); index-- > 0;) {
+    for (std::size_t index = messages.size() - (conversation.continues_reply() ? 1 : 0);
+         index-- > next.first_recalled;) {
         Message& message = messages[index];
         if (message.role != "assistant") continue;
         const Digest& key = histories[index + 1];
@@ -66,8 +79,12 @@ Recall::Restored Recall::restore(Conversation& conversation) {
         if (!memory && !message.tool_calls.empty()) memory = latest(with_ids(key, message));
         if (!memory) memory = latest(key);
         if (!memory) continue;
-        if (!later) restored.next = {.history = histories.back(), .previous = memory->key, .previous_index = index};
-        if (put_back(memory->message, message, restored.added_reasoning)) restored.replies.push_back(memory);
+        if (!later) {
+            next.previous = memory->key;
+            next.previous_index = index;
+            next.first_recalled = memory->place.first_recalled;
+        }
+        if (index >= next.first_recalled) restore_reply(memory, message, restored);
         later = memory;
     }
     std::ranges::reverse(restored.replies);
@@ -79,19 +96,29 @@ void Recall::restore_tools(Conversation& conversation) {
     const Digest key = gist_of_tools(conversation.tools, digest_of({conversation.client}));
     if (const auto first = tools_.find(key)) {
         conversation.tools = *first;
-    } else {
+    } else if (conversation.may_be_kept) {
         tools_.put(key, conversation.tools);
     }
 }
 
-void Recall::remember(const Place& place, Message reply, Spelling spelling) {
+void Recall::remember(const Place& place, Message reply, Spelling spelling, Extent extent) {
     reply.content = as_sent(reply.content);
     const Digest history = extend(place.history, reply);
     const Digest with_its_ids = with_ids(history, reply);
     const Digest name = random_word(24);
-    replies_.put(name, {.message = std::move(reply), .spelling = std::move(spelling), .place = place, .key = name});
+    replies_.put(
+        name,
+        {.message = std::move(reply), .spelling = std::move(spelling), .place = place, .extent = extent, .key = name});
     latest_.put(history, name);
     if (with_its_ids != history) latest_.put(with_its_ids, name);
+}
+
+void Recall::let_go(const Place& next) {
+    const auto last = replies_.find(next.previous);
+    if (!last) return;
+    Memory memory = *last;
+    memory.place.first_recalled = next.previous_index + 1;
+    replies_.put(next.previous, std::move(memory));
 }
 
 std::shared_ptr<const Recall::Memory> Recall::latest(const Digest& history) {

@@ -17,6 +17,13 @@ struct Spelling {
     Tokens tokens;
 };
 
+// How much of a reply is put back. It is settled once, since a change would have all after the reply read again.
+struct Extent {
+    bool text = true;       // Its content, calls and tokens.
+    bool reasoning = true;  // Also where the client has dropped it.
+    bool trace = false;     // A reply that would have no reasoning gets kTraceOfReasoning.
+};
+
 // Equal for messages that differ only in reasoning, ids, outer blanks and the spelling of their arguments' JSON.
 Digest gist_of(const Message& message);
 // Equal for lists that differ only in the order of tools and of keys.
@@ -32,12 +39,15 @@ public:
         // The same words can come from two generations. This is the one that the conversation went on from.
         Digest previous;
         std::size_t previous_index = 0;
+        // The messages before this index stay as the client sends them.
+        std::size_t first_recalled = 0;
     };
 
     struct Memory {
         Message message;
         Spelling spelling;
         Place place;
+        Extent extent;
         Digest key;
     };
     using Memories = std::vector<std::shared_ptr<const Memory>>;
@@ -45,6 +55,7 @@ public:
     struct Restored {
         Place next;
         Memories replies;  // In order, those that now stand as they were generated.
+        bool changed = false;
         bool added_reasoning = false;
     };
 
@@ -55,7 +66,9 @@ public:
     Restored restore(Conversation& conversation);
     // Equal lists of tools keep the order, of tools and of keys, in which they were first seen.
     void restore_tools(Conversation& conversation);
-    void remember(const Place& place, Message reply, Spelling spelling);
+    void remember(const Place& place, Message reply, Spelling spelling, Extent extent = {});
+    // From now on, no reply before this place is put back in conversations that go on from it.
+    void let_go(const Place& next);
 
 private:
     struct MemoryCodec {

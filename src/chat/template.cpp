@@ -84,6 +84,7 @@ Template::Template(TemplateSettings settings) : settings_(with_source(std::move(
     const auto probe = [this](const Conversation& conversation) { return try_render(conversation); };
     late_system_ = LateSystem(probe, contains(source(), "<|start|>developer") ? "developer" : "system");
     early_content_ = EarlyContent(probe);
+    prints_tools_ = contains(probe({.messages = {say("user", kQuestion)}, .tools = tool_loop().tools}), kTool);
 }
 
 void Template::probe_needs() {
@@ -163,6 +164,20 @@ std::string Template::try_render_next_turn(Conversation conversation) const {
     if (!conversation.continues_reply()) conversation.messages.push_back(say("assistant", kAnswer));
     conversation.messages.push_back(say("user", kFollowUp));
     return try_render(std::move(conversation));
+}
+
+bool Template::needs_trace_of_reasoning(const std::string& variables) const {
+    Conversation conversation{.messages = {say("user", kQuestion)}, .variables = variables};
+    const auto up_to_question = [&] {
+        const std::string text = try_render(conversation);
+        return text.substr(0, text.find(kQuestion));
+    };
+    const std::string as_asked = up_to_question();
+    conversation.messages.push_back(say("assistant", kAnswer));
+    conversation.messages.push_back(say("user", kFollowUp));
+    if (up_to_question() == as_asked) return false;
+    conversation.messages[1].reasoning = kTraceOfReasoning;
+    return up_to_question() == as_asked;
 }
 
 std::vector<std::string> Template::seams_between_messages() const {

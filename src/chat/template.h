@@ -30,6 +30,11 @@ public:
     // Empty if it refuses.
     std::string try_render(Conversation conversation) const;
     bool prints_parallel_calls() const { return !needs_.single_calls; }
+    // Whether the model gets to see the definitions of tools.
+    bool prints_tools() const { return prints_tools_; }
+    // Whether a user message stays as it was first rendered only if the reply to it has reasoning, as in Jamba's.
+    // `variables` is as in Conversation.
+    bool needs_trace_of_reasoning(const std::string& variables) const;
     // With a made-up reply and another user message. Empty if it refuses.
     std::string try_render_next_turn(Conversation conversation) const;
 
@@ -54,6 +59,7 @@ private:
     TemplateSettings settings_;
     Jinja jinja_;
     Needs needs_;
+    bool prints_tools_ = false;
     LateSystem late_system_;
     EarlyContent early_content_;
 };

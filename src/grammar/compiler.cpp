@@ -50,6 +50,8 @@ std::unique_ptr<engine::Constraint> Compiler::compile_whole(const Demands& deman
         if (must_call || !demands.schema.empty()) {
             throw InvalidInput("'grammar' cannot go together with a JSON format or a forced 'tool_choice'");
         }
+        if (demands.strict_calls && !callable(demands, tools).empty())
+            throw InvalidInput("'grammar' cannot go together with 'strict' tools or 'allowed_tools'");
         return gbnf_constraint(guidance_.vocabulary(), demands.gbnf, guidance_.vocabulary().tokenize(lead, {}));
     }
     if (!must_call && demands.schema.empty()) return nullptr;

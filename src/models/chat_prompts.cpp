@@ -2,9 +2,9 @@
 
 #include <future>
 
-#include "base/text.h"
 #include "chat/billing_header.h"
 #include "models/image_pins.h"
+#include "models/recall_budget.h"
 #include "models/splice.h"
 
 namespace reprise::models {
@@ -13,28 +13,6 @@ namespace {
 constexpr std::size_t kRecallBytes = std::size_t{256} << 20U;
 // In a long conversation, the second rendering would be a fifth of the wait.
 constexpr std::size_t kMessagesWorthAThread = 64;
-
-// What recalled reasoning must leave of the context. Agents ask for far more than their replies need.
-int room_for_reply(int most_tokens, int context) {
-    constexpr int kLeast = 1024;
-    return std::clamp(most_tokens, std::min(kLeast, context / 16), context / 4);
-}
-
-// Added tokens that the template has no use for are only words.
-chat::Shield make_shield(const ChatPrompts::Parts& parts) {
-    const std::string reasoning = parts.format.reasoning_markup();
-    const std::string markup = parts.chat_template.source() + reasoning + parts.format.call_markup();
-    std::vector<std::string> in_messages;
-    std::vector<std::string> in_replies;
-    for (Token token = 0; token < parts.vocabulary.size(); ++token) {
-        if (!parts.vocabulary.is_marker(token)) continue;
-        const std::string piece = parts.vocabulary.piece(token);
-        const bool is_control = parts.vocabulary.is_control(token);
-        if (is_control || contains(markup, piece)) in_messages.push_back(piece);
-        if (is_control && (parts.format.harmony || !contains(reasoning, piece))) in_replies.push_back(piece);
-    }
-    return {Markers(std::move(in_messages)), Markers(std::move(in_replies))};
-}
 
 std::string contents_of(const chat::Conversation& conversation) {
     std::string all;
@@ -47,7 +25,7 @@ std::string contents_of(const chat::Conversation& conversation) {
 }  // namespace
 
 ChatPrompts::ChatPrompts(const Parts& parts, const ChatSettings& settings, Shelf* shelf)
-    : parts_(parts), keeps_billing_header_(settings.keeps_billing_header), shield_(make_shield(parts)) {
+    : parts_(parts), keeps_billing_header_(settings.keeps_billing_header) {
     if (settings.recall) recall_.emplace(kRecallBytes, shelf);
 }
 
@@ -63,23 +41,36 @@ chat::Recall::Restored ChatPrompts::restore(chat::Conversation& conversation) {
 prompt::Draft ChatPrompts::draft(chat::Conversation conversation, const chat::Recall::Memories& replies,
                                  bool with_outlook) const {
     const std::string tools = conversation.callable_tools();
-    shield_.protect(conversation);
+    const ChatStyle& style = parts_.styles.of(conversation);
+    style.shield.protect(conversation);
     const auto launch =
         conversation.messages.size() < kMessagesWorthAThread ? std::launch::deferred : std::launch::async;
     std::future<std::string> outlook;
     if (with_outlook)
-        outlook = std::async(launch, [&] { return parts_.chat_template.try_render_next_turn(conversation); });
-    prompt::Draft draft{.text = parts_.chat_template.render(conversation), .scope = conversation.scope};
+        outlook = std::async(launch, [&] { return style.chat_template.try_render_next_turn(conversation); });
+    prompt::Draft draft{.text = style.chat_template.render(conversation),
+                        .scope = conversation.scope,
+                        .may_be_kept = conversation.may_be_kept};
     if (const std::string next = with_outlook ? outlook.get() : ""; !next.empty()) {
         std::string lasting(draft.text.begin(), std::ranges::mismatch(draft.text, next).in1);
-        shield_.lift(lasting);
+        style.shield.lift(lasting);
         draft.lasting = lasting.size();
     }
-    draft.cuts = shield_.lift(draft.text);
+    draft.cuts = style.shield.lift(draft.text);
     if (draft.lasting) draft.lasting = std::min(*draft.lasting, draft.text.size());
-    Splicer(parts_.vocabulary, parts_.format, shield_.markers(), tools).splice(draft, replies);
+    Splicer(parts_.vocabulary, style.format, style.shield.markers(), tools).splice(draft, replies);
     pin_images(draft, conversation.images);
     return draft;
+}
+
+void ChatPrompts::write(Turn& turn, prompt::Draft written) const {
+    turn.prompt = parts_.maker.from_draft(written);
+    turn.text = std::move(written.text);
+}
+
+void ChatPrompts::write_without_recall(Turn& turn, bool with_outlook) const {
+    turn.place.first_recalled = turn.conversation.messages.size();
+    write(turn, draft(turn.conversation, {}, with_outlook));
 }
 
 Turn ChatPrompts::prepare(chat::Conversation conversation, bool with_outlook) {
@@ -88,22 +79,27 @@ Turn ChatPrompts::prepare(chat::Conversation conversation, bool with_outlook) {
     Turn turn{.conversation = conversation};
     const chat::Recall::Restored restored = restore(conversation);
     turn.place = restored.next;
-    const auto write = [&](prompt::Draft written) {
-        turn.prompt = parts_.maker.from_draft(written);
-        turn.text = std::move(written.text);
-    };
     try {
-        write(draft(std::move(conversation), restored.replies, with_outlook));
-        const int context = parts_.maker.context_size();
-        const bool leaves_room =
-            count(turn.prompt.tokens) + room_for_reply(turn.conversation.most_reply_tokens, context) <= context;
-        if (leaves_room || !restored.added_reasoning) return turn;
-    } catch (const prompt::TooLong&) {
-        if (!restored.added_reasoning) throw;
+        write(turn, draft(std::move(conversation), restored.replies, with_outlook));
+        turn.has_recalled = restored.changed;
+        turn.has_recalled_reasoning = restored.added_reasoning;
+    } catch (const InvalidInput&) {
+        if (!restored.changed) throw;
+        // What the client has sent may fit the context, and suit the template.
+        write_without_recall(turn, with_outlook);
     }
-    // The client has counted without it.
-    write(draft(turn.conversation, {}, with_outlook));
     return turn;
+}
+
+std::optional<Turn> ChatPrompts::without_recall(const Turn& turn) const {
+    if (!turn.has_recalled) return std::nullopt;
+    Turn bare{.conversation = turn.conversation, .place = turn.place};
+    try {
+        write_without_recall(bare, false);
+    } catch (const InvalidInput&) {
+        return std::nullopt;
+    }
+    return bare;
 }
 
 std::string ChatPrompts::text_of(const chat::Conversation& conversation) {
@@ -112,7 +108,7 @@ std::string ChatPrompts::text_of(const chat::Conversation& conversation) {
     } catch (const prompt::TooLong&) {
         chat::Conversation cleaned = conversation;
         clean(cleaned);
-        return parts_.chat_template.render(cleaned);
+        return parts_.styles.of(cleaned).chat_template.render(cleaned);
     }
 }
 
@@ -129,12 +125,18 @@ std::string ChatPrompts::sketch(chat::Conversation conversation) {
     return draft(std::move(conversation), replies, false).text;
 }
 
-void ChatPrompts::remember(const Turn& turn, const Outcome& outcome) {
+void ChatPrompts::remember(const Turn& turn, const Turn& bare, const Outcome& outcome) {
     if (!recall_) return;
     Hasher hasher;
     hasher.add(turn.text);
     recall_->remember(turn.place, outcome.message,
-                      {.prompt_bytes = turn.text.size(), .prompt = hasher.digest(), .tokens = outcome.tokens});
+                      {.prompt_bytes = turn.text.size(), .prompt = hasher.digest(), .tokens = outcome.tokens},
+                      affordable_extent(turn, bare, outcome, parts_.styles.of(turn.conversation), parts_.vocabulary,
+                                        parts_.maker.context_size()));
+}
+
+void ChatPrompts::let_go(const chat::Recall::Place& next) {
+    if (recall_) recall_->let_go(next);
 }
 
 }  // namespace reprise::models

@@ -3,8 +3,7 @@
 #include <optional>
 
 #include "chat/recall.h"
-#include "chat/shield.h"
-#include "chat/template.h"
+#include "models/chat_style.h"
 #include "models/generation.h"
 #include "models/settings.h"
 #include "prompt/prompt_maker.h"
@@ -17,6 +16,8 @@ struct Turn {
     chat::Recall::Place place;
     std::string text;
     cache::Prompt prompt;
+    bool has_recalled = false;
+    bool has_recalled_reasoning = false;
 };
 
 // Turns conversations into prompts that match what the cache holds, as far as they mean the same. Threads may share it.
@@ -25,8 +26,7 @@ public:
     // All of these must outlive it.
     struct Parts {
         const engine::Vocabulary& vocabulary;
-        const chat::Template& chat_template;
-        const chat::ReplyFormat& format;
+        const ChatStyles& styles;
         const prompt::PromptMaker& maker;
     };
 
@@ -37,21 +37,27 @@ public:
     Turn prepare(chat::Conversation conversation, bool with_outlook = false);
     std::string text_of(const chat::Conversation& conversation);
     int count_tokens(const chat::Conversation& conversation);
-    // Cheaper than prepare(), and the same text unless the context is nearly full.
+    // Cheaper than prepare(), and the same text unless the context is full.
     std::string sketch(chat::Conversation conversation);
+    // The turn as its client has counted it. Nothing if it has recalled nothing, or cannot do without.
+    std::optional<Turn> without_recall(const Turn& turn) const;
 
-    void remember(const Turn& turn, const Outcome& outcome);
+    // `bare` is the turn without recall.
+    void remember(const Turn& turn, const Turn& bare, const Outcome& outcome);
+    // The conversation's next prompts will leave the replies before this place as the client sends them.
+    void let_go(const chat::Recall::Place& next);
     bool recalls() const { return recall_.has_value(); }
 
 private:
     void clean(chat::Conversation& conversation);
     chat::Recall::Restored restore(chat::Conversation& conversation);
+    void write(Turn& turn, prompt::Draft written) const;
+    void write_without_recall(Turn& turn, bool with_outlook) const;
     prompt::Draft draft(chat::Conversation conversation, const chat::Recall::Memories& replies,
                         bool with_outlook) const;
 
     Parts parts_;
     bool keeps_billing_header_;
-    chat::Shield shield_;
     std::optional<chat::Recall> recall_;
 };
 

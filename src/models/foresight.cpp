@@ -3,6 +3,7 @@
 #include <spdlog/spdlog.h>
 
 #include "base/text.h"
+#include "models/recall_budget.h"
 
 namespace reprise::models {
 namespace {
@@ -10,8 +11,10 @@ namespace {
 constexpr std::size_t kMostTasks = 4;
 // A reply that was cut off seldom comes back, so only the history before it is worth the work.
 constexpr int kLeastWorkAfterCutOff = 32;
+// The made-up message has to fit wherever a short real one does.
+constexpr std::size_t kUnknownSize = 8;
 
-// The reply as the client will return it, results for its calls, and a question.
+// The reply as the client will return it, and results for its calls or else a question.
 chat::Conversation next_turn(chat::Conversation conversation, chat::Message reply, const std::string& unknown) {
     std::vector<chat::Message>& messages = conversation.messages;
     if (std::ranges::none_of(messages, [](const chat::Message& it) { return it.reasoning.has_value(); })) {
@@ -21,7 +24,7 @@ chat::Conversation next_turn(chat::Conversation conversation, chat::Message repl
     for (const chat::ToolCall& call : reply.tool_calls) {
         messages.push_back({.role = "tool", .content = unknown, .tool_call_id = call.id});
     }
-    messages.push_back({.role = "user", .content = unknown});
+    if (reply.tool_calls.empty()) messages.push_back({.role = "user", .content = unknown});
     return conversation;
 }
 
@@ -43,14 +46,13 @@ Foresight::Foresight(ChatPrompts& chat, const prompt::PromptMaker& maker, const 
       maker_(maker),
       vocabulary_(vocabulary),
       deliver_(std::move(deliver)),
+      unknown_(random_word(kUnknownSize)),
       thread_([this](const std::stop_token& stop) { work(stop); }) {}
 
-void Foresight::consider(std::shared_ptr<const Turn> turn, Outcome outcome) {
-    // Inside a tool loop, only results are expected. But a client that made one call a question may ask the next.
-    if (!outcome.message.tool_calls.empty() && turn->conversation.messages.back().role != "user") return;
+void Foresight::consider(std::shared_ptr<const Turn> turn, Outcome outcome, int most_reply_tokens) {
     const std::scoped_lock lock(mutex_);
     if (tasks_.size() == kMostTasks) tasks_.pop_front();
-    tasks_.push_back({std::move(turn), std::move(outcome)});
+    tasks_.push_back({std::move(turn), std::move(outcome), most_reply_tokens});
     wake_.notify_one();
 }
 
@@ -61,7 +63,8 @@ void Foresight::work(const std::stop_token& stop) {
         tasks_.pop_front();
         lock.unlock();
         try {
-            if (auto forecast = foresee(*task.turn, task.outcome)) deliver_(std::move(*forecast));
+            if (auto forecast = foresee_rewrite(task)) deliver_(std::move(*forecast));
+            if (auto forecast = foresee_letting_go(task)) deliver_(std::move(*forecast));
         } catch (const std::exception& error) {
             spdlog::debug("the next turn cannot be foreseen: {:?}", std::string_view(error.what()));
         }
@@ -69,24 +72,52 @@ void Foresight::work(const std::stop_token& stop) {
     }
 }
 
-std::optional<scheduler::Forecast> Foresight::foresee(const Turn& turn, const Outcome& outcome) const {
-    const std::string unknown = random_word(24);
-    const chat::Conversation next = next_turn(turn.conversation, outcome.message, unknown);
+std::optional<scheduler::Forecast> Foresight::foresee_rewrite(const Task& task) const {
+    const Turn& turn = *task.turn;
+    const Outcome& outcome = task.outcome;
+    const bool calls = !outcome.message.tool_calls.empty();
+    // Inside a tool loop, only results are expected. But a client that made one call a question may ask the next.
+    if (calls && turn.conversation.messages.back().role != "user") return std::nullopt;
+    chat::Conversation next = next_turn(turn.conversation, outcome.message, unknown_);
+    if (calls) next.messages.push_back({.role = "user", .content = unknown_});
     // A reply's last token is never computed.
     const TokenSpan computed = TokenSpan(outcome.tokens).first(std::max(0, count(outcome.tokens) - 1));
     if (chat_.sketch(next).starts_with(turn.text + vocabulary_.text(computed))) return std::nullopt;
 
-    Turn expected = chat_.prepare(next);
-    const std::size_t known = expected.text.find(unknown);
+    std::optional<scheduler::Forecast> forecast = forecast_of(turn, chat_.prepare(std::move(next)));
+    if (!forecast) return std::nullopt;
+    forecast->least_work = outcome.cut_off ? kLeastWorkAfterCutOff : 1;
+    forecast->doubtful = outcome.cut_off || calls || !chat_.recalls();
+    return forecast;
+}
+
+std::optional<scheduler::Forecast> Foresight::foresee_letting_go(const Task& task) const {
+    const Turn& turn = *task.turn;
+    const int context = maker_.context_size();
+    // No conversation has to let go this early, so most are spared the rendering.
+    if (!chat_.recalls() || count(turn.prompt.tokens) + count(task.outcome.tokens) < context / 5) return std::nullopt;
+    const Turn expected = chat_.prepare(next_turn(turn.conversation, task.outcome.message, unknown_));
+    std::optional<Turn> bare = chat_.without_recall(expected);
+    // Where the next prompt will not fit with recall, it is without already.
+    const bool has_to = !expected.has_recalled && expected.place.first_recalled > turn.place.first_recalled;
+    if (!has_to && !(bare && should_let_go(expected, *bare, task.most_reply_tokens, context))) return std::nullopt;
+
+    std::optional<scheduler::Forecast> forecast = forecast_of(turn, std::move(bare).value_or(expected));
+    if (!forecast) return std::nullopt;
+    // Until all is computed, the conversation goes on from the state that it has.
+    forecast->doubtful = !has_to;
+    forecast->on_ready = [&chat = chat_, place = expected.place] { chat.let_go(place); };
+    return forecast;
+}
+
+std::optional<scheduler::Forecast> Foresight::forecast_of(const Turn& last, Turn expected) const {
+    const std::size_t known = expected.text.find(unknown_);
     if (known == std::string::npos) return std::nullopt;
     cache::Prompt& prompt = expected.prompt;
     cut_at_message(prompt, maker_.position_from_end(prompt.tokens, expected.text.size() - known));
-    const int fork = common_prefix(prompt.tokens, turn.prompt.tokens);
+    const int fork = common_prefix(prompt.tokens, last.prompt.tokens);
     if (fork + 1 >= count(prompt.tokens)) return std::nullopt;
-    return scheduler::Forecast{.prompt = std::move(prompt),
-                               .fork = fork,
-                               .least_work = outcome.cut_off ? kLeastWorkAfterCutOff : 1,
-                               .doubtful = outcome.cut_off || !outcome.message.tool_calls.empty() || !chat_.recalls()};
+    return scheduler::Forecast{.prompt = std::move(prompt), .fork = fork};
 }
 
 }  // namespace reprise::models

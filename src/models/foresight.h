@@ -11,8 +11,9 @@
 
 namespace reprise::models {
 
-// Finds out after each reply whether the template will rewrite the history at the next user turn, and into what. It has
-// a thread of its own, since that takes as long as preparing a prompt.
+// Finds out after each reply what is worth computing for the next turn: the history as the template will rewrite it,
+// and the history without recall once the context fills. It has a thread of its own, since that takes as long as
+// preparing a prompt.
 class Foresight {
 public:
     using Deliver = std::function<void(scheduler::Forecast)>;
@@ -21,7 +22,7 @@ public:
               Deliver deliver);
 
     // Does not block.
-    void consider(std::shared_ptr<const Turn> turn, Outcome outcome);
+    void consider(std::shared_ptr<const Turn> turn, Outcome outcome, int most_reply_tokens);
     // Nothing is delivered after this.
     void stop() { thread_ = {}; }
 
@@ -29,16 +30,20 @@ private:
     struct Task {
         std::shared_ptr<const Turn> turn;
         Outcome outcome;
+        int most_reply_tokens = -1;
     };
 
     void work(const std::stop_token& stop);
-    std::optional<scheduler::Forecast> foresee(const Turn& turn, const Outcome& outcome) const;
+    std::optional<scheduler::Forecast> foresee_rewrite(const Task& task) const;
+    std::optional<scheduler::Forecast> foresee_letting_go(const Task& task) const;
+    std::optional<scheduler::Forecast> forecast_of(const Turn& last, Turn expected) const;
 
     ChatPrompts& chat_;
     const prompt::PromptMaker& maker_;
     engine::Vocabulary vocabulary_;
     Deliver deliver_;
-    std::mutex mutex_;  // Guards tasks_.
+    std::string unknown_;  // Stands for the texts that the client has yet to send.
+    std::mutex mutex_;     // Guards tasks_.
     std::condition_variable_any wake_;
     std::deque<Task> tasks_;
     std::jthread thread_;

@@ -24,7 +24,7 @@ Generation::Generation(const engine::Vocabulary& vocabulary, const ReplySettings
       ticket_(address_.slots->take(prompt.path(), settings.slot)) {}
 
 void Generation::on_progress(const scheduler::Progress& progress) {
-    address_.channel->send({.reply = address_.reply, .what = progress});
+    if (!first_part_) address_.channel->send({.reply = address_.reply, .what = progress});
 }
 
 std::optional<Token> Generation::on_logits(std::span<const float> logits, const scheduler::Report& so_far) {
@@ -37,7 +37,10 @@ std::optional<Token> Generation::on_logits(std::span<const float> logits, const 
     tokens_.push_back(token);
     if (plan_.parser.is_reasoning()) ++reasoning_tokens_;
 
-    Step step{.token = token, .text = parse(filter_.feed(text), chat::Flow::open), .odds = {}, .so_far = so_far};
+    Step step{.token = token,
+              .text = parse(filter_.feed(text), chat::Flow::open),
+              .odds = {},
+              .so_far = with_first_part(so_far)};
     if (const auto rivals = settings_.odds) {
         step.odds =
             settings_.sampled_odds ? sampler_.sampled_odds(token, *rivals) : engine::model_odds(logits, token, *rivals);
@@ -50,17 +53,56 @@ std::optional<Token> Generation::on_logits(std::span<const float> logits, const 
     return token;
 }
 
+bool Generation::go_on_from_shorter_prompt(const scheduler::Report& report) {
+    const bool may_go_on = report.context_full && !report.error && !first_part_ && plan_.shorter_prompt;
+    const cache::Prompt* shorter = may_go_on ? plan_.shorter_prompt() : nullptr;
+    if (shorter == nullptr) return false;
+    address_.entry->close(report);
+    address_.slots->give_back(ticket_, tokens_, report);
+    ticket_ = address_.slots->take(shorter->path(), ticket_.slot);
+    first_part_ = {.report = report, .shorter_prompt = count(shorter->tokens)};
+
+    scheduler::Request rest{.prompt = *shorter,
+                            .reuse = settings_.reuse,
+                            .most_tokens = settings_.most_tokens < 0 ? -1 : settings_.most_tokens - count(tokens_),
+                            .listener = shared_from_this()};
+    rest.prompt.tokens.insert(rest.prompt.tokens.end(), tokens_.begin(), tokens_.end());
+    rest.prompt.outline.next_turn = first_part_->shorter_prompt;
+    rest_entry_ = address_.enter_rest(rest.prompt);
+    address_.worker->submit({std::move(rest)});
+    return true;
+}
+
+// To its client, a reply is one request, whose prompt is the one that it ended on.
+scheduler::Report Generation::with_first_part(scheduler::Report report) const {
+    if (!first_part_) return report;
+    const scheduler::Report& first = first_part_->report;
+    report.prompt = first_part_->shorter_prompt;
+    report.known = std::min(report.known, report.prompt);
+    report.reused = std::min(report.reused, report.prompt);
+    report.computed += first.computed;
+    report.generated += first.generated;
+    report.drafted += first.drafted;
+    report.accepted += first.accepted;
+    report.prompt_seconds += first.prompt_seconds;
+    report.reply_seconds += first.reply_seconds;
+    return report;
+}
+
 void Generation::on_end(const scheduler::Report& report) {
+    if (go_on_from_shorter_prompt(report)) return;
     End end{.text = parse(filter_.finish(), stop_ == Stop::end_token ? chat::Flow::complete : chat::Flow::cut_off),
             .stop = stop_,
             .word = filter_.met().value_or(""),
             .called = !said_.calls.empty(),
             .reasoning_tokens = reasoning_tokens_,
-            .report = report,
+            .report = with_first_part(report),
             .slot = ticket_.slot};
     end.report.generated = count(tokens_);
     address_.slots->give_back(ticket_, tokens_, end.report);
-    address_.entry->close(end.report);
+    scheduler::Report last_part = report;
+    last_part.generated = count(tokens_) - (first_part_ ? first_part_->report.generated : 0);
+    current_entry().close(last_part);
     if (plan_.on_outcome && !report.error && !report.cancelled && !tokens_.empty()) {
         Outcome whole = outcome();
         // Of several replies, the client may go on with any.
@@ -86,7 +128,10 @@ chat::Delta Generation::parse(std::string_view text, chat::Flow flow) {
 }
 
 Outcome Generation::outcome() const {
-    Outcome outcome{.message = said_.message(), .tokens = tokens_, .cut_off = stop_ == Stop::limit};
+    Outcome outcome{.message = said_.message(),
+                    .tokens = tokens_,
+                    .cut_off = stop_ == Stop::limit,
+                    .changed_prompt = first_part_.has_value()};
     // Templates tell an empty block of reasoning from none.
     if (plan_.parser.has_reasoned() && settings_.reasoning.split) outcome.message.reasoning = said_.reasoning;
     const std::string word = filter_.met().value_or("");

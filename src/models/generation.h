@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "models/events.h"
@@ -9,6 +10,7 @@
 #include "models/slots.h"
 #include "models/steering.h"
 #include "models/stop_filter.h"
+#include "scheduler/worker.h"
 
 namespace reprise::models {
 
@@ -17,6 +19,7 @@ struct Outcome {
     chat::Message message;
     Tokens tokens;  // Without a stop string's.
     bool cut_off = false;
+    bool changed_prompt = false;  // It went on from the plan's shorter prompt.
 };
 
 // How to read and steer what the model writes.
@@ -25,30 +28,45 @@ struct ReplyPlan {
     Tokens shown_controls;  // Other control tokens have no text.
     chat::Delta given;      // A beginning that the client wrote.
     Rules rules;
+    // Called on the scheduler's thread if the reply reaches the end of the context. It goes on from the prompt that
+    // this gives, unless that is null.
+    std::function<const cache::Prompt*()> shorter_prompt;
     // Called on the scheduler's thread, before the client learns of the end.
     std::function<void(Outcome)> on_outcome;
 };
 
 // One reply: turns logits into tokens for the scheduler, and into events for the client.
-class Generation : public scheduler::Listener {
+class Generation : public scheduler::Listener, public std::enable_shared_from_this<Generation> {
 public:
     struct Address {
         std::shared_ptr<Channel> channel;
         int reply = 0;
         Slots* slots = nullptr;
         std::shared_ptr<Journal::Entry> entry;
+        // These are for a reply that goes on from a shorter prompt, which takes a request of its own.
+        scheduler::Worker* worker = nullptr;
+        std::function<std::shared_ptr<Journal::Entry>(const cache::Prompt&)> enter_rest;
     };
 
     Generation(const engine::Vocabulary& vocabulary, const ReplySettings& settings, ReplyPlan plan,
                const cache::Prompt& prompt, int context_size, Address address);
 
     bool cancelled() const override { return address_.channel->cancelled(); }
-    void on_parting(TokenSpan rest) override { address_.entry->note_parting(rest); }
+    void on_parting(TokenSpan rest) override { current_entry().note_parting(rest); }
     void on_progress(const scheduler::Progress& progress) override;
     std::optional<Token> on_logits(std::span<const float> logits, const scheduler::Report& so_far) override;
     void on_end(const scheduler::Report& report) override;
 
 private:
+    // The part of a reply that was generated before it changed to a shorter prompt.
+    struct FirstPart {
+        scheduler::Report report;
+        int shorter_prompt = 0;  // Its length.
+    };
+
+    Journal::Entry& current_entry() const { return rest_entry_ ? *rest_entry_ : *address_.entry; }
+    bool go_on_from_shorter_prompt(const scheduler::Report& report);
+    scheduler::Report with_first_part(scheduler::Report report) const;
     std::string text_of(Token token) const;
     chat::Delta parse(std::string_view text, chat::Flow flow);
     Outcome outcome() const;
@@ -65,6 +83,8 @@ private:
     int reasoning_tokens_ = 0;
     chat::Delta said_;
     Stop stop_ = Stop::limit;
+    std::optional<FirstPart> first_part_;
+    std::shared_ptr<Journal::Entry> rest_entry_;
 };
 
 }  // namespace reprise::models

@@ -2,6 +2,8 @@
 
 #include <spdlog/spdlog.h>
 
+#include <future>
+
 #include "base/os.h"
 #include "base/text.h"
 
@@ -19,39 +21,9 @@ Settings completed(Settings settings) {
     return fitted(std::move(settings), reserved);
 }
 
-std::string read_template(const std::filesystem::path& path) {
-    std::string source = read_text_file(path);
-    if (source.empty()) throw InvalidInput("the file is missing or empty");
-    return source;
-}
-
-std::string template_source(const Settings& settings, const engine::Model& model) {
-    if (settings.template_text) return *settings.template_text;
-    if (!settings.template_file.empty()) return read_template(settings.template_file);
-    return model.metadata("tokenizer.chat_template").value_or("");
-}
-
-chat::Template load_template(const Settings& settings, const engine::Model& model) {
-    const bool from_file = !settings.template_file.empty();
-    const engine::Vocabulary vocabulary = model.vocabulary();
-    try {
-        return chat::Template({
-            .source = template_source(settings, model),
-            .start_text = vocabulary.start_text(),
-            .end_text = vocabulary.end_text(),
-            .tokenizer_adds_start = vocabulary.adds_start(),
-            .variables = settings.template_variables,
-        });
-    } catch (const InvalidInput& error) {
-        if (settings.template_text) throw InvalidInput(fmt::format("--chat-template: {}", error.what()));
-        throw InvalidInput(
-            from_file ? fmt::format("--chat-template-file {}: {}", settings.template_file.string(), error.what())
-                      : fmt::format("{}: {}; give another with --chat-template-file", settings.model.path.string(),
-                                    error.what()));
-    }
-}
-
 void check_demands(const grammar::Demands& demands, const grammar::Compiler& compiler) {
+    if (!demands.gbnf.empty() && !demands.schema.empty())
+        throw InvalidInput("--grammar cannot go together with --json-schema");
     try {
         compiler.compile(demands, "", "");
     } catch (const InvalidInput& error) {
@@ -102,12 +74,8 @@ ServedModel::ServedModel(const Settings& settings)
       weights_(engine::Weights::of(settings.model.path)),
       model_(settings_.model),
       vocabulary_(model_.vocabulary()),
-      template_(load_template(settings, model_)),
-      format_(chat::ReplyFormat::of(template_)),
-      reasoning_markup_(vocabulary_.tokenize(format_.reasoning_markup(), {})),
-      all_markup_(vocabulary_.tokenize(format_.reasoning_markup() + format_.call_markup(), {})),
-      compiler_(vocabulary_, format_),
-      defaults_(reply_defaults(settings, model_, compiler_)),
+      styles_(settings, model_),
+      defaults_(reply_defaults(settings, model_, styles_.plain().compiler)),
       projector_(settings.projector.path.empty()
                      ? nullptr
                      : std::make_unique<engine::Projector>(settings.projector, model_, settings_.context)),
@@ -116,11 +84,11 @@ ServedModel::ServedModel(const Settings& settings)
           {.spell = [this](TokenSpan tokens) { return vocabulary_.text(tokens); }, .recalls = settings.chat.recall}),
       runner_(embedder_ && engine::Embedder::is_all_that(model_)
                   ? nullptr
-                  : std::make_unique<Runner>(settings_, weights_, model_, template_.source())),
+                  : std::make_unique<Runner>(settings_, weights_, model_, chat_template().source())),
       context_size_(runner_ ? runner_->context_size() : embedder_->longest() + 1),
       slots_(settings.context.sequences),
-      prompts_(vocabulary_, {template_.seams_between_messages(), template_.seam_before_tool_result()}, context_size_),
-      chat_prompts_({vocabulary_, template_, format_, prompts_}, settings.chat,
+      prompts_(vocabulary_, styles_.seams(), context_size_),
+      chat_prompts_({vocabulary_, styles_, prompts_}, settings.chat,
                     runner_ ? runner_->disk_cache().recall() : nullptr),
       foresight_(chat_prompts_, prompts_, vocabulary_,
                  [this](scheduler::Forecast forecast) { runner_->worker().expect(std::move(forecast)); }) {}
@@ -146,46 +114,64 @@ Replies ServedModel::complete(const std::vector<cache::Prompt>& prompts, const R
             text += (text.empty() ? "" : "\n") + vocabulary_.text(prompt.tokens);
         prompt_log_.write(text);
     }
-    return start(prompts, settings, {.rules = {.constraint = compiler_.compile(settings.demands, "", "")}});
+    return start(prompts, settings,
+                 {.rules = {.constraint = styles_.plain().compiler.compile(settings.demands, "", "")}});
 }
 
 Replies ServedModel::chat(chat::Conversation conversation, const ReplySettings& settings) {
-    conversation.most_reply_tokens = settings.most_tokens;
     const bool cannot_rewind = runner().shape().needs_checkpoints();
     const auto turn = std::make_shared<const Turn>(chat_prompts_.prepare(std::move(conversation), cannot_rewind));
     ReplyPlan plan = plan_reply(*turn, settings);
     if (prompt_log_.enabled()) prompt_log_.write(turn->text);
-    if (turn->conversation.add_generation_prompt && !turn->conversation.continues_reply()) {
-        const bool works_ahead = settings_.chat.works_ahead && settings.reuse && settings.choices == 1;
-        plan.on_outcome = [this, turn, works_ahead](Outcome outcome) {
-            chat_prompts_.remember(*turn, outcome);
-            if (works_ahead) foresight_.consider(turn, std::move(outcome));
+    if (!turn->conversation.tools.empty() && !tool_template().prints_tools()) {
+        spdlog::warn(
+            "the request has tools, but the chat template does not show them to the model; give one that does with "
+            "--chat-template-file");
+    }
+    // The turn without recall is made once the engine has its work, so that the prefill does not wait for it.
+    const std::shared_future<std::shared_ptr<const Turn>> bare = std::async(std::launch::deferred, [this, turn] {
+        std::optional<Turn> made = chat_prompts_.without_recall(*turn);
+        return made ? std::make_shared<const Turn>(std::move(*made)) : turn;
+    });
+    plan.shorter_prompt = [turn, bare] {
+        const cache::Prompt& prompt = bare.get()->prompt;
+        return prompt.tokens.size() < turn->prompt.tokens.size() ? &prompt : nullptr;
+    };
+    if (settings.reuse && turn->conversation.add_generation_prompt && !turn->conversation.continues_reply()) {
+        const bool works_ahead = settings_.chat.works_ahead && settings.choices == 1;
+        plan.on_outcome = [this, turn, bare, works_ahead, most_tokens = settings.most_tokens](Outcome outcome) {
+            const std::shared_ptr<const Turn>& answered = outcome.changed_prompt ? bare.get() : turn;
+            chat_prompts_.remember(*answered, *bare.get(), outcome);
+            if (works_ahead) foresight_.consider(answered, std::move(outcome), most_tokens);
         };
     }
-    return start({turn->prompt}, settings, plan, {turn, &turn->conversation});
+    Replies replies = start({turn->prompt}, settings, plan, {turn, &turn->conversation});
+    bare.wait();
+    return replies;
 }
 
 ReplyPlan ServedModel::plan_reply(const Turn& turn, const ReplySettings& settings) const {
     const chat::Conversation& conversation = turn.conversation;
+    const ChatStyle& style = styles_.of(conversation);
     const bool continues = conversation.continues_reply();
     const bool parses = settings_.chat.parses_replies;
     const bool may_call =
         !conversation.callable_tools().empty() && settings.demands.tool_choice != grammar::ToolChoice::none;
-    ReplyPlan plan{.shown_controls = may_call ? all_markup_ : reasoning_markup_,
-                   .rules = {.constraint = compiler_.compile(
+    ReplyPlan plan{.shown_controls = may_call ? style.all_markup : style.reasoning_markup,
+                   .rules = {.constraint = style.compiler.compile(
                                  settings.demands, conversation.callable_tools(),
                                  continues ? std::optional(conversation.messages.back().content) : std::nullopt)}};
     if (!plan.rules.constraint)
-        plan.rules.call_constraint = compiler_.compile_calls(settings.demands, conversation.callable_tools());
+        plan.rules.call_constraint = style.compiler.compile_calls(settings.demands, conversation.callable_tools());
     plan.parser = {
-        format_,
+        style.format,
         turn.text,
         {.tools = may_call && parses ? std::make_shared<chat::Tools>(conversation.callable_tools()) : nullptr,
          .single_call = !settings.demands.parallel_calls,
          .calls_end_reasoning = !plan.rules.constraint && !plan.rules.call_constraint,
          .inline_reasoning = !settings.reasoning.split || !parses,
          .continues_content = continues}};
-    plan.rules.add_for_chat(settings, format_, plan.parser, vocabulary_);
+    plan.rules.add_for_chat(settings, style.format, plan.parser, vocabulary_);
     if (continues && settings.repeats_beginning) {
         const chat::Message& begun = conversation.messages.back();
         plan.given = {.reasoning = begun.reasoning.value_or(""), .content = begun.content};
@@ -197,6 +183,9 @@ Replies ServedModel::start(const std::vector<cache::Prompt>& prompts, const Repl
                            const ReplyPlan& plan, std::shared_ptr<const chat::Conversation> conversation) {
     scheduler::Worker& worker = runner().worker();
     const auto channel = std::make_shared<Channel>();
+    const auto enter_rest = [this](const cache::Prompt& rest) {
+        return std::make_shared<Journal::Entry>(journal_, std::make_shared<const cache::Prompt>(rest), nullptr);
+    };
     std::vector<scheduler::Request> requests;
     std::vector<std::shared_ptr<Journal::Entry>> entries;
     for (const cache::Prompt& prompt : prompts) {
@@ -205,10 +194,13 @@ Replies ServedModel::start(const std::vector<cache::Prompt>& prompts, const Repl
         for (int choice = 0; choice < settings.choices; ++choice) {
             // Further choices are only the same prompt again.
             entries.push_back(std::make_shared<Journal::Entry>(journal_, kept, std::exchange(conversation, nullptr)));
-            auto generation = std::make_shared<Generation>(
-                vocabulary_, own, plan, prompt, context_size_,
-                Generation::Address{
-                    .channel = channel, .reply = count(requests), .slots = &slots_, .entry = entries.back()});
+            auto generation = std::make_shared<Generation>(vocabulary_, own, plan, prompt, context_size_,
+                                                           Generation::Address{.channel = channel,
+                                                                               .reply = count(requests),
+                                                                               .slots = &slots_,
+                                                                               .entry = entries.back(),
+                                                                               .worker = &worker,
+                                                                               .enter_rest = enter_rest});
             requests.push_back({.prompt = prompt,
                                 .reuse = own.reuse,
                                 .most_tokens = own.most_tokens,

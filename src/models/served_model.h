@@ -4,10 +4,9 @@
 #include <string>
 #include <vector>
 
-#include "chat/template.h"
 #include "engine/embedder.h"
 #include "engine/projector.h"
-#include "grammar/compiler.h"
+#include "models/chat_style.h"
 #include "models/foresight.h"
 #include "models/request_log.h"
 #include "models/runner.h"
@@ -50,7 +49,9 @@ public:
     const std::string& name() const { return settings_.aliases.front(); }
     engine::ModelFacts facts() const { return model_.facts(); }
     const engine::Vocabulary& vocabulary() const { return vocabulary_; }
-    const chat::Template& chat_template() const { return template_; }
+    const chat::Template& chat_template() const { return styles_.plain().chat_template; }
+    // The same, unless the model's file has another for conversations with tools.
+    const chat::Template& tool_template() const { return styles_.with_tools().chat_template; }
     const prompt::PromptMaker& prompts() const { return prompts_; }
     ChatPrompts& chat_prompts() { return chat_prompts_; }
     const ReplySettings& defaults() const { return defaults_; }
@@ -79,11 +80,7 @@ private:
     engine::Weights weights_;  // As they were before the load.
     engine::Model model_;
     engine::Vocabulary vocabulary_;
-    chat::Template template_;
-    chat::ReplyFormat format_;
-    Tokens reasoning_markup_;
-    Tokens all_markup_;  // That of calls too.
-    grammar::Compiler compiler_;
+    ChatStyles styles_;
     ReplySettings defaults_;
     std::unique_ptr<engine::Projector> projector_;
     std::unique_ptr<engine::Embedder> embedder_;

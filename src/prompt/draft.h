@@ -24,7 +24,8 @@ struct Draft {
     std::vector<Pin> pins;
     std::optional<std::size_t> lasting;  // How much of it the next turn's prompt is expected to keep.
     Scope scope;
-    Tiles tiles;  // Of the pins.
+    Tiles tiles;              // Of the pins.
+    bool may_be_kept = true;  // In the cache of tokenized messages.
 
     // Only after the last pin.
     void replace(std::size_t start, std::size_t end, const std::string& other) {

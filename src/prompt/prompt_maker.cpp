@@ -117,17 +117,17 @@ void PromptMaker::append(const Draft& draft, std::size_t from, std::size_t to, T
         std::string_view rest = std::string_view(draft.text).substr(from, end - from);
         bool begins = from == 0 || tokens.empty() || is_cell(tokens.back()) || vocabulary_.is_marker(tokens.back());
         for (; !rest.empty(); begins = true)
-            append_part(draft.scope, take(rest, opener_spellings_.find(rest, 1)), begins, tokens);
+            append_part(draft, take(rest, opener_spellings_.find(rest, 1)), begins, tokens);
         from = end;
     }
 }
 
-void PromptMaker::append_part(const Scope& scope, std::string_view part, bool begins, Tokens& tokens) const {
-    const Digest key = digest_of({scope, part, begins ? "begins" : "goes on"});
+void PromptMaker::append_part(const Draft& draft, std::string_view part, bool begins, Tokens& tokens) const {
+    const Digest key = digest_of({draft.scope, part, begins ? "begins" : "goes on"});
     auto known = known_parts_.find(key);
     if (!known) {
         known = std::make_shared<Tokens>(begins ? vocabulary_.tokenize(part, {}) : vocabulary_.tokenize_rest(part));
-        known_parts_.put(key, known, known->size() * sizeof(Token));
+        if (draft.may_be_kept) known_parts_.put(key, known, known->size() * sizeof(Token));
     }
     tokens.insert(tokens.end(), known->begin(), known->end());
 }

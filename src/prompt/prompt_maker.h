@@ -47,7 +47,7 @@ private:
     int piece_size(Token token) const;
     std::size_t spelled_after(const Draft& draft, std::size_t place) const;
     void append(const Draft& draft, std::size_t from, std::size_t to, Tokens& tokens) const;
-    void append_part(const Scope& scope, std::string_view part, bool begins, Tokens& tokens) const;
+    void append_part(const Draft& draft, std::string_view part, bool begins, Tokens& tokens) const;
 
     engine::Vocabulary vocabulary_;
     int context_size_;

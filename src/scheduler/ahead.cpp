@@ -2,6 +2,8 @@
 
 #include <spdlog/spdlog.h>
 
+#include <algorithm>
+
 namespace reprise::scheduler {
 namespace {
 
@@ -9,11 +11,14 @@ constexpr std::size_t kMostForecasts = 4;
 
 int end_of(const Forecast& forecast) { return count(forecast.prompt.tokens) - 1; }
 
+bool is_offer(const Forecast& forecast) { return forecast.on_ready != nullptr; }
+
 }  // namespace
 
 void WorkAhead::add(Forecast forecast, Sequences& sequences) {
     drop_outdated(forecast.prompt.path(), sequences);
-    forecasts_.push_front(std::move(forecast));
+    const auto place = forecast.on_ready ? std::ranges::find_if(forecasts_, is_offer) : forecasts_.begin();
+    forecasts_.insert(place, std::move(forecast));
     if (forecasts_.size() > kMostForecasts) forecasts_.pop_back();
 }
 
@@ -41,7 +46,8 @@ std::optional<WorkAhead::Run> WorkAhead::start(const Forecast& forecast, Sequenc
     const cache::Outline& outline = forecast.prompt.outline;
     const Outlook outlook = sequences.look_up(path);
     const cache::Match& match = outlook.match;
-    if (end_of(forecast) - match.known < forecast.least_work) return std::nullopt;
+    const int done = is_offer(forecast) ? match.resume : match.known;
+    if (end_of(forecast) - done < forecast.least_work) return std::nullopt;
     const auto own = forecast.doubtful ? std::nullopt : std::optional(path.first(forecast.fork));
     if ((forecast.doubtful && match.evicted) || !sequences.can_park_all(own)) return std::nullopt;
 
@@ -77,6 +83,9 @@ bool WorkAhead::advance(Sequences& sequences, int limit) {
         run_->position = context_.length(run_->sequence);
         if (run_->position < end_of(forecast)) return true;
     }
+    const bool is_ready =
+        is_offer(forecast) && (run_ || sequences.look_up(forecast.prompt.path()).match.resume >= end_of(forecast));
+    if (is_ready) forecast.on_ready();
     pause(sequences);
     forecasts_.pop_front();
     return true;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <list>
 #include <optional>
 
@@ -15,6 +16,9 @@ struct Forecast {
     int fork = 0;           // Where it leaves the last prompt. A request that gets this far is the next turn.
     int least_work = 1;     // In tokens. With less, it is not worth a start.
     bool doubtful = false;  // Then not even its own conversation's state may be lost for it.
+    // If this is set, the next prompt will begin so only after it is called, which is once all has been computed. Such
+    // an offer waits for the other forecasts. The call comes from the scheduler's thread, and must not block.
+    std::function<void()> on_ready;
 };
 
 // Computes forecasts while nothing else runs, the latest first. Every call must get the same sequences.

@@ -5,7 +5,22 @@ import re
 
 import pytest
 
-from .harness import CHAT, NO_THINKING, PICO, STYLES, assistant, chat, complete, fetch, serve, tool, user
+from .harness import (
+    CHAT,
+    MESSAGES,
+    NO_THINKING,
+    PICO,
+    RESPONSES,
+    STYLES,
+    assistant,
+    chat,
+    complete,
+    fail_to_start,
+    fetch,
+    serve,
+    tool,
+    user,
+)
 
 SCHEMA = {
     "type": "object",
@@ -91,6 +106,72 @@ def test_reasoning_is_free_before_a_constrained_answer(pico):
 def test_json_object_format_gives_an_object(pico):
     content = choice_of(pico, response_format={"type": "json_object"}, **NO_THINKING)["message"]["content"]
     assert content.startswith("{")
+
+
+ANY_OBJECT = {"type": "json_object"}
+FLAT_FORMAT = {"type": "json_schema", "name": "thing", "schema": SCHEMA}
+OTHER = {"type": "object", "required": ["other"]}
+STRICT = {"type": "function", "function": {**TOOLS[0]["function"], "strict": True}}
+
+
+def answer_of(server, route, fields):
+    """The status, and the answer or else the error's message."""
+    body = {"messages": [user("Hello")], "input": "Hello", "max_tokens": 200, "temperature": 0, **NO_THINKING, **fields}
+    status, reply = fetch(server, route, body)
+    if status != 200:
+        return status, reply["error"]["message"]
+    if route == CHAT:
+        return status, reply["choices"][0]["message"]["content"]
+    return status, (reply["output"][-1] if route == RESPONSES else reply)["content"][-1]["text"]
+
+
+@pytest.mark.parametrize(
+    ("route", "fields"),
+    [
+        (CHAT, {"response_format": ANY_OBJECT, "json_schema": SCHEMA}),
+        (CHAT, {"response_format": {**ANY_OBJECT, "json_schema": SCHEMA}}),
+        (CHAT, {"response_format": {"type": "json_schema"}, "json_schema": SCHEMA}),
+        (CHAT, {"response_format": {"schema": SCHEMA}}),
+        (CHAT, {"response_format": FORMAT, "json_schema": dict(reversed(SCHEMA.items()))}),
+        (RESPONSES, {"text": {"format": ANY_OBJECT}, "json_schema": SCHEMA}),
+        (RESPONSES, {"text": {"format": {"type": "text"}}, "response_format": FORMAT}),
+        (MESSAGES, {"output_config": {"format": ANY_OBJECT}, "output_format": FLAT_FORMAT}),
+    ],
+)
+def test_a_schema_holds_beside_a_field_that_asks_for_less(pico, route, fields):
+    status, answer = answer_of(pico, route, fields)
+    assert status == 200
+    check_thing(json.loads(answer))
+
+
+@pytest.mark.parametrize(
+    ("route", "fields"),
+    [
+        (CHAT, {"response_format": FORMAT, "json_schema": OTHER}),
+        (CHAT, {"response_format": ANY_OBJECT, "grammar": 'root ::= "a"'}),
+        (CHAT, {"response_format": {"type": "text", "schema": SCHEMA}}),
+        (CHAT, {"tools": [STRICT], "grammar": 'root ::= "a"'}),
+        (RESPONSES, {"text": {"format": FLAT_FORMAT}, "json_schema": OTHER}),
+        (MESSAGES, {"output_config": {"format": FLAT_FORMAT}, "output_format": {**FLAT_FORMAT, "schema": OTHER}}),
+    ],
+)
+def test_fields_that_contradict_each_other_are_refused_by_name(pico, route, fields):
+    status, message = answer_of(pico, route, fields)
+    assert status == 400
+    assert all(name in message for name in fields)
+
+
+def test_a_requests_format_replaces_the_servers_grammar_on_every_api():
+    with serve(PICO, "--grammar", 'root ::= "a"') as server:
+        assert answer_of(server, RESPONSES, {"text": {"format": {"type": "text"}}}) == (200, "a")
+        check_thing(json.loads(answer_of(server, CHAT, {"response_format": FORMAT})[1]))
+        check_thing(json.loads(answer_of(server, RESPONSES, {"text": {"format": FLAT_FORMAT}})[1]))
+        check_thing(json.loads(answer_of(server, MESSAGES, {"output_config": {"format": FLAT_FORMAT}})[1]))
+
+
+def test_a_grammar_and_a_schema_as_flags_are_refused_together():
+    output = fail_to_start(PICO, "--grammar", 'root ::= "a"', "--json-schema", "{}")
+    assert "--grammar cannot go together with --json-schema" in output
 
 
 @pytest.mark.parametrize("fields", [{"tool_choice": "required"}, {"response_format": FORMAT}], ids=str)

@@ -140,14 +140,12 @@ def test_sampled_tokens_are_kept_where_the_tokenizer_would_split_otherwise(pico)
     assert second["timings"]["cache_n"] == first["usage"]["total_tokens"] - 1
 
 
-def test_recall_gives_way_where_it_would_overflow_the_context(tiny_model):
-    with serve(tiny_model("qwen35"), "-c", 512) as server:
-        messages = [user("Hello")]
-        reasoning = reply_to(server, messages, max_tokens=300, ignore_eos=True)["reasoning_content"]
-        assert reasoning.strip() in render(server, [*messages, assistant(""), user("Next")])
-        long = [*messages, assistant(""), user(words(300))]
-        assert reasoning.strip() not in render(server, long)
-        assert chat(server, long)["usage"]["prompt_tokens"] < 400
+def test_reasoning_is_recalled_up_to_a_tenth_of_the_context(tiny_model):
+    with serve(tiny_model("qwen35"), "-c", 1024) as server:
+        for tokens, is_recalled in ((60, True), (110, False)):
+            messages = [user(words(tokens))]
+            reasoning = reply_to(server, messages, max_tokens=tokens, ignore_eos=True)["reasoning_content"]
+            assert (reasoning.strip() in render(server, [*messages, assistant(""), user("Next")])) == is_recalled
 
 
 # The templates sort these keys, or write this header in another form.

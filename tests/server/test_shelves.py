@@ -99,6 +99,24 @@ def test_with_no_budget_nothing_is_written_or_read(tmp_path):
         assert not recalls(server, reply)
 
 
+@pytest.mark.parametrize(("flags", "fields"), [((), {"cache_prompt": False}), (("--no-cache-prompt",), {})])
+def test_a_request_that_is_not_to_be_cached_is_not_remembered(flags, fields):
+    with serve(PICO, *flags) as server:
+        reply = chat(server, [QUESTION], max_tokens=100, **fields)["choices"][0]["message"]
+        chat(server, [QUESTION], tools=TOOLS, **fields)
+        assert not recalls(server, reply)
+        prompt = render(server, [QUESTION], tools=TOOLS[::-1], **fields)
+        assert prompt.index("Runs add") < prompt.index("Runs zip")
+        server.stop(signal.SIGTERM)
+        assert not files_in(server.cache_home, "*.value")
+        assert "ahead:" not in server.log_text()
+
+
+def test_a_request_that_is_not_to_be_stored_is_still_remembered():
+    with serve(PICO) as server:
+        assert recalls(server, chat(server, [QUESTION], max_tokens=100, store=False)["choices"][0]["message"])
+
+
 def test_a_folder_that_cannot_be_made_costs_only_the_tier(tmp_path):
     (tmp_path / "file").touch()
     with serve(PICO, "--cache-dir", tmp_path / "file") as server:
