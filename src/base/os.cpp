@@ -14,6 +14,7 @@
 #include <algorithm>
 #include <array>
 #include <cerrno>
+#include <climits>
 #include <csignal>
 #include <cstdlib>
 #include <ctime>
@@ -25,12 +26,18 @@
 #include <system_error>
 #include <thread>
 #include <tuple>
+#include <vector>
 
 #ifdef __GLIBC__
 #include <malloc.h>
 #endif
 
+#ifdef __linux__
+#include <sys/auxv.h>
+#endif
+
 #ifdef __APPLE__
+#include <mach-o/dyld.h>
 #define st_mtim st_mtimespec
 #define st_ctim st_ctimespec
 #endif
@@ -77,23 +84,56 @@ std::optional<std::size_t> number_in(const std::filesystem::path& table, std::st
     return std::nullopt;
 }
 
-// The least room in this process's control groups and those above them. Cached files count as room.
+struct ControlGroup {
+    std::filesystem::path folder;
+    bool is_v2 = false;
+};
+
+// The groups in which `controller` may limit this process: its own, and those above it. A container may have its own
+// group mounted as the root, so that the folders below it are missing.
+std::vector<ControlGroup> control_groups(const std::string& controller) {
+    const std::filesystem::path root = "/sys/fs/cgroup";
+    std::vector<ControlGroup> groups;
+    std::ifstream table("/proc/self/cgroup");
+    // A line is NUMBER:CONTROLLERS:PATH. Version 2 names no controllers.
+    for (std::string number, names, path;
+         std::getline(table, number, ':') && std::getline(table, names, ':') && std::getline(table, path);) {
+        const bool is_v2 = names.empty();
+        if (!is_v2 && std::ranges::count(split(names, ','), controller) == 0) continue;
+        groups.push_back({.folder = is_v2 ? root : root / controller, .is_v2 = is_v2});
+        for (const std::string& part : split(path, '/'))
+            groups.push_back({.folder = groups.back().folder / part, .is_v2 = is_v2});
+    }
+    return groups;
+}
+
+// The least room in this process's control groups. Cached files count as room.
 std::size_t room_in_control_groups() {
     std::size_t least = SIZE_MAX;
-    std::ifstream groups("/proc/self/cgroup");
-    for (std::string line; std::getline(groups, line);) {
-        const bool unified = line.starts_with("0::");
-        if (!unified && line.find(":memory:") == std::string::npos) continue;
-        const std::filesystem::path mount = unified ? "/sys/fs/cgroup" : "/sys/fs/cgroup/memory";
-        std::filesystem::path group;
-        for (const auto& part : std::filesystem::path(line.substr(line.find(":/") + 1))) {
-            group = group.empty() ? mount : group / part;
-            const auto limit = number_in(group / (unified ? "memory.max" : "memory.limit_in_bytes"));
-            const auto held = number_in(group / "memory.stat", unified ? "anon " : "total_rss ");
-            if (limit) least = std::min(least, *limit - std::min(*limit, held.value_or(0)));
-        }
+    for (const auto& [folder, is_v2] : control_groups("memory")) {
+        const auto limit = number_in(folder / (is_v2 ? "memory.max" : "memory.limit_in_bytes"));
+        const auto held = number_in(folder / "memory.stat", is_v2 ? "anon " : "total_rss ");
+        if (limit) least = std::min(least, *limit - std::min(*limit, held.value_or(0)));
     }
     return least;
+}
+
+// How many threads it takes to use up the smallest CPU quota of this process's control groups.
+int cores_in_quota() {
+    std::int64_t least = INT_MAX;
+    for (const auto& [folder, is_v2] : control_groups("cpu")) {
+        // Without a limit, the quota is "max" or -1.
+        std::int64_t quota = 0;
+        std::int64_t period = 0;
+        if (is_v2) {
+            std::ifstream(folder / "cpu.max") >> quota >> period;
+        } else {
+            std::ifstream(folder / "cpu.cfs_quota_us") >> quota;
+            std::ifstream(folder / "cpu.cfs_period_us") >> period;
+        }
+        if (quota > 0 && period > 0) least = std::min(least, ((quota - 1) / period) + 1);
+    }
+    return static_cast<int>(least);
 }
 
 std::int64_t nanoseconds(const timespec& time) { return (time.tv_sec * 1'000'000'000) + time.tv_nsec; }
@@ -119,10 +159,13 @@ int usable_cores() {
     for (int cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
         if (!CPU_ISSET(cpu, &allowed)) continue;
         std::ifstream file("/sys/devices/system/cpu/cpu" + std::to_string(cpu) + "/topology/thread_siblings");
-        if (std::string siblings; std::getline(file, siblings)) cores.insert(siblings);
+        std::string siblings;
+        // Some sandboxes hide the topology. Each CPU then counts as a core.
+        cores.insert(std::getline(file, siblings) ? siblings : "cpu" + std::to_string(cpu));
     }
 #endif
-    return static_cast<int>(cores.empty() ? std::max(1U, std::thread::hardware_concurrency()) : cores.size());
+    const std::size_t present = cores.empty() ? std::max(1U, std::thread::hardware_concurrency()) : cores.size();
+    return std::min(static_cast<int>(present), cores_in_quota());
 }
 
 // glibc raises these limits by itself, but only to the size of one prompt, and a request makes a dozen copies of that.
@@ -152,6 +195,20 @@ std::optional<std::size_t> spare_memory() {
 std::string environment(const char* name) {
     const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): nothing sets it
     return value != nullptr ? value : "";
+}
+
+std::filesystem::path program_folder() {
+    std::string program;
+#ifdef __linux__
+    // Where a launcher runs the program through a loader, /proc/self/exe is that loader.
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): the kernel gives an address
+    if (const auto* name = reinterpret_cast<const char*>(getauxval(AT_EXECFN))) program = name;
+#elif defined(__APPLE__)
+    std::array<char, PATH_MAX> name{};
+    if (std::uint32_t size = name.size(); _NSGetExecutablePath(name.data(), &size) == 0) program = name.data();
+#endif
+    std::error_code unused;
+    return std::filesystem::canonical(program, unused).parent_path();
 }
 
 std::filesystem::path user_cache_folder() {

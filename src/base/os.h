@@ -20,7 +20,7 @@ void unmap_pages(std::byte* pages, std::size_t size);
 // Lets the heap keep enough freed memory for the next long request. Call before any thread starts.
 void keep_heap_warm();
 
-// The physical cores that this process may run on.
+// The physical cores that this process may run on, or fewer if its CPU quota keeps fewer busy.
 int usable_cores();
 // Lets the calling thread give way to the others.
 void lower_thread_priority();
@@ -30,6 +30,8 @@ std::optional<std::size_t> spare_memory();
 
 // Empty if it is not set.
 std::string environment(const char* name);
+// Where the running program's file is, with links resolved. Empty if it is unknown.
+std::filesystem::path program_folder();
 // $XDG_CACHE_HOME or ~/.cache. Empty for a user without a home.
 std::filesystem::path user_cache_folder();
 

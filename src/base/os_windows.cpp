@@ -137,6 +137,13 @@ std::optional<std::size_t> spare_memory() {
 // In UTF-8, whatever the code page: that is what mingw-w64's paths convert to.
 std::string environment(const char* name) { return wide_environment(name).string(); }
 
+fs::path program_folder() {
+    constexpr DWORD kLongestPath = 32768;
+    std::wstring program(kLongestPath, L'\0');
+    program.resize(GetModuleFileNameW(nullptr, program.data(), kLongestPath));
+    return fs::path(program).parent_path();
+}
+
 fs::path user_cache_folder() {
     if (fs::path chosen = wide_environment("XDG_CACHE_HOME"); chosen.is_absolute()) return chosen;
     return wide_environment("LOCALAPPDATA");

@@ -61,7 +61,7 @@ std::function<void(Config&, Text)> own(ContextSetter set) {
 std::vector<Option> thread_options() {
     const auto draft = for_draft_context;
     return {
-        {"-t --threads LLAMA_ARG_THREADS", "N", "CPU threads (default: one per core)", own(set_threads)},
+        {"-t --threads LLAMA_ARG_THREADS", "N", "CPU threads (default: one per core, within the CPU quota)", own(set_threads)},
         {"-C --cpu-mask", "HEX", "the CPUs that they may use, a bit for each", own(single(add_mask))},
         {"-Cr --cpu-range", "FIRST-LAST", "more such CPUs", own(single(add_range))},
         {"--cpu-strict", "0|1", "give each thread one of those CPUs (default: 0)", own(single(set_strict))},
