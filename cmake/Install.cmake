@@ -25,21 +25,28 @@ endforeach()
 execute_process(COMMAND "${Rust_COMPILER_CACHED}" --print sysroot OUTPUT_VARIABLE rust OUTPUT_STRIP_TRAILING_WHITESPACE)
 install(FILES "${rust}/share/doc/rust/COPYRIGHT-library.html" DESTINATION ${documents}/licences/rust OPTIONAL)
 
+# To make room for another run path, install(TARGETS) would end the built program's with an empty entry, which is the
+# current folder. So the program either is built with its final run path, or is installed as a plain file.
 if(NOT REPRISE_DEBIAN_ROOT)
-  set_target_properties(reprise PROPERTIES INSTALL_RPATH "$ORIGIN/../lib/reprise" INSTALL_RPATH_USE_LINK_PATH ON)
+  set_target_properties(reprise PROPERTIES BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH_USE_LINK_PATH ON)
   install(TARGETS reprise DESTINATION bin)
   return()
 endif()
 
 # The unpacked libraries are copied. A user's own llama.cpp is used where it is.
-set_target_properties(reprise PROPERTIES INSTALL_RPATH "$ORIGIN")
+set(run_path "$ORIGIN")
 if(engine_is_debians)
   file(GLOB backends "${REPRISE_BACKEND_DIR}/*.so")
   install(FILES ${backends} DESTINATION lib/reprise/backends)
 else()
-  set_property(TARGET reprise APPEND PROPERTY INSTALL_RPATH "${LLAMA_LIB_DIR}")
+  string(APPEND run_path ":${LLAMA_LIB_DIR}")
 endif()
-install(TARGETS reprise DESTINATION lib/reprise)
+install(PROGRAMS "$<TARGET_FILE:reprise>" DESTINATION lib/reprise)
+install(CODE "set(program \"\$ENV{DESTDIR}\${CMAKE_INSTALL_PREFIX}/lib/reprise/reprise\")
+              file(RPATH_SET FILE \"\${program}\" NEW_RPATH [[${run_path}]])
+              if(CMAKE_INSTALL_DO_STRIP)
+                execute_process(COMMAND [[${CMAKE_STRIP}]] \"\${program}\" COMMAND_ERROR_IS_FATAL ANY)
+              endif()")
 install(PROGRAMS packaging/launcher DESTINATION bin RENAME reprise)
 install(PROGRAMS "${debian_loader}" DESTINATION lib/reprise/loader RENAME reprise) # A process is named after this file.
 set(binaries "$<TARGET_FILE:reprise>" ${backends})

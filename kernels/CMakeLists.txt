@@ -29,10 +29,12 @@ list(FILTER sources EXCLUDE REGEX "/score.cpp$")
 set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS "-mavx2;-mfma;-mf16c")
 install(TARGETS kernels DESTINATION lib/reprise)
 
-# ggml loads it by its bare name, and only an old-style run path counts for a library's loads.
+# A program looks for it in its own folder.
 function(offer_kernels program)
   add_dependencies(${program} kernels)
-  target_link_options(${program} PRIVATE LINKER:--disable-new-dtags)
-  set_property(TARGET ${program} APPEND PROPERTY BUILD_RPATH "${PROJECT_BINARY_DIR}")
+  get_target_property(folder ${program} BINARY_DIR)
+  if(NOT folder STREQUAL PROJECT_BINARY_DIR)
+    file(CREATE_LINK "${PROJECT_BINARY_DIR}/libreprise-kernels.so" "${folder}/libreprise-kernels.so" SYMBOLIC)
+  endif()
 endfunction()
 offer_kernels(reprise)

@@ -2,11 +2,13 @@
 
 #include <fmt/ranges.h>
 #include <llama.h>
+#include <spdlog/spdlog.h>
 
 #include <mutex>
 
 #include "base/errors.h"
 #include "engine/devices.h"
+#include "engine/log.h"
 #include "engine/runtime.h"
 
 namespace reprise::engine {
@@ -106,6 +108,14 @@ void start_numa(Numa numa) {
     if (numa != Numa::off) std::call_once(once, [&] { llama_numa_init(static_cast<ggml_numa_strategy>(numa)); });
 }
 
+// The engine would compute on the CPU without a word.
+void warn_of_missing_gpu(const ModelSettings& settings) {
+    if ((settings.gpu_layers > 0 || settings.gpu_layers == kAllLayers) && gpus().empty()) {
+        spdlog::warn("-ngl, --gpu-layers: no usable GPU was found, so {} runs on the CPU (see docs/devices.md)",
+                     settings.path.filename().string());
+    }
+}
+
 }  // namespace
 
 TensorOverride experts_on_cpu(int layer) { return {fmt::format(R"(blk\.{}{})", layer, kExperts), "CPU"}; }
@@ -133,6 +143,11 @@ llama_model* load_weights(const ModelSettings& settings, const std::vector<float
     params.tensor_buft_overrides = tensors.data();
     params.kv_overrides = metadata.data();
     params.load_mtp = with_head;
+    if (!settings.is_dry) {
+        forget_warnings();
+        warn_of_missing_gpu(settings);
+    }
+    const LogScope scope(settings.is_dry ? LogMode::dry_run : LogMode::attempt);
     llama_model* model = llama_model_load_from_file(settings.path.string().c_str(), params);
     if (model == nullptr) throw Error(failure);
     return model;

@@ -10,6 +10,7 @@
 
 #include "base/errors.h"
 #include "base/text.h"
+#include "engine/log.h"
 #include "engine/runtime.h"
 
 namespace reprise::engine {
@@ -34,8 +35,7 @@ std::string& meaning_of_failure() {
 void on_engine_abort(const char* text) {
     const std::string_view message = trim_right(text);
     if (contains(message, "ggml-rpc.cpp:")) give_up(message.substr(message.find(": ") + 2));
-    spdlog::critical("engine: {}", message);
-    spdlog::default_logger()->flush();
+    log_abort(text);
 }
 
 }  // namespace

@@ -2,38 +2,19 @@
 
 #include <fmt/ranges.h>
 #include <llama.h>
-#include <spdlog/spdlog.h>
 
-#include <algorithm>
-#include <filesystem>
 #include <mutex>
-#include <utility>
 #include <vector>
 
-#include "base/os.h"
 #include "base/text.h"
+#include "engine/backends.h"
+#include "engine/log.h"
 
 namespace reprise::engine {
 namespace {
 
-// The engine logs the cause first, then each caller's failure.
-std::string& first_complaint() {
-    thread_local std::string complaint;
-    return complaint;
-}
-
-void take_log(ggml_log_level level, const char* text, void* /*unused*/) {
-    const std::string_view line = trim_right(text);
-    if (line.empty()) return;
-    // These two say that a flag has had no effect.
-    const bool is_notable = contains(line, "failed to mlock") || contains(line, "Bad metadata override");
-    spdlog::log(is_notable ? spdlog::level::warn : spdlog::level::debug, "engine: {}", line);
-    if (level == GGML_LOG_LEVEL_ERROR && first_complaint().empty()) first_complaint() = line;
-}
-
 std::string with_complaint(std::string_view operation) {
-    std::string complaint = std::exchange(first_complaint(), {});
-    std::ranges::replace(complaint, '\n', ' ');
+    const std::string complaint = take_complaint();
     return complaint.empty() ? std::string(operation) : fmt::format("{}: {}", operation, complaint);
 }
 
@@ -42,20 +23,17 @@ std::string with_complaint(std::string_view operation) {
 void start() {
     static std::once_flag once;
     std::call_once(once, [] {
-        llama_log_set(take_log, nullptr);
-        std::string folder = os::environment("REPRISE_BACKEND_DIR");
-        if (folder.empty() && std::filesystem::is_directory(REPRISE_BACKEND_DIR)) folder = REPRISE_BACKEND_DIR;
-        // Given no folder, ggml looks in the one it was built for, and beside the program.
-        ggml_backend_load_all_from_path(folder.empty() ? nullptr : folder.c_str());
-        llama_backend_init();
-        first_complaint().clear();  // A GPU back end without its driver is no failure.
+        take_over_log();
+        load_backends();
+        // Given no back end, this would search for some, in the current folder too.
+        if (ggml_backend_reg_count() > 0) llama_backend_init();
+        take_complaint();  // What a back end has logged is not the cause of the next failure.
     });
 }
 
 bool load_kernels() {
     start();
-    static const bool kIsLoaded = ggml_backend_load("libreprise-kernels.so") != nullptr;
-    first_complaint().clear();
+    static const bool kIsLoaded = load_kernel_plugin();
     return kIsLoaded;
 }
 

@@ -1,0 +1,105 @@
+"""Where back ends are loaded from, and what the log says of those that fail."""
+
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from .harness import PICO, PROGRAM, complete, fail_to_start, has_kernels, serve
+
+TRAP = """
+#include <stdio.h>
+__attribute__((constructor)) static void spring(void) { fclose(fopen("sprung", "w")); }
+"""
+# As after the libraries that the program was built with have moved.
+NO_BUILT_IN_FOLDER = """
+#include <dlfcn.h>
+#include <string.h>
+int stat(const char* path, void* status) {
+    int (*real)(const char*, void*) = dlsym(RTLD_NEXT, "stat");
+    return real(strcmp(path, "FOLDER") == 0 ? "/nonexistent" : path, status);
+}
+"""
+
+
+def compile_library(path, source, *options):
+    words = ["cc", "-shared", "-fPIC", "-o", path, "-xc", "-", "-Wl,--no-as-needed", *options]
+    subprocess.run(words, input=source.encode(), check=True)
+
+
+@pytest.fixture(scope="module")
+def cpu_back_end() -> Path:
+    with serve(PICO, "-v") as server:
+        found = re.search(r"loaded CPU backend from (.*)", server.log_text())
+    if not found:
+        pytest.skip("this engine's back ends are linked in")
+    return Path(found[1])
+
+
+@pytest.fixture
+def own_folder(cpu_back_end, tmp_path) -> Path:
+    folder = tmp_path / "own"
+    folder.mkdir()
+    (folder / cpu_back_end.name).symlink_to(cpu_back_end)
+    return folder
+
+
+@pytest.fixture
+def sprung(tmp_path, monkeypatch) -> Path:
+    """Fills the current folder with libraries that make this file when they are loaded."""
+    folder = tmp_path / "downloads"
+    folder.mkdir()
+    monkeypatch.chdir(folder)
+    compile_library("libtrap.so", TRAP)
+    for name in ("libggml-cuda.so", "libggml-cpu-best.so", "libreprise-kernels.so"):
+        shutil.copy("libtrap.so", name)
+    return folder / "sprung"
+
+
+@pytest.mark.parametrize("with_kernels", [False, True])
+def test_without_the_built_in_folder_only_the_programs_own_counts(
+    cpu_back_end, own_folder, sprung, preload, monkeypatch, with_kernels
+):
+    program = shutil.copy(PROGRAM, own_folder)
+    if with_kernels and has_kernels():
+        shutil.copy(PROGRAM.parent / "libreprise-kernels.so", own_folder)
+    preload(NO_BUILT_IN_FOLDER.replace("FOLDER", str(cpu_back_end.parent)))
+    monkeypatch.setenv("LD_LIBRARY_PATH", "/opt/cuda/lib:")  # The empty entry is the current folder.
+    with serve(PICO, program=program) as server:
+        assert complete(server, "Hello")["tokens"]
+        assert ("CPU kernels: reprise's\n" in server.log_text()) == (with_kernels and has_kernels())
+    assert not sprung.exists()
+
+
+@pytest.mark.usefixtures("cpu_back_end")
+def test_a_folder_without_back_ends_is_named_and_no_other_is_searched(sprung, tmp_path, monkeypatch):
+    monkeypatch.setenv("REPRISE_BACKEND_DIR", str(tmp_path))
+    output = fail_to_start(PICO)
+    assert not sprung.exists()
+    assert f"no CPU back end in {tmp_path}" in output
+
+
+def test_a_library_that_a_back_end_lacks_is_named_and_not_taken_from_the_current_folder(
+    own_folder, sprung, monkeypatch
+):
+    compile_library(own_folder / "libggml-cuda.so", "", "-L.", "-ltrap")
+    monkeypatch.setenv("REPRISE_BACKEND_DIR", str(own_folder))
+    with serve(PICO) as server:
+        assert not sprung.exists()
+        assert re.search("warning: libggml-cuda.so is not used: .*libtrap.so", server.log_text())
+
+
+def test_a_broken_back_end_is_a_warning_and_one_without_hardware_is_not(own_folder, monkeypatch):
+    (own_folder / "libggml-sycl.so").write_text("Not found")
+    compile_library(own_folder / "libggml-hip.so", "int old[16] = {-1}; void* ggml_backend_init(void) { return old; }")
+    compile_library(own_folder / "libggml-vulkan.so", "void* ggml_backend_init(void) { return 0; }")
+    monkeypatch.setenv("REPRISE_BACKEND_DIR", str(own_folder))
+    monkeypatch.setenv("GGML_BACKEND_PATH", str(own_folder / "absent.so"))
+    with serve(PICO) as server:
+        log = server.log_text()
+    assert re.search("warning: libggml-sycl.so is not used: .*too short", log)
+    assert re.search("warning: libggml-hip.so is not used: .*incompatible API version", log)
+    assert "info: libggml-vulkan.so is not used" in log
+    assert re.search("error: engine: .*absent.so", log)
