@@ -28,7 +28,7 @@ function(add_layer name)
 endfunction()
 
 add_layer(base PUBLIC Threads::Threads PRIVATE BLAKE3::blake3 fmt::fmt simdutf::simdutf)
-add_layer(engine PRIVATE llama mtmd stb webpdecoder spdlog::spdlog PUBLIC reprise_base)
+add_layer(engine PRIVATE llama mtmd stb webp webpdemux spdlog::spdlog PUBLIC reprise_base)
 add_layer(cache PUBLIC reprise_base)
 add_layer(store PUBLIC reprise_base PRIVATE spdlog::spdlog xxhash)
 add_layer(speculation PUBLIC reprise_cache)

@@ -34,9 +34,12 @@ find_package(OpenSSL 3 REQUIRED COMPONENTS Crypto)
 find_package(Corrosion REQUIRED)
 find_package(GTest)
 
-# Debian keeps loadable back ends under lib; llama.cpp's own install keeps them beside its programs.
+# Debian keeps loadable back ends under lib; llama.cpp's own install keeps them beside its programs, unless
+# it was given a folder for them.
 if(IS_DIRECTORY "${LLAMA_LIB_DIR}/ggml/backends0")
   set(REPRISE_BACKEND_DIR "${LLAMA_LIB_DIR}/ggml/backends0")
+elseif(IS_ABSOLUTE "${GGML_BACKEND_DIR}")
+  set(REPRISE_BACKEND_DIR "${GGML_BACKEND_DIR}")
 else()
   set(REPRISE_BACKEND_DIR "${LLAMA_BIN_DIR}")
 endif()
@@ -69,7 +72,8 @@ function(find_plain_library name header)
 endfunction()
 find_plain_library(mtmd mtmd.h "${LLAMA_INCLUDE_DIR}" "${LLAMA_LIB_DIR}")
 find_headers(stb stb/stb_image.h)
-find_plain_library(webpdecoder webp/decode.h)
+find_plain_library(webp webp/decode.h)
+find_plain_library(webpdemux webp/demux.h)
 find_plain_library(xxhash xxhash.h)
 find_headers(prometheus prometheus/text_serializer.h)
 

@@ -5,9 +5,12 @@
 
 #include <cstdlib>
 #include <cstring>
+#include <new>
+#include <utility>
 
 #include "base/errors.h"
 #include "base/token.h"
+#include "engine/orientation.h"
 
 namespace reprise::engine {
 namespace {
@@ -73,6 +76,26 @@ Extent checked_extent(std::string_view file) {
     return {.width = extent.width, .height = static_cast<int>(height)};
 }
 
+Pixels turned(const Pixels& stored, const Orientation& orientation) {
+    const std::size_t width = stored.extent.width;
+    const std::size_t height = stored.extent.height;
+    Pixels upright{.extent = stored.extent,
+                   .values = {static_cast<unsigned char*>(std::malloc(width * height * kChannels)), std::free}};
+    if (!upright.values) throw std::bad_alloc();
+    if (orientation.swaps_axes) std::swap(upright.extent.width, upright.extent.height);
+    unsigned char* next = upright.values.get();
+    for (int y = 0; y < upright.extent.height; ++y) {
+        for (int x = 0; x < upright.extent.width; ++x, next += kChannels) {
+            std::size_t column = orientation.swaps_axes ? y : x;
+            std::size_t row = orientation.swaps_axes ? x : y;
+            if (orientation.from_right) column = width - 1 - column;
+            if (orientation.from_bottom) row = height - 1 - row;
+            std::memcpy(next, stored.values.get() + (((row * width) + column) * kChannels), kChannels);
+        }
+    }
+    return upright;
+}
+
 }  // namespace
 
 Pixels decode_image(std::string_view file) {
@@ -88,6 +111,8 @@ Pixels decode_image(std::string_view file) {
                          stbi_image_free};
     }
     if (!pixels.values) throw InvalidInput("is a damaged or animated image that cannot be decoded");
+    if (const Orientation orientation = orientation_of(file); orientation != Orientation())
+        return turned(pixels, orientation);
     return pixels;
 }
 

@@ -10,6 +10,8 @@
 #include "base/stopwatch.h"
 #include "engine/context_handle.h"
 #include "engine/identity.h"
+#include "engine/log.h"
+#include "engine/orientation.h"
 #include "engine/pixels.h"
 #include "engine/runtime.h"
 
@@ -68,6 +70,7 @@ mtmd_context* load(const ProjectorSettings& settings, const Model& model, const 
             throw InvalidInput(fmt::format("--mmproj-device: there is no device '{}'", settings.device));
     }
     const std::string path = settings.path.string();
+    const LogScope scope(LogMode::attempt);
     mtmd_context* loaded = mtmd_init_from_file(path.c_str(), model.handle(), params);
     if (loaded == nullptr) throw Error(fmt::format("--mmproj: cannot load {}", path));
     return loaded;
@@ -92,7 +95,9 @@ Projector::Projector(const ProjectorSettings& settings, const Model& model, cons
 }
 
 Image Projector::read(std::string file, const Scope& scope) {
-    const Digest digest = digest_of({identity_, scope, file});
+    Digest digest = digest_of({identity_, scope, file});
+    // Stored state under the plain digest is that of the pixels as the file has them.
+    if (orientation_of(file) != Orientation()) digest = digest_of({digest, "upright"});
     const auto source = std::make_shared<const Source>(Source{.file = std::move(file), .digest = digest});
     auto layout = layouts_.find(digest);
     if (!layout) {

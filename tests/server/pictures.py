@@ -4,7 +4,7 @@ import base64
 import io
 
 import numpy as np
-from PIL import Image
+from PIL import ExifTags, Image
 
 
 def picture(seed, size=(192, 128), form="PNG", **options):
@@ -12,6 +12,14 @@ def picture(seed, size=(192, 128), form="PNG", **options):
     file = io.BytesIO()
     Image.fromarray(noise).resize(size).save(file, form, **options)
     return file.getvalue()
+
+
+def exif(orientation, byte_order=">"):
+    tags = Image.Exif()
+    tags.endian = byte_order
+    tags[ExifTags.Base.Make] = "A camera"
+    tags[ExifTags.Base.Orientation] = orientation
+    return tags.tobytes()
 
 
 def encoded(file):

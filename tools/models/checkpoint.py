@@ -1,4 +1,4 @@
-"""Converting Hugging Face checkpoints of the SmolLM family, which have Llama's layers and a byte-level BPE tokenizer."""
+"""Converting Hugging Face checkpoints of the SmolLM family: Llama's layers, with a byte-level BPE tokenizer."""
 
 import json
 import struct
