@@ -50,9 +50,9 @@ class Client:
         return len(self.server.tokenize(render(self.server, [*self.messages, question], **STRANGER)))
 
     def is_recalled(self):
-        """Whether the next prompt would hold words that the client does not send."""
-        messages = [*self.messages, user("Next")]
-        return render(self.server, messages).split() != render(self.server, messages, **STRANGER).split()
+        """Whether words that the client does not send would make the next prompt longer."""
+        ours, own = (render(self.server, [*self.messages, user("Next")], **fields) for fields in ({}, STRANGER))
+        return ours.split() != own.split() and len(self.server.tokenize(ours)) > len(self.server.tokenize(own))
 
     def question(self):
         return user(words(self.random.randint(10, 150), self.random.random()))
@@ -107,10 +107,10 @@ def test_a_prompt_that_fits_without_recall_is_not_refused(lean_model, template_f
 
 
 @pytest.mark.parametrize("max_tokens", [None, 100_000, "all that fits"])
-def test_a_reply_has_all_the_room_that_its_client_has_left(tiny_model, max_tokens):
-    with serve(tiny_model("qwen35"), "-c", 1024, *CHEAP_SPLITS, "--no-work-ahead") as server:
+def test_a_reply_has_all_the_room_that_its_client_has_left(lean_model, max_tokens):
+    with serve(lean_model("qwen35"), "-c", 1024, *CHEAP_SPLITS, "--no-work-ahead") as server:
         client = Client(server)
-        client.fill(600)
+        client.fill(800)
         assert client.is_recalled()
         room = 1024 - client.own_length(user("Go on"))
         limit = room if max_tokens == "all that fits" else max_tokens
