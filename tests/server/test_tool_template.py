@@ -3,7 +3,7 @@
 import gguf
 import pytest
 
-from .harness import PICO, assistant, chat, render, serve, tool, user
+from .harness import NO_THINKING, PICO, assistant, chat, render, serve, tool, user
 from .scripted_model import metadata_of
 
 PLAIN = (
@@ -53,7 +53,7 @@ def test_tools_are_shown_called_and_cached_by_their_own_template(two_templates):
 def test_the_choice_of_template_is_the_peers(two_templates, peer):
     with serve(two_templates) as ours, serve(two_templates, program=peer) as theirs:
         for fields in ({}, {"tools": TOOLS}, {"tools": TOOLS, "tool_choice": "none"}):
-            assert render(ours, ORDER, **fields) == render(theirs, ORDER, **fields)
+            assert render(ours, ORDER, **fields, **NO_THINKING) == render(theirs, ORDER, **fields, **NO_THINKING)
 
 
 def test_a_template_from_a_flag_replaces_both_and_tools_that_it_cannot_show_are_warned_of(two_templates):
