@@ -67,7 +67,7 @@ bool Generation::go_on_from_shorter_prompt(const scheduler::Report& report) {
                             .most_tokens = settings_.most_tokens < 0 ? -1 : settings_.most_tokens - count(tokens_),
                             .listener = shared_from_this()};
     rest.prompt.tokens.insert(rest.prompt.tokens.end(), tokens_.begin(), tokens_.end());
-    rest.prompt.outline.next_turn = first_part_->shorter_prompt;
+    rest.prompt.outline.next_turn = count(shorter->tokens);
     rest_entry_ = address_.enter_rest(rest.prompt);
     address_.worker->submit({std::move(rest)});
     return true;

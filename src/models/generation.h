@@ -36,6 +36,7 @@ struct ReplyPlan {
 };
 
 // One reply: turns logits into tokens for the scheduler, and into events for the client.
+// NOLINTNEXTLINE(misc-multiple-inheritance): the second base only lets a reply submit itself again.
 class Generation : public scheduler::Listener, public std::enable_shared_from_this<Generation> {
 public:
     struct Address {
