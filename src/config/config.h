@@ -32,6 +32,7 @@ struct Config {
     bool uses_kernels = true;
     api::Settings server;
     LogSettings log;
+    bool logs_text = false;  // Of conversations.
     CatalogSources sources;
     TypedTexts typed;
 };

@@ -105,8 +105,7 @@ Uses read_section(const std::vector<Line>& lines, Text place, std::vector<std::s
 
 Preset read_preset(const std::filesystem::path& path, std::vector<std::string>& notices) {
     const std::string file = path.string();
-    const std::string text = read_text_file(path);
-    if (text.find('\0') != std::string::npos) throw InvalidInput(fmt::format("{} must be saved as UTF-8", file));
+    const std::string text = utf8_file(path);
     Ini ini;
     ini.SetMultiKey();
     ini.SetAllowKeyOnly();

@@ -37,7 +37,7 @@ void set_template(Config& config, Text text) {
 }
 
 void set_template_file(Config& config, Text path) {
-    config.model.template_file = path;
+    config.model.template_file = utf8_path(path);
     config.model.template_text.reset();
 }
 
@@ -46,7 +46,7 @@ void set_jinja(Config& config, bool on) {
 }
 
 std::string contents(Text path) {
-    std::string text = read_text_file(path);
+    std::string text = utf8_file(path);
     if (trim(text).empty()) throw InvalidInput(fmt::format("cannot read {}, or it is empty", path));
     return text;
 }

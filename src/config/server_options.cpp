@@ -17,7 +17,7 @@ void add_keys(Config& config, const std::vector<std::string>& keys) {
 }
 
 void add_key_file(Config& config, Text path) {
-    std::vector<std::string> keys = split(read_text_file(path), '\n');
+    std::vector<std::string> keys = split(utf8_file(path), '\n');
     if (keys.empty()) throw InvalidInput(fmt::format("cannot read {}, or it holds no key", path));
     std::erase_if(keys, [](Text line) { return trim(line).starts_with('#'); });
     add_keys(config, keys);
@@ -64,9 +64,9 @@ std::vector<Option> server_options() {
                [](Config& c, bool on) { c.server.shares_port = on; }),
         {"--api-prefix LLAMA_ARG_API_PREFIX", "PATH", "what every route begins with, like /llm (default: nothing)", set_prefix},
         {"--ssl-key-file LLAMA_ARG_SSL_KEY_FILE", "FILE", "the private key for HTTPS, as PEM",
-         [](Config& c, Text v) { c.server.tls_key = v; }},
+         [](Config& c, Text v) { c.server.tls_key = utf8_path(v); }},
         {"--ssl-cert-file LLAMA_ARG_SSL_CERT_FILE", "FILE", "the certificate for HTTPS with its chain, as PEM",
-         [](Config& c, Text v) { c.server.tls_certificate = v; }},
+         [](Config& c, Text v) { c.server.tls_certificate = utf8_path(v); }},
         {"--api-key LLAMA_API_KEY", "KEYS", "the keys that clients must present, separated by commas; adds up if repeated (default: none)",
          [](Config& c, Text v) { add_keys(c, split(v, ',')); }, true},
         {"--api-key-file LLAMA_ARG_API_KEY_FILE", "FILE", "more keys, one a line; a line that begins with # is a comment", add_key_file, true},

@@ -79,4 +79,19 @@ std::optional<bool> on_or_off(Text text) {
     }
 }
 
+std::string utf8_file(const std::filesystem::path& path) {
+    std::string text = read_text_file(path);
+    // Windows PowerShell writes UTF-16. That has a byte order mark, or else a zero beside each ASCII character.
+    if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF") || text.find('\0') != std::string::npos)
+        throw InvalidInput(
+            fmt::format("{} must be saved as UTF-8; it looks like UTF-16, or is no text", path.string()));
+    return text;
+}
+
+std::filesystem::path utf8_path(Text path) {
+    std::error_code ignored;
+    if (std::filesystem::is_regular_file(path, ignored)) utf8_file(path);  // A pipe can be read only once.
+    return path;
+}
+
 }  // namespace reprise::config

@@ -1,6 +1,7 @@
 // Readers of options' values. They throw InvalidInput, which says what is wrong but not where.
 #pragma once
 
+#include <filesystem>
 #include <initializer_list>
 #include <limits>
 #include <optional>
@@ -30,5 +31,9 @@ std::string lower_case(std::string text);
 bool yes_or_no(Text text);
 // Nothing for "auto".
 std::optional<bool> on_or_off(Text text);
+// The text of a file that a person has written, without a byte order mark. Empty if it cannot be read.
+std::string utf8_file(const std::filesystem::path& path);
+// Checks the encoding of such a file that is read later, and returns its path.
+std::filesystem::path utf8_path(Text path);
 
 }  // namespace reprise::config

@@ -142,6 +142,18 @@ def test_a_key_file_without_keys_stops_the_start(tmp_path):
     assert "--api-key-file: holds no key" in fail_to_start(PICO, *KEYS, "--api-key-file", file)
 
 
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "utf-16-be", "utf-32"])
+@pytest.mark.parametrize(
+    "flag", ["--api-key-file", "--ssl-key-file", "--ssl-cert-file", "--chat-template-file", "--grammar-file", "-jf"]
+)
+def test_a_file_in_a_wide_encoding_stops_the_start(tmp_path, flag, encoding):
+    file = tmp_path / "file"
+    file.write_text(f"{ANN}\r\n", encoding=encoding)
+    complaint = fail_to_start(PICO, flag, file)
+    assert f"{file} must be saved as UTF-8" in complaint
+    assert ANN not in complaint.replace("\0", "")
+
+
 @pytest.mark.parametrize("path", [CHAT, MESSAGES, RESPONSES, "/completion"])
 def test_a_salt_must_be_a_string(pico, path):
     code, reply = fetch(pico, path, {"messages": [user("Hi")], "input": "Hi", "prompt": "Hi", "cache_salt": 7})
