@@ -1,5 +1,6 @@
 // What the cache holds for a caller, and what it did with that caller's requests.
 
+#include <algorithm>
 #include <array>
 
 #include "api/routes.h"
@@ -25,9 +26,14 @@ Json to_json(const explain::Explanation& explanation, bool with_text) {
             {"seconds", explanation.seconds}};
 }
 
-Json to_json(const models::Record& record, bool with_text) {
+// The log's numbers would tell a guest how many requests others have sent.
+std::uint64_t id_of(const models::Record& record, const Owner& owner) {
+    return owner.is_guest ? record.number : record.report.id;
+}
+
+Json to_json(const models::Record& record, const Owner& owner) {
     const scheduler::Report& report = record.report;
-    return {{"id", report.id},
+    return {{"id", id_of(record, owner)},
             {"time", record.time},
             {"prompt", report.prompt},
             {"reused", report.reused},
@@ -38,7 +44,7 @@ Json to_json(const models::Record& record, bool with_text) {
             {"reply_seconds", report.reply_seconds},
             {"drafted", report.drafted},
             {"accepted", report.accepted},
-            {"explanation", record.explanation ? to_json(*record.explanation, with_text) : Json()}};
+            {"explanation", record.explanation ? to_json(*record.explanation, owner.may_read_prompts) : Json()}};
 }
 
 const char* name_of(cache::Place place) {
@@ -46,11 +52,13 @@ const char* name_of(cache::Place place) {
     return kNames.at(static_cast<std::size_t>(place));
 }
 
-Json tree_json(const Json& nodes, const models::Runner::CacheView& view) {
+// The bytes in use are those of all owners. Their growth would tell a guest how long others' prompts are.
+Json tree_json(const Json& nodes, const models::Runner::CacheView& view, bool hides_use) {
     return {{"nodes", nodes},
             {"omitted", view.survey.omitted},
-            {"ram", {{"used", view.ram.used}, {"budget", view.ram.budget}}},
-            {"disk", {{"used", view.disk.used}, {"budget", view.disk.budget}}}};
+            {"hides_use", hides_use},
+            {"ram", {{"used", hides_use ? 0 : view.ram.used}, {"budget", view.ram.budget}}},
+            {"disk", {{"used", hides_use ? 0 : view.disk.used}, {"budget", view.disk.budget}}}};
 }
 
 }  // namespace
@@ -62,12 +70,14 @@ Json cache_requests(const Call& call) {
     const auto after = as_number<std::uint64_t>(given.empty() ? "0" : given);
     if (!after) throw InvalidInput("'after' must be the id of a request");
     Json answer = no_cache_requests();
-    for (const models::Record& record : call.model.journal().records(call.scope, *after))
-        answer["requests"].push_back(to_json(record, call.may_read_prompts));
+    const std::vector<models::Record> records = call.model.journal().records(call.scope);
+    const auto known = std::ranges::find(records, *after, [&](const auto& record) { return id_of(record, call); });
+    for (auto next = known == records.end() ? records.begin() : known + 1; next != records.end(); ++next)
+        answer["requests"].push_back(to_json(*next, call));
     return answer;
 }
 
-Json no_cache_tree() { return tree_json(Json::array(), {}); }
+Json no_cache_tree() { return tree_json(Json::array(), {}, false); }
 
 Json cache_tree(const Call& call) {
     const models::Runner::CacheView view = call.model.view_cache(call.scope);
@@ -83,7 +93,7 @@ Json cache_tree(const Call& call) {
              {"checkpoint", run.checkpoint == cache::Place::nowhere ? Json() : Json(name_of(run.checkpoint))},
              {"text", whole_characters(text)}});
     }
-    return tree_json(nodes, view);
+    return tree_json(nodes, view, call.is_guest);
 }
 
 }  // namespace reprise::api

@@ -7,15 +7,7 @@
 namespace reprise::api {
 namespace {
 
-// Empty if it is not allowed. Browsers take no wildcard together with credentials.
-std::string allowed_origin(const CorsSettings& settings, const std::string& origin) {
-    const auto lists = [&](const std::string& name) { return std::ranges::count(settings.origins, name) > 0; };
-    if (lists("*")) return settings.credentials && !origin.empty() ? origin : "*";
-    return lists(origin) || (lists("localhost") && is_local(origin)) ? origin : "";
-}
-
-}  // namespace
-
+// Whether a page from `origin` comes from the machine that its browser runs on.
 bool is_local(const std::string& origin) {
     for (const char* scheme : {"http", "https"}) {
         for (const char* host : {"localhost", "127.0.0.1", "[::1]"}) {
@@ -25,6 +17,15 @@ bool is_local(const std::string& origin) {
     }
     return false;
 }
+
+// Empty if it is not allowed. Browsers take no wildcard together with credentials.
+std::string allowed_origin(const CorsSettings& settings, const std::string& origin) {
+    const auto lists = [&](const std::string& name) { return std::ranges::count(settings.origins, name) > 0; };
+    if (lists("*")) return settings.credentials && !origin.empty() ? origin : "*";
+    return lists(origin) || (lists("localhost") && is_local(origin)) ? origin : "";
+}
+
+}  // namespace
 
 std::map<std::string, std::string> cors_headers(const CorsSettings& settings, const std::string& origin,
                                                 const std::optional<std::string>& preflight) {

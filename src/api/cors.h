@@ -8,9 +8,6 @@
 
 namespace reprise::api {
 
-// Whether a page from `origin` comes from the machine that its browser runs on.
-bool is_local(const std::string& origin);
-
 // The headers that tell a browser what a page from `origin` may do. A preflight comes with the headers that it asks
 // for.
 std::map<std::string, std::string> cors_headers(const CorsSettings& settings, const std::string& origin,

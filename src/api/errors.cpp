@@ -4,6 +4,9 @@
 
 #include <map>
 
+#include "api/delivery.h"
+#include "api/fields.h"
+#include "base/log_text.h"
 #include "models/catalog.h"
 
 namespace reprise::api {
@@ -39,6 +42,15 @@ Json describe_refusal(ErrorForm form, const InvalidInput& error) {
     return body;
 }
 
+// Templates, parsers and grammars quote their input, so a message is logged only if its type rules that out.
+std::string describe_for_log(const InvalidInput& error) {
+    if (may_log_text() || dynamic_cast<const prompt::TooLong*>(&error) != nullptr) return error.what();
+    if (const auto* field = dynamic_cast<const InvalidField*>(&error)) return field->for_log;
+    if (const auto* coded = dynamic_cast<const Coded*>(&error)) return coded->code;
+    return std::string_view(error.what()) == kClientLeft ? kClientLeft
+                                                         : "the client was told why; --log-text logs that";
+}
+
 }  // namespace
 
 ErrorForm error_form_at(std::string_view path) {
@@ -57,12 +69,14 @@ Json describe_error(ErrorForm form, int status, std::string_view message) {
 
 Failure describe_failure(ErrorForm form, const std::exception_ptr& thrown) {
     const auto with = [form](int status, const std::exception& error) {
-        return Failure{.status = status, .message = error.what(), .body = describe_error(form, status, error.what())};
+        return Failure{.status = status,
+                       .for_log = std::string(status == 500 ? loggable(error.what()) : error.what()),
+                       .body = describe_error(form, status, error.what())};
     };
     try {
         std::rethrow_exception(thrown);
     } catch (const InvalidInput& error) {
-        return {.status = 400, .message = error.what(), .body = describe_refusal(form, error)};
+        return {.status = 400, .for_log = describe_for_log(error), .body = describe_refusal(form, error)};
     } catch (const Refusal& error) {
         return with(error.status, error);
     } catch (const models::Unavailable& error) {

@@ -41,7 +41,7 @@ Json describe_error(ErrorForm form, int status, std::string_view message);
 
 struct Failure {
     int status;
-    std::string message;
+    std::string for_log;  // It has no text of the request, unless --log-text allows that.
     Json body;
 };
 

@@ -12,7 +12,11 @@ std::string Field::describe(std::string_view complaint) const {
     return path_.empty() ? fmt::format("the JSON body {}", complaint) : fmt::format("'{}' {}", path_, complaint);
 }
 
-void Field::reject(std::string_view complaint) const { throw InvalidInput(describe(complaint)); }
+void Field::reject(std::string_view complaint) const {
+    // These hold only the names of settings.
+    const bool is_harmless = path_.starts_with("samplers") || path_ == "reasoning_format";
+    throw InvalidField(describe(complaint), describe(is_harmless ? complaint : "is not valid"));
+}
 
 std::string Field::path_of(std::string_view name) const {
     return path_.empty() ? std::string(name) : fmt::format("{}.{}", path_, name);
@@ -26,7 +30,7 @@ std::optional<Field> Field::find(std::string_view name) const {
 
 Field Field::at(std::string_view name) const {
     if (auto field = find(name)) return *field;
-    throw InvalidInput(fmt::format("'{}' is required", path_of(name)));
+    Field(*value_, path_of(name)).reject("is required");
 }
 
 bool Field::flag(std::string_view name, bool otherwise) const {
@@ -52,7 +56,9 @@ double Field::number() const {
 int Field::integer(int lowest, int highest) const {
     const double value = number();
     if (value != std::trunc(value) || value < lowest || value > highest) {
-        reject(fmt::format("must be a whole number from {} to {}, not {}", lowest, highest, value));
+        const std::string message =
+            describe(fmt::format("must be a whole number from {} to {}, not {}", lowest, highest, value));
+        throw InvalidField(message, message);
     }
     return static_cast<int>(value);
 }

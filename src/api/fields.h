@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <limits>
 #include <optional>
 #include <string>
@@ -10,7 +11,16 @@
 
 namespace reprise::api {
 
-// A value in a request, with its place there, so that every complaint names the field. Complaints are InvalidInput.
+// A complaint about a field. `for_log` says the same without any text of the request.
+class InvalidField : public InvalidInput {
+public:
+    InvalidField(const std::string& message, std::string without_text)
+        : InvalidInput(message), for_log(std::move(without_text)) {}
+
+    std::string for_log;
+};
+
+// A value in a request, with its place there, so that every complaint names the field. Complaints are InvalidField.
 // A field that is null counts as absent. The JSON must outlive it.
 class Field {
 public:
@@ -18,7 +28,13 @@ public:
 
     const Json& json() const { return *value_; }
     std::string describe(std::string_view complaint) const;
+    // The complaint may quote the value, so the log gets only the field's name.
     [[noreturn]] void reject(std::string_view complaint) const;
+    // A literal quotes nothing, so the log gets all of it.
+    template <std::size_t Size>
+    [[noreturn]] void reject(const char (&complaint)[Size]) const {  // NOLINT(modernize-avoid-c-arrays)
+        throw InvalidField(describe(complaint), describe(complaint));
+    }
     // For code that says what is wrong with a value, but not where.
     template <class Read>
     void naming(const Read& read) const {

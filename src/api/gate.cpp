@@ -113,7 +113,7 @@ void Gate::refuse(const Request& request, Response& response, const std::excepti
     if (failure.status == 401) response.set_header("WWW-Authenticate", "Bearer");
     if (failure.status == 503) response.set_header("Retry-After", "1");
     const bool is_routine = failure.status == 404 || (failure.status == 503 && request.method != "POST");
-    if (!is_routine) log_refusal(request, failure.status == 401 ? "invalid API key" : failure.message);
+    if (!is_routine) log_refusal(request, failure.status == 401 ? "invalid API key" : failure.for_log);
 }
 
 // Gives a body to the errors that have none, like those that the library raises itself.

@@ -18,9 +18,4 @@ std::optional<std::string> Keys::accept(const std::string& authorization, const 
     return std::nullopt;
 }
 
-Scope Keys::scope_of(const std::string& accepted, const std::string& salt) const {
-    if (digests_.empty()) return salt.empty() ? Scope() : digest_of({"", salt});
-    return digest_of({accepted, salt});
-}
-
 }  // namespace reprise::api

@@ -1,4 +1,4 @@
-// Who may call the server, and whose a request is.
+// Who may call the server.
 #pragma once
 
 #include <optional>
@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "base/scope.h"
+#include "base/digest.h"
 
 namespace reprise::api {
 
@@ -18,8 +18,7 @@ public:
     // The key that a request goes by, given its two headers, or nothing if it must be refused.
     // An open server takes whichever there is, even an empty one.
     std::optional<std::string> accept(const std::string& authorization, const std::string& api_key) const;
-    // An open server ignores the key here: its clients make keys up, and would lose the prefixes that they share.
-    Scope scope_of(const std::string& accepted, const std::string& salt) const;
+    bool is_open() const { return digests_.empty(); }
 
 private:
     std::set<Digest> digests_;  // The time that comparing them takes says nothing about a key.

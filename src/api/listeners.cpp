@@ -5,6 +5,7 @@
 
 #include <thread>
 
+#include "api/owner.h"
 #include "base/errors.h"
 #include "base/os.h"
 #include "base/text.h"
@@ -16,11 +17,6 @@ namespace {
 constexpr std::size_t kSpareThreads = 512;
 
 bool is_socket_file(const std::string& host) { return host.ends_with(".sock"); }
-
-bool is_loopback(const std::string& host) {
-    const bool is_numeric = host.find_first_not_of("0123456789.") == std::string::npos;
-    return host == "localhost" || host == "::1" || (is_numeric && host.starts_with("127."));
-}
 
 std::unique_ptr<httplib::Server> make_server(const Settings& settings) {
     const std::string key = settings.tls_key.string();

@@ -70,16 +70,26 @@ void add_own(Metrics& m, const scheduler::Totals& t) {
           ratio(t.accepted, static_cast<double>(t.drafted)));
 }
 
+// The scheduler's figures would tell a guest how long others' prompts are, and when they come.
+scheduler::Totals totals_for(const Call& call) {
+    if (!call.is_guest) return call.model.totals();
+    scheduler::Totals totals = call.model.journal().totals(call.scope);
+    for (int id = 0; id < call.model.slots().size(); ++id)
+        totals.running_requests += call.model.slots().get(id, call.scope).requests;
+    return totals;
+}
+
 }  // namespace
 
 Document metrics(const Call& call) {
     if (!call.model.settings().tasks.has_metrics) throw NotSupported("/metrics is off; start with --metrics");
-    const scheduler::Totals totals = call.model.totals();
+    const scheduler::Totals totals = totals_for(call);
     Metrics all;
     add_llama_servers(all, totals);
     add_own(all, totals);
     if (const engine::Projector* projector = call.model.projector())
-        all.add("reprise:encoded_tiles_total", "Images, or tiles of them, encoded", projector->encoded_tiles());
+        all.add("reprise:encoded_tiles_total", "Images, or tiles of them, encoded",
+                call.is_guest ? 0 : projector->encoded_tiles());
     return {.text = all.text(), .type = kMetricsType};
 }
 

@@ -6,28 +6,29 @@
 
 namespace reprise::api {
 
-void ResponseStore::keep(std::string_view kind, const Digest& client, const Json& value) {
-    texts_.put(digest_of({kind, client, value.at("id").get<std::string>()}), to_text(value), shelf_);
+void ResponseStore::keep(std::string_view kind, const Json& value) {
+    texts_.put(digest_of({kind, client_, value.at("id").get<std::string>()}), to_text(value),
+               writes_to_shelf_ ? shelf_ : nullptr);
 }
 
-std::optional<Json> ResponseStore::find(std::string_view kind, const Digest& client, const std::string& id) {
-    const auto text = texts_.find(digest_of({kind, client, id}), shelf_);
+std::optional<Json> ResponseStore::find(std::string_view kind, const std::string& id) {
+    const auto text = texts_.find(digest_of({kind, client_, id}), shelf_);
     if (!text) return std::nullopt;
     return Json::parse(*text);
 }
 
-void ResponseStore::put(const Digest& client, const Json& response, const std::string& previous, Json input) {
+void ResponseStore::put(const Json& response, const std::string& previous, Json input) {
     for (const Json& item : response.at("output")) {
-        keep("item", client, item);
+        keep("item", item);
         input.push_back(item);
     }
-    keep("response", client, {{"id", response.at("id")}, {"previous", previous}, {"items", std::move(input)}});
+    keep("response", {{"id", response.at("id")}, {"previous", previous}, {"items", std::move(input)}});
 }
 
-std::optional<Json> ResponseStore::history(const Digest& client, std::string id) {
+std::optional<Json> ResponseStore::history(std::string id) {
     std::vector<Json> chain;
     while (!id.empty()) {
-        std::optional<Json> entry = find("response", client, id);
+        std::optional<Json> entry = find("response", id);
         if (!entry) return std::nullopt;
         id = entry->at("previous");
         chain.push_back(std::move(entry->at("items")));
@@ -37,8 +38,6 @@ std::optional<Json> ResponseStore::history(const Digest& client, std::string id)
     return items;
 }
 
-std::optional<Json> ResponseStore::item(const Digest& client, const std::string& id) {
-    return find("item", client, id);
-}
+std::optional<Json> ResponseStore::item(const std::string& id) { return find("item", id); }
 
 }  // namespace reprise::api

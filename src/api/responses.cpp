@@ -23,18 +23,11 @@ Json begin_response(const Call& call) {
                      {"error", nullptr},
                      {"incomplete_details", nullptr},
                      {"usage", nullptr}};
-    const Json usual = {{"instructions", nullptr},
-                        {"max_output_tokens", nullptr},
-                        {"metadata", Json::object()},
-                        {"parallel_tool_calls", true},
-                        {"previous_response_id", nullptr},
-                        {"reasoning", nullptr},
-                        {"store", true},
-                        {"temperature", nullptr},
-                        {"text", {{"format", {{"type", "text"}}}}},
-                        {"tool_choice", "auto"},
-                        {"tools", Json::array()},
-                        {"top_p", nullptr}};
+    const Json usual = {
+        {"instructions", nullptr},     {"max_output_tokens", nullptr},    {"metadata", Json::object()},
+        {"parallel_tool_calls", true}, {"previous_response_id", nullptr}, {"reasoning", nullptr},
+        {"store", call.caches},        {"temperature", nullptr},          {"text", {{"format", {{"type", "text"}}}}},
+        {"tool_choice", "auto"},       {"tools", Json::array()},          {"top_p", nullptr}};
     for (const auto& [name, value] : usual.items()) {
         const auto given = call.body.find(name);
         response[name] = given ? given->json() : value;
@@ -65,8 +58,7 @@ std::string custom_input(const Block& call) {
 class ResponsesDialect : public BlockDialect {
 public:
     ResponsesDialect(const Call& call, ToolOrigins origins, Json input)
-        : store_(call.body.flag("store", true) ? &call.responses : nullptr),
-          client_(call.client),
+        : store_(call.body.flag("store", call.caches) ? &call.responses : nullptr),
           previous_(call.body.text_or_empty("previous_response_id")),
           origins_(std::move(origins)),
           input_(std::move(input)),
@@ -168,13 +160,12 @@ private:
         response_.update({{"status", status}, {"usage", describe_usage(end)}});
         if (cut_off) response_["incomplete_details"] = {{"reason", "max_output_tokens"}};
         if (!cut_off) response_["completed_at"] = std::time(nullptr);
-        if (store_ != nullptr) store_->put(client_, response_, previous_, std::move(input_));
+        if (store_ != nullptr) store_->put(response_, previous_, std::move(input_));
         events.emplace_back(state(status))["timings"] = describe_timings(end.report);
         return response_;
     }
 
     ResponseStore* store_;
-    Digest client_;
     std::string previous_;
     ToolOrigins origins_;
     Json input_;

@@ -1,10 +1,7 @@
 #include "api/router.h"
 
-#include <algorithm>
-#include <array>
-
-#include "api/cors.h"
 #include "api/delivery.h"
+#include "api/owner.h"
 #include "base/text.h"
 
 namespace reprise::api {
@@ -19,16 +16,6 @@ Parameters parameters_of(const Request& request) {
     for (const auto& [name, value] : request.path_params) parameters.emplace(name, value);
     for (const auto& [name, value] : request.params) parameters.emplace(name, value);
     return parameters;
-}
-
-// Not a proxy's client, nor a page from elsewhere in the operator's browser, even one whose name leads here.
-bool is_from_this_machine(const Request& request) {
-    const std::string& peer = request.remote_addr;  // Empty on a socket file.
-    const bool is_near = peer.empty() || peer == "::1" || peer.starts_with("127.") || peer.starts_with("::ffff:127.");
-    const bool is_relayed = std::ranges::any_of(std::array{"X-Forwarded-For", "Forwarded", "X-Real-IP", "Via"},
-                                                [&](const char* name) { return request.has_header(name); });
-    return is_near && !is_relayed && is_local("http://" + request.get_header_value("Host")) &&
-           (!request.has_header("Origin") || is_local(request.get_header_value("Origin")));
 }
 
 // A provider is called after the handler has returned, and the library keeps it until the reply is sent.
@@ -99,18 +86,14 @@ public:
     // Once the model is there. The body is gone afterwards, as a reply may take long.
     template <class Answer>
     Answer call(Answer (*route)(const Call&)) {
-        const std::string key = router_.gate_.key_of(request_);
-        const std::string salt =
-            request_.method == "POST" ? body().text_or_empty("cache_salt") : value_of(parameters_, "cache_salt");
-        const Scope scope = router_.gate_.keys().scope_of(key, salt);
-        responses_ = std::make_unique<ResponseStore>(router_.recent_responses_, claim_->model().response_shelf());
-        Answer answer = route({.body = body(),
-                               .client = digest_of({key, salt}),
-                               .scope = scope,
-                               .may_read_prompts = !scope.empty() || is_from_this_machine(request_),
-                               .model = claim_->model(),
-                               .responses = *responses_,
-                               .parameters = parameters_});
+        const Owner owner = owner_of(request_, credentials());
+        models::ServedModel& model = claim_->model();
+        const bool caches = body().flag("cache_prompt", model.defaults().reuse);
+        // No later request could use its state.
+        if (!owner.can_return) body_["cache_prompt"] = false;
+        responses_ = std::make_unique<ResponseStore>(router_.recent_responses_, model.response_shelf(), owner.receiver,
+                                                     caches && owner.can_return);
+        Answer answer = route({owner, body(), caches, model, *responses_, parameters_});
         body_ = Json::object();
         if (pass_) pass_->release_body();
         return answer;
@@ -122,6 +105,13 @@ public:
     }
 
 private:
+    Credentials credentials() const {
+        const bool has_body = request_.method == "POST";
+        return {.key = router_.gate_.key_of(request_),
+                .is_checked = !router_.gate_.keys().is_open(),
+                .salt = has_body ? body().text_or_empty("cache_salt") : value_of(parameters_, "cache_salt")};
+    }
+
     Router& router_;
     const Request& request_;
     Parameters parameters_;

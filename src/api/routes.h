@@ -4,6 +4,7 @@
 #include <map>
 
 #include "api/dialect.h"
+#include "api/owner.h"
 #include "api/response_store.h"
 
 namespace reprise::api {
@@ -23,11 +24,9 @@ struct Document {
     std::string type;
 };
 
-struct Call {
-    Field body;     // An empty object for a GET.
-    Digest client;  // Of the key, checked or not, and the salt. It keeps clients' replies apart.
-    Scope scope;
-    bool may_read_prompts;  // Those of its scope.
+struct Call : Owner {
+    Field body;   // An empty object for a GET.
+    bool caches;  // False if the request, or --no-cache-prompt, asks that nothing of it be kept.
     models::ServedModel& model;
     ResponseStore& responses;
     const Parameters& parameters;

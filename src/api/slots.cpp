@@ -30,9 +30,11 @@ std::filesystem::path read_file_name(const Field& field, const std::filesystem::
 
 Json save(const Call& call, int slot, const std::filesystem::path& folder) {
     const Field name = call.body.at("filename");
+    const std::filesystem::path file = read_file_name(name, folder);
+    if (call.is_guest) std::filesystem::create_directory(folder);
     const Stopwatch watch;
-    const scheduler::Snapshot saved = call.model.runner().save(read_file_name(name, folder), call.scope,
-                                                               call.model.slots().get(slot, call.scope).tokens);
+    const scheduler::Snapshot saved =
+        call.model.runner().save(file, call.scope, call.model.slots().get(slot, call.scope).tokens);
     return {{"id_slot", slot},
             {"filename", name.text()},
             {"n_saved", saved.tokens.size()},
@@ -82,8 +84,10 @@ Json list_slots(const Call& call) {
 }
 
 Json act_on_slot(const Call& call) {
-    const std::filesystem::path& folder = call.model.settings().tasks.slot_folder;
+    std::filesystem::path folder = call.model.settings().tasks.slot_folder;
     if (folder.empty()) throw NotSupported("actions on slots are off; start with --slot-save-path");
+    // In one folder, a guest could find and overwrite the files of others.
+    if (call.is_guest) folder /= "guest-" + short_name(call.scope);
     const int slot = read_slot(call);
     const std::string action = call.parameter("action");
     if (action == "save") return save(call, slot, folder);

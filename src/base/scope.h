@@ -6,7 +6,7 @@
 namespace reprise {
 
 // Whose a prompt is. State that was computed in one scope is never used, or noticed, in another.
-// Empty for requests with neither an API key nor a salt.
+// Empty for local clients with neither an API key nor a salt. api/owner.h decides it.
 using Scope = Digest;
 
 // A view of tokens from the start of a prompt.

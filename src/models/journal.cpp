@@ -6,6 +6,7 @@
 #include <chrono>
 #include <ranges>
 
+#include "base/log_text.h"
 #include "models/request_log.h"
 
 namespace reprise::models {
@@ -29,10 +30,13 @@ explain::Cause fault_of(scheduler::Waste waste) {
 }
 
 Journal::Entry::Entry(Journal& journal, std::shared_ptr<const cache::Prompt> prompt,
-                      std::shared_ptr<const chat::Conversation> conversation)
-    : journal_(journal), prompt_(std::move(prompt)), names_user_(conversation && !conversation->session.empty()) {
+                      std::shared_ptr<const chat::Conversation> conversation, bool keeps)
+    : journal_(journal),
+      prompt_(std::move(prompt)),
+      keeps_(keeps),
+      names_user_(conversation && !conversation->session.empty()) {
     placed_ = std::async(std::launch::deferred, [this, conversation = std::move(conversation)] {
-        if (!conversation) return Placed();
+        if (!conversation || !keeps_) return Placed();
         Placed placed{.profile = explain::Profile::of(*conversation)};
         placed.in_history = journal_.history_.add(
             prompt_->scope,
@@ -42,11 +46,19 @@ Journal::Entry::Entry(Journal& journal, std::shared_ptr<const cache::Prompt> pro
 }
 
 void Journal::Entry::add_reply(const chat::Message& reply, TokenSpan tokens) {
-    journal_.history_.add_reply(placed_.get().in_history.id, explain::Gist::of(reply), tokens);
+    if (keeps_) journal_.history_.add_reply(placed_.get().in_history.id, explain::Gist::of(reply), tokens);
 }
 
 std::optional<explain::Explanation> Journal::Entry::explain(const scheduler::Report& report) {
+    const explain::Account account{.known = report.known,
+                                   .reused = report.reused,
+                                   .computed = report.computed,
+                                   .wasted = report.wasted(),
+                                   .fault = fault_of(report.cause),
+                                   .seconds = report.prompt_seconds};
     const auto& [profile, in_history] = placed_.get();
+    // Without a parting, only the cache's own doing is explained, and nothing is quoted.
+    if (!keeps_) return explanation_of({}, account, prompt_->tokens, profile, journal_.reading_);
     // Where the messages are kept, the tree knows more only through work ahead.
     const bool tree_knows_more =
         report.known > in_history.parting.token + explain::kSlack && !in_history.parting.keeps_messages;
@@ -57,12 +69,6 @@ std::optional<explain::Explanation> Journal::Entry::explain(const scheduler::Rep
         in_tree->is_foreign = names_user_ || in_tree->cause == explain::Cause::new_conversation ||
                               journal_.history_.has_other_authors(prompt_->scope, profile.author);
     }
-    const explain::Account account{.known = report.known,
-                                   .reused = report.reused,
-                                   .computed = report.computed,
-                                   .wasted = report.wasted(),
-                                   .fault = fault_of(report.cause),
-                                   .seconds = report.prompt_seconds};
     return explanation_of(in_tree ? *in_tree : in_history.parting, account, prompt_->tokens, profile,
                           journal_.reading_);
 }
@@ -72,12 +78,29 @@ void Journal::Entry::close(const scheduler::Report& report) {
     // A client that has given up will ask again, and that is no regeneration.
     if (const auto& [id, parting] = placed_.get().in_history; report.generated == 0 && parting.cause)
         journal_.history_.forget(id);
+    const std::uint64_t number = journal_.add_to_totals(prompt_->scope, report);
     if (report.computed == 0) return;
     const std::chrono::duration<double> now = std::chrono::system_clock::now().time_since_epoch();
-    Record record{.report = report, .time = now.count(), .explanation = explain(report)};
-    // Whoever has a key or a salt has asked for privacy, and the log is not theirs.
-    if (record.explanation) spdlog::info("{}", describe(report.id, *record.explanation, prompt_->scope.empty()));
+    Record record{.report = report, .number = number, .time = now.count(), .explanation = explain(report)};
+    // Whoever has a scope of their own has been promised privacy, and the log is not theirs.
+    const bool with_text = may_log_text() && prompt_->scope.empty();
+    if (record.explanation) spdlog::info("{}", describe(report.id, *record.explanation, with_text));
     journal_.keep(prompt_->scope, std::move(record));
+}
+
+std::uint64_t Journal::add_to_totals(const Scope& scope, const scheduler::Report& report) {
+    const std::scoped_lock lock(mutex_);
+    const auto before = totals_.find(scope);
+    const auto after = std::make_shared<scheduler::Totals>(before ? *before : scheduler::Totals());
+    after->add(report);
+    totals_.put(scope, after, sizeof(scheduler::Totals));
+    return after->requests;
+}
+
+scheduler::Totals Journal::totals(const Scope& scope) const {
+    const std::scoped_lock lock(mutex_);
+    const auto found = totals_.find(scope);
+    return found ? *found : scheduler::Totals();
 }
 
 void Journal::keep(const Scope& scope, Record record) {
@@ -86,12 +109,12 @@ void Journal::keep(const Scope& scope, Record record) {
     if (records_.size() > kMostRecords) records_.pop_front();
 }
 
-std::vector<Record> Journal::records(const Scope& scope, std::uint64_t after) const {
+std::vector<Record> Journal::records(const Scope& scope) const {
     const std::scoped_lock lock(mutex_);
     std::vector<Record> found;
     for (const auto& [owner, record] : std::views::reverse(records_)) {
         if (owner != scope) continue;
-        if (record.report.id == after || found.size() == kMostForOneScope) break;
+        if (found.size() == kMostForOneScope) break;
         found.push_back(record);
     }
     std::ranges::reverse(found);

@@ -5,15 +5,18 @@
 #include <memory>
 #include <mutex>
 
+#include "base/lru.h"
 #include "explain/explanation.h"
 #include "explain/history.h"
 #include "scheduler/request.h"
+#include "scheduler/tally.h"
 
 namespace reprise::models {
 
 struct Record {
     scheduler::Report report;
-    double time = 0;  // Of its end, in seconds since 1970.
+    std::uint64_t number = 0;  // Among the requests of its scope, so that it tells nothing of others.
+    double time = 0;           // Of its end, in seconds since 1970.
     std::optional<explain::Explanation> explanation;
 };
 
@@ -25,9 +28,10 @@ public:
     // One reply on its way.
     class Entry {
     public:
-        // The conversation is null for a raw prompt. The journal must outlive it.
+        // The conversation is null for a raw prompt. Without `keeps`, only the request's counts outlive it. The
+        // journal must outlive it.
         Entry(Journal& journal, std::shared_ptr<const cache::Prompt> prompt,
-              std::shared_ptr<const chat::Conversation> conversation);
+              std::shared_ptr<const chat::Conversation> conversation, bool keeps = true);
 
         // Compares it with earlier requests. Call it once the engine has its work, so that no token waits for this.
         void prepare() const { placed_.wait(); }
@@ -46,6 +50,7 @@ public:
 
         Journal& journal_;
         std::shared_ptr<const cache::Prompt> prompt_;
+        bool keeps_;
         bool names_user_;
         std::shared_future<Placed> placed_;
         Tokens rest_in_tree_;
@@ -53,15 +58,22 @@ public:
 
     explicit Journal(explain::Reading reading) : reading_(reading), history_(std::move(reading)) {}
 
-    // In the order of their ends: those after request `after`, or all that are kept if it is not among them.
-    std::vector<Record> records(const Scope& scope, std::uint64_t after) const;
+    // The latest, in the order of their ends.
+    std::vector<Record> records(const Scope& scope) const;
+    // Only the sums over requests that have ended are filled in.
+    scheduler::Totals totals(const Scope& scope) const;
 
 private:
+    static constexpr std::size_t kBytesOfTotals = std::size_t{2} << 20U;
+
+    // Returns the request's number in its scope.
+    std::uint64_t add_to_totals(const Scope& scope, const scheduler::Report& report);
     void keep(const Scope& scope, Record record);
 
     explain::Reading reading_;
     explain::History history_;
-    mutable std::mutex mutex_;  // Guards the records.
+    mutable std::mutex mutex_;  // Guards all below.
+    mutable Lru<scheduler::Totals> totals_{kBytesOfTotals};
     std::deque<std::pair<Scope, Record>> records_;
 };
 

@@ -6,6 +6,7 @@
 #include <fstream>
 
 #include "base/errors.h"
+#include "base/log_text.h"
 
 namespace reprise::models {
 namespace {
@@ -35,7 +36,7 @@ std::string describe(const scheduler::Report& report) {
     if (report.wasted() > 0) line += fmt::format("; wasted {}: {}", report.wasted(), explain_waste(report));
     if (report.context_full) line += "; the context is full";
     if (report.cancelled) line += "; cancelled";
-    if (report.error) line += "; failed: " + *report.error;
+    if (report.error) line += fmt::format("; failed: {}", loggable(*report.error));
     return line;
 }
 

@@ -1,33 +1,58 @@
 #include "models/slots.h"
 
+#include <algorithm>
 #include <tuple>
 
 namespace reprise::models {
+namespace {
+
+constexpr std::size_t kMostScopes = 128;
+
+}  // namespace
 
 // A free one that the prompt goes on from, or else the one that is unused for longest.
-int Slots::choose(const Path& prompt) const {
+int Slots::Table::choose(TokenSpan prompt) const {
     constexpr int kLeastShare = 10;  // A tenth of the prompt.
     const auto rank = [&](const Slot& slot) {
-        const int common = prompt.shared_with({slot.scope, slot.tokens});
-        return std::tuple(-slot.requests, common * kLeastShare > count(prompt.tokens) ? common : 0, turns_ - slot.turn);
+        const int common = common_prefix(prompt, slot.tokens);
+        return std::tuple(-slot.requests, common * kLeastShare > count(prompt) ? common : 0, turns - slot.turn);
     };
-    return static_cast<int>(std::ranges::max_element(slots_, {}, rank) - slots_.begin());
+    return static_cast<int>(std::ranges::max_element(slots, {}, rank) - slots.begin());
 }
 
-Slots::Ticket Slots::take(const Path& prompt, std::optional<int> wanted) {
+// The one that is unused for longest goes, unless it is in use or that of local clients.
+void Slots::drop_a_table() {
+    const auto rank = [](const auto& entry) {
+        const auto& [scope, table] = entry;
+        const bool is_busy = std::ranges::any_of(table.slots, [](const Slot& slot) { return slot.requests > 0; });
+        return std::pair(is_busy || scope.empty(), table.used);
+    };
+    const auto oldest = std::ranges::min_element(tables_, {}, rank);
+    if (!rank(*oldest).first) tables_.erase(oldest);
+}
+
+Slots::Table& Slots::table_of(const Scope& scope) {
+    if (tables_.size() >= kMostScopes && !tables_.contains(scope)) drop_a_table();
+    Table& table = tables_[scope];
+    table.slots.resize(size_);
+    table.used = ++uses_;
+    return table;
+}
+
+Slots::Ticket Slots::take(const Path& prompt, std::optional<int> wanted, bool keeps) {
     const std::scoped_lock lock(mutex_);
-    const int number = wanted ? *wanted % size() : choose(prompt);
-    Slot& slot = slots_[number];
-    slot = {.scope = prompt.scope,
-            .tokens = {prompt.tokens.begin(), prompt.tokens.end()},
-            .requests = slot.requests + 1,
-            .turn = ++turns_};
-    return {.slot = number, .turn = slot.turn};
+    Table& table = table_of(prompt.scope);
+    const int number = wanted ? *wanted % size_ : table.choose(keeps ? prompt.tokens : TokenSpan());
+    Slot& slot = table.slots[number];
+    ++slot.requests;
+    if (!keeps) return {.scope = prompt.scope, .slot = number, .turn = std::nullopt};
+    slot = {.tokens = {prompt.tokens.begin(), prompt.tokens.end()}, .requests = slot.requests, .turn = ++table.turns};
+    return {.scope = prompt.scope, .slot = number, .turn = slot.turn};
 }
 
 void Slots::give_back(const Ticket& ticket, TokenSpan reply, const scheduler::Report& report) {
     const std::scoped_lock lock(mutex_);
-    Slot& slot = slots_[ticket.slot];
+    Slot& slot = table_of(ticket.scope).slots[ticket.slot];
     --slot.requests;
     if (slot.turn != ticket.turn) return;
     // A reply's last token is never computed.
@@ -37,15 +62,15 @@ void Slots::give_back(const Ticket& ticket, TokenSpan reply, const scheduler::Re
 
 Slots::Slot Slots::get(int slot, const Scope& scope) const {
     const std::scoped_lock lock(mutex_);
-    const Slot& found = slots_[slot % size()];
-    return found.scope == scope ? found : Slot();
+    const auto found = tables_.find(scope);
+    return found == tables_.end() ? Slot() : found->second.slots[slot % size_];
 }
 
 void Slots::set(int slot, const Scope& scope, Tokens tokens) {
     const std::scoped_lock lock(mutex_);
-    Slot& found = slots_[slot % size()];
-    if (tokens.empty() && found.scope != scope) return;
-    found = {.scope = scope, .tokens = std::move(tokens), .requests = found.requests, .turn = ++turns_};
+    Table& table = table_of(scope);
+    Slot& found = table.slots[slot % size_];
+    found = {.tokens = std::move(tokens), .requests = found.requests, .turn = ++table.turns};
 }
 
 }  // namespace reprise::models

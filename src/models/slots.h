@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <mutex>
 #include <optional>
 #include <vector>
@@ -10,11 +11,10 @@
 namespace reprise::models {
 
 // llama-server's slots, for clients that save and restore them. Here a slot only names the last conversation that it
-// was given: it holds no state, and decides nothing. Threads may share it.
+// was given: it holds no state, and decides nothing. Each scope has slots of its own. Threads may share it.
 class Slots {
 public:
     struct Slot {
-        Scope scope;
         Tokens tokens;
         int requests = 0;  // In progress.
         std::uint64_t turn = 0;
@@ -22,27 +22,37 @@ public:
     };
 
     struct Ticket {
+        Scope scope;
         int slot = 0;
-        std::uint64_t turn = 0;
+        std::optional<std::uint64_t> turn;
     };
 
-    explicit Slots(int size) : slots_(size) {}
+    explicit Slots(int size) : size_(size) {}
 
-    // Numbers wrap around, as in llama-server.
-    Ticket take(const Path& prompt, std::optional<int> wanted);
+    // Numbers wrap around, as in llama-server. Without `keeps`, the slot is busy but names what it did before.
+    Ticket take(const Path& prompt, std::optional<int> wanted, bool keeps = true);
     void give_back(const Ticket& ticket, TokenSpan reply, const scheduler::Report& report);
 
-    // To one scope, the slots of others look empty and idle.
     Slot get(int slot, const Scope& scope) const;
     void set(int slot, const Scope& scope, Tokens tokens);
-    int size() const { return count(slots_); }
+    int size() const { return size_; }
 
 private:
-    int choose(const Path& prompt) const;
+    struct Table {
+        std::vector<Slot> slots;
+        std::uint64_t turns = 0;
+        std::uint64_t used = 0;
 
+        int choose(TokenSpan prompt) const;
+    };
+
+    Table& table_of(const Scope& scope);
+    void drop_a_table();
+
+    int size_;
     mutable std::mutex mutex_;  // Guards all below.
-    std::vector<Slot> slots_;
-    std::uint64_t turns_ = 0;
+    std::map<Scope, Table> tables_;
+    std::uint64_t uses_ = 0;
 };
 
 }  // namespace reprise::models

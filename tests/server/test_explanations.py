@@ -78,7 +78,7 @@ class Asking(Client):
 
 @pytest.fixture
 def server(lean_model):
-    with serve(lean_model("qwen35"), *CHEAP_SPLITS) as started:
+    with serve(lean_model("qwen35"), *CHEAP_SPLITS, "--log-text") as started:
         yield started
 
 
@@ -204,7 +204,7 @@ def test_the_tree_has_the_branches_and_their_tiers(server):
 @pytest.mark.parametrize(("key", "salt"), [("bob", ""), ("ann", "pepper")])
 def test_another_key_or_salt_sees_nothing_and_the_log_has_no_text(lean_model, key, salt):
     ann, other = {"Authorization": "Bearer ann"}, {"Authorization": f"Bearer {key}"}
-    with serve(lean_model("qwen35"), "--api-key", "ann,bob", *CHEAP_SPLITS) as server:
+    with serve(lean_model("qwen35"), "--api-key", "ann,bob", *CHEAP_SPLITS, "--log-text") as server:
         for messages in (EDITED_HISTORY, HISTORY):
             server.post(CHAT, {"messages": messages, "max_tokens": 1}, ann)
         assert "apples" in records(server, **ann)[-1]["explanation"]["now"]
@@ -261,13 +261,10 @@ def test_a_request_that_is_given_up_is_priced_by_what_it_computed_and_its_repeat
         assert (last_explanation(server) or {}).get("cause") != AGAIN
 
 
-ELSEWHERE = {"Origin": "https://example.com", "Host": "example.com", "X-Forwarded-For": "192.0.2.1", "Via": "1.1 a"}
-
-
-@pytest.mark.parametrize("headers", [{name: value} for name, value in ELSEWHERE.items()], ids=str)
-def test_without_a_key_only_this_machine_sees_text(server, headers):
+@pytest.mark.parametrize("headers", [{"Host": "llm.test"}, {"X-Forwarded-For": "192.0.2.1"}, {"Via": "1.1 a"}], ids=str)
+def test_those_who_share_a_name_without_a_key_see_no_text(server, headers):
     for messages in (HISTORY, EDITED_HISTORY):
-        chat(server, messages)
+        server.post(CHAT, {"messages": messages, "max_tokens": 2}, headers)
     why = records(server, **headers)[-1]["explanation"]
     assert (why["cause"], why["shared"], why["was"], why["now"]) == (EDITED, "", "", "")
     assert {node["text"] for node in get(server, "/cache/tree", **headers)["nodes"]} == {""}

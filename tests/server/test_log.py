@@ -2,9 +2,13 @@
 
 import re
 
+import pytest
+
 from .harness import (
     CHAT,
     CHEAP_SPLITS,
+    MESSAGES,
+    RESPONSES,
     assistant,
     chat,
     complete,
@@ -95,6 +99,42 @@ def test_refused_request_gets_one_line_whatever_it_holds(lean_model):
         (line,) = server.log_text().removeprefix(before).splitlines()
     assert "refused at /completion" in line
     assert r"first\nsecond" in line
+
+
+SECRET = "hunter2"
+FUSSY = "{% for m in messages %}{{ raise_exception(m.content) if '!' in m.content else m.content }}{% endfor %}"
+QUOTING = [
+    (CHAT, {"messages": [user(f"{SECRET}!")]}),
+    ("/apply-template", {"messages": [user(f"{SECRET}!")]}),
+    (CHAT, {"messages": [user("Hi")], "tools": [], "tool_choice": SECRET}),
+    (CHAT, {"messages": [user("Hi")], "json_schema": {"type": SECRET}}),
+    (CHAT, f'{{"messages": "{SECRET}'.encode()),
+    (MESSAGES, {"messages": [user([{"type": SECRET}])], "max_tokens": 1}),
+    (RESPONSES, {"input": [{"type": SECRET}]}),
+]
+
+
+@pytest.mark.parametrize("flags", [(), ("-v",), ("--log-text",)], ids=str)
+def test_conversations_are_quoted_only_with_the_flag_for_that(lean_model, flags):
+    is_asked = "--log-text" in flags
+    with serve(lean_model("qwen35"), "--chat-template", FUSSY, *flags) as server:
+        for password in (SECRET, "swordfish"):
+            chat(server, [user(f"{words(50)} My password is {password}.")])
+        assert server.log_text().count("why ") == 2
+        assert (SECRET in server.log_text(), "swordfish" in server.log_text()) == (is_asked, is_asked)
+        before = server.log_text()
+        refusals = [fetch(server, path, body) for path, body in QUOTING]
+        lines = [line for line in server.log_text().removeprefix(before).splitlines() if "refused at" in line]
+        assert is_asked or SECRET not in server.log_text()
+    assert [status for status, _ in refusals] == [400] * len(QUOTING)
+    assert SECRET in str(refusals[0])
+    for (_, reply), line in zip(refusals, lines, strict=True):
+        assert (SECRET in line) == (is_asked and SECRET in str(reply))
+
+
+def test_a_refusal_that_quotes_nothing_is_logged_whole(babbler):
+    for body in ({}, {"messages": 1}, {"messages": [user(words(5000))]}):
+        assert fetch(babbler, CHAT, body)[1]["error"]["message"] in babbler.log_text()
 
 
 def test_cancelled_request_says_so(lean_model):

@@ -1,12 +1,64 @@
-"""A request that asks not to be cached leaves no state in the engine, in RAM or on disk."""
+"""Of a request that asks not to be cached, nothing but its counts is kept: no state, no reply and no text."""
 
+import json
 import signal
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from .cache_folder import files_in
-from .harness import CHEAP_SPLITS, EXACT, MEMORY_KINDS, PICO, chat, complete, fetch, serve, user, words
+from .harness import CHAT, CHEAP_SPLITS, EXACT, MEMORY_KINDS, MESSAGES, PICO, RESPONSES, chat, complete, fetch, serve, user, words
+
+SECRET = "apples"
+PATHS = (CHAT, MESSAGES, RESPONSES, "/completion", "/v1/completions")
+ways = pytest.mark.parametrize(("flags", "fields"), [((), {"cache_prompt": False}), (("--no-cache-prompt",), {})])
+
+
+def text(word):
+    return f"{words(60)} {word} {words(60, 1)}"
+
+
+@ways
+def test_no_explanation_quotes_it_and_no_slot_names_it(lean_model, flags, fields):
+    with serve(lean_model("qwen35"), *CHEAP_SPLITS, *flags) as server:
+        chat(server, [user(text("plums"))], cache_prompt=True)
+        slots = fetch(server, "/slots")
+        for path in PATHS:
+            said = {"messages": [user(text(SECRET))], "input" if path == RESPONSES else "prompt": text(SECRET)}
+            server.post(path, {**said, "max_tokens": 2, "max_output_tokens": 2, **fields})
+        assert fetch(server, "/slots") == slots
+        _, *uncached = fetch(server, "/cache/requests")[1]["requests"]
+    assert len(uncached) == len(PATHS)
+    assert SECRET not in json.dumps(uncached)
+    assert uncached[0]["explanation"]["cause"] == "cache_off"
+
+
+@ways
+def test_its_response_is_stored_only_if_it_says_so_and_never_on_disk(lean_model, flags, fields):
+    request = {"input": SECRET, "max_output_tokens": 1, **fields}
+
+    def is_found(response):
+        return fetch(server, RESPONSES, {**request, "previous_response_id": response["id"]})[0] == 200
+
+    with serve(lean_model("qwen35"), *flags) as server:
+        plain, stored = (server.post(RESPONSES, request | more) for more in ({}, {"store": True}))
+        assert [(response["store"], is_found(response)) for response in (plain, stored)] == [
+            (False, False),
+            (True, True),
+        ]
+        server.stop(signal.SIGTERM)
+        assert not [
+            path for path in server.cache_home.rglob("*") if path.is_file() and SECRET.encode() in path.read_bytes()
+        ]
+        server.start()
+        assert not is_found(stored)
+
+
+def test_store_false_does_not_turn_the_cache_off(lean_model):
+    request = {"input": words(100), "max_output_tokens": 1, "store": False}
+    with serve(lean_model("qwen35"), *CHEAP_SPLITS) as server:
+        server.post(RESPONSES, request)
+        assert server.post(RESPONSES, request)["usage"]["input_tokens_details"]["cached_tokens"] >= 100
 
 
 @pytest.mark.parametrize("family", MEMORY_KINDS)
@@ -17,7 +69,7 @@ def test_a_later_request_finds_nothing(lean_model, family):
         assert complete(server, words(600))["timings"]["cache_n"] == 0
 
 
-@pytest.mark.parametrize(("flags", "fields"), [(["--no-cache-prompt"], {}), ([], {"cache_prompt": False})])
+@ways
 def test_nothing_is_written(flags, fields):
     with serve(PICO, *flags) as server:
         chat(server, [user("The password is plum.")], max_tokens=100, **fields)
