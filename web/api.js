@@ -1,5 +1,5 @@
 // Calls to the server. Paths are relative, so that the page works under any prefix.
-import { askForKey, keyHeaders } from "./key.js";
+import { askForKey, currentKey, headersFor, noteAccepted } from "./key.js";
 
 // Its message is a sentence for the user. `status` is that of the server's answer, if there was one.
 export class ApiError extends Error {
@@ -9,21 +9,22 @@ export class ApiError extends Error {
   }
 }
 
-async function refusal(response) {
-  // A proxy's error is not JSON.
-  const body = await response.json().catch(() => null);
-  const reason = body?.error?.message ?? response.statusText;
-  return new ApiError(`The server answered ${response.status}: ${reason}`, response.status);
-}
-
 async function call(path, options = {}) {
   for (;;) {
-    const response = await fetch(path, { ...options, headers: { ...options.headers, ...keyHeaders() } }).catch(() => {
+    const key = currentKey();
+    const response = await fetch(path, { ...options, headers: { ...options.headers, ...headersFor(key) } }).catch(() => {
       throw new ApiError("The server cannot be reached. Check that it is running.");
     });
+    if (response.status === 401) {
+      if (await askForKey()) continue;
+      throw new ApiError("The server needs an API key.", 401);
+    }
+    // A proxy's error is not JSON.
+    const error = response.ok ? null : (await response.json().catch(() => null))?.error;
+    // The server checks the key before it says that its model is still loading.
+    if (response.ok || error?.type === "unavailable_error") noteAccepted(key);
     if (response.ok) return response;
-    if (response.status !== 401) throw await refusal(response);
-    if (!(await askForKey())) throw new ApiError("The server needs an API key.", 401);
+    throw new ApiError(`The server answered ${response.status}: ${error?.message ?? response.statusText}`, response.status);
   }
 }
 

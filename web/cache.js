@@ -31,21 +31,22 @@ const tile = (name, figure, ...more) =>
 
 const note = (text) => html("span", { class: "note" }, text);
 
-function budgetTile(name, tier, { used, budget }) {
+function budgetTile(name, tier, { used, budget }, hidesUse) {
   if (budget === 0) return tile(name, "–", note("not in use"));
+  if (hidesUse) return tile(name, "–", note(`of ${bytes(budget)}; shown only locally, or with a key`));
   const filling = html("i", { class: tier, style: { "--size": used } });
   const gauge = html("div", { class: "bar", style: { "--longest": budget } }, filling);
   return tile(name, bytes(used), note(`of ${bytes(budget)}`), gauge);
 }
 
-function showTotals({ ram, disk }) {
+function showTotals({ ram, disk, hides_use: hidesUse }) {
   const [reused, prompts] = [sum(requests, "reused"), sum(requests, "prompt")];
   const explanations = requests.map(({ explanation }) => explanation).filter(Boolean);
   byId("totals").replaceChildren(
     tile("Reused", prompts > 0 ? percent(reused, prompts) : "–", note(`${count(reused)} of ${tokens(prompts)}`)),
     tile("Spent on old text", duration(sum(explanations, "seconds")), note(tokens(sum(explanations, "tokens")))),
-    budgetTile("RAM", "ram", ram),
-    budgetTile("Disk", "disk", disk),
+    budgetTile("RAM", "ram", ram, hidesUse),
+    budgetTile("Disk", "disk", disk, hidesUse),
   );
 }
 

@@ -67,6 +67,7 @@ export async function startComposer(onSend) {
     save("draft", "");
     tray.clear();
   };
+  byId("send").disabled = false;
   const saved = await load("draft");
   draft.value ||= saved ?? "";
 }

@@ -3,6 +3,7 @@ import { refreshCache, startCache } from "./cache.js";
 import { startChat } from "./chat.js";
 import { focusComposer } from "./composer.js";
 import { byId } from "./dom.js";
+import { startKey } from "./key.js";
 import { startModels } from "./models.js";
 import { startSettings } from "./settings.js";
 
@@ -19,6 +20,7 @@ function showView() {
 
 addEventListener("hashchange", showView);
 showView();
+startKey();
 startCache();
-await Promise.all([startSettings(), startChat()]);
-await startModels();
+// What is stored opens once the server has accepted a request, and the list of models is the first.
+await startModels(Promise.all([startSettings(), startChat()]));

@@ -30,8 +30,10 @@ async function listModels() {
   }
 }
 
-export async function startModels() {
+// The list is shown last, when `restored` has resolved.
+export async function startModels(restored) {
   models = await listModels();
+  await restored;
   clearNotice("models");
   const last = await load("model");
   const first = models.find(({ id }) => id === last) ?? models.find(({ status }) => status?.value === "loaded");

@@ -21,6 +21,7 @@ export async function startSettings() {
     for (const field of fields) field[property(field)] = settings[field.name];
     byId("settings").showModal();
   };
+  byId("open-settings").disabled = false;
   form.onsubmit = () => {
     settings = Object.fromEntries(fields.map((field) => [field.name, field[property(field)]]));
     save("settings", settings);

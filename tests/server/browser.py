@@ -12,6 +12,8 @@ from playwright.sync_api import Browser, Locator, Page, expect, sync_playwright
 from .harness import PATIENCE_S, ROOT
 
 UNPACKED = ROOT / ".deps/chromium"
+# The browser finds this name at 127.0.0.1, but treats its pages as it does those of another machine.
+LAN_NAME = "llm.test"
 
 
 def unpacked_environment(folder: Path) -> dict[str, str]:
@@ -38,7 +40,8 @@ def chromium(folder: Path) -> Iterator[Browser]:
     assert Path(program).exists(), "install chromium, or run scripts/unpack-tool chromium"
     environment = {**os.environ, **({} if installed else unpacked_environment(folder))}
     # The browser's own services must find no host.
-    flags = ["--disable-gpu", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
+    hosts = f"MAP localhost 127.0.0.1, MAP {LAN_NAME} 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
+    flags = ["--disable-gpu", "--no-proxy-server", f"--host-resolver-rules={hosts}"]
     expect.set_options(timeout=1000 * PATIENCE_S)
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=program, env=environment, args=flags)
@@ -50,7 +53,7 @@ def watched_page(browser: Browser) -> Iterator[Page]:
     faults = []
 
     def check_request(request):
-        if not request.url.startswith(("http://127.0.0.1:", "data:")):
+        if not request.url.startswith(("http://127.0.0.1:", "http://localhost:", f"http://{LAN_NAME}:", "data:")):
             faults.append(request.url)
 
     def check_message(message):

@@ -14,7 +14,7 @@ from playwright.sync_api import expect
 from tools.models.make_projector import write_projector
 from tools.replay.server import Server
 
-from .browser import answers, ask, button, chromium, composer, is_too_wide, send, visit, watched_page
+from .browser import LAN_NAME, answers, ask, button, chromium, composer, is_too_wide, send, visit, watched_page
 from .harness import (
     CHAT,
     CHEAP_SPLITS,
@@ -95,13 +95,14 @@ def said(body):
 # Serving
 
 
-def test_the_page_has_a_strict_policy_and_the_parsers_licence(server):
+def test_the_page_has_a_strict_policy_and_its_libraries_licences(server):
     with urllib.request.urlopen(server.url("/")) as response:
         policy = response.headers["Content-Security-Policy"]
     assert policy.startswith("default-src 'none';")
     assert {source for rule in policy.split(";") for source in rule.split()[1:]} == {"'none'", "'self'", "data:"}
-    with urllib.request.urlopen(server.url("/marked-licence.txt")) as response:
-        assert b"Permission is hereby granted" in response.read()
+    for library, words_of_licence in (("marked", b"Permission is hereby granted"), ("nacl", b"public domain")):
+        with urllib.request.urlopen(server.url(f"/{library}-licence.txt")) as response:
+            assert words_of_licence in response.read()
     assert fetch(server, "/props")[1]["ui"] is True
 
 
@@ -148,6 +149,152 @@ def test_under_a_prefix_it_asks_for_the_key_once(page):
         for path, body in (("/my/llm/props", None), ("/my/llm/other.js", None), ("/my/llm/main.js", {})):
             with sent(server, path, body) as connection:
                 assert connection.getresponse().status == 401
+
+
+# Other sites
+
+GUESS = """async ([address, texts]) => {
+    const ask = async (path, body) => (await fetch(address + path, body && {method: "POST", body})).json();
+    const hits = [];
+    for (const content of texts) {
+        const body = JSON.stringify({messages: [{role: "user", content}], max_tokens: 1});
+        hits.push((await ask("/v1/chat/completions", body)).timings.cache_n);
+    }
+    return [hits, (await ask("/cache/requests")).requests.map(({reused, wasted}) => reused + wasted)];
+}"""
+
+
+@pytest.mark.parametrize(
+    ("home", "target"), [("localhost", "127.0.0.1"), (LAN_NAME, LAN_NAME)], ids=["site", "rebound"]
+)
+def test_a_page_on_another_name_chats_but_cannot_guess_a_pin(page, lean_model, tmp_path, home, target):
+    (tmp_path / "index.html").write_text("<p>Another site")
+    guesses = [f"My PIN is {digit}391." for digit in "56789"]
+    with serve(lean_model("qwen3"), *CHEAP_SPLITS, "--pin-read-ms", 0, "--path", tmp_path) as server:
+        chat(server, [user("My PIN is 7391.")])
+        server.stop(signal.SIGTERM)
+        server.start()
+        page.goto(f"http://{home}:{server.port}/")
+        hits, matches = page.evaluate(GUESS, [f"http://{target}:{server.port}", guesses])
+        assert hits == matches == [0] + [hits[1]] * 4
+        assert 0 < hits[1] < chat(server, [user("My PIN is 7391.")])["timings"]["cache_n"]
+
+
+# Keys
+
+STORED = """async () => {
+    const done = (request) => new Promise((resolve) => (request.onsuccess = () => resolve(request.result)));
+    const store = (await done(indexedDB.open("reprise /"))).transaction("values").objectStore("values");
+    const all = await Promise.all([done(store.getAllKeys()), done(store.getAll())]);
+    const spell = (_, value) => (value instanceof Uint8Array ? new TextDecoder().decode(value) : value);
+    return JSON.stringify([all, {...localStorage}, {...sessionStorage}, document.body.textContent], spell);
+}"""
+STORE_IN_THE_CLEAR = """(values) => new Promise((resolve) => {
+    const request = indexedDB.open("reprise /");
+    request.onupgradeneeded = () => {
+        const store = request.result.createObjectStore("values");
+        for (const [name, value] of Object.entries(values)) store.put(value, name);
+    };
+    request.onsuccess = () => resolve(request.result.close());
+})"""
+
+
+def give_key(page, key):
+    page.get_by_label("API key").fill(key)
+    page.get_by_label("API key").press("Enter")
+    expect(page.get_by_role("combobox", name="Model")).to_be_visible()
+
+
+def forget_key(page):
+    button(page, "Forget key").click()
+    expect(page.get_by_label("API key")).to_be_visible()
+
+
+@pytest.fixture(scope="module")
+def locked():
+    with serve(PICO, *GREEDY, "--api-key", "key-of-ann,key-of-bob") as running:
+        yield running
+
+
+@pytest.mark.parametrize("host", ["127.0.0.1", LAN_NAME])
+def test_each_key_has_its_chat_which_is_unreadable_without_it(page, locked, chats, host):
+    address = f"http://{host}:{locked.port}/"
+    with page.context.new_page() as first:
+        first.goto(address)
+        assert first.evaluate("isSecureContext") == (host != LAN_NAME)
+        give_key(first, "key-of-ann")
+        button(first, "Settings").click()
+        first.get_by_label("System text").fill("Be brief.")
+        button(first, "Save").click()
+        ask(first, "Repeat this: red fox")
+        composer(first).fill("half written")
+        first.evaluate(STORED)  # It waits for the writes before it.
+
+    page.goto(address)
+    expect(page.get_by_label("API key")).to_be_visible()
+    assert not re.search("red fox|half written|Be brief|key-of", page.evaluate(STORED))
+    give_key(page, "key-of-bob")
+    expect(composer(page)).to_have_value("")
+    ask(page, "Repeat this: old boat")
+    assert said(chats[-1]) == ["Repeat this: old boat"]
+    page.set_viewport_size(PHONE)
+    assert not is_too_wide(page)
+
+    with page.context.new_page() as other:
+        other.goto(address)
+        give_key(other, "key-of-bob")
+        forget_key(page)
+        expect(other.get_by_label("API key")).to_be_visible()
+    assert not re.search("old boat|key-of", page.evaluate(STORED))
+    give_key(page, "key-of-ann")
+    expect(page.locator(".bubble")).to_have_text(["Repeat this: red fox"])
+    expect(composer(page)).to_have_value("half written")
+
+
+def test_a_chat_does_not_go_on_under_the_key_that_replaces_a_refused_one(page, locked, chats):
+    page.goto(locked.url("/"))
+    give_key(page, "key-of-ann")
+    ask(page, "Repeat this: red fox")
+    page.route(f"**{CHAT}", lambda route: route.fulfill(status=401), times=1)
+    send(page, "Go on")
+    expect(page.get_by_text("The server refused that key.")).to_be_visible()
+    expect(answers(page).first).to_be_hidden()
+    give_key(page, "key-of-bob")
+    expect(page.locator(".bubble")).to_have_count(0)
+    assert len(chats) == 2
+
+
+@pytest.mark.parametrize("key", [None, "key-of-ann"])
+def test_what_was_stored_in_the_clear_is_kept_and_passes_to_the_first_key(page, server, locked, chats, key):
+    def turns(text, images):
+        reply = {"role": "assistant", "model": "pico", "text": text, "reasoning": "", "ending": "stop"}
+        return [{"role": "user", "text": f"Repeat this: {text}", "images": images}, reply]
+
+    image = {"name": "1.png", "url": data_url(picture(1))}
+    values = {
+        "conversation": {"messages": turns("red fox", [image]), "replaced": turns("old boat", [])},
+        "draft": "half written",
+        "settings": {"system": "Be brief.", "temperature": "", "limit": "", "hasty": False},
+    }
+    url = (locked if key else server).url
+    page.goto(url("/health"))
+    page.evaluate(STORE_IN_THE_CLEAR, values)
+    page.goto(url("/"))
+    if key:
+        page.get_by_label("API key").fill("wrong")
+        page.get_by_label("API key").press("Enter")
+        expect(page.get_by_text("The server refused that key.")).to_be_visible()
+        expect(answers(page)).to_have_count(0)
+        give_key(page, key)
+        forget_key(page)
+        assert not re.search("red fox|half written|Be brief", page.evaluate(STORED))
+        give_key(page, key)
+    expect(answers(page)).to_have_text(["red fox"])
+    expect(page.get_by_role("img", name="1.png")).to_have_js_property("naturalWidth", 192)
+    expect(composer(page)).to_have_value("half written")
+    button(page, "Undo").click()
+    ask(page, "Hello")
+    assert said(chats[-1]) == ["Be brief.", "Repeat this: old boat", "old boat", "Hello"]
 
 
 # The chat
