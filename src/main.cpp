@@ -8,6 +8,7 @@
 
 #include "api/catalog_routes.h"
 #include "api/http_server.h"
+#include "base/log_text.h"
 #include "base/os.h"
 #include "config/cache_command.h"
 #include "config/config.h"
@@ -73,6 +74,7 @@ void serve(const config::Config& config, models::Catalog& catalog, const std::st
 
 void run(const config::Config& config) {
     config::start_logging(config.log);
+    allow_text_in_log(config.logs_text);
     engine::add_rpc_servers(config.rpc_servers);
     const models::Catalog::Rules rules{.routes = config.catalog.has_value(),
                                        .most_loaded = config.most_models,

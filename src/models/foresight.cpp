@@ -2,6 +2,7 @@
 
 #include <spdlog/spdlog.h>
 
+#include "base/log_text.h"
 #include "base/text.h"
 #include "models/recall_budget.h"
 
@@ -66,7 +67,8 @@ void Foresight::work(const std::stop_token& stop) {
             if (auto forecast = foresee_rewrite(task)) deliver_(std::move(*forecast));
             if (auto forecast = foresee_letting_go(task)) deliver_(std::move(*forecast));
         } catch (const std::exception& error) {
-            spdlog::debug("the next turn cannot be foreseen: {:?}", std::string_view(error.what()));
+            spdlog::debug("the next turn cannot be foreseen: {:?}",
+                          std::string_view(may_log_text() ? error.what() : "--log-text logs why"));
         }
         lock.lock();
     }

@@ -21,7 +21,7 @@ Generation::Generation(const engine::Vocabulary& vocabulary, const ReplySettings
       steering_(vocabulary, plan_.rules, plan_.parser, prompt.tokens),
       filter_(settings.stops),
       address_(std::move(address)),
-      ticket_(address_.slots->take(prompt.path(), settings.slot)) {}
+      ticket_(address_.slots->take(prompt.path(), settings.slot, settings.reuse)) {}
 
 void Generation::on_progress(const scheduler::Progress& progress) {
     if (!first_part_) address_.channel->send({.reply = address_.reply, .what = progress});
@@ -59,7 +59,7 @@ bool Generation::go_on_from_shorter_prompt(const scheduler::Report& report) {
     if (shorter == nullptr) return false;
     address_.entry->close(report);
     address_.slots->give_back(ticket_, tokens_, report);
-    ticket_ = address_.slots->take(shorter->path(), ticket_.slot);
+    ticket_ = address_.slots->take(shorter->path(), ticket_.slot, settings_.reuse);
     first_part_ = {.report = report, .shorter_prompt = count(shorter->tokens)};
 
     scheduler::Request rest{.prompt = *shorter,

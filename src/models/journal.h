@@ -31,7 +31,7 @@ public:
         // The conversation is null for a raw prompt. Without `keeps`, only the request's counts outlive it. The
         // journal must outlive it.
         Entry(Journal& journal, std::shared_ptr<const cache::Prompt> prompt,
-              std::shared_ptr<const chat::Conversation> conversation, bool keeps = true);
+              std::shared_ptr<const chat::Conversation> conversation, bool keeps);
 
         // Compares it with earlier requests. Call it once the engine has its work, so that no token waits for this.
         void prepare() const { placed_.wait(); }

@@ -183,8 +183,8 @@ Replies ServedModel::start(const std::vector<cache::Prompt>& prompts, const Repl
                            const ReplyPlan& plan, std::shared_ptr<const chat::Conversation> conversation) {
     scheduler::Worker& worker = runner().worker();
     const auto channel = std::make_shared<Channel>();
-    const auto enter_rest = [this](const cache::Prompt& rest) {
-        return std::make_shared<Journal::Entry>(journal_, std::make_shared<const cache::Prompt>(rest), nullptr);
+    const auto enter_rest = [this, keeps = settings.reuse](const cache::Prompt& rest) {
+        return std::make_shared<Journal::Entry>(journal_, std::make_shared<const cache::Prompt>(rest), nullptr, keeps);
     };
     std::vector<scheduler::Request> requests;
     std::vector<std::shared_ptr<Journal::Entry>> entries;
@@ -193,7 +193,8 @@ Replies ServedModel::start(const std::vector<cache::Prompt>& prompts, const Repl
         const auto kept = std::make_shared<const cache::Prompt>(prompt);
         for (int choice = 0; choice < settings.choices; ++choice) {
             // Further choices are only the same prompt again.
-            entries.push_back(std::make_shared<Journal::Entry>(journal_, kept, std::exchange(conversation, nullptr)));
+            entries.push_back(
+                std::make_shared<Journal::Entry>(journal_, kept, std::exchange(conversation, nullptr), own.reuse));
             auto generation = std::make_shared<Generation>(vocabulary_, own, plan, prompt, context_size_,
                                                            Generation::Address{.channel = channel,
                                                                                .reply = count(requests),

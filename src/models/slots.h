@@ -30,7 +30,7 @@ public:
     explicit Slots(int size) : size_(size) {}
 
     // Numbers wrap around, as in llama-server. Without `keeps`, the slot is busy but names what it did before.
-    Ticket take(const Path& prompt, std::optional<int> wanted, bool keeps = true);
+    Ticket take(const Path& prompt, std::optional<int> wanted, bool keeps);
     void give_back(const Ticket& ticket, TokenSpan reply, const scheduler::Report& report);
 
     Slot get(int slot, const Scope& scope) const;
