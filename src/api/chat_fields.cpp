@@ -115,7 +115,7 @@ chat::Conversation begin_conversation(const Call& call, Json variables) {
     }
     return {.variables = to_text(variables),
             .may_continue = call.model.settings().chat.continues_replies,
-            .may_be_kept = call.body.flag("cache_prompt", call.model.defaults().reuse),
+            .may_be_kept = call.may_be_kept(),
             .client = call.client,
             .session = read_session(call.body.json()),
             .scope = call.scope};

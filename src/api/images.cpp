@@ -43,7 +43,8 @@ std::string ImageReader::add(const Field& field, const std::function<std::string
         std::string file = get_file();
         bytes_ += file.size();
         const std::string mark = chat::image_mark(digest_of({file}));
-        images_.emplace(mark, std::make_shared<const Image>(projector->read(std::move(file), call_.scope)));
+        images_.emplace(
+            mark, std::make_shared<const Image>(projector->read(std::move(file), call_.scope, call_.may_be_kept())));
         return mark;
     } catch (const InvalidInput& error) {
         throw BadImage(field, error.what());

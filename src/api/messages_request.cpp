@@ -150,10 +150,6 @@ models::ReplySettings read_messages_settings(const Call& call) {
     if (const auto budget = thinking ? thinking->find("budget_tokens") : std::nullopt) {
         settings.reasoning.budget = budget->integer(0);
     }
-    const auto output = body.find("output_config");
-    for (const auto& format : {body.find("output_format"), output ? output->find("format") : std::nullopt}) {
-        if (format) settings.demands.schema = read_format(*format);
-    }
     return settings;
 }
 

@@ -68,25 +68,28 @@ Json list_models(const models::ServedModel& model) {
 }
 
 Json properties(const models::ServedModel& model) {
-    return {{"default_generation_settings",
-             {{"params", describe_settings(model.defaults(), false)}, {"n_ctx", model.context_size()}}},
-            {"total_slots", model.settings().context.sequences},
-            {"model_alias", model.name()},
-            {"model_ftype", model.facts().weight_type},
-            {"model_path", model.settings().model.path.string()},
-            {"modalities", {{"vision", model.projector() != nullptr}, {"video", false}, {"audio", false}}},
-            {"media_marker", kMediaMarker},
-            {"endpoint_slots", model.settings().tasks.has_slots},
-            {"endpoint_props", false},
-            {"endpoint_metrics", model.settings().tasks.has_metrics},
-            {"chat_template", model.chat_template().source()},
-            {"chat_template_caps", describe_abilities(model.chat_template().source())},
-            {"ui_settings", Json::object()},
-            {"cors_proxy_enabled", false},
-            {"bos_token", model.vocabulary().start_text()},
-            {"eos_token", model.vocabulary().end_text()},
-            {"build_info", kBuildName},
-            {"is_sleeping", false}};
+    Json json = {{"default_generation_settings",
+                  {{"params", describe_settings(model.defaults(), false)}, {"n_ctx", model.context_size()}}},
+                 {"total_slots", model.settings().context.sequences},
+                 {"model_alias", model.name()},
+                 {"model_ftype", model.facts().weight_type},
+                 {"model_path", model.settings().model.path.string()},
+                 {"modalities", {{"vision", model.projector() != nullptr}, {"video", false}, {"audio", false}}},
+                 {"media_marker", kMediaMarker},
+                 {"endpoint_slots", model.settings().tasks.has_slots},
+                 {"endpoint_props", false},
+                 {"endpoint_metrics", model.settings().tasks.has_metrics},
+                 {"chat_template", model.chat_template().source()},
+                 {"chat_template_caps", describe_abilities(model.tool_template().source())},
+                 {"ui_settings", Json::object()},
+                 {"cors_proxy_enabled", false},
+                 {"bos_token", model.vocabulary().start_text()},
+                 {"eos_token", model.vocabulary().end_text()},
+                 {"build_info", kBuildName},
+                 {"is_sleeping", false}};
+    if (&model.tool_template() != &model.chat_template())
+        json["chat_template_tool_use"] = model.tool_template().source();
+    return json;
 }
 
 }  // namespace reprise::api

@@ -13,7 +13,7 @@ namespace {
 
 // Each marker in `prompt_string` stands for the next of `multimodal_data`.
 cache::Prompt read_with_images(const Field& field, const Call& call, ImageReader& images) {
-    prompt::Draft draft{.scope = call.scope};
+    prompt::Draft draft{.scope = call.scope, .may_be_kept = call.may_be_kept()};
     std::string_view rest = field.at("prompt_string").text();
     const auto data = field.find("multimodal_data");
     for (const Field& image : data ? data->items() : std::vector<Field>()) {

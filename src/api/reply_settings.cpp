@@ -5,7 +5,6 @@
 #include <cmath>
 
 #include "api/answer_form.h"
-#include "api/schema_limits.h"
 #include "base/numbers.h"
 
 namespace reprise::api {
@@ -90,15 +89,6 @@ std::vector<std::string> read_stops(const Field& field) {
         field.reject(fmt::format("may have at most {} strings of {} bytes", kMostStops, kLongestStop));
     }
     return stops;
-}
-
-std::string read_format(const Field& format) {
-    const std::string type = format.text_or_empty("type");
-    if (type.empty() || type == "text") return "";
-    if (type != "json_object" && type != "json_schema")
-        format.at("type").reject("must be text, json_object or json_schema");
-    const auto schema = format.find("json_schema").value_or(format).find("schema");
-    return to_text(schema ? limited_schema(*schema) : Json{{"type", "object"}});
 }
 
 Token read_token(const Field& field, const engine::Vocabulary& vocabulary) {

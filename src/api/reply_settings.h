@@ -12,8 +12,6 @@ models::ReplySettings read_reply_settings(const Field& body, const models::Serve
 Json describe_settings(const models::ReplySettings& settings, bool stream);
 
 std::vector<std::string> read_stops(const Field& field);
-// The JSON schema that a format in any API's form asks for. Empty for text.
-std::string read_format(const Field& format);
 Token read_token(const Field& field, const engine::Vocabulary& vocabulary);
 // How many rivals of each token to report. A reply is built in memory, so very many are refused.
 int read_rivals(const Field& field, const models::ReplySettings& settings, const models::ServedModel& model);

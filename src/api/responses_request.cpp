@@ -17,9 +17,8 @@ Json read_input(const Call& call) {
     if (!input) return items;
     if (input->json().is_string()) return Json::array({{{"role", "user"}, {"content", input->text()}}});
     for (const Field& item : input->items()) {
-        const std::optional<Json> resolved = type_of(item) == "item_reference"
-                                                 ? call.responses.item(call.client, item.at("id").text())
-                                                 : std::optional(item.json());
+        const std::optional<Json> resolved =
+            type_of(item) == "item_reference" ? call.responses.item(item.at("id").text()) : std::optional(item.json());
         if (!resolved) item.at("id").reject("is not that of a stored item");
         items.push_back(resolved.value_or(Json()));
     }
@@ -121,7 +120,7 @@ ResponsesRequest::ResponsesRequest(const Call& call) : input(read_input(call)) {
         conversation.messages.push_back({.role = "system", .content = instructions});
     }
 
-    const std::optional<Json> earlier = call.responses.history(call.client, body.text_or_empty("previous_response_id"));
+    const std::optional<Json> earlier = call.responses.history(body.text_or_empty("previous_response_id"));
     if (!earlier) {
         throw Coded("'previous_response_id' is not that of a stored response; send the whole conversation as 'input'",
                     "previous_response_not_found");
@@ -141,8 +140,6 @@ models::ReplySettings read_responses_settings(const Call& call) {
     models::ReplySettings settings = read_chat_settings(call);
     settings.choices = 1;
     read_tool_choice(call.body, flat_name, settings.demands);
-    const auto text = call.body.find("text");
-    if (const auto format = text ? text->find("format") : std::nullopt) settings.demands.schema = read_format(*format);
     return settings;
 }
 

@@ -31,6 +31,7 @@ struct Call : Owner {
     ResponseStore& responses;
     const Parameters& parameters;
 
+    bool may_be_kept() const { return caches && can_return; }
     std::string parameter(const std::string& name) const { return value_of(parameters, name); }
 };
 

@@ -54,7 +54,7 @@ std::string contents(Text path) {
 void set_schema(Config& config, Text text) {
     const Json schema = parse_json(text);
     if (!schema.is_object()) throw InvalidInput("must be a JSON object");
-    config.model.demands = {.schema = to_text(schema)};
+    config.model.demands.schema = to_text(schema);
 }
 
 void add_stop(Config& config, Text text) {
@@ -99,9 +99,9 @@ std::vector<Option> reply_options() {
         {"-sp --special", "", "write control tokens into replies",
          [](Config& c, Text /*unused*/) { c.model.shows_control_tokens = true; }},
         {"--grammar", "GBNF", "the form of replies, for requests that ask for none",
-         [](Config& c, Text v) { c.model.demands = {.gbnf = v}; }},
+         [](Config& c, Text v) { c.model.demands.gbnf = v; }},
         {"--grammar-file", "FILE", "the same from a file",
-         [](Config& c, Text v) { c.model.demands = {.gbnf = contents(v)}; }},
+         [](Config& c, Text v) { c.model.demands.gbnf = contents(v); }},
         {"-j --json-schema", "JSON", "as --grammar, by a JSON schema", set_schema},
         {"-jf --json-schema-file", "FILE", "the same from a file",
          [](Config& c, Text v) { set_schema(c, contents(v)); }},

@@ -94,15 +94,16 @@ Projector::Projector(const ProjectorSettings& settings, const Model& model, cons
         throw InvalidInput("--mmproj: images are not supported with both M-RoPE and a sliding window");
 }
 
-Image Projector::read(std::string file, const Scope& scope) {
+Image Projector::read(std::string file, const Scope& scope, bool keeps) {
     Digest digest = digest_of({identity_, scope, file});
     // Stored state under the plain digest is that of the pixels as the file has them.
     if (orientation_of(file) != Orientation()) digest = digest_of({digest, "upright"});
-    const auto source = std::make_shared<const Source>(Source{.file = std::move(file), .digest = digest});
+    const auto source =
+        std::make_shared<const Source>(Source{.file = std::move(file), .digest = digest, .keeps = keeps});
     auto layout = layouts_.find(digest);
     if (!layout) {
         layout = std::make_shared<const Tokens>(lay_out(*source));
-        layouts_.put(digest, layout, layout->size() * sizeof(Token));
+        if (keeps) layouts_.put(digest, layout, layout->size() * sizeof(Token));
     }
     Image image{.tokens = *layout, .tiles = {}};
     const TokenSpan tokens = image.tokens;
@@ -161,7 +162,7 @@ std::shared_ptr<const EncodedTile> Projector::encode(const Source& source, int t
         const auto [t, x, y, z] = mtmd_image_tokens_get_decoder_pos(mtmd_input_chunk_get_tokens_image(chunk), 0, i);
         place = {static_cast<int>(t), static_cast<int>(y), static_cast<int>(x), static_cast<int>(z)};
     }
-    encoded_.put(digest, encoded, encoded->rows.size() * sizeof(float));
+    if (source.keeps) encoded_.put(digest, encoded, encoded->rows.size() * sizeof(float));
     ++encoded_tiles_;
     spdlog::info("image {}: tile {} of {} encoded, {} tokens, {:.3f} s", short_name(source.digest).substr(0, 8),
                  tile + 1, tiles.size(), cells, watch.seconds());

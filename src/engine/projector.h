@@ -22,7 +22,8 @@ public:
     Projector(const ProjectorSettings& settings, const Model& model, const ContextSettings& context);
 
     // Encodes nothing yet. Throws InvalidInput, which says what is wrong with the file but not where it is.
-    Image read(std::string file, const Scope& scope);
+    // Without `keeps`, nothing of the image outlives its request.
+    Image read(std::string file, const Scope& scope, bool keeps);
 
     std::uint64_t encoded_tiles() const { return encoded_tiles_; }
 
@@ -30,6 +31,7 @@ private:
     struct Source {
         std::string file;
         Digest digest;  // Also of the projector and the scope.
+        bool keeps = true;
     };
 
     Tokens lay_out(const Source& source);

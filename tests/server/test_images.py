@@ -259,3 +259,11 @@ def test_without_a_projector_an_image_is_refused(babbler):
 def test_a_file_that_is_no_projector_stops_the_start(tiny_model, tmp_path):
     for path in (tmp_path / "none.gguf", tiny_model("qwen3")):
         assert f"--mmproj: cannot load {path}" in fail_to_start(tiny_model("qwen3"), "--mmproj", path)
+
+
+def test_an_image_that_is_not_to_be_cached_is_encoded_each_time(server):
+    messages = [user([image(picture(991, (320, 256))), text("What is it?")])]
+    before = encodings(server)
+    for _ in range(2):
+        look(server, messages, cache_prompt=False)
+    assert encodings(server) == before + 2

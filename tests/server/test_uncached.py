@@ -7,7 +7,21 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from .cache_folder import files_in
-from .harness import CHAT, CHEAP_SPLITS, EXACT, MEMORY_KINDS, MESSAGES, PICO, RESPONSES, chat, complete, fetch, serve, user, words
+from .harness import (
+    CHAT,
+    CHEAP_SPLITS,
+    EXACT,
+    MEMORY_KINDS,
+    MESSAGES,
+    PICO,
+    RESPONSES,
+    chat,
+    complete,
+    fetch,
+    serve,
+    user,
+    words,
+)
 
 SECRET = "apples"
 PATHS = (CHAT, MESSAGES, RESPONSES, "/completion", "/v1/completions")
