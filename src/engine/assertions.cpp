@@ -1,8 +1,9 @@
 #include "engine/assertions.h"
 
-#include <ggml.h>
-#include <spdlog/spdlog.h>
+#include <fmt/format.h>
 
+#include "base/text.h"
+#include "engine/log.h"
 #include "engine/runtime.h"
 
 namespace reprise::engine {
@@ -13,19 +14,14 @@ int& guards_on_this_thread() {
     return guards;
 }
 
-// ggml aborts when this returns.
-void on_failed_assertion(const char* message) {
-    if (guards_on_this_thread() > 0) throw Error(fmt::format("the engine gave up at {}", message));
-    spdlog::critical("engine: {}", message);
-    spdlog::default_logger()->flush();
-}
-
 }  // namespace
 
-ThrowingAssertions::ThrowingAssertions() {
-    [[maybe_unused]] static const auto kReplaced = ggml_set_abort_callback(on_failed_assertion);
-    ++guards_on_this_thread();
+void on_failed_assertion(const char* message) {
+    if (guards_on_this_thread() > 0) throw Error(fmt::format("the engine gave up at {}", trim_right(message)));
+    log_abort(message);
 }
+
+ThrowingAssertions::ThrowingAssertions() { ++guards_on_this_thread(); }
 
 ThrowingAssertions::~ThrowingAssertions() { --guards_on_this_thread(); }
 

@@ -3,6 +3,9 @@
 
 namespace reprise::engine {
 
+// For ggml's abort callback. It throws or logs the message, and ggml aborts if it returns.
+void on_failed_assertion(const char* message);
+
 // While one exists, an assertion that fails on its thread throws Error. What the engine was building is then unusable.
 //
 // It is not for serving: after a failed assertion on a GPU, only a new process can use the device again.

@@ -102,6 +102,7 @@ void Context::decode(std::span<const Feed> feeds) {
 
 // A damaged model may fail on these tokens, and still serve prompts without them.
 void Context::warm_up(TokenSpan tokens) {
+    const ThrowingAssertions guard;
     is_warming_up_ = true;
     decode(std::array{Feed{.sequence = 0, .tokens = tokens}});
     is_warming_up_ = false;

@@ -2,6 +2,7 @@
 
 #include <llama-cpp.h>
 
+#include "engine/assertions.h"
 #include "engine/context_handle.h"
 #include "engine/log.h"
 #include "engine/runtime.h"
@@ -32,7 +33,8 @@ std::string memory_of(ggml_backend_buffer_type_t type) {
 Footprint footprint(const Model& model, const ContextSettings& settings) {
     if (llama_get_memory_breakdown == nullptr) throw Error("this llama.cpp does not report its use of memory");
     const LogScope scope(LogMode::dry_run);
-    const llama_context_ptr context(llama_init_from_model(model.handle(), context_params(settings)));
+    const ThrowingAssertions guard;
+    const llama_context_ptr context(llama_init_from_model(model.handle(), context_params(model, settings)));
     if (!context) throw Error("cannot create the context");
     Footprint bytes;
     for (const auto& [type, use] : llama_get_memory_breakdown(context.get()))

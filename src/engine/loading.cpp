@@ -7,6 +7,7 @@
 #include <mutex>
 
 #include "base/errors.h"
+#include "engine/assertions.h"
 #include "engine/devices.h"
 #include "engine/log.h"
 #include "engine/runtime.h"
@@ -148,6 +149,7 @@ llama_model* load_weights(const ModelSettings& settings, const std::vector<float
         warn_of_missing_gpu(settings);
     }
     const LogScope scope(settings.is_dry ? LogMode::dry_run : LogMode::attempt);
+    const ThrowingAssertions guard;
     llama_model* model = llama_model_load_from_file(settings.path.string().c_str(), params);
     if (model == nullptr) throw Error(failure);
     return model;

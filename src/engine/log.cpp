@@ -108,10 +108,7 @@ void log_abort(const char* message) {
     spdlog::default_logger()->flush();
 }
 
-void take_over_log() {
-    llama_log_set(take_message, nullptr);
-    ggml_set_abort_callback(log_abort);
-}
+void take_over_log() { llama_log_set(take_message, nullptr); }
 
 std::string take_complaint() {
     ThreadLog& log = thread_log();

@@ -8,6 +8,7 @@
 
 #include "base/errors.h"
 #include "base/stopwatch.h"
+#include "engine/assertions.h"
 #include "engine/context_handle.h"
 #include "engine/identity.h"
 #include "engine/log.h"
@@ -71,6 +72,7 @@ mtmd_context* load(const ProjectorSettings& settings, const Model& model, const 
     }
     const std::string path = settings.path.string();
     const LogScope scope(LogMode::attempt);
+    const ThrowingAssertions guard;
     mtmd_context* loaded = mtmd_init_from_file(path.c_str(), model.handle(), params);
     if (loaded == nullptr) throw Error(fmt::format("--mmproj: cannot load {}", path));
     return loaded;

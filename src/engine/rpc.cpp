@@ -10,7 +10,7 @@
 
 #include "base/errors.h"
 #include "base/text.h"
-#include "engine/log.h"
+#include "engine/assertions.h"
 #include "engine/runtime.h"
 
 namespace reprise::engine {
@@ -35,7 +35,7 @@ std::string& meaning_of_failure() {
 void on_engine_abort(const char* text) {
     const std::string_view message = trim_right(text);
     if (contains(message, "ggml-rpc.cpp:")) give_up(message.substr(message.find(": ") + 2));
-    log_abort(text);
+    on_failed_assertion(text);
 }
 
 }  // namespace

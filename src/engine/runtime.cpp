@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/text.h"
+#include "engine/assertions.h"
 #include "engine/backends.h"
 #include "engine/log.h"
 
@@ -24,6 +25,7 @@ void start() {
     static std::once_flag once;
     std::call_once(once, [] {
         take_over_log();
+        ggml_set_abort_callback(on_failed_assertion);
         load_backends();
         // Given no back end, this would search for some, in the current folder too.
         if (ggml_backend_reg_count() > 0) llama_backend_init();

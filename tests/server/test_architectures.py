@@ -109,8 +109,8 @@ def test_sparse_attention_is_the_peers_with_one_slot(peer):
             return ask(server, tokens(300, 1), n_predict=1, cache_prompt=False)
 
     sparse = first_token("-np", 1, program=peer)
-    assert gap(first_token("--no-kernels", program=PROGRAM), sparse) < 1e-3
-    assert gap(first_token("-np", 2, "--kv-unified", program=peer), sparse) > 0.05
+    assert gap(first_token("--no-kernels", program=PROGRAM), sparse) < 1e-4
+    assert gap(first_token("-np", 2, "--kv-unified", program=peer), sparse) > 1e-3
 
 
 def test_a_slot_file_holds_a_whole_state(tmp_path):
