@@ -43,14 +43,24 @@ bool names_this_machine(const Request& request, std::string_view host) {
     return name.empty() || is_loopback(name) || name == "0.0.0.0" || name == "::" || is_socket_path;
 }
 
-// How the server was reached. It is empty for a local client. A program elsewhere can send any header, so it is kept
-// apart from this machine's browser even where both use one name.
+// The client's address, with all that proxies say of it. A client can add to those headers, but it cannot take away
+// what a proxy adds, and so cannot pass for another.
+Digest sender_of(const Request& request) {
+    Digest sender = digest_of({is_loopback(request.remote_addr) ? "" : request.remote_addr});
+    for (const char* name : {"X-Forwarded-For", "X-Real-IP", "Forwarded"}) {
+        for (std::size_t i = 0; i < request.get_header_value_count(name); ++i)
+            sender = digest_of({sender, name, request.get_header_value(name, "", i)});
+    }
+    return sender;
+}
+
+// How the server was reached, and from where. It is empty for a local client.
 Digest way_of(const Request& request) {
     const std::string host = lower_header(request, "Host");
     const bool is_from_here = is_near(request);
     if (is_from_here && names_this_machine(request, host)) return {};
     const std::string before_proxy = lower_header(request, "X-Forwarded-Host");
-    return digest_of({is_from_here ? "near" : "far", name_in(host), before_proxy});
+    return digest_of({is_from_here ? "near" : "far", sender_of(request), name_in(host), before_proxy});
 }
 
 // The origin of the page that sent the request. It is empty for the server's own page, and for other programs.

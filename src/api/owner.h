@@ -22,7 +22,7 @@ struct Owner {
     bool is_guest = false;
     // False for a guest that cannot be told from others of its kind. Its scope lasts for this one request.
     bool can_return = true;
-    // False where strangers share a scope, as all do who reach the server by one name without a key.
+    // False where strangers may share a scope, as all do who come from one address without a key.
     bool may_read_prompts = true;
 };
 

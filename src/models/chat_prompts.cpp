@@ -96,8 +96,8 @@ std::optional<Turn> ChatPrompts::without_recall(const Turn& turn) const {
     Turn bare{.conversation = turn.conversation, .place = turn.place};
     try {
         write_without_recall(bare, false);
-    } catch (const InvalidInput&) {
-        return std::nullopt;
+    } catch (const std::exception&) {
+        return std::nullopt;  // The reply is under way by now, and can do without.
     }
     return bare;
 }

@@ -17,9 +17,13 @@ bool is_offer(const Forecast& forecast) { return forecast.on_ready != nullptr; }
 
 void WorkAhead::add(Forecast forecast, Sequences& sequences) {
     drop_outdated(forecast.prompt.path(), sequences);
+    if (forecasts_.size() == kMostForecasts) {
+        // To lose an offer costs a whole history, so the oldest other forecast goes first.
+        const auto offers = std::ranges::find_if(forecasts_, is_offer);
+        forecasts_.erase(std::prev(offers == forecasts_.begin() ? forecasts_.end() : offers));
+    }
     const auto place = forecast.on_ready ? std::ranges::find_if(forecasts_, is_offer) : forecasts_.begin();
     forecasts_.insert(place, std::move(forecast));
-    if (forecasts_.size() > kMostForecasts) forecasts_.pop_back();
 }
 
 void WorkAhead::drop_outdated(const Path& newer, Sequences& sequences) {

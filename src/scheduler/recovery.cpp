@@ -32,11 +32,11 @@ void Scheduler::recover(const std::exception& error) {
             } else if (was_in_call || is_non_finite) {
                 job.suspected_until = was_in_call ? end->second : job.position + 1;
                 job.has_unproven_state = is_non_finite;
-                job.may_draft = false;  // The fault may be the drafter's.
+                job.may_draft = false;  // The fault may lie in a drafted token.
             }
         }
     }
-    reset_engine(!call_ends.empty());
+    reset_engine(context_.has_failed());
 }
 
 // The rows of earlier calls can be trusted after a failure of the engine, but not after one of our own.

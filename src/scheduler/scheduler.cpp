@@ -290,10 +290,12 @@ void Scheduler::park(Jobs::iterator job) {
 
 void Scheduler::compute(const std::vector<Share>& shares) {
     for (const Share& share : shares) call_ends_[share.job->report.id] = share.job->position + share.tokens;
+    const std::vector<int> lengths = context_.lengths();
     // Drafts need calls of their own.
     const auto can_draft = [](const Job* job) { return job->may_draft && !job->is_reading(); };
+    const bool drafts = verifier_.is_on() && std::ranges::all_of(shares, can_draft, &Share::job);
     try {
-        if (verifier_.is_on() && std::ranges::all_of(shares, can_draft, &Share::job)) {
+        if (drafts) {
             generate(shares);
         } else {
             run(shares);
@@ -302,6 +304,15 @@ void Scheduler::compute(const std::vector<Share>& shares) {
         Job& job = *std::ranges::find(running_, error.sequence, &Job::sequence);
         job.report.error = error.what();
         finish(running_, job);
+    } catch (const std::runtime_error& error) {
+        if (!drafts || context_.has_failed() || context_.lengths() != lengths) throw;
+        // The model's own state is untouched, so the failure was a drafter's.
+        spdlog::warn("replies go on without drafts after a failure: {}", error.what());
+        for (speculation::Drafter* drafter : settings_.drafters) {
+            drafter->start();
+            drafter->drop_drafts();
+        }
+        for (const Share& share : shares) share.job->may_draft = false;
     }
     call_ends_.clear();
 }

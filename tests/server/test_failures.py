@@ -1,5 +1,6 @@
 """A failure costs the requests that it touches, and never queued requests or saved state."""
 
+import contextlib
 import functools
 import signal
 from concurrent.futures import ThreadPoolExecutor
@@ -32,48 +33,48 @@ from .pictures import image, picture, text
 from .scripted_model import metadata_of, write_changed
 
 POISON = 143  # The start-up's made-up prompts have it too.
-ENDLESS = {"n_predict": 1200, "ignore_eos": True, "temperature": 0, "return_tokens": True}
+LONG_REPLY = {"n_predict": 600, "ignore_eos": True, "return_tokens": True, "seed": 1, "logit_bias": [[POISON, False]]}
 
-# Each of these acts only while the file SWITCH exists.
-PRELUDE = """
+# Each fault is on while the file of its name exists.
+FAULTS = """
 #include <dlfcn.h>
+#include <stdio.h>
 #include <unistd.h>
-#define ON (access("SWITCH", F_OK) == 0)
+#define ON(name) (access("FOLDER/" name, F_OK) == 0)
 #define REAL(name) ((__typeof__(&name))dlsym(RTLD_NEXT, #name))
-"""
-BLIND_TO_NAN = """
 float* llama_get_logits_ith(void* context, int index) {
     static float zeros[1 << 18];
-    return ON ? zeros : REAL(llama_get_logits_ith)(context, index);
+    return ON("blind_to_nan") ? zeros : REAL(llama_get_logits_ith)(context, index);
 }
-"""
-ONE_FAILED_CALL = """
 int llama_process(void* context, int type, void* batch) {
+    if (ON("slow_calls")) fputs("a slow call\\n", stderr), usleep(500000);
+    if (ON("paced_calls")) usleep(50000);
     const int status = REAL(llama_process)(context, type, batch);
-    return unlink("SWITCH") == 0 ? -3 : status;
+    return unlink("FOLDER/one_failed_call") == 0 ? -3 : status;
 }
-"""
-SLOW_CALLS = """
-#include <stdio.h>
-int llama_process(void* context, int type, void* batch) {
-    if (ON) fputs("a slow call\\n", stderr), usleep(500000);
-    return REAL(llama_process)(context, type, batch);
+int mtmd_encode_chunk(void* context, const void* chunk) {
+    return ON("no_encoding") ? 1 : REAL(mtmd_encode_chunk)(context, chunk);
 }
-"""
-NO_ENCODING = """
-int mtmd_encode_chunk(void* context, const void* chunk) { return ON ? 1 : REAL(mtmd_encode_chunk)(context, chunk); }
 """
 
 
 @pytest.fixture
-def fault(preload, tmp_path):
-    """Puts a fault into the engine, and gives the file that switches it on."""
+def faults(preload, tmp_path):
+    """Puts FAULTS into the engine, and gives the folder of their files."""
+    preload(FAULTS.replace("FOLDER", str(tmp_path)))
+    return tmp_path
 
-    def install(source):
-        preload((PRELUDE + source).replace("SWITCH", str(tmp_path / "switch")))
-        return tmp_path / "switch"
 
-    return install
+@contextlib.contextmanager
+def beside_a_stream(server, faults, prompt):
+    """Holds back a long reply until the block ends. The list then has all its events."""
+    body = {**LONG_REPLY, "prompt": prompt}
+    (faults / "paced_calls").touch()
+    with streaming(server, "/completion", body) as events:
+        seen = [next(events)]
+        yield seen
+        (faults / "paced_calls").unlink()
+        seen += events
 
 
 @pytest.fixture(scope="module")
@@ -130,27 +131,23 @@ def test_non_finite_logits_fail_one_request_and_leave_no_trace(damaged, family, 
 
 
 @pytest.mark.parametrize("family", MEMORY_KINDS)
-def test_a_stream_outlives_anothers_non_finite_logits(damaged, family):
-    body = {**ENDLESS, "prompt": tokens(50, 1), "logit_bias": [[POISON, False]]}
+def test_a_stream_outlives_anothers_non_finite_logits(damaged, faults, family):
     with serve(damaged(family), *EXACT) as server:
-        with streaming(server, "/completion", body) as events:
-            got = next(events)["tokens"]
+        with beside_a_stream(server, faults, tokens(50, 1)) as events:
             assert_fails_on_nan(server, [*tokens(9, 2), POISON])
             assert any(slot["is_processing"] for slot in fetch(server, "/slots")[1])
-            rest = list(events)
-        got += [token for event in rest if not event["stop"] for token in event["tokens"]]
-        assert len(got) == body["n_predict"]
-        # Greedy replies this long may part at a near tie, so the state at the end is judged instead.
-        history = body["prompt"] + got
+        reply = [token for event in events if not event["stop"] for token in event["tokens"]]
+        assert len(reply) == LONG_REPLY["n_predict"]
+        history = tokens(50, 1) + reply
         logprobs, reused = ask(server, history)
         assert reused >= len(history) - 8
         assert logprobs == pytest.approx(ask(server, history, cache_prompt=False)[0], abs=1e-3)
 
 
 @pytest.mark.parametrize("family", MEMORY_KINDS)
-def test_non_finite_files_are_found_out_and_dropped(damaged, fault, family):
+def test_non_finite_files_are_found_out_and_dropped(damaged, faults, family):
     early, late, other = tokens(150, 1), tokens(150, 2), tokens(100, 3)
-    blind = fault(BLIND_TO_NAN)
+    blind = faults / "blind_to_nan"
     with serve(damaged(family), *EXACT, *CHEAP_SPLITS, "--pin-read-ms", 0, "--spec-type", "none") as server:
         expected, _ = ask(server, early + late, cache_prompt=False)
         ask(server, other)
@@ -179,6 +176,15 @@ def test_non_finite_files_are_found_out_and_dropped(damaged, fault, family):
         assert server.log_text().count("is dropped") == drops
 
 
+def test_a_draft_model_that_is_not_finite_costs_only_drafts(tiny_model, damaged):
+    prompt = [*tokens(50, 1), POISON, *tokens(5, 2)]
+    with serve(tiny_model("qwen3"), *EXACT, "-md", damaged("qwen3"), "--spec-type", "draft-simple") as server:
+        reply = complete(server, prompt, n_predict=40, ignore_eos=True)
+        assert (len(reply["tokens"]), reply["timings"]["prompt_n"]) == (40, len(prompt))
+        assert "replies go on without drafts" in server.log_text()
+        assert "is wiped" not in server.log_text()
+
+
 def test_a_non_finite_embedding_fails_one_request(damaged):
     with serve(damaged("qwen3"), *EXACT, "--embeddings", "--pooling", "last") as server:
         expected = server.post("/v1/embeddings", {"input": tokens(5, 1)})["data"][0]["embedding"]
@@ -187,36 +193,33 @@ def test_a_non_finite_embedding_fails_one_request(damaged):
 
 
 @pytest.mark.parametrize("family", MEMORY_KINDS)
-def test_a_failed_call_spares_queued_requests_and_state_in_ram(tiny_model, fault, family):
-    switch = fault(ONE_FAILED_CALL)
+def test_a_failed_call_spares_queued_requests_and_state_in_ram(tiny_model, faults, family):
     saved = tokens(300, 1)
     flags = (*EXACT, *CHEAP_SPLITS, "-np", 1, "--cache-disk", 0, "--metrics")
     with serve(tiny_model(family, "--mute-gelu"), *flags) as server, ThreadPoolExecutor() as pool:
         expected, _ = ask(server, saved)
-        with streaming(server, "/completion", {**ENDLESS, "prompt": tokens(20, 2)}) as events:
-            next(events)
+        with beside_a_stream(server, faults, tokens(20, 2)) as events:
             queued = pool.submit(ask, server, saved)
             wait_until(lambda: has_queue(server))
-            switch.touch()
-            assert "the engine failed" in list(events)[-1]["error"]["message"]
+            (faults / "one_failed_call").touch()
+        assert "the engine failed" in events[-1]["error"]["message"]
         logprobs, reused = queued.result()
     assert logprobs == pytest.approx(expected, abs=1e-3)
     assert reused >= len(saved) - 8
 
 
-def test_an_image_that_does_not_encode_fails_only_its_request(tiny_model, fault, tmp_path):
+def test_an_image_that_does_not_encode_fails_only_its_request(tiny_model, faults, tmp_path):
     model, projector = tiny_model("qwen35", "--mute-gelu"), tmp_path / "projector.gguf"
     write_projector(model, projector, 0)
-    switch = fault(NO_ENCODING)
+    switch = faults / "no_encoding"
     question = {"messages": [user([image(picture(1, (320, 256))), text("What is this?")])], "max_tokens": 2}
     with serve(model, "--mmproj", projector, *CHEAP_SPLITS, "--cache-disk", 0) as server:
         ask(server, tokens(300, 1))
         switch.touch()
-        with streaming(server, "/completion", {**ENDLESS, "prompt": tokens(20, 2)}) as events:
-            next(events)
+        with beside_a_stream(server, faults, tokens(20, 2)) as events:
             status, reply = fetch(server, CHAT, question)
             assert any(slot["is_processing"] for slot in fetch(server, "/slots")[1])
-            assert list(events)[-1]["timings"]["prompt_n"] == 20
+        assert events[-1]["timings"]["prompt_n"] == 20
         assert status == 500
         assert "cannot encode an image" in reply["error"]["message"]
         assert ask(server, tokens(300, 1))[1] >= 292
@@ -224,8 +227,8 @@ def test_an_image_that_does_not_encode_fails_only_its_request(tiny_model, fault,
         assert fetch(server, CHAT, question)[0] == 200
 
 
-def test_estimates_recover_from_a_start_on_a_busy_machine(tiny_model, fault):
-    switch = fault(SLOW_CALLS)
+def test_estimates_recover_from_a_start_on_a_busy_machine(tiny_model, faults):
+    switch = faults / "slow_calls"
     switch.touch()
     with serve(tiny_model("qwen35")) as server:
         switch.unlink()

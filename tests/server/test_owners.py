@@ -40,9 +40,20 @@ GUESTS = {
     "a name that begins like a local one": {"Host": "127.0.0.1.rebound.test"},
     "an address on the LAN": {"Host": "192.0.2.1:8080"},
     "a proxy's client": {"X-Forwarded-For": "192.0.2.1"},
+    "that proxy's other client": {"X-Forwarded-For": "192.0.2.2"},
+    "one that claims to be the first": {"X-Forwarded-For": "192.0.2.1, 192.0.2.2"},
     "a proxy's client that names a site": {"Via": "1.1 proxy", **SITE},
     "a proxy's name": {"X-Forwarded-Host": "llm.test"},
 }
+# The server sees a client at 127.0.0.N as one at 10.0.0.N.
+PEERS_ON_A_LAN = """
+#include <dlfcn.h>
+int getpeername(int socket, unsigned char* address, unsigned* size) {
+    const int status = ((__typeof__(&getpeername))dlsym(RTLD_NEXT, "getpeername"))(socket, address, size);
+    if (status == 0 && address[4] == 127) address[4] = 10;
+    return status;
+}
+"""
 guests = pytest.mark.parametrize("guest", [SITE, NAMED, OPAQUE], ids=["site", "name", "opaque"])
 
 
@@ -92,6 +103,21 @@ def test_each_has_a_cache_of_its_own_also_after_a_restart(lean_model, salt):
         server.start()
         assert min(hits({name: everyone[name] for name in ("local", "a site", "a name")}).values()) >= 200
         assert hits({"new": {"Origin": "https://three.test"}}) == {"new": 0}
+
+
+def test_two_machines_that_use_one_name_share_nothing(lean_model, preload):
+    def reused_from(address):
+        connection = http.client.HTTPConnection("127.0.0.1", server.port, PATIENCE_S, source_address=(address, 0))
+        return exchange(connection, NAMED, CHAT, question(words(50)))["timings"]["cache_n"]
+
+    preload(PEERS_ON_A_LAN)
+    with serve(lean_model("qwen3"), *CHEAP_SPLITS) as server:
+        assert [reused_from(address) >= 50 for address in ("127.0.0.2", "127.0.0.3", "127.0.0.2")] == [
+            False,
+            False,
+            True,
+        ]
+        assert reused_from("127.0.0.4") == 0
 
 
 @pytest.mark.parametrize("host", ["127.0.0.1:{port}", "localhost:{port}", "LocalHost", "[::1]:1", "0.0.0.0:{port}"])
