@@ -2,7 +2,8 @@
 add_executable(exactness engine/drafts_test.cpp engine/exactness_test.cpp engine/faults.cpp)
 target_link_libraries(exactness PRIVATE reprise_drafters llama spdlog::spdlog GTest::gtest_main ${REPRISE_DEBIAN_RUNTIME})
 target_link_options(exactness PRIVATE
-    LINKER:--wrap=llama_process,--wrap=llama_state_seq_get_data_ext,--wrap=llama_state_seq_set_data_ext)
+    LINKER:--wrap=llama_process,--wrap=llama_state_seq_get_data_ext,--wrap=llama_state_seq_set_data_ext
+    LINKER:--wrap=llama_memory_seq_cp)
 
 file(GLOB unit_sources CONFIGURE_DEPENDS unit/*.cpp)
 add_executable(unit ${unit_sources})

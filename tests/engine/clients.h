@@ -47,8 +47,8 @@ private:
 
 class Clients {
 public:
-    Clients(unsigned seed, int context_size, const Album* pictures = nullptr, int vocabulary_size = 512)
-        : album(pictures), random_(seed), context_size_(context_size), highest_(std::min(500, vocabulary_size - 1)) {}
+    Clients(unsigned seed, int context_size, const Album* pictures = nullptr)
+        : album(pictures), random_(seed), context_size_(context_size) {}
 
     scheduler::Request next_request() {
         Tokens tokens = change_history();
@@ -99,7 +99,7 @@ private:
 
     Tokens text(int lowest, int highest) {
         Tokens tokens(between(lowest, highest));
-        for (Token& token : tokens) token = between(32, highest_);
+        for (Token& token : tokens) token = between(32, 500);
         return tokens;
     }
 
@@ -115,7 +115,7 @@ private:
 
     void change(Tokens& tokens, int index) {
         if (!is_cell(tokens[index])) {
-            tokens[index] = between(32, highest_);
+            tokens[index] = between(32, 500);
             return;
         }
         const int start = whole_below(tokens, index);
@@ -141,7 +141,6 @@ private:
 
     std::mt19937 random_;
     int context_size_;
-    Token highest_;
 };
 
 }  // namespace reprise::testing

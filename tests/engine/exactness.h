@@ -21,16 +21,14 @@ namespace reprise::testing {
 inline constexpr double kTolerance = 1e-4;
 inline constexpr int kRequests = 40;
 
-inline std::filesystem::path file_of(const std::string& family) {
-    return environment("REPRISE_TEST_MODELS", "build/models") + "/" + family + ".gguf";
-}
-
 inline engine::Model load(const std::string& family) {
 #ifdef REPRISE_HAS_KERNELS
     if (environment("REPRISE_KERNELS", "1") != "0" && __builtin_cpu_supports("avx2"))
         engine::require(engine::load_kernels(), "the kernels did not load");
 #endif
-    return engine::Model({.path = file_of(family), .gpu_layers = 0, .heads = engine::Heads::tested});
+    return engine::Model({.path = environment("REPRISE_TEST_MODELS", "build/models") + "/" + family + ".gguf",
+                          .gpu_layers = 0,
+                          .heads = engine::Heads::tested});
 }
 
 // The seed picks the pressure: few cells, few sequences, little RAM, or none of these.
@@ -96,14 +94,19 @@ protected:
     // A failed save or restore only costs time, so the logits would not show it.
     void TearDown() override { EXPECT_EQ(warnings(), std::vector<std::string>()); }
 
-    std::vector<std::string> warnings() const { return warnings_->last_formatted(); }
+    std::vector<std::string> warnings() const {
+        std::vector<std::string> lines = warnings_->last_formatted();
+        // The engine says this of Jamba whenever flash attention is off.
+        std::erase_if(lines, [](const std::string& line) { return line.find("padding V cache") != std::string::npos; });
+        return lines;
+    }
 
     void play(unsigned seed, Outcome& outcome, std::optional<Operation> failing = std::nullopt) const {
         SCOPED_TRACE("seed " + std::to_string(seed));
         engine::Context context(model_, context_settings(seed));
         const scheduler::Settings settings = scheduler_settings(seed, context.shape());
         scheduler::Scheduler scheduler(context, settings);
-        Clients clients(seed, context.size(), album_for(seed), model_.vocabulary().size());
+        Clients clients(seed, context.size(), album_for(seed));
         std::optional<Failures> failures;
         if (failing) failures.emplace(*failing, *failing == Operation::compute ? 97 : 5);
         serve(scheduler, clients, kRequests);
@@ -161,9 +164,7 @@ private:
 };
 
 inline std::string family_name(const ::testing::TestParamInfo<std::string>& info) {
-    std::string name = std::filesystem::path(info.param).filename().string();
-    std::ranges::replace(name, '-', '_');
-    return name;
+    return info.param == "gpt-oss" ? "gpt_oss" : info.param;
 }
 
 }  // namespace reprise::testing

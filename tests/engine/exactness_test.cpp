@@ -54,7 +54,7 @@ protected:
     int play_across_starts(unsigned seed, Outcome& outcome) const {
         SCOPED_TRACE("seed " + std::to_string(seed));
         const TemporaryFolder folder;
-        Clients clients(seed, 512, album_for(seed), model().vocabulary().size());
+        Clients clients(seed, 512, album_for(seed));
         int from_disk = 0;
         std::size_t most_ram = 0;
         for (unsigned start = 0; start < 4; ++start) {
@@ -88,6 +88,19 @@ TEST_P(Restarts, LogitsEqualAColdRunAndScopesStayApart) {
     EXPECT_EQ(outcome.failed, 0);
     EXPECT_GT(from_disk, 200);
     std::cout << "largest error " << outcome.error << ", " << from_disk << " tokens from earlier starts\n";
+}
+
+class WholeStates : public Restarts {};
+
+TEST_P(WholeStates, LogitsEqualAColdRun) {
+    const NoRangedCopies fault;
+    ASSERT_TRUE(engine::Context(model(), context_settings(0)).shape().whole);
+    Outcome outcome;
+    play(1, outcome);
+    EXPECT_GT(play_across_starts(0, outcome), 50);
+    EXPECT_LE(outcome.error, kTolerance);
+    EXPECT_EQ(outcome.failed, 0);
+    EXPECT_GT(outcome.parked, 0);
 }
 
 class Sensitivity : public Exactness {};
@@ -128,14 +141,7 @@ INSTANTIATE_TEST_SUITE_P(Families, Exactness,
                          family_name);
 INSTANTIATE_TEST_SUITE_P(Families, Restarts, ::testing::Values("qwen35", "jamba", "gemma4", "gpt-oss", "qwen3"),
                          family_name);
-// The engine's own models are there only if scripts/test-models could fetch their generator.
-std::vector<std::string> families_with_whole_states() {
-    std::vector<std::string> families = {"architectures/qwen4exp-moe", "architectures/deepseek4-moe"};
-    std::erase_if(families, [](const std::string& family) { return !std::filesystem::exists(file_of(family)); });
-    return families;
-}
-
-INSTANTIATE_TEST_SUITE_P(WholeStates, Restarts, ::testing::ValuesIn(families_with_whole_states()), family_name);
+INSTANTIATE_TEST_SUITE_P(Families, WholeStates, ::testing::Values("qwen35"), family_name);
 INSTANTIATE_TEST_SUITE_P(Families, Sensitivity, ::testing::Values("qwen35", "jamba", "gemma4", "gpt-oss"), family_name);
 INSTANTIATE_TEST_SUITE_P(Families, Recovery, ::testing::Values("qwen35", "gemma4", "qwen3"), family_name);
 

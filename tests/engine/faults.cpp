@@ -13,6 +13,7 @@
 extern "C" decltype(llama_state_seq_set_data_ext) __real_llama_state_seq_set_data_ext;
 extern "C" decltype(llama_state_seq_get_data_ext) __real_llama_state_seq_get_data_ext;
 extern "C" decltype(llama_process) __real_llama_process;
+extern "C" decltype(llama_memory_seq_cp) __real_llama_memory_seq_cp;
 
 namespace {
 
@@ -24,6 +25,7 @@ constexpr std::size_t kCellCount = 8;
 constexpr std::size_t kPosition = 12;
 
 std::optional<reprise::engine::ContextHandle> scratch;
+bool copies_ranges = true;
 
 struct Schedule {
     Operation operation = Operation::compute;
@@ -62,6 +64,12 @@ extern "C" std::int32_t __wrap_llama_process(llama_context* context, llama_proce
     return fails(Operation::compute) ? kComputeFailed : status;
 }
 
+extern "C" void __wrap_llama_memory_seq_cp(llama_memory_t memory, llama_seq_id source, llama_seq_id target,
+                                           llama_pos from, llama_pos to) {
+    GGML_ASSERT(copies_ranges || (from <= 0 && to < 0));
+    __real_llama_memory_seq_cp(memory, source, target, from, to);
+}
+
 extern "C" std::size_t __wrap_llama_state_seq_get_data_ext(llama_context* context, std::uint8_t* state,
                                                            std::size_t size, llama_seq_id sequence,
                                                            std::uint32_t flags) {
@@ -94,6 +102,10 @@ LateCheckpoints::LateCheckpoints(const engine::Model& model, const engine::Conte
 }
 
 LateCheckpoints::~LateCheckpoints() { scratch.reset(); }
+
+NoRangedCopies::NoRangedCopies() { copies_ranges = false; }
+
+NoRangedCopies::~NoRangedCopies() { copies_ranges = true; }
 
 Failures::Failures(Operation operation, int period) { schedule = {.operation = operation, .period = period}; }
 

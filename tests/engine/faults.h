@@ -15,6 +15,15 @@ public:
     ~LateCheckpoints();
 };
 
+// A copy of a range between sequences fails an assertion, as in memory that cannot be cut.
+class NoRangedCopies {
+public:
+    NoRangedCopies();
+    NoRangedCopies(const NoRangedCopies&) = delete;
+    NoRangedCopies& operator=(const NoRangedCopies&) = delete;
+    ~NoRangedCopies();
+};
+
 enum class Operation : std::uint8_t { compute, save, load };
 
 // Every `period`-th such operation does its work and then reports a failure.
