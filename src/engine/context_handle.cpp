@@ -4,6 +4,8 @@
 #include <llama.h>
 
 #include <algorithm>
+#include <array>
+#include <string_view>
 
 #include "base/errors.h"
 #include "engine/assertions.h"
@@ -50,6 +52,15 @@ llama_context_params watched(llama_context_params params, Shortcut& shortcut) {
 llama_state_seq_flags flags_of(Part part) {
     return part == Part::all ? LLAMA_STATE_SEQ_FLAGS_NONE : LLAMA_STATE_SEQ_FLAGS_PARTIAL_ONLY;
 }
+
+bool has_architecture(const llama_model* model, std::string_view name) {
+    std::array<char, 64> stored{};
+    llama_model_meta_val_str(model, "general.architecture", stored.data(), stored.size());
+    return name == stored.data();
+}
+
+// CogVLM's graph does not pick the rows of the outputs, so the engine would give the first tokens' logits for them.
+bool needs_every_output(const llama_model* model) { return has_architecture(model, "cogvlm"); }
 
 llama_context* create(const Model& model, const llama_context_params& params) {
     const ThrowingAssertions guard;
@@ -101,15 +112,19 @@ llama_context_params context_params(const ContextSettings& settings) {
     return params;
 }
 
-// MiniMax M3's sparse attention takes a cell's index for its position, and so falls back to dense attention in a cache
-// that sequences share. The engine says so only in its log, and only once in a process, so it cannot be asked.
+// The engine cannot be asked about either of these.
 bool runs_alone(const Model& model, const ContextSettings& settings) {
-    return model.metadata("general.architecture") == "minimax-m3" && settings.flash_attention != FlashAttention::off;
+    // PLaMo 2 stores its recurrent state at a wrong offset when a micro-batch has several sequences.
+    if (has_architecture(model.handle(), "plamo2")) return true;
+    // MiniMax M3's sparse attention takes a cell's index for its position, and so falls back to dense attention in a
+    // cache that sequences share. The engine says so only in its log, and only once in a process.
+    return has_architecture(model.handle(), "minimax-m3") && settings.flash_attention != FlashAttention::off;
 }
 
 llama_context_params context_params(const Model& model, const ContextSettings& settings) {
     llama_context_params params = context_params(settings);
     if (runs_alone(model, settings)) params.n_seq_max = 1;
+    if (needs_every_output(model.handle())) params.n_outputs_max = params.n_batch;
     return params;
 }
 
@@ -158,6 +173,9 @@ int ContextHandle::add(int sequence, int position, Token token, bool wants_logit
 }
 
 void ContextHandle::submit() const {
+    if (needs_every_output(llama_get_model(get()))) {
+        for (int index = 0; llama_batch_ext_set_output_logits(batch(), index, true);) ++index;
+    }
     const int status = llama_process(get(), LLAMA_PROCESS_TYPE_DECODE, batch());
     llama_batch_ext_clear(batch());
     if (status != 0) throw Error(fmt::format("the engine failed on a batch (status {})", status));

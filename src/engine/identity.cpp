@@ -100,7 +100,7 @@ Identity Identity::of(const Weights& weights, const Model& model, const ContextS
                         uses_long_factors(model, context_size));
     text += fmt::format("yarn: mix {}, magnitude {}, fast {}, slow {}, original context {}\n", params.yarn_ext_factor,
                         params.yarn_attn_factor, params.yarn_beta_fast, params.yarn_beta_slow, params.yarn_orig_ctx);
-    if (runs_alone(model, settings)) text += "attention: sparse\n";
+    if (runs_alone(model, settings)) text += "sequences: one\n";
     return {.weights = weights, .text = text + describe_overrides(model.settings()) + model.adapters().identity};
 }
 

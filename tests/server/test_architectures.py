@@ -32,6 +32,8 @@ KINDS = {
     "qwen4exp-moe": "recurrent state and an indexer",
     "glm5-next-moe": "recurrent state and a pooling indexer",
     "deepseek4-moe": "compressed attention",
+    "plamo2-dense": "recurrent state that only one sequence may use",
+    "cogvlm-dense": "a graph that does not pick its outputs",
 }
 EVERY = os.environ.get("REPRISE_ARCHITECTURES") == "all"
 NAMES = sorted(path.stem for path in FOLDER.glob("*.gguf")) if EVERY else list(KINDS)
