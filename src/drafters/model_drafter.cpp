@@ -21,7 +21,7 @@ ModelDrafter::ModelDrafter(engine::Context& context, const scheduler::Settings& 
 void ModelDrafter::start() {
     followers_.clear();
     if (sequences_) {
-        sequences_->recover(context_.has_failed());
+        sequences_->recover();
         return;
     }
     scheduler::calibrate(context_, meter_, settings_.warms_up);

@@ -21,7 +21,7 @@ namespace reprise::engine {
 struct Feed {
     int sequence = 0;
     TokenSpan tokens;
-    bool wants_logits = false;  // Not after a tile.
+    bool wants_logits = false;  // Whether the caller will read them; they are computed anyway. Not after a tile.
     const Tiles* tiles = nullptr;
 };
 

@@ -1,6 +1,6 @@
 // The operations of Scheduler that go on after a failure, and find the request that caused it.
 //
-// A failure empties the engine, and never costs saved state or a queued request. Requests in progress wait again, and
+// A failed call empties the engine, and costs no saved state or queued request. Requests in progress wait again, and
 // resume from the cache. Those that may have caused it are suspects: each runs alone until it has passed the place of
 // the failure, and ends with the error only if it fails there too.
 #include <spdlog/spdlog.h>
@@ -36,17 +36,16 @@ void Scheduler::recover(const std::exception& error) {
             }
         }
     }
-    reset_engine(context_.has_failed());
+    reset_engine();
 }
 
-// The rows of earlier calls can be trusted after a failure of the engine, but not after one of our own.
-void Scheduler::reset_engine(bool saves_rows) {
+void Scheduler::reset_engine() {
     ahead_.clear(*sequences_);
     for (Jobs* jobs : {&loading_, &running_}) {
         for (Job& job : *jobs) job.parked_at = job.position;
         waiting_.splice(waiting_.end(), *jobs);
     }
-    sequences_->recover(saves_rows);
+    sequences_->recover();
     for (speculation::Drafter* drafter : settings_.drafters) drafter->start();
     for (auto next = waiting_.begin(); next != waiting_.end();) {
         Job& job = *next++;
@@ -83,7 +82,7 @@ bool Scheduler::try_restored_state() {
         job.has_unproven_state = true;
         job.has_run = job.report.generated > 0;  // Its prompt's counts and checkpoints are to be planned again.
         job.report.cause = Waste::restore_failed;
-        reset_engine(true);
+        reset_engine();
         sequences_->erase_from_last_span(restored);
     }
     call_ends_.clear();

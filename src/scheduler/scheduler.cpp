@@ -98,7 +98,7 @@ bool Scheduler::tidy() {
         return true;
     } catch (const std::exception& error) {
         spdlog::error("idle work failed: {}", error.what());
-        reset_engine(context_.has_failed());
+        reset_engine();
         return false;
     }
 }

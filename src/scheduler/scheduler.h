@@ -68,7 +68,7 @@ private:
 
     // These are in recovery.cpp.
     void recover(const std::exception& error);
-    void reset_engine(bool saves_rows);
+    void reset_engine();
     bool admit_suspect();
     bool try_restored_state();
     void clear_suspicion();

@@ -140,7 +140,9 @@ void Sequences::abandon(int sequence) {
     slots_[sequence] = {};
 }
 
-void Sequences::recover(bool saves_rows) {
+void Sequences::recover() {
+    // The rows of earlier calls can be trusted after a failure of the engine, but not after one of our own.
+    const bool saves_rows = context_.has_failed();
     stash_.drop_held();
     for (int sequence = 0; sequence < count(slots_); ++sequence) {
         const Slot slot = std::exchange(slots_[sequence], {});

@@ -45,7 +45,7 @@ public:
     void advance(int sequence, TokenSpan tokens);
     // The next call for a sequence that is to reach the end of `tokens`.
     cache::Call next_call(int sequence, TokenSpan tokens, const cache::Marks& marks, int limit) const;
-    // Computes about `limit` more tokens of a prompt, but not its last, in a call of their own and without logits.
+    // Computes about `limit` more tokens of a prompt, but not its last, in a call of their own.
     void read(int sequence, const cache::Prompt& prompt, const cache::Marks& marks, int limit);
     bool checkpoint(int sequence, const cache::Mark& mark);
     // Frees the engine's spare sequence.
@@ -59,9 +59,9 @@ public:
     }
     // Empties a sequence without saving anything.
     void abandon(int sequence);
-    // After a failure, empties the engine and closes every sequence. Saved state stays. With `saves_rows`, the rows
-    // that only the engine holds are saved first, since checkpoints and other prompts' spans may rest on them.
-    void recover(bool saves_rows);
+    // After a failure, empties the engine and closes every sequence. Saved state stays. If an engine call failed, the
+    // rows that only the engine holds are saved first, since checkpoints and other prompts' spans may rest on them.
+    void recover();
     // Whether every idle sequence could be parked, but for those that begin with `own`, if it is given.
     bool can_park_all(const std::optional<Path>& own) const;
 

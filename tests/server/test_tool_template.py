@@ -3,6 +3,8 @@
 import gguf
 import pytest
 
+from tools.models.gguf_file import gguf_file
+
 from .harness import NO_THINKING, PICO, assistant, chat, render, serve, tool, user
 from .scripted_model import metadata_of
 
@@ -18,16 +20,12 @@ def write_pico(path, templates):
     reader = gguf.GGUFReader(PICO)
     metadata = metadata_of(reader)
     del metadata["tokenizer.chat_template"]
-    writer = gguf.GGUFWriter(path, metadata.pop("general.architecture"))
-    for name, value in metadata.items():
-        writer.add_key_value(name, value, *reader.fields[name].types)
-    writer.add_chat_template([{"name": name, "template": source} for name, source in templates.items()])
-    for tensor in reader.tensors:
-        writer.add_tensor(tensor.name, tensor.data, raw_dtype=tensor.tensor_type)
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
+    with gguf_file(path, metadata.pop("general.architecture")) as writer:
+        for name, value in metadata.items():
+            writer.add_key_value(name, value, *reader.fields[name].types)
+        writer.add_chat_template([{"name": name, "template": source} for name, source in templates.items()])
+        for tensor in reader.tensors:
+            writer.add_tensor(tensor.name, tensor.data, raw_dtype=tensor.tensor_type)
     return path
 
 
