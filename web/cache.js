@@ -1,36 +1,57 @@
-// The cache view. It asks the server only while it can be seen.
-import { get } from "./api.js";
+// This is the cache view. It polls the server only while it is visible.
+import { get, lacksKey } from "./api.js";
 import { byId, html } from "./dom.js";
 import { showDrafts } from "./drafts.js";
-import { bytes, count, duration, percent, sum, tokens } from "./format.js";
+import { bytes, count, duration, messageOf, percent, sum, tokens } from "./format.js";
 import { chosenModel, onModelChange } from "./models.js";
 import { clearNotice, showNotice } from "./notices.js";
 import { showRequests } from "./requests.js";
 import { showTree, startTree } from "./tree.js";
 
+/** @import { CacheTree, RequestRecord, Tier, TierUse } from "./types.js" */
+
 const POLL_MS = 2000;
-// As many as the server lists.
+// The server lists at most this many requests, and the page keeps as many.
 const MOST_REQUESTS = 256;
 
+/** @type {RequestRecord[]} */
 let requests = [];
 let timer = 0;
-// Counts the refreshes, so that a late answer cannot overwrite a later one.
+// Each refresh gets a number, so that a slow response cannot overwrite that of a newer refresh.
 let round = 0;
 
-// Ids begin anew when a model is loaded. So the last known request is fetched again, to see that it is still the same.
+/**
+ * Returns `known` plus the requests that have ended since, or `known` itself if there are none.
+ * Ids restart when a model is loaded, so the last known request is fetched again to check that it is the same one.
+ * @param {string} model
+ * @param {RequestRecord[]} known
+ */
 async function latestRequests(model, known) {
-  const ask = async (after) => (await get("cache/requests", { model, after })).requests;
+  /** @param {number} after */
+  const ask = async (after) => (await get("cache/requests", { model, after: String(after) })).requests;
   if (known.length === 0) return ask(0);
   const [first, ...fresh] = await ask(known.at(-2)?.id ?? 0);
-  if (first?.time !== known.at(-1).time) return ask(0);
+  if (first?.time !== known[known.length - 1].time) return ask(0);
   return fresh.length > 0 ? [...known, ...fresh].slice(-MOST_REQUESTS) : known;
 }
 
+/**
+ * @param {string} name
+ * @param {string} figure
+ * @param {...HTMLElement} more
+ */
 const tile = (name, figure, ...more) =>
   html("div", {}, html("dt", {}, name), html("dd", {}, html("b", {}, figure), ...more));
 
+/** @param {string} text */
 const note = (text) => html("span", { class: "note" }, text);
 
+/**
+ * @param {string} name
+ * @param {Tier} tier
+ * @param {TierUse} use
+ * @param {boolean} hidesUse
+ */
 function budgetTile(name, tier, { used, budget }, hidesUse) {
   if (budget === 0) return tile(name, "–", note("not in use"));
   if (hidesUse) return tile(name, "–", note(`of ${bytes(budget)}; shown only locally, or with a key`));
@@ -39,9 +60,10 @@ function budgetTile(name, tier, { used, budget }, hidesUse) {
   return tile(name, bytes(used), note(`of ${bytes(budget)}`), gauge);
 }
 
+/** @param {CacheTree} tree */
 function showTotals({ ram, disk, hides_use: hidesUse }) {
   const [reused, prompts] = [sum(requests, "reused"), sum(requests, "prompt")];
-  const explanations = requests.map(({ explanation }) => explanation).filter(Boolean);
+  const explanations = requests.map(({ explanation }) => explanation).filter((given) => given !== null);
   byId("totals").replaceChildren(
     tile("Reused", prompts > 0 ? percent(reused, prompts) : "–", note(`${count(reused)} of ${tokens(prompts)}`)),
     tile("Spent on old text", duration(sum(explanations, "seconds")), note(tokens(sum(explanations, "tokens")))),
@@ -68,8 +90,8 @@ export async function refreshCache() {
     clearNotice("cache");
   } catch (error) {
     if (mine !== round) return;
-    showNotice("cache", error.message, null);
-    if (error.status === 401) return; // The user has declined to give a key.
+    showNotice("cache", messageOf(error), null);
+    if (lacksKey(error)) return; // Polling again would reopen the key dialog that the user has just closed.
   }
   timer = setTimeout(refreshCache, POLL_MS);
 }

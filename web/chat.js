@@ -1,30 +1,47 @@
-// The conversation, and what the user can do to it.
+// This module holds the conversation, and handles Send, Stop, Edit, Regenerate, New chat and Undo.
 import { focusComposer, showBusy, startComposer } from "./composer.js";
 import { byId } from "./dom.js";
-import { emptyReply, generate } from "./reply.js";
+import { emptyReply, generate, hasWords } from "./reply.js";
 import { load, save } from "./storage.js";
 import { questionView, ReplyView } from "./turns.js";
 
+/** @import { Question, Turn } from "./types.js" */
+
 const SAVE_MS = 1000;
-// Whoever has scrolled further than this from the end is reading, and is left there.
+// The view follows a growing reply only while it is scrolled to within this distance of the end.
 const FOLLOW_PIXELS = 40;
 
 const list = byId("messages");
 const scroller = byId("scroller");
+/** @type {Turn[]} */
 let messages = [];
-// The conversation as it was before its turns were last replaced, or null.
+/**
+ * Undo restores this: the conversation as it was before its turns were last replaced.
+ * @type {Turn[] | null}
+ */
 let replaced = null;
-// The AbortController of the reply that is being written, or null.
+/**
+ * This aborts the reply that is streaming, if there is one.
+ * @type {AbortController | null}
+ */
 let running = null;
 
 const remember = () => save("conversation", { messages, replaced });
 
+/**
+ * Runs `change`, and keeps the view scrolled to the end if it was there before.
+ * @param {() => void} change
+ */
 function following(change) {
   const wasAtEnd = scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight < FOLLOW_PIXELS;
   change();
   if (wasAtEnd) scroller.scrollTop = scroller.scrollHeight;
 }
 
+/**
+ * @param {Turn} message
+ * @param {number} index
+ */
 function viewOf(message, index) {
   if (message.role === "user") return questionView(message, (edited) => replace([...messages.slice(0, index), edited]));
   const view = new ReplyView(message);
@@ -32,7 +49,10 @@ function viewOf(message, index) {
   return view.element;
 }
 
-// Draws the turns that differ from those on the page.
+/**
+ * Makes `next` the conversation, and redraws it from the first turn that differs.
+ * @param {Turn[]} next
+ */
 function show(next) {
   let kept = 0;
   while (kept < next.length && next[kept] === messages[kept]) kept++;
@@ -43,6 +63,7 @@ function show(next) {
   scroller.scrollTop = scroller.scrollHeight;
 }
 
+/** Streams the model's reply to the conversation into a new turn. */
 async function answer() {
   const history = messages;
   const reply = emptyReply();
@@ -73,11 +94,14 @@ async function answer() {
   byId("spoken").textContent = reply.error ?? reply.text;
 }
 
-// Goes on from `next`, and keeps the present conversation for Undo.
+/**
+ * Replaces the conversation with `next` and asks for a reply to it. The old conversation is kept for Undo.
+ * @param {Turn[]} next
+ */
 function replace(next) {
   running?.abort();
-  // Trying again after an error must not cost what Undo would bring back.
-  const losesWords = messages.slice(next.length).some(({ text, reasoning }) => text || reasoning);
+  // Retrying a failed, empty reply drops nothing, so it must not overwrite what Undo would restore.
+  const losesWords = messages.slice(next.length).some(hasWords);
   const losesQuestion = next.at(-1) !== messages[next.length - 1];
   if (losesWords || losesQuestion) replaced = messages;
   show(next);
@@ -86,16 +110,20 @@ function replace(next) {
   else remember();
 }
 
-// A second Undo takes back the first, so it loses nothing either.
+/** Swaps the conversation with the replaced one, so a second Undo reverts the first. */
 function undo() {
   running?.abort();
   const earlier = replaced;
   replaced = messages.length > 0 ? messages : null;
-  show(earlier);
+  show(earlier ?? []);
   focusComposer();
   remember();
 }
 
+/**
+ * Returns false, and sends nothing, while a reply is still streaming.
+ * @param {Question} question
+ */
 function send(question) {
   if (running) return false;
   show([...messages, question]);
@@ -110,7 +138,7 @@ export async function startChat() {
   show(saved?.messages ?? []);
   byId("new-chat").onclick = () => replace([]);
   byId("undo").onclick = undo;
-  byId("stop").onclick = () => running.abort();
+  byId("stop").onclick = () => running?.abort();
   byId("chat").onkeydown = ({ key, isComposing }) => {
     if (key === "Escape" && !isComposing) running?.abort();
   };

@@ -1,14 +1,18 @@
-// Where the next question is written.
+// The composer is the form in which the user writes the next question.
 import { byId, submitOnEnter } from "./dom.js";
+import { messageOf } from "./format.js";
 import { ImageTray, readImage } from "./images.js";
 import { onModelChange, takesImages } from "./models.js";
 import { clearNotice, showNotice } from "./notices.js";
 import { load, save } from "./storage.js";
 
+/** @import { Question } from "./types.js" */
+
 const draft = byId("draft");
 const picker = byId("files");
 const tray = new ImageTray(byId("attachments"));
 
+/** @param {File[]} files */
 async function attach(files) {
   clearNotice("images");
   for (const file of files) {
@@ -19,42 +23,48 @@ async function attach(files) {
       }
       tray.add(await readImage(file));
     } catch (error) {
-      showNotice("images", error.message);
+      showNotice("images", messageOf(error));
     }
   }
 }
 
-function takeFiles(event, { files }) {
-  if (files.length === 0) return;
+/**
+ * Attaches the files of a paste or a drop, if it has any.
+ * @param {Event} event
+ * @param {DataTransfer | null} transfer
+ */
+function takeFiles(event, transfer) {
+  if (!transfer?.files.length) return;
   event.preventDefault();
-  attach([...files]);
+  attach([...transfer.files]);
 }
 
 function startImages() {
   onModelChange(() => (byId("attach").hidden = !takesImages()));
   byId("attach").onclick = () => picker.click();
   picker.onchange = () => {
-    attach([...picker.files]);
+    attach([...(picker.files ?? [])]);
     picker.value = "";
   };
-  // Office programs copy a picture of the text along with it.
+  // Office programs copy a picture of the text along with the text, so a paste that has text attaches nothing.
   draft.onpaste = (event) => {
-    if (!event.clipboardData.types.includes("text/plain")) takeFiles(event, event.clipboardData);
+    if (!event.clipboardData?.types.includes("text/plain")) takeFiles(event, event.clipboardData);
   };
   byId("chat").ondrop = (event) => takeFiles(event, event.dataTransfer);
   byId("chat").ondragover = (event) => {
-    if (event.dataTransfer.types.includes("Files")) event.preventDefault();
+    if (event.dataTransfer?.types.includes("Files")) event.preventDefault();
   };
 }
 
 export const focusComposer = () => draft.focus();
 
+/** @param {boolean} isBusy */
 export function showBusy(isBusy) {
   byId("send").hidden = isBusy;
   byId("stop").hidden = !isBusy;
 }
 
-// `onSend` gets a question, and returns whether it took it.
+/** @param {(question: Question) => boolean} onSend It returns whether it accepted the question. */
 export async function startComposer(onSend) {
   startImages();
   submitOnEnter(draft);

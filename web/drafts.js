@@ -1,16 +1,24 @@
-// The share of drafted tokens that the model accepted, for each request that had drafts.
+// This chart shows the acceptance rate of speculative decoding, for each request that had drafted tokens.
 import { byId, html, svg } from "./dom.js";
 import { clock, count, percent, sum } from "./format.js";
 
+/** @import { RequestRecord } from "./types.js" */
+
+/** @param {number} share */
 const height = (share) => `${100 * (1 - share)}%`;
 
+/** @param {number} share */
 const gridLine = (share) => [
   svg("line", { class: "grid", x1: 0, x2: "100%", y1: height(share), y2: height(share) }),
   svg("text", { x: -8, y: height(share) }, percent(share, 1)),
 ];
 
+/**
+ * @param {RequestRecord[]} requests
+ * @param {string} summary
+ */
 function chart(requests, summary) {
-  // Evenly spaced, or one idle night would squeeze all the rest together.
+  // Points are spaced evenly, not by time, or one idle night would squeeze all the others together.
   const points = requests.map((request, index) => ({
     x: `${(100 * (index + 0.5)) / requests.length}%`,
     y: height(request.accepted / request.drafted),
@@ -24,6 +32,7 @@ function chart(requests, summary) {
   return svg("svg", { role: "img", "aria-label": summary }, [0, 0.5, 1].flatMap(gridLine), lines, dots);
 }
 
+/** @param {RequestRecord[]} requests */
 export function showDrafts(requests) {
   const drafting = requests.filter(({ drafted }) => drafted > 0);
   if (drafting.length === 0) {
@@ -32,7 +41,7 @@ export function showDrafts(requests) {
   }
   const [accepted, drafted] = [sum(drafting, "accepted"), sum(drafting, "drafted")];
   const summary = `${count(accepted)} of ${count(drafted)} drafted tokens were accepted (${percent(accepted, drafted)}).`;
-  const times = [drafting[0], drafting.at(-1)].map(({ time }) => html("span", {}, clock(time)));
+  const times = [drafting[0], drafting[drafting.length - 1]].map(({ time }) => html("span", {}, clock(time)));
   byId("drafts").replaceChildren(
     chart(drafting, summary),
     html("div", { class: "times" }, times),

@@ -1,4 +1,4 @@
-// Starts the page's parts, and shows the view that the address names.
+// This is the entry point. It starts the page's parts, and shows the view that the URL's fragment names.
 import { refreshCache, startCache } from "./cache.js";
 import { startChat } from "./chat.js";
 import { focusComposer } from "./composer.js";
@@ -9,8 +9,8 @@ import { startSettings } from "./settings.js";
 
 function showView() {
   const view = location.hash === "#cache" ? "cache" : "chat";
-  for (const link of document.querySelectorAll("nav a")) {
-    const name = link.hash.slice(1);
+  for (const link of /** @type {NodeListOf<HTMLAnchorElement>} */ (document.querySelectorAll("nav a"))) {
+    const name = /** @type {"chat" | "cache"} */ (link.hash.slice(1));
     link.ariaCurrent = name === view ? "page" : null;
     byId(name).hidden = name !== view;
   }
@@ -22,5 +22,6 @@ addEventListener("hashchange", showView);
 showView();
 startKey();
 startCache();
-// What is stored opens once the server has accepted a request, and the list of models is the first.
+// Storage opens only after the server has accepted the key. The request for the list of models brings that about, so
+// it must not wait for the settings and the chat, which read storage.
 await startModels(Promise.all([startSettings(), startChat()]));

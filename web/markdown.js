@@ -1,24 +1,53 @@
-// Markdown as elements. marked only parses it: HTML in it stays text, and an image becomes a link, so nothing is fetched.
+// This module draws Markdown as elements, and uses marked only to parse it. HTML in the text stays text, and an image
+// becomes a link, so a reply cannot make the browser fetch anything.
 import { copyButton, html } from "./dom.js";
 
-// A tokenizer that returns nothing never matches.
-const parser = new marked.Marked({ breaks: true, tokenizer: { html() {}, tag() {} } });
+/** @import { Links, MarkedToken, Token, Tokens } from "marked" */
 
-// marked leaves named references, such as &lt;, to the browser.
+/** @typedef {Node | string | (Node | string)[]} Content */
+/** @typedef {Exclude<MarkedToken, Tokens.HTML | Tokens.Tag>} DrawnToken */
+
+// A tokenizer that returns undefined never matches, so these two turn off marked's parsing of HTML.
+const parser = new marked.Marked({ breaks: true, tokenizer: { html: () => undefined, tag: () => undefined } });
+
+/**
+ * Decodes named character references, such as &lt;, which marked leaves to the browser.
+ * @param {string} text
+ */
 const decode = (text) =>
   text.replace(/&\w+;/g, (reference) => new DOMParser().parseFromString(`<p>${reference}`, "text/html").body.textContent);
 
+/**
+ * Returns a link, or its Markdown source if its scheme is not one that is safe to follow.
+ * @param {{href: string, raw: string, autolink?: boolean}} token
+ * @param {Content} label
+ */
 function link({ href, raw, autolink }, label) {
   if (!/^(https?:\/\/|mailto:)/i.test(href)) return raw;
   const address = autolink ? href : decode(href);
   return html("a", { href: address, title: address, target: "_blank", rel: "noopener noreferrer" }, label);
 }
 
+/**
+ * @param {"th" | "td"} tag
+ * @param {Tokens.TableCell[]} cells
+ */
 const row = (tag, cells) =>
   html("tr", {}, cells.map((cell) => html(tag, { style: { "text-align": cell.align ?? "" } }, inside(cell))));
 
+/**
+ * @param {keyof HTMLElementTagNameMap} tag
+ * @returns {(token: {tokens: Token[]}) => HTMLElement}
+ */
 const wrap = (tag) => (token) => html(tag, {}, inside(token));
 
+/**
+ * The page itself uses h1 and h2, so a reply's headings begin at h3.
+ * @param {number} depth
+ */
+const headingTag = (depth) => /** @type {`h${3 | 4 | 5 | 6}`} */ (`h${Math.min(depth + 2, 6)}`);
+
+/** @type {{[Drawn in DrawnToken as Drawn["type"]]: (token: Drawn) => Content}} */
 const BUILDERS = {
   space: () => "",
   def: () => "",
@@ -30,9 +59,8 @@ const BUILDERS = {
   em: wrap("em"),
   del: wrap("del"),
   list_item: wrap("li"),
-  // The page's own headings come first.
-  heading: (token) => html(`h${Math.min(token.depth + 2, 6)}`, {}, inside(token)),
-  list: ({ ordered, start, items }) => html(ordered ? "ol" : "ul", { start: ordered && start }, items.map(build)),
+  heading: (token) => html(headingTag(token.depth), {}, inside(token)),
+  list: ({ ordered, start, items }) => html(ordered ? "ol" : "ul", { start: ordered && start }, items.flatMap(build)),
   checkbox: ({ checked }) => html("input", { type: "checkbox", disabled: true, checked }),
   table: ({ header, rows }) =>
     html("table", {}, html("thead", {}, row("th", header)), html("tbody", {}, rows.map((cells) => row("td", cells)))),
@@ -45,27 +73,40 @@ const BUILDERS = {
   image: (token) => link(token, `Image: ${decode(token.text) || token.href}`),
 };
 
-const build = (token) => (token.type in BUILDERS ? BUILDERS[token.type](token) : token.raw);
+/**
+ * Draws a token, or returns its Markdown source if it has no builder.
+ * @param {Token} token
+ * @returns {Content}
+ */
+function build(token) {
+  if (!(token.type in BUILDERS)) return token.raw;
+  const builder = /** @type {(token: Token) => Content} */ (BUILDERS[/** @type {DrawnToken["type"]} */ (token.type)]);
+  return builder(token);
+}
 
-const inside = (token) => token.tokens.flatMap(build);
+/** @param {{tokens?: Token[]}} token */
+const inside = (token) => (token.tokens ?? []).flatMap(build);
 
-// Shows a text that grows. Finished blocks stay in place, so that one can select them meanwhile.
+/** Shows a text that is streaming in. Finished blocks are not redrawn, so text in them stays selected. */
 export class MarkdownView {
   element = html("div", { class: "markdown" });
+  /** @type {{raw: string, node: HTMLElement}[]} */
   #blocks = [];
   #links = "";
 
+  /** @param {string} text */
   show(text) {
     try {
       this.#draw(parser.lexer(text));
     } catch {
-      // A model that loops can nest deeper than the stack allows.
+      // A model that repeats itself can nest blocks until the stack overflows. The text is then shown as it is.
       this.#draw([{ type: "plain", raw: text }]);
     }
   }
 
+  /** @param {Token[] & {links?: Links}} tokens */
   #draw(tokens) {
-    // A link's definition changes blocks before it.
+    // A new link definition can change the blocks before it, so all of them are redrawn.
     const links = JSON.stringify(tokens.links);
     const keepable = links === this.#links ? this.#blocks.length : 0;
     this.#links = links;

@@ -1,14 +1,22 @@
-// Problems that belong to no message, above both views. Each topic has at most one.
+// A notice reports a problem that belongs to no message. Notices appear above both views, at most one for each topic.
 import { button, byId, html } from "./dom.js";
 
+/** @typedef {"cache" | "images" | "models" | "storage"} Topic */
+
+/** @type {Map<Topic, {text: string, element: HTMLElement}>} */
 const shown = new Map();
 
+/** @param {Topic} topic */
 export function clearNotice(topic) {
   shown.get(topic)?.element.remove();
   shown.delete(topic);
 }
 
-// `action` is a button; without one the notice can be dismissed.
+/**
+ * @param {Topic} topic
+ * @param {string} text
+ * @param {HTMLButtonElement | null} [action] The default is a Dismiss button, and null shows no button.
+ */
 export function showNotice(topic, text, action = button("Dismiss", () => clearNotice(topic))) {
   if (shown.get(topic)?.text === text) return;
   clearNotice(topic);

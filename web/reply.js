@@ -1,35 +1,59 @@
-// Asks the model for the next turn. A question is {role, text, images}; a reply is what `emptyReply` gives.
+// This module asks the model for the next turn, through the chat completions API.
 import { stream } from "./api.js";
+import { messageOf } from "./format.js";
 import { chosenModel } from "./models.js";
 import { requestFields, systemText } from "./settings.js";
 
-// `ending` is the server's finish_reason, "stopped" or "failed". It stays null if the page is left meanwhile.
+/** @import { Progress, Question, Reply, Turn } from "./types.js" */
+
+/** @returns {Reply} */
 export const emptyReply = () => ({ role: "assistant", model: chosenModel(), text: "", reasoning: "", ending: null });
 
-function toApi({ role, text, reasoning, images }) {
-  if (role === "assistant") return { role, content: text, ...(reasoning && { reasoning_content: reasoning }) };
-  if (images.length === 0) return { role, content: text };
-  const parts = images.map(({ url }) => ({ type: "image_url", image_url: { url } }));
+/** @param {Turn} turn */
+export const hasWords = (turn) => Boolean(turn.text || (turn.role === "assistant" && turn.reasoning));
+
+/** @param {Turn} turn */
+function toApi(turn) {
+  const { role, text } = turn;
+  if (turn.role === "assistant") {
+    return { role, content: text, ...(turn.reasoning && { reasoning_content: turn.reasoning }) };
+  }
+  if (turn.images.length === 0) return { role, content: text };
+  const parts = turn.images.map(({ url }) => ({ type: "image_url", image_url: { url } }));
   return { role, content: [...parts, { type: "text", text }] };
 }
 
-// Some templates demand that roles alternate, so a question that got no answer joins the next.
+/**
+ * Some chat templates demand that roles alternate, so a question that got no reply is merged into the next one.
+ * @param {Turn[]} history
+ */
 function alternating(history) {
+  /** @type {Turn[]} */
   const said = [];
-  for (const turn of history.filter(({ role, text, reasoning }) => role === "user" || text || reasoning)) {
-    const last = said.at(-1)?.role === "user" && turn.role === "user" && said.pop();
+  for (const turn of history.filter((each) => each.role === "user" || hasWords(each))) {
+    const last = said.at(-1)?.role === "user" && turn.role === "user" && /** @type {Question} */ (said.pop());
     said.push(last ? { ...turn, text: `${last.text}\n\n${turn.text}`, images: [...last.images, ...turn.images] } : turn);
   }
   return said;
 }
 
+/**
+ * @param {Turn[]} history
+ * @param {string} model
+ */
 function requestFor(history, model) {
   const system = systemText() ? [{ role: "system", content: systemText() }] : [];
   const said = alternating(history);
   return { model, messages: [...system, ...said.map(toApi)], stream: true, return_progress: true, ...requestFields() };
 }
 
-// Fills `reply`, errors included. Calls `onChange` after each event, with the prompt's progress if it has that.
+/**
+ * Streams the model's answer into `reply`. It records a failure there too, and does not throw.
+ * @param {Turn[]} history
+ * @param {Reply} reply
+ * @param {AbortSignal} signal
+ * @param {(progress?: Progress) => void} onChange It is called after each event, with prefill's progress if it has any.
+ */
 export async function generate(history, reply, signal, onChange) {
   try {
     for await (const event of stream("v1/chat/completions", requestFor(history, reply.model), signal)) {
@@ -41,6 +65,6 @@ export async function generate(history, reply, signal, onChange) {
       onChange(event.prompt_progress);
     }
   } catch (error) {
-    Object.assign(reply, signal.aborted ? { ending: "stopped" } : { ending: "failed", error: error.message });
+    Object.assign(reply, signal.aborted ? { ending: "stopped" } : { ending: "failed", error: messageOf(error) });
   }
 }

@@ -1,22 +1,36 @@
-// Each request as a bar of reused and computed tokens, with its explanation. The latest comes first.
+// This list shows each request as a bar of reused and prefilled tokens, with its explanation. The latest comes first.
 import { byId, html } from "./dom.js";
 import { clock, count, duration, oneLine, tokens } from "./format.js";
 
+/** @import { Explanation, RequestRecord } from "./types.js" */
+
 const list = byId("requests");
+/** @type {WeakMap<RequestRecord, Element>} */
 const rows = new WeakMap();
 
+/** @param {RequestRecord} request */
 function bar({ reused, computed, wasted }) {
   const parts = Object.entries({ reused, wasted, computed: computed - wasted }).filter(([, size]) => size > 0);
   const pieces = parts.map(([kind, size]) => html("i", { class: kind, style: { "--size": size }, title: tokens(size) }));
   return html("div", { class: "bar", "aria-hidden": "true" }, pieces);
 }
 
+/**
+ * Quotes the cached prompt and the new one where they diverge.
+ * @param {Explanation} explanation
+ */
 function quotes({ shared, was, now }) {
+  /**
+   * @param {string} name
+   * @param {"del" | "ins"} tag
+   * @param {string} text
+   */
   const side = (name, tag, text) =>
     text ? [html("dt", {}, name), html("dd", {}, oneLine(shared), html(tag, {}, oneLine(text)))] : [];
   return (was || now) && html("dl", { class: "quotes" }, side("was", "del", was), side("now", "ins", now));
 }
 
+/** @param {Explanation} explanation */
 function explanationView(explanation) {
   const { summary, advice, message, role, token, seconds } = explanation;
   const place = `${message === null ? "At" : `In messages[${message}] (${role}), at`} token ${count(token)}.`;
@@ -31,6 +45,7 @@ function explanationView(explanation) {
   );
 }
 
+/** @param {RequestRecord} request */
 function row(request) {
   const { id, time, reused, computed, generated, explanation } = request;
   const figures = [
@@ -43,14 +58,19 @@ function row(request) {
   return html("li", {}, heading, bar(request), explanation && explanationView(explanation));
 }
 
-// Rows that are there already are not touched, so text in them stays selected.
+/**
+ * Rows that are already on the page are not redrawn, so text in them stays selected.
+ * @param {RequestRecord[]} requests
+ */
 export function showRequests(requests) {
   const wanted = new Set(requests.map((request) => rows.get(request)));
   for (const element of [...list.children]) if (!wanted.has(element)) element.remove();
   for (const request of requests.filter((known) => !rows.has(known))) {
-    rows.set(request, row(request));
-    list.prepend(rows.get(request));
+    const element = row(request);
+    rows.set(request, element);
+    list.prepend(element);
   }
-  list.style.setProperty("--longest", Math.max(1, ...requests.map(({ reused, computed }) => reused + computed)));
+  const longest = Math.max(1, ...requests.map(({ reused, computed }) => reused + computed));
+  list.style.setProperty("--longest", String(longest));
   byId("no-requests").hidden = requests.length > 0;
 }

@@ -1,7 +1,12 @@
-// What the user adds to each request. An empty field leaves the choice to the server.
-import { byId } from "./dom.js";
+// The Settings dialog holds what the user adds to each request. An empty field leaves the choice to the server.
+import { byId, byTag } from "./dom.js";
 import { load, save } from "./storage.js";
 
+/** @import { Settings } from "./types.js" */
+
+/** @typedef {(HTMLInputElement | HTMLTextAreaElement) & {name: keyof Settings}} Field */
+
+/** @type {Settings} */
 let settings = { system: "", temperature: "", limit: "", hasty: false };
 
 export const systemText = () => settings.system;
@@ -14,16 +19,18 @@ export const requestFields = () => ({
 
 export async function startSettings() {
   settings = { ...settings, ...(await load("settings")) };
-  const form = byId("settings").querySelector("form");
-  const fields = [...form.querySelectorAll("[name]")];
+  const form = byTag(byId("settings"), "form");
+  const fields = /** @type {Field[]} */ ([...form.querySelectorAll("[name]")]);
+  /** @param {Field} field */
   const property = (field) => (field.type === "checkbox" ? "checked" : "value");
   byId("open-settings").onclick = () => {
-    for (const field of fields) field[property(field)] = settings[field.name];
+    for (const field of fields) Object.assign(field, { [property(field)]: settings[field.name] });
     byId("settings").showModal();
   };
   byId("open-settings").disabled = false;
   form.onsubmit = () => {
-    settings = Object.fromEntries(fields.map((field) => [field.name, field[property(field)]]));
+    const entries = fields.map((field) => [field.name, /** @type {HTMLInputElement} */ (field)[property(field)]]);
+    settings = { ...settings, ...Object.fromEntries(entries) };
     save("settings", settings);
   };
 }

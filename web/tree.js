@@ -1,25 +1,50 @@
-// The cached prompts. Tokens run from left to right, and each branch has a lane of its own.
+// This module draws the prefix tree of cached prompts. Tokens run from left to right, and each branch has its own lane.
 import { byId, html } from "./dom.js";
 import { count, oneLine } from "./format.js";
 
+/** @import { CacheTree, Tier, TreeNode } from "./types.js" */
+
+/**
+ * @typedef {object} Branch
+ * @property {PlacedNode[]} children
+ * @property {number} reach The position at which the longest prompt through this branch ends.
+ */
+/**
+ * `lane` is the row in which a node is drawn, and `drops` is how many lanes that lies below its parent's.
+ * @typedef {TreeNode & Branch & {lane: number, drops: number}} PlacedNode
+ */
+
+/** @type {Record<Tier, string>} */
 const TIERS = { live: "live in the engine", ram: "in RAM", disk: "on disk", evicted: "evicted" };
+/** @type {Record<string, number>} */
 const STEPS = { ArrowRight: 1, ArrowDown: 1, ArrowLeft: -1, ArrowUp: -1 };
 const tree = byId("tree");
 const detail = byId("tree-detail");
 let drawn = "";
 
-// Gives the nodes depth first, each with its `lane` and the lanes that it `drops` from its parent's. The branch that
-// reaches furthest stays in its lane, so the picture does not change with the order in which nodes are listed.
+/**
+ * Gives each node a lane, and lists the nodes depth first. The child that reaches furthest stays in its parent's lane,
+ * so the picture does not depend on the order in which the server lists siblings.
+ * @param {TreeNode[]} nodes
+ */
 function arrange(nodes) {
+  /** @type {Branch} */
   const root = { children: [], reach: 0 };
-  const byNumber = new Map([[0, root], ...nodes.map((node) => [node.id, { ...node, children: [], reach: node.end }])]);
+  /** @type {Map<number, Branch | PlacedNode>} */
+  const byNumber = new Map([[0, root]]);
+  for (const node of nodes) byNumber.set(node.id, { ...node, children: [], reach: node.end, lane: 0, drops: 0 });
   for (const { id, parent } of nodes.toReversed()) {
-    const [child, above] = [byNumber.get(id), byNumber.get(parent)];
+    const [child, above] = /** @type {[PlacedNode, Branch]} */ ([byNumber.get(id), byNumber.get(parent)]);
     above.children.push(child);
     above.reach = Math.max(above.reach, child.reach);
   }
+  /** @type {PlacedNode[]} */
   const placed = [];
   let lanes = 1;
+  /**
+   * @param {Branch} branch
+   * @param {number} lane
+   */
   const descend = ({ children }, lane) => {
     children.sort((a, b) => b.reach - a.reach || a.text.localeCompare(b.text));
     children.forEach((child, index) => {
@@ -33,11 +58,13 @@ function arrange(nodes) {
   return { placed, lanes, reach: root.reach };
 }
 
+/** @param {TreeNode} node */
 function describe({ begin, end, rows, checkpoint, text }) {
   const saved = checkpoint ? `; checkpoint ${TIERS[checkpoint]}` : "";
   return `Tokens ${count(begin)} to ${count(end)}: ${TIERS[rows]}${saved}.${text && ` Begins “${oneLine(text)}”`}`;
 }
 
+/** @param {PlacedNode} node */
 function draw(node) {
   const style = { "--begin": node.begin, "--end": node.end, "--lane": node.lane, "--drops": node.drops };
   const label = describe(node);
@@ -47,36 +74,43 @@ function draw(node) {
     node.drops > 0 && html("i", { class: "fork", style }),
     html("button", { ...attributes, onfocus: tell, onpointerenter: tell }, html("span", {}, oneLine(node.text))),
     node.checkpoint && html("i", { class: `checkpoint ${node.checkpoint}`, style }),
-  ].filter(Boolean);
+  ].filter((part) => part instanceof Element);
 }
 
-// At round numbers, and clear of the right edge.
+/**
+ * Labels the token axis at round numbers, and keeps the labels clear of the right edge.
+ * @param {number} reach
+ */
 function ticks(reach) {
   const power = 10 ** Math.floor(Math.log10(Math.max(reach / 5, 1)));
-  const step = [1, 2, 5, 10].map((factor) => factor * power).find((size) => reach / size <= 6);
+  const step = [1, 2, 5, 10].map((factor) => factor * power).find((size) => reach / size <= 6) ?? 10 * power;
   const places = Array.from({ length: Math.ceil((0.92 * reach) / step) }, (_, index) => index * step);
   return places.map((at) => html("span", { class: "tick", style: { "--begin": at } }, count(at)));
 }
 
-const runs = () => [...tree.querySelectorAll(".run")];
+const runs = () => /** @type {HTMLElement[]} */ ([...tree.querySelectorAll(".run")]);
 
-// The tree is one stop for Tab, however many runs it has.
+/**
+ * Only the focused run can be reached with Tab, so the tree is one tab stop however many runs it has.
+ * @param {HTMLElement} run
+ */
 function focusRun(run) {
-  for (const other of tree.querySelectorAll(".run[tabindex='0']")) other.tabIndex = -1;
+  for (const other of tree.querySelectorAll(".run[tabindex='0']")) other.setAttribute("tabindex", "-1");
   run.tabIndex = 0;
   run.focus();
 }
 
+/** @param {CacheTree} reply */
 export function showTree({ nodes, omitted }) {
   const { placed, lanes, reach } = arrange(nodes);
   const picture = JSON.stringify([omitted, placed.map((node) => [node.lane, describe(node)])]);
   if (picture === drawn) return;
   drawn = picture;
-  const focused = runs().indexOf(document.activeElement);
-  tree.style.setProperty("--reach", reach);
-  tree.style.setProperty("--lanes", lanes);
+  const focused = runs().findIndex((run) => run === document.activeElement);
+  tree.style.setProperty("--reach", String(reach));
+  tree.style.setProperty("--lanes", String(lanes));
   tree.replaceChildren(...ticks(reach), ...placed.flatMap(draw));
-  tree.parentElement.hidden = nodes.length === 0;
+  byId("tree-frame").hidden = nodes.length === 0;
   if (nodes.length === 0) {
     detail.textContent = "Nothing is cached, or the model is not loaded.";
     return;
@@ -88,10 +122,12 @@ export function showTree({ nodes, omitted }) {
 }
 
 export function startTree() {
-  byId("zoom").oninput = ({ target }) => tree.style.setProperty("--zoom", 2 ** target.value);
+  const zoom = byId("zoom");
+  zoom.oninput = () => tree.style.setProperty("--zoom", String(2 ** Number(zoom.value)));
   tree.onkeydown = (event) => {
     const all = runs();
-    const index = { Home: 0, End: all.length - 1 }[event.key] ?? all.indexOf(event.target) + STEPS[event.key];
+    const current = all.findIndex((run) => run === event.target);
+    const index = { Home: 0, End: all.length - 1 }[event.key] ?? current + STEPS[event.key];
     if (!all[index]) return;
     event.preventDefault();
     focusRun(all[index]);

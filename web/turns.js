@@ -1,25 +1,38 @@
-// How questions and replies look.
-import { button, copyButton, html, submitOnEnter } from "./dom.js";
+// This module draws questions and replies.
+import { button, byTag, copyButton, html, submitOnEnter } from "./dom.js";
 import { count, duration, tokens } from "./format.js";
 import { ImageTray, picture } from "./images.js";
 import { MarkdownView } from "./markdown.js";
 
+/** @import { Progress, Question, Reply } from "./types.js" */
+
+/**
+ * A reply that ended normally gets no remark.
+ * @type {Partial<Record<`${Reply["ending"]}`, string>>}
+ */
 const ENDINGS = {
   length: "Cut off at the limit on tokens or at the end of the context",
   stopped: "Stopped",
   null: "Interrupted",
 };
 
+/**
+ * @param {Question} question
+ * @param {(edited: Question) => void} onSave
+ * @param {() => void} onCancel
+ */
 function editor(question, onSave, onCancel) {
   const images = html("div", { class: "images" });
   const tray = new ImageTray(images);
   for (const image of question.images) tray.add(image);
   const field = html("textarea", { "aria-label": "Edited message", dir: "auto" }, question.text);
   submitOnEnter(field);
+  /** @param {SubmitEvent} event */
   const onsubmit = (event) => {
     event.preventDefault();
     if (field.value.trim() || tray.images.length) onSave({ ...question, text: field.value, images: tray.images });
   };
+  /** @param {KeyboardEvent} event */
   const onkeydown = (event) => {
     if (event.key !== "Escape") return;
     event.stopPropagation();
@@ -29,6 +42,10 @@ function editor(question, onSave, onCancel) {
   return html("form", { onsubmit, onkeydown }, images, field, html("div", { class: "buttons" }, buttons));
 }
 
+/**
+ * @param {Question} question
+ * @param {(edited: Question) => void} onEdit
+ */
 export function questionView(question, onEdit) {
   const cancel = () => {
     element.replaceChildren(...parts);
@@ -36,7 +53,7 @@ export function questionView(question, onEdit) {
   };
   const edit = button("Edit", () => {
     element.replaceChildren(editor(question, onEdit, cancel));
-    element.querySelector("textarea").focus();
+    byTag(element, "textarea").focus();
   });
   const parts = [
     html("div", { class: "images" }, question.images.map(picture)),
@@ -47,6 +64,7 @@ export function questionView(question, onEdit) {
   return element;
 }
 
+/** @param {Progress} progress */
 function describeProgress({ total, cache, processed, time_ms: milliseconds }) {
   const parts = [`Reading the prompt: ${count(processed)} of ${tokens(total)}`];
   if (cache > 0) parts.push(`${count(cache)} from the cache`);
@@ -56,8 +74,9 @@ function describeProgress({ total, cache, processed, time_ms: milliseconds }) {
   return parts.join(" · ");
 }
 
+/** @param {Reply} reply */
 function describeEnd({ model, ending, timings }) {
-  const parts = [ENDINGS[ending], model];
+  const parts = [ENDINGS[`${ending}`], model];
   if (timings) {
     parts.push(`${count(timings.cache_n)} reused, ${count(timings.prompt_n)} computed in ${duration(timings.prompt_ms / 1000)}`);
     const speed = timings.predicted_per_second;
@@ -66,6 +85,7 @@ function describeEnd({ model, ending, timings }) {
   return parts.filter(Boolean).join(" · ");
 }
 
+/** Shows a reply: a progress bar during prefill, the text as it is decoded, and a footer once it has ended. */
 export class ReplyView {
   element = html("article", { class: "reply", "aria-label": "Model", "aria-busy": "true" });
   #reply;
@@ -77,11 +97,13 @@ export class ReplyView {
   #waiting = html("div", { class: "waiting" }, this.#bar, this.#stage);
   #isThinking = false;
 
+  /** @param {Reply} reply */
   constructor(reply) {
     this.#reply = reply;
     this.element.append(this.#waiting, this.#reasoning, this.#answer.element);
   }
 
+  /** @param {Progress} progress */
   showProgress(progress) {
     Object.assign(this.#bar, { max: progress.total, value: progress.processed });
     this.#stage.textContent = describeProgress(progress);
@@ -91,13 +113,14 @@ export class ReplyView {
     const { text, reasoning } = this.#reply;
     if (text || reasoning) this.#waiting.remove();
     this.#reasoning.hidden = !reasoning.trim();
-    // The reasoning is open until the answer begins. In between, the user has the say.
+    // The reasoning opens when it begins and closes when the answer begins. At other times only the user toggles it.
     const isThinking = Boolean(reasoning) && !text;
     if (isThinking !== this.#isThinking) this.#reasoning.open = this.#isThinking = isThinking;
     this.#thoughts.show(reasoning);
     this.#answer.show(text);
   }
 
+  /** @param {() => void} onRegenerate */
   finish(onRegenerate) {
     const { text, error } = this.#reply;
     this.update();

@@ -1,0 +1,187 @@
+// The types that the page's modules share. Only the type checker reads this file; the build does not embed it.
+
+// index.html loads marked and TweetNaCl as classic scripts, which define globals. TweetNaCl's own types, which
+// tsconfig.json names, declare `nacl`.
+declare global {
+  const marked: typeof import("marked");
+}
+
+// What the server sends. Fields that the page does not read are left out.
+
+/** An entry of `GET /v1/models`. It has a `status` only if the server has several models. */
+export interface Model {
+  id: string;
+  architecture: { input_modalities: string[] };
+  status?: { value: "unloaded" | "loading" | "loaded" | "sleeping" };
+}
+
+/** Why a request did not extend a cached prompt. docs/explanations.md describes the fields. */
+export interface Explanation {
+  summary: string;
+  advice: string;
+  message: number | null;
+  role: string | null;
+  token: number;
+  shared: string;
+  was: string;
+  now: string;
+  tokens: number;
+  seconds: number;
+}
+
+/** An entry of `GET /cache/requests`. `time` is in Unix seconds, and the counts are tokens. */
+export interface RequestRecord {
+  id: number;
+  time: number;
+  prompt: number;
+  reused: number;
+  computed: number;
+  wasted: number;
+  generated: number;
+  prompt_seconds: number;
+  drafted: number;
+  accepted: number;
+  explanation: Explanation | null;
+}
+
+export type Tier = "live" | "ram" | "disk" | "evicted";
+
+/** A run of tokens in the prefix tree. `rows` is the fastest tier that holds its KV cache. The root's id is 0. */
+export interface TreeNode {
+  id: number;
+  parent: number;
+  begin: number;
+  end: number;
+  rows: Tier;
+  checkpoint: Tier | null;
+  text: string;
+}
+
+/** The bytes that a tier holds, and the most that it may hold. */
+export interface TierUse {
+  used: number;
+  budget: number;
+}
+
+/** The reply of `GET /cache/tree`. Parents come before their children. */
+export interface CacheTree {
+  nodes: TreeNode[];
+  omitted: number;
+  hides_use: boolean;
+  ram: TierUse;
+  disk: TierUse;
+}
+
+/** The reply of each route that the page reads with GET. */
+export interface GetReplies {
+  "v1/models": { data: Model[] };
+  "cache/requests": { requests: RequestRecord[] };
+  "cache/tree": CacheTree;
+}
+
+/** How far prefill has come, in tokens. `processed` includes the `cache` tokens that were reused. */
+export interface Progress {
+  total: number;
+  cache: number;
+  processed: number;
+  time_ms: number;
+}
+
+/** The `prompt_` fields measure prefill, and the `predicted_` fields measure decode. */
+export interface Timings {
+  cache_n: number;
+  prompt_n: number;
+  prompt_ms: number;
+  predicted_n: number;
+  predicted_per_second: number;
+}
+
+export type FinishReason = "stop" | "length" | "tool_calls";
+
+export interface ServerError {
+  type: string;
+  message: string;
+}
+
+/** An event of a streamed chat completion. It has one choice, since the page asks for neither `n` nor usage. */
+export interface ChatChunk {
+  choices: [{ delta: { content?: string | null; reasoning_content?: string }; finish_reason: FinishReason | null }];
+  prompt_progress?: Progress;
+  timings?: Timings;
+}
+
+// What the browser stores. Users have values of these shapes from earlier versions, so a change must still read them.
+
+/** An image in a question. `url` is a data URL. */
+export interface Attachment {
+  name: string;
+  url: string;
+}
+
+export interface Question {
+  role: "user";
+  text: string;
+  images: Attachment[];
+}
+
+export interface Reply {
+  role: "assistant";
+  model: string;
+  text: string;
+  reasoning: string;
+  /** It is null while the reply streams, and stays null if the page is closed before the reply ends. */
+  ending: FinishReason | "stopped" | "failed" | null;
+  timings?: Timings;
+  error?: string;
+}
+
+export type Turn = Question | Reply;
+
+/** The fields of the Settings dialog. Numbers are kept as they were typed, and `hasty` turns reasoning off. */
+export interface Settings {
+  system: string;
+  temperature: string;
+  limit: string;
+  hasty: boolean;
+}
+
+/** The value that is stored under each name. */
+export interface Stored {
+  conversation: { messages: Turn[]; replaced: Turn[] | null };
+  draft: string;
+  model: string;
+  settings: Settings;
+}
+
+/** The elements of index.html that the modules look up, by id. Keep the two files in step. */
+export interface PageElements {
+  attach: HTMLButtonElement;
+  attachments: HTMLDivElement;
+  cache: HTMLElement;
+  chat: HTMLElement;
+  composer: HTMLFormElement;
+  draft: HTMLTextAreaElement;
+  drafts: HTMLDivElement;
+  files: HTMLInputElement;
+  "forget-key": HTMLButtonElement;
+  key: HTMLDialogElement;
+  "key-refused": HTMLParagraphElement;
+  messages: HTMLDivElement;
+  model: HTMLSelectElement;
+  "new-chat": HTMLButtonElement;
+  "no-requests": HTMLParagraphElement;
+  notices: HTMLDivElement;
+  "open-settings": HTMLButtonElement;
+  requests: HTMLOListElement;
+  scroller: HTMLDivElement;
+  send: HTMLButtonElement;
+  settings: HTMLDialogElement;
+  spoken: HTMLParagraphElement;
+  stop: HTMLButtonElement;
+  totals: HTMLDListElement;
+  tree: HTMLDivElement;
+  "tree-detail": HTMLParagraphElement;
+  "tree-frame": HTMLDivElement;
+  undo: HTMLButtonElement;
+  zoom: HTMLInputElement;
+}
