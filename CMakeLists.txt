@@ -5,6 +5,7 @@ set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_OPTIMIZE_DEPENDENCIES ON) # A static library need not wait for the Rust that it links with.
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
 endif()
@@ -17,12 +18,14 @@ if(REPRISE_SANITIZE)
   add_link_options(-fsanitize=${REPRISE_SANITIZE})
 endif()
 
+include(cmake/CompileTime.cmake)
 include(cmake/Dependencies.cmake)
 
 # One library for each folder of src/. The arguments after its name are all that it may use.
 function(add_layer name)
-  file(GLOB sources CONFIGURE_DEPENDS src/${name}/*.cpp)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/${name}/*.cpp)
   add_library(reprise_${name} STATIC ${sources})
+  compile_by_folder(reprise_${name})
   target_include_directories(reprise_${name} PUBLIC src)
   target_link_libraries(reprise_${name} ${ARGN})
 endfunction()
@@ -42,7 +45,7 @@ add_layer(hub PUBLIC reprise_base PRIVATE httplib OpenSSL::Crypto nlohmann_json:
 add_layer(models PUBLIC reprise_hub reprise_drafters reprise_prompt reprise_explain reprise_grammar PRIVATE spdlog::spdlog)
 add_layer(api PUBLIC reprise_models PRIVATE httplib prometheus spdlog::spdlog)
 add_layer(config PUBLIC reprise_api PRIVATE argparse::argparse simpleini spdlog::spdlog)
-target_compile_definitions(reprise_engine PRIVATE REPRISE_BACKEND_DIR="${REPRISE_BACKEND_DIR}")
+set_property(SOURCE src/engine/backends.cpp PROPERTY COMPILE_DEFINITIONS REPRISE_BACKEND_DIR="${REPRISE_BACKEND_DIR}")
 target_compile_definitions(reprise_base PUBLIC REPRISE_VERSION="${PROJECT_VERSION}")
 
 if(WIN32)

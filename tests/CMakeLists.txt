@@ -8,7 +8,6 @@ target_link_options(exactness PRIVATE
 file(GLOB unit_sources CONFIGURE_DEPENDS unit/*.cpp)
 add_executable(unit ${unit_sources})
 target_link_libraries(unit PRIVATE reprise_models httplib GTest::gtest_main ${REPRISE_DEBIAN_RUNTIME})
-target_compile_definitions(unit PRIVATE REPRISE_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 
 # The scheduler's own objects, with a fake in place of the engine that its library would bring along.
 add_library(fakes STATIC simulation/fake_disk.cpp simulation/fake_engine.cpp simulation/simulation.cpp
@@ -19,12 +18,19 @@ target_link_libraries(simulate PRIVATE fakes nlohmann_json::nlohmann_json ${REPR
 add_executable(simulated simulation/simulation_test.cpp)
 target_link_libraries(simulated PRIVATE fakes GTest::gtest_main ${REPRISE_DEBIAN_RUNTIME})
 
+foreach(program exactness unit fakes)
+  compile_by_folder(${program})
+endforeach()
+
 include(GoogleTest)
 gtest_discover_tests(exactness DISCOVERY_MODE PRE_TEST PROPERTIES LABELS engine)
-gtest_discover_tests(unit DISCOVERY_MODE PRE_TEST)
+gtest_discover_tests(unit DISCOVERY_MODE PRE_TEST WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}")
 gtest_discover_tests(simulated DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES)
 
 add_custom_target(tests DEPENDS reprise exactness unit simulate simulated)
+# These are what scripts/sanitize builds.
+add_custom_target(engine_tests DEPENDS exactness)
+add_custom_target(threaded_programs DEPENDS reprise exactness)
 
 if(TARGET kernels)
   offer_kernels(exactness)
@@ -35,6 +41,7 @@ if(TARGET kernels)
   file(GLOB kernel_tests CONFIGURE_DEPENDS kernels/*_test.cpp)
   add_executable(kernel_tests ${kernel_tests})
   target_link_libraries(kernel_tests PRIVATE reprise_engine llama GTest::gtest_main ${REPRISE_DEBIAN_RUNTIME})
+  compile_by_folder(kernel_tests)
   offer_kernels(kernel_tests)
   gtest_discover_tests(kernel_tests DISCOVERY_MODE PRE_TEST PROPERTIES LABELS kernels)
 
@@ -43,4 +50,5 @@ if(TARGET kernels)
   target_compile_options(kernel_speed PRIVATE -mavx2 -mfma)
   offer_kernels(kernel_speed)
   add_dependencies(tests kernel_tests kernel_speed)
+  add_dependencies(engine_tests kernel_tests)
 endif()

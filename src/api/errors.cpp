@@ -12,7 +12,7 @@
 namespace reprise::api {
 namespace {
 
-std::string_view type_of(ErrorForm form, int status) {
+std::string_view error_type_of(ErrorForm form, int status) {
     using Types = std::map<int, std::string_view>;
     static const Types kUsual = {{404, "not_found_error"}, {500, "server_error"}, {503, "unavailable_error"}};
     static const Types kAnthropic = {
@@ -60,7 +60,7 @@ ErrorForm error_form_at(std::string_view path) {
 }
 
 Json describe_error(ErrorForm form, int status, std::string_view message) {
-    const std::string_view type = type_of(form, status);
+    const std::string_view type = error_type_of(form, status);
     if (form == ErrorForm::messages) return {{"type", "error"}, {"error", {{"type", type}, {"message", message}}}};
     if (form == ErrorForm::llama_server || status == 401)
         return {{"error", {{"code", status}, {"message", message}, {"type", type}}}};

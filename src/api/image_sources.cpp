@@ -13,9 +13,9 @@ namespace reprise::api {
 namespace {
 
 constexpr std::size_t kLargestMiB = 32;
-constexpr std::chrono::seconds kPatience{10};
+constexpr std::chrono::seconds kFetchTimeout{10};
 
-void check_size(std::size_t bytes) {
+void check_image_size(std::size_t bytes) {
     if (bytes > kLargestMiB << 20U) throw InvalidInput(fmt::format("is larger than the limit of {} MiB", kLargestMiB));
 }
 
@@ -26,7 +26,7 @@ std::string read_below(const std::filesystem::path& folder, const std::filesyste
     if (error || std::ranges::mismatch(folder, path).in1 != folder.end() || !std::filesystem::is_regular_file(path))
         throw InvalidInput("names no file inside --media-path");
     const auto size = static_cast<std::size_t>(std::filesystem::file_size(path));
-    check_size(size);
+    check_image_size(size);
     std::string file(size, '\0');
     if (!std::ifstream(path, std::ios::binary).read(file.data(), std::ssize(file)))
         throw InvalidInput("names a file that cannot be read");
@@ -39,13 +39,13 @@ std::string fetch(std::string_view url) {
     if (!client.is_valid()) throw InvalidInput("is not a valid URL");
     client.set_follow_location(true);
     client.set_path_encode(false);
-    client.set_connection_timeout(kPatience);
-    client.set_max_timeout(kPatience);
+    client.set_connection_timeout(kFetchTimeout);
+    client.set_max_timeout(kFetchTimeout);
     std::string file;
     const httplib::Result result = client.Get(target, [&](const char* data, std::size_t size) {
         return file.append(data, size).size() <= kLargestMiB << 20U;
     });
-    check_size(file.size());
+    check_image_size(file.size());
     if (!result) throw InvalidInput("cannot be fetched: " + httplib::to_string(result.error()));
     if (result->status != httplib::OK_200)
         throw InvalidInput(fmt::format("cannot be fetched: status {}", result->status));
@@ -57,7 +57,7 @@ std::string fetch(std::string_view url) {
 std::string image_in_base64(std::string_view text) {
     std::optional<std::string> file = from_base64(text);
     if (!file) throw InvalidInput("is not valid base64");
-    check_size(file->size());
+    check_image_size(file->size());
     return std::move(*file);
 }
 

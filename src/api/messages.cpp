@@ -15,7 +15,7 @@ Json describe_block(const Block& block) {
     return {{"type", "tool_use"}, {"id", block.id}, {"name", block.name}, {"input", block.arguments()}};
 }
 
-Json describe_usage(int prompt, int reused, int generated) {
+Json describe_message_usage(int prompt, int reused, int generated) {
     return {{"input_tokens", prompt - reused},
             {"cache_creation_input_tokens", 0},
             {"cache_read_input_tokens", reused},
@@ -38,7 +38,7 @@ public:
     // Only now is it known how much of the prompt is cached.
     Events admit(const scheduler::Progress& progress) override {
         if (message_.contains("usage")) return {};
-        message_["usage"] = describe_usage(progress.total, progress.reused, 0);
+        message_["usage"] = describe_message_usage(progress.total, progress.reused, 0);
         return only({{"type", "message_start"}, {"message", message_}});
     }
 
@@ -70,7 +70,7 @@ private:
     Json finish(const models::End& end, Events& events) override {
         const Json stop = {{"stop_reason", stop_reason(end)},
                            {"stop_sequence", end.stop == models::Stop::word ? Json(end.word) : Json()}};
-        const Json usage = describe_usage(end.report.prompt, end.report.reused, end.report.generated);
+        const Json usage = describe_message_usage(end.report.prompt, end.report.reused, end.report.generated);
         events.push_back({{"type", "message_delta"}, {"delta", stop}, {"usage", usage}});
         events.push_back({{"type", "message_stop"}});
         message_.update(stop);

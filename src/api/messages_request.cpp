@@ -57,7 +57,7 @@ void read_blocks(const std::string& role, const Field& content, const PartReader
     if (text || content.json().empty()) messages.push_back({.role = role, .content = text.value_or("")});
 }
 
-void read_message(const Field& message, const PartReader& other, std::vector<chat::Message>& messages) {
+void read_anthropic_message(const Field& message, const PartReader& other, std::vector<chat::Message>& messages) {
     const std::string role = read_role(message);
     if (role != "user" && role != "assistant" && role != "system") {
         message.at("role").reject("must be user, assistant or system");
@@ -74,7 +74,7 @@ void read_message(const Field& message, const PartReader& other, std::vector<cha
 
 // Returns all that can be called. Tools of other types run on Anthropic's servers, or have schemas that only its models
 // know.
-ToolList read_tools(const Field& field, chat::Conversation& conversation) {
+ToolList read_anthropic_tools(const Field& field, chat::Conversation& conversation) {
     const std::vector<Field> tools = field.items();
     const bool needs_hosted_search = std::ranges::any_of(
         tools, [](const Field& tool) { return tool.text_or_empty("type").starts_with("tool_search"); });
@@ -126,14 +126,14 @@ chat::Conversation read_messages_conversation(const Call& call) {
         conversation.messages.push_back({.role = "system", .content = std::move(text)});
     }
     const auto listed = body.find("tools");
-    const ToolList tools = listed ? read_tools(*listed, conversation) : ToolList();
+    const ToolList tools = listed ? read_anthropic_tools(*listed, conversation) : ToolList();
     const Field messages = body.at("messages");
     ImageReader images(call);
     const PartReader other = [&](const Field& block) {
         const std::optional<std::string> mark = images(block);
         return mark ? mark : read_other_block(block, tools);
     };
-    for (const Field& message : messages.items()) read_message(message, other, conversation.messages);
+    for (const Field& message : messages.items()) read_anthropic_message(message, other, conversation.messages);
     conversation.images = images.images();
     if (messages.json().empty()) messages.reject("must not be empty");
     return conversation;

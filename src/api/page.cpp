@@ -26,7 +26,7 @@ const std::map<std::string_view, std::string_view>& own_files() {
     return kFiles;
 }
 
-std::string type_of(std::string_view path) {
+std::string media_type_of(std::string_view path) {
     static const std::map<std::string_view, std::string_view> kTypes = {{".html", "text/html"},
                                                                         {".css", "text/css"},
                                                                         {".js", "text/javascript"},
@@ -35,8 +35,8 @@ std::string type_of(std::string_view path) {
     return fmt::format("{}; charset=utf-8", kTypes.at(path.substr(path.rfind('.'))));
 }
 
-httplib::Server::Handler sender_of(std::string_view path) {
-    return [bytes = own_files().at(path), type = type_of(path)](const Request& /*request*/, Response& response) {
+httplib::Server::Handler handler_for(std::string_view path) {
+    return [bytes = own_files().at(path), type = media_type_of(path)](const Request& /*request*/, Response& response) {
         response.set_header("Content-Security-Policy", kPolicy);
         response.set_header("X-Content-Type-Options", "nosniff");
         response.set_header("X-DNS-Prefetch-Control", "off");  // Or the hosts of a reply's links would be looked up.
@@ -52,8 +52,8 @@ httplib::Server::Handler sender_of(std::string_view path) {
 }
 
 void serve_own_page(const std::string& prefix, httplib::Server& server) {
-    server.Get(prefix + "/", sender_of("/index.html"));
-    for (const auto& [path, bytes] : own_files()) server.Get(prefix + std::string(path), sender_of(path));
+    server.Get(prefix + "/", handler_for("/index.html"));
+    for (const auto& [path, bytes] : own_files()) server.Get(prefix + std::string(path), handler_for(path));
     if (prefix.empty()) return;
     // The page's addresses are relative, so its own must end in a slash.
     server.Get(prefix, [target = "." + prefix.substr(prefix.rfind('/')) + "/"](

@@ -3,26 +3,26 @@
 namespace reprise::api {
 namespace {
 
-using Kind = ToolOrigin::Kind;
+using ToolKind = ToolOrigin::Kind;
 
 std::string prefix_of(const std::string& space) {
     return space.empty() || space.ends_with("__") ? space : space + "__";
 }
 
 // Nothing for a hosted tool, such as web search, which nothing here could run.
-std::optional<Kind> kind_of(const Field& tool) {
+std::optional<ToolKind> kind_of(const Field& tool) {
     const Field type = tool.at("type");
-    if (type.text() == "function") return Kind::function;
-    if (type.text() == "custom") return Kind::custom;
+    if (type.text() == "function") return ToolKind::function;
+    if (type.text() == "custom") return ToolKind::custom;
     if (type.text() == kToolSearch) {
-        return tool.text_or_empty("execution") == "client" ? std::optional(Kind::search) : std::nullopt;
+        return tool.text_or_empty("execution") == "client" ? std::optional(ToolKind::search) : std::nullopt;
     }
     if (tool.find("name") && tool.find("parameters")) type.reject("must be 'function' for a tool with parameters");
     return std::nullopt;
 }
 
-Json parameters_of(const Field& tool, Kind kind) {
-    if (kind != Kind::custom) return read_schema(tool, "parameters");
+Json parameters_of(const Field& tool, ToolKind kind) {
+    if (kind != ToolKind::custom) return read_schema(tool, "parameters");
     const auto format = tool.find("format");
     const std::string grammar = format ? format->text_or_empty("definition") : "";
     const Json input = {{"type", "string"},
@@ -53,9 +53,9 @@ void ResponsesTools::add_each(const Field& tools, ToolList& list) {
 }
 
 void ResponsesTools::add(const Field& tool, const std::string& space, ToolList& list) {
-    const std::optional<Kind> kind = kind_of(tool);
+    const std::optional<ToolKind> kind = kind_of(tool);
     if (!kind) return;
-    const std::string name = kind == Kind::search ? kToolSearch : read_tool_name(tool);
+    const std::string name = kind == ToolKind::search ? kToolSearch : read_tool_name(tool);
     const std::string flat = prefix_of(space) + name;
     const auto [known, is_new] = origins_.emplace(flat, ToolOrigin{.name = name, .space = space, .kind = *kind});
     if (known->second.space != space) tool.reject("has the same full name as another tool: '" + flat + "'");

@@ -11,7 +11,7 @@ using httplib::ContentReader;
 using httplib::Request;
 using httplib::Response;
 
-Parameters parameters_of(const Request& request) {
+Parameters query_parameters_of(const Request& request) {
     Parameters parameters;
     for (const auto& [name, value] : request.path_params) parameters.emplace(name, value);
     for (const auto& [name, value] : request.params) parameters.emplace(name, value);
@@ -37,7 +37,7 @@ void send_stream(Response& response, std::function<bool(const Connection&)> send
 class Router::Visit {
 public:
     Visit(Router& router, const Request& request)
-        : router_(router), request_(request), parameters_(parameters_of(request)) {}
+        : router_(router), request_(request), parameters_(query_parameters_of(request)) {}
 
     // False if the library has found fault with it, and has set the status.
     bool read_body(const ContentReader& read, bool may_be_empty) {

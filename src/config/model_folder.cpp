@@ -26,14 +26,14 @@ bool is_model(const fs::path& file) {
            std::ranges::none_of(starts, [&](const char* start) { return name.starts_with(start); });
 }
 
-std::vector<fs::path> entries_of(const fs::path& folder) {
+std::vector<fs::path> folder_entries(const fs::path& folder) {
     std::vector<fs::path> entries(fs::directory_iterator(folder, fs::directory_options::skip_permission_denied), {});
     std::ranges::sort(entries);
     return entries;
 }
 
 FoundModel model_in(const fs::path& folder, std::vector<std::string>& notices) {
-    const std::vector<fs::path> files = entries_of(folder);
+    const std::vector<fs::path> files = folder_entries(folder);
     const auto first = [&](bool (*fits)(const fs::path&)) {
         const auto found = std::ranges::find_if(files, fits);
         if (std::ranges::count_if(files, fits) > 1) {
@@ -50,7 +50,7 @@ FoundModel model_in(const fs::path& folder, std::vector<std::string>& notices) {
 std::vector<FoundModel> find_models(const fs::path& folder, std::vector<std::string>& notices) {
     std::vector<FoundModel> models;
     try {
-        for (const fs::path& entry : entries_of(folder)) {
+        for (const fs::path& entry : folder_entries(folder)) {
             if (fs::is_directory(entry)) {
                 models.push_back(model_in(entry, notices));
             } else if (is_model(entry)) {

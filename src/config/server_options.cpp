@@ -44,7 +44,7 @@ void set_sleep(Config& config, Text text) {
     config.model.sleeps_after_seconds = seconds;
 }
 
-void set_threads(Config& config, Text text) {
+void set_http_threads(Config& config, Text text) {
     const int threads = whole(text, -1, 1024);
     config.server.idle_threads = threads > 0 ? threads : api::Settings().idle_threads;
 }
@@ -80,7 +80,7 @@ std::vector<Option> server_options() {
                [](Config& c, bool on) { c.server.cors.credentials = on; }),
         {"-to --timeout LLAMA_ARG_TIMEOUT", "SECONDS", "how long a client may stall while it sends or receives; computing has no limit (default: 60)",
          [](Config& c, Text v) { c.server.timeout_seconds = std::min(whole(v, 1), 1'000'000); }},
-        {"--threads-http LLAMA_ARG_THREADS_HTTP", "N", "the threads kept ready for connections; more start when needed (default: 8)", set_threads},
+        {"--threads-http LLAMA_ARG_THREADS_HTTP", "N", "the threads kept ready for connections; more start when needed (default: 8)", set_http_threads},
         {"--max-requests", "N", "the requests that may run or wait at once; others get a 503 (default: 512)",
          [](Config& c, Text v) { c.server.most_requests = whole(v, 1, 100'000); }},
         {"--sse-ping-interval LLAMA_ARG_SSE_PING_INTERVAL", "SECONDS", "the longest silence in a stream; -1 is no limit (default: 10)",

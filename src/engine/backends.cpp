@@ -48,7 +48,7 @@ std::map<std::string, std::vector<fs::path>> backend_files(const fs::path& folde
 }
 
 // Warns if the file is at fault, and not if this machine only lacks the hardware or the driver for it.
-bool load(const fs::path& file) {
+bool load_backend(const fs::path& file) {
     const LogScope scope(LogMode::dry_run);
     if (ggml_backend_load(file.string().c_str()) != nullptr) return true;
     const std::string complaint = take_complaint();
@@ -73,7 +73,7 @@ void load_backends() {
     for (const auto& [name, files] : backend_files(folder)) {
         if (ggml_backend_reg_by_name(name.c_str()) != nullptr || std::ranges::any_of(files, is_named)) continue;
         for (const fs::path& file : files) {
-            if (load(file)) break;
+            if (load_backend(file)) break;
         }
     }
     if (ggml_backend_reg_by_name("CPU") == nullptr)
@@ -86,7 +86,7 @@ bool load_kernel_plugin() {
     constexpr std::string_view kName = "libreprise-kernels.so";
     std::error_code unused;
     if (folder.filename() == "bin" && !fs::exists(folder / kName, unused)) folder.replace_filename("lib/reprise");
-    return fs::exists(folder / kName, unused) && load(folder / kName);
+    return fs::exists(folder / kName, unused) && load_backend(folder / kName);
 }
 
 }  // namespace reprise::engine

@@ -6,7 +6,7 @@
 namespace reprise::store {
 namespace {
 
-constexpr std::string_view kMagic = "reprise slot 1\n";
+constexpr std::string_view kSlotMagic = "reprise slot 1\n";
 constexpr const char* kDamaged = "names a damaged file";
 
 std::string_view as_text(std::span<const std::byte> bytes) {
@@ -19,7 +19,7 @@ SnapshotWriter::SnapshotWriter(std::filesystem::path path)
     : path_(std::move(path)), temporary_(os::temporary_for(path_)) {
     os::write_private_file(temporary_, {});
     file_.open(temporary_, std::ios::binary);
-    file_ << kMagic;
+    file_ << kSlotMagic;
 }
 
 SnapshotWriter::~SnapshotWriter() {
@@ -45,8 +45,8 @@ SnapshotReader::SnapshotReader(const std::filesystem::path& path) {
     if (std::filesystem::is_regular_file(path)) file_.open(path, std::ios::binary);
     if (!file_.is_open()) throw InvalidInput("names no file that can be read");
     size_ = std::filesystem::file_size(path);
-    std::string magic(kMagic.size(), '\0');
-    if (!file_.read(magic.data(), std::ssize(magic)) || magic != kMagic)
+    std::string magic(kSlotMagic.size(), '\0');
+    if (!file_.read(magic.data(), std::ssize(magic)) || magic != kSlotMagic)
         throw InvalidInput("names a file that reprise did not save; llama-server's cannot be read");
 }
 

@@ -5,7 +5,7 @@
 namespace reprise::testing {
 namespace {
 
-constexpr double kTolerance = 0.1;  // Inputs are rounded to bytes.
+constexpr double kMatmulTolerance = 0.1;  // Inputs are rounded to bytes.
 
 class Products : public Kernel, public ::testing::WithParamInterface<ggml_type> {
 protected:
@@ -54,7 +54,7 @@ TEST_P(Products, AreNearerToExactThanGgmls) {
         ggml_tensor* inputs =
             ggml_view_3d(graph.context(), padded, size, tokens, sequences, padded->nb[1], padded->nb[2], 0);
         const ggml_tensor* result = graph.add(ggml_mul_mat(graph.context(), weights, inputs));
-        compare(graph, result, product(weights, inputs), kTolerance);
+        compare(graph, result, product(weights, inputs), kMatmulTolerance);
     }
     EXPECT_LT(error_ratio(), 1);
 }
@@ -87,7 +87,7 @@ TEST_P(Products, OfExpertsAreNearerToExactThanGgmls) {
             append_products(exact, std::span(matrices).subspan(expert * rows * size, rows * size),
                             std::span(given).subspan(((i / used * each) + (i % each)) * size, size));
         }
-        compare(graph, graph.add(ggml_mul_mat_id(graph.context(), weights, inputs, choices)), exact, kTolerance);
+        compare(graph, graph.add(ggml_mul_mat_id(graph.context(), weights, inputs, choices)), exact, kMatmulTolerance);
     }
     EXPECT_LT(error_ratio(), 1);
 }
@@ -121,7 +121,7 @@ TEST_P(Products, SeeAnInputThatChangedInPlace) {
     graph.add(ggml_neg_inplace(graph.context(), inputs));
     std::vector<double> exact = product(weights, given);
     for (double& value : exact) value = -value;
-    compare(graph, graph.add(ggml_mul_mat(graph.context(), weights, inputs)), exact, kTolerance);
+    compare(graph, graph.add(ggml_mul_mat(graph.context(), weights, inputs)), exact, kMatmulTolerance);
 }
 
 TEST_P(Products, OfZerosAreZero) {

@@ -8,8 +8,8 @@ namespace reprise::cache {
 namespace {
 
 constexpr std::size_t kMiB = std::size_t{1} << 20U;
-const StateShape kHybrid{.recurrent = true, .span = {0, 20480}, .checkpoint = {63 * kMiB, 0}};
-const StateShape kWindowed{.window = 1024, .span = {0, 81920}, .checkpoint = {0, 819200}};
+const StateShape kLargeHybrid{.recurrent = true, .span = {0, 20480}, .checkpoint = {63 * kMiB, 0}};
+const StateShape kLargeWindowed{.window = 1024, .span = {0, 81920}, .checkpoint = {0, 819200}};
 const Costs kCheap{.token = 0.01, .split = 0.001, .short_split = 0.001, .byte = 0};
 const Costs kDear{.token = 1.0 / 1200, .split = 1, .short_split = 1, .byte = 0.025 / (63 * kMiB)};
 
@@ -31,43 +31,43 @@ Read read(const StateShape& shape, const Costs& costs, int micro_batch, const Ma
 
 TEST(Placement, CheapSplitsGiveEveryMessageStartACheckpoint) {
     const Marks marks = mark_prompt({.message_starts = {1, 40, 90, 196}}, 200, 0, 0);
-    EXPECT_EQ(read(kHybrid, kCheap, 512, marks, {.end = 200}).checkpoints, (std::vector{40, 90, 196}));
+    EXPECT_EQ(read(kLargeHybrid, kCheap, 512, marks, {.end = 200}).checkpoints, (std::vector{40, 90, 196}));
 }
 
 TEST(Placement, WithoutAGenerationPromptTheLastTokenGetsOne) {
-    EXPECT_EQ(read(kHybrid, kCheap, 512, mark_prompt({}, 100, 0, 0), {.end = 100}).checkpoints, std::vector{99});
+    EXPECT_EQ(read(kLargeHybrid, kCheap, 512, mark_prompt({}, 100, 0, 0), {.end = 100}).checkpoints, std::vector{99});
 }
 
 TEST(Placement, LongMessagesGetCheckpointsAtIntervals) {
-    EXPECT_EQ(read(kHybrid, kCheap, 512, {}, {.end = 1000}).checkpoints, (std::vector{256, 512, 768, 1000}));
+    EXPECT_EQ(read(kLargeHybrid, kCheap, 512, {}, {.end = 1000}).checkpoints, (std::vector{256, 512, 768, 1000}));
 }
 
 TEST(Placement, ALongMessageGetsOneBeforeItsLastLines) {
     const Marks marks = mark_prompt({.message_starts = {1, 7000}}, 7004, 0, 0);
-    EXPECT_EQ(read(kHybrid, kDear, 8192, marks, {.end = 7004}).checkpoints.front(), 7000 - 512);
+    EXPECT_EQ(read(kLargeHybrid, kDear, 8192, marks, {.end = 7004}).checkpoints.front(), 7000 - 512);
 }
 
 TEST(Placement, ADivergenceGetsACheckpointAndOneJustBeforeIt) {
     const Marks marks = mark_prompt({}, 400, 200, 0);
-    EXPECT_EQ(read(kHybrid, kCheap, 512, marks, {.end = 400}).checkpoints, (std::vector{192, 200, 399}));
+    EXPECT_EQ(read(kLargeHybrid, kCheap, 512, marks, {.end = 400}).checkpoints, (std::vector{192, 200, 399}));
 }
 
 TEST(Placement, DearSplitsLeaveAShortTurnInOneCall) {
     const Marks marks = mark_prompt({.message_starts = {1, 5000, 5296}}, 5300, 4990, 4990);
-    const Read result = read(kHybrid, kDear, 4096, marks, {.position = 4990, .end = 5300, .last_checkpoint = 4990});
+    const Read result = read(kLargeHybrid, kDear, 4096, marks, {.position = 4990, .end = 5300, .last_checkpoint = 4990});
     EXPECT_EQ(result.calls, 1);
     EXPECT_EQ(result.checkpoints, std::vector{5300});
 }
 
 TEST(Placement, DearSplitsArePaidOnceEnoughIsAtStake) {
     const Marks marks = mark_prompt({.message_starts = {1, 1996}}, 2000, 0, 0);
-    EXPECT_EQ(read(kHybrid, kDear, 4096, marks, {.end = 2000}).checkpoints, std::vector{1996});
+    EXPECT_EQ(read(kLargeHybrid, kDear, 4096, marks, {.end = 2000}).checkpoints, std::vector{1996});
 }
 
 TEST(Placement, WhereTheTemplateRewritesIsWorthADearSplit) {
     Outline outline{.message_starts = {1, 10, 1500, 1996}};
     const auto checkpoints = [&] {
-        return read(kHybrid, kDear, 4096, mark_prompt(outline, 2000, 0, 0), {.end = 2000}).checkpoints;
+        return read(kLargeHybrid, kDear, 4096, mark_prompt(outline, 2000, 0, 0), {.end = 2000}).checkpoints;
     };
     EXPECT_EQ(checkpoints(), std::vector{1996});
     outline.next_turn = 1502;
@@ -75,14 +75,14 @@ TEST(Placement, WhereTheTemplateRewritesIsWorthADearSplit) {
 }
 
 TEST(Placement, MicroBatchEndsCostNoSplit) {
-    const Read result = read(kHybrid, kDear, 4096, {}, {.end = 3 * 4096});
+    const Read result = read(kLargeHybrid, kDear, 4096, {}, {.end = 3 * 4096});
     EXPECT_EQ(result.checkpoints, (std::vector{4096, 8192, 12288}));
     EXPECT_EQ(result.calls, 3);
 }
 
 TEST(Placement, AWindowNeedsNoSplit) {
     const Read result =
-        read(kWindowed, kCheap, 512, mark_prompt({.message_starts = {1, 40, 196}}, 200, 0, 0), {.end = 200});
+        read(kLargeWindowed, kCheap, 512, mark_prompt({.message_starts = {1, 40, 196}}, 200, 0, 0), {.end = 200});
     EXPECT_EQ(result.checkpoints, (std::vector{40, 196}));
     EXPECT_EQ(result.calls, 1);
 }

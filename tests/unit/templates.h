@@ -1,4 +1,4 @@
-// Chat templates for tests: the project's own, and real ones if there are any.
+// Chat templates for tests: the project's own, and real ones if there are any. Paths start at the repository.
 #pragma once
 
 #include <filesystem>
@@ -18,13 +18,13 @@ inline chat::Template load_template(const std::filesystem::path& path) {
 }
 
 inline std::filesystem::path own_template(const std::string& style) {
-    const std::filesystem::path models = REPRISE_SOURCE_DIR "/tools/models";
+    const std::filesystem::path models = "tools/models";
     return style == "xml" ? models / "train/chat_template.jinja" : models / "templates" / (style + "_style.jinja");
 }
 
 inline std::set<std::filesystem::path> all_templates() {
     std::set paths = {own_template("xml"), own_template("hermes"), own_template("gemma4"), own_template("harmony")};
-    const std::string folder = environment("REPRISE_TEMPLATES", REPRISE_SOURCE_DIR "/../shared/templates");
+    const std::string folder = environment("REPRISE_TEMPLATES", "../shared/templates");
     std::error_code missing;
     for (const auto& entry : std::filesystem::directory_iterator(folder, missing)) {
         if (entry.path().extension() == ".jinja") paths.insert(entry.path());

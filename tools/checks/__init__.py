@@ -1,0 +1,1 @@
+"""Static checks that run on the translation units of a configured build."""
