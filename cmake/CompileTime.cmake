@@ -1,17 +1,16 @@
-# What keeps builds short: one translation unit for each folder, and ccache where it is installed.
-option(REPRISE_UNITY_BUILD "Compile the sources of each folder as one translation unit" ON)
+# What keeps builds short: one translation unit for each target, and ccache where it is installed.
 
-# Most of the time goes to the templates of the JSON, logging and standard libraries. A folder then pays for them once,
-# but its files share their anonymous namespace, so a name there must be unique in the folder.
-function(compile_by_folder target)
-  get_target_property(sources ${target} SOURCES)
-  list(FILTER sources INCLUDE REGEX "\\.cpp$")
-  foreach(source IN LISTS sources)
-    cmake_path(GET source PARENT_PATH folder)
-    cmake_path(GET folder FILENAME group)
-    set_source_files_properties("${source}" PROPERTIES UNITY_GROUP "${group}")
+# Most of the time goes to the templates of the JSON, logging and standard libraries. In a unity build a target pays for
+# them once, but its files share their anonymous namespace, so a name there must be unique in the target.
+option(CMAKE_UNITY_BUILD "Compile the sources of each target as one translation unit" ON)
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
+add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>) # GCC takes the included sources for headers.
+
+# Lowers the optimization of targets in a release build, where the compiler would spend time that no user gets back.
+function(optimize_less level)
+  foreach(target IN LISTS ARGN)
+    target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:${level}>)
   endforeach()
-  set_target_properties(${target} PROPERTIES UNITY_BUILD ${REPRISE_UNITY_BUILD} UNITY_BUILD_MODE GROUP)
 endfunction()
 
 find_program(REPRISE_CCACHE ccache)

@@ -1,4 +1,4 @@
-# Gives src/api/page.cpp the files of web/, and two libraries with their licences, as page_files.inc.
+# Gives src/api/http/page.cpp the files of web/, and two libraries with their licences, as page_files.inc.
 find_file(REPRISE_MARKED NAMES marked.umd.min.js marked.umd.js PATH_SUFFIXES share/javascript/marked REQUIRED)
 cmake_path(GET REPRISE_MARKED PARENT_PATH marked_folder)
 find_file(REPRISE_MARKED_LICENCE NAMES copyright LICENSE.md LICENSE

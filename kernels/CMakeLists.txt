@@ -24,7 +24,7 @@ if(NOT REPRISE_SANITIZE)
   target_compile_options(kernels PRIVATE -O3)
 endif()
 set_target_properties(kernels PROPERTIES OUTPUT_NAME reprise-kernels LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}"
-                                         CXX_VISIBILITY_PRESET hidden)
+                                         CXX_VISIBILITY_PRESET hidden UNITY_BUILD OFF) # The kernels were tuned as separate units.
 list(FILTER sources EXCLUDE REGEX "/score.cpp$")
 set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS "-mavx2;-mfma;-mf16c")
 install(TARGETS kernels DESTINATION lib/reprise)

@@ -27,7 +27,7 @@ struct alignas(kCacheLine) Workspace {
     std::array<float, kTileRows * kLargestHead> gathered;
     std::array<std::byte, kCells * kLargestHead * kHalf> block;
     std::array<Scores, kTileRows> scores;
-    std::array<Tally, kTileRows> tallies;
+    std::array<RunningSoftmax, kTileRows> tallies;
     std::array<const std::byte*, kTileRows> masks;
 };
 
@@ -43,8 +43,8 @@ public:
           tiles_(divide_up(rows_, kTileRows) * keys_->ne[2] * queries_->ne[3]) {
         // With few tiles, threads share a tile's cells. The count of threads has no say, nor then in the result.
         constexpr Index kEnoughPieces = 64;
-        constexpr Index kLeastCells = 256;
-        parts_ = std::max<Index>(1, std::min(kEnoughPieces / tiles_, keys_->ne[1] / kLeastCells));
+        constexpr Index kMinCells = 256;
+        parts_ = std::max<Index>(1, std::min(kEnoughPieces / tiles_, keys_->ne[1] / kMinCells));
     }
 
     bool has_parts() const { return parts_ > 1; }
@@ -76,7 +76,7 @@ public:
     void join(const Worker& worker, const float* partials) const {
         worker.share(ggml_nrows(node_), [&](Index row) {
             const auto partial = [&](Index part) { return partials + (((row * parts_) + part) * partial_size()); };
-            Tally tally;
+            RunningSoftmax tally;
             for (Index part = 0; part < parts_; ++part) tally.peak = std::max(tally.peak, partial(part)[0]);
             std::array<float, kLargestHead> gathered{};
             for (Index part = 0; part < parts_; ++part) {
@@ -167,7 +167,7 @@ private:
     }
 
     // A head's sink is a score without a value.
-    void finish(Index row, const Tally& tally, const float* gathered) const {
+    void finish(Index row, const RunningSoftmax& tally, const float* gathered) const {
         const ggml_tensor* sinks = node_->src[4];
         const float sunk = sinks == nullptr ? 0 : std::exp(row_of(*sinks, 0)[row % node_->ne[1]] - tally.peak);
         const float scale = tally.weight == 0 ? 0 : 1 / (tally.weight + sunk);

@@ -37,7 +37,7 @@ struct Block {
 using Scores = std::array<float, kCells>;
 
 // What a row has gathered, relative to its highest score so far.
-struct Tally {
+struct RunningSoftmax {
     float peak = kNoScore;
     float weight = 0;
 };
@@ -61,7 +61,8 @@ struct Tally {
 }
 
 // Turns scores into weights, and scales what was gathered before if there is a new peak.
-[[gnu::flatten]] inline void weigh(Scores& scores, const std::byte* mask, Tally& tally, std::span<float> gathered) {
+[[gnu::flatten]] inline void weigh(Scores& scores, const std::byte* mask, RunningSoftmax& tally,
+                                   std::span<float> gathered) {
     std::array<Floats, kCells / kLanes> masked;
     Floats peaks = all(tally.peak);
     UNROLLED_FOR (i, kCells / kLanes) {

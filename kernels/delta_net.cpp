@@ -108,7 +108,7 @@ void run_slab(const ggml_tensor& node, const States& states, Index sequence, Ind
 
 }  // namespace
 
-bool plan_delta_net(Plan& plan, const Place& place) {
+bool plan_delta_net(Plan& plan, const NodeRef& place) {
     const ggml_tensor& node = place.node();
     const ggml_tensor& values = *node.src[2];
     const Index size = values.ne[0];

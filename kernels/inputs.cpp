@@ -49,7 +49,7 @@ Integers lanes_to_bytes(const std::array<Integers, 4>& numbers) {
 
 }  // namespace
 
-void round_inputs(const float* row, Index width, Inputs* groups) {
+void quantize_activations(const float* row, Index width, Inputs* groups) {
     for (Index group = 0; group < divide_up(width, kGroup); ++group) {
         const Index first = first_of_group(group, width);
         round_group(row + first, static_cast<int>(((group * kGroup) - first) / kBlock), groups[group]);

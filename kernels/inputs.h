@@ -23,6 +23,6 @@ struct Inputs {
 };
 
 // `width` is a multiple of a block, and at least a group.
-void round_inputs(const float* row, Index width, Inputs* groups);
+void quantize_activations(const float* row, Index width, Inputs* groups);
 
 }  // namespace reprise::kernels

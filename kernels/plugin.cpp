@@ -25,11 +25,11 @@ struct Backend : ggml_backend {
 
 Backend& own(ggml_backend_t backend) { return *static_cast<Backend*>(backend); }
 
-bool plan_steps(Plan& plan, const Place& place) {
+bool plan_steps(Plan& plan, const NodeRef& place) {
     const ggml_tensor& node = place.node();
     switch (node.op) {
         case GGML_OP_MUL_MAT:
-        case GGML_OP_MUL_MAT_ID: return plan_product(plan, node);
+        case GGML_OP_MUL_MAT_ID: return plan_matmul(plan, node);
         case GGML_OP_FLASH_ATTN_EXT: return plan_attention(plan, node);
         case GGML_OP_CONCAT: return plan_concatenation(plan, node);
         case GGML_OP_SSM_CONV: return plan_convolution(plan, node);
@@ -43,7 +43,7 @@ void make_plan(Plan& plan, const ggml_cgraph& graph) {
     for (int i = 0; i < graph.n_nodes; ++i) {
         ggml_tensor& node = *graph.nodes[i];
         if (!computes(node)) continue;
-        if (!plan.is_dropped(node) && !plan_steps(plan, Place(graph, i))) plan.keep(node);
+        if (!plan.is_dropped(node) && !plan_steps(plan, NodeRef(graph, i))) plan.keep(node);
         if (plan.in_inputs != nullptr && overlap(node, *plan.in_inputs)) plan.in_inputs = nullptr;
     }
 }

@@ -29,7 +29,7 @@ void place_after(States& states, const Layout& layout, const Address& address) {
 }
 
 // The next node, if it copies all the new states, which nothing else reads.
-const ggml_tensor* copy_back(const Place& place, const Layout& layout) {
+const ggml_tensor* copy_back(const NodeRef& place, const Layout& layout) {
     const auto next = place.next_that_computes();
     const auto users = place.users();
     if (!next || !users || next->node().op != GGML_OP_CPY) return nullptr;
@@ -43,7 +43,7 @@ const ggml_tensor* copy_back(const Place& place, const Layout& layout) {
         return nullptr;
     // Memory that the graph's allocator hands out may still be in use before the copy's turn.
     if (copy.view_src == nullptr || copy.view_src->buffer == place.node().buffer) return nullptr;
-    const auto is_unaffected = [&](const Place& user) {
+    const auto is_unaffected = [&](const NodeRef& user) {
         const ggml_tensor& view = user.node();
         if (view.op != GGML_OP_VIEW) return false;
         return view.view_offs + ggml_nbytes(&view) <= layout.outputs * sizeof(float) || user.is_read_only_by(copy);
@@ -54,7 +54,7 @@ const ggml_tensor* copy_back(const Place& place, const Layout& layout) {
 }
 
 // The node that gathers the old states, if nothing else reads them, and their rows stay as they are until here.
-const ggml_tensor* copy_out(const Place& place, const Layout& layout) {
+const ggml_tensor* copy_out(const NodeRef& place, const Layout& layout) {
     const ggml_tensor& state = *place.node().src[5];
     const ggml_tensor& gather = *owner_of(&state);
     const auto found = place.earlier(gather);
@@ -85,7 +85,7 @@ bool clash(const States& states, Index size) {
 
 }  // namespace
 
-States locate_states(Plan& plan, const Place& delta_net) {
+States locate_states(Plan& plan, const NodeRef& delta_net) {
     const ggml_tensor& node = delta_net.node();
     const Layout layout(node);
     States states;

@@ -17,6 +17,6 @@ struct States {
 };
 
 // Drops from the plan the copies that the result makes needless.
-States locate_states(Plan& plan, const Place& delta_net);
+States locate_states(Plan& plan, const NodeRef& delta_net);
 
 }  // namespace reprise::kernels

@@ -6,15 +6,15 @@
 #include <stop_token>
 #include <thread>
 
-#include "api/catalog_routes.h"
-#include "api/http_server.h"
+#include "api/http/http_server.h"
+#include "api/native/catalog_routes.h"
 #include "base/log_text.h"
 #include "base/os.h"
-#include "config/cache_command.h"
-#include "config/config.h"
+#include "cli/cache_invocation.h"
+#include "cli/config.h"
 #include "engine/rpc.h"
 #include "engine/runtime.h"
-#include "models/downloads.h"
+#include "serving/downloads.h"
 
 namespace reprise {
 namespace {
@@ -24,8 +24,8 @@ constexpr std::chrono::seconds kDrainTime{5};
 // A stalled client, a long engine call or a slow disk must not keep the process alive for ten seconds.
 constexpr std::chrono::milliseconds kStopDeadline{9500};
 
-std::unique_ptr<models::ServedModel> load_model(const models::Settings& settings, const std::stop_token& stop) {
-    return std::make_unique<models::ServedModel>(models::with_downloads(settings, stop));
+std::unique_ptr<serving::ServedModel> load_model(const serving::Settings& settings, const std::stop_token& stop) {
+    return std::make_unique<serving::ServedModel>(serving::with_downloads(settings, stop));
 }
 
 [[noreturn]] void exit_now() {
@@ -52,7 +52,7 @@ const char* choose_kernels(bool wants_own) {
     return engine::load_kernels() ? "reprise's" : "ggml's; reprise's are not built, or not for this processor or ggml";
 }
 
-void serve(const config::Config& config, models::Catalog& catalog, const std::stop_token& signalled) {
+void serve(const cli::Config& config, serving::Catalog& catalog, const std::stop_token& signalled) {
     // First, so that a port in use shows before a long load.
     api::HttpServer server(config.server, catalog);
 
@@ -72,14 +72,14 @@ void serve(const config::Config& config, models::Catalog& catalog, const std::st
     server.drain(kStopDeadline);
 }
 
-void run(const config::Config& config) {
-    config::start_logging(config.log);
+void run(const cli::Config& config) {
+    cli::start_logging(config.log);
     allow_text_in_log(config.logs_text);
     engine::add_rpc_servers(config.rpc_servers);
-    const models::Catalog::Rules rules{.routes = config.catalog.has_value(),
-                                       .most_loaded = config.most_models,
-                                       .loads_on_demand = config.loads_on_demand};
-    models::Catalog catalog(config.catalog.value_or(std::vector{config.model}), rules, load_model, api::portray);
+    const serving::Catalog::Rules rules{.routes = config.catalog.has_value(),
+                                        .max_loaded = config.max_models,
+                                        .loads_on_demand = config.loads_on_demand};
+    serving::Catalog catalog(config.catalog.value_or(std::vector{config.model}), rules, load_model, api::portray);
     const std::stop_token signalled = watch_for_stop_signal();
     const std::stop_callback on_signal(signalled, [&] { catalog.close(); });
     serve(config, catalog, signalled);
@@ -92,12 +92,12 @@ void run(const config::Config& config) {
 int main(int argc, char** argv) {  // NOLINT(misc-const-correctness): the standard fixes the signature
     reprise::os::keep_heap_warm();
     try {
-        reprise::config::start_logging({});  // Until the flags are read.
+        reprise::cli::start_logging({});  // Until the flags are read.
         if (argc > 1 && std::string_view(argv[1]) == "cache") {
-            const auto [action, settings] = reprise::config::read_cache_command(argc - 1, argv + 1);
+            const auto [action, settings] = reprise::cli::read_cache_command(argc - 1, argv + 1);
             return action.run(settings, std::cout) ? 0 : 1;
         }
-        reprise::run(reprise::config::read_command_line(argc, argv));
+        reprise::run(reprise::cli::read_command_line(argc, argv));
         return 0;
     } catch (const std::exception& error) {
         spdlog::error("{}", error.what());

@@ -1,26 +1,27 @@
 # `exactness` drives the real engine and needs no Rust, so that it also builds quickly under the sanitizers.
 add_executable(exactness engine/drafts_test.cpp engine/exactness_test.cpp engine/faults.cpp)
-target_link_libraries(exactness PRIVATE reprise_drafters llama spdlog::spdlog GTest::gtest_main ${REPRISE_DEBIAN_RUNTIME})
+target_link_libraries(exactness PRIVATE reprise_scheduler llama spdlog::spdlog GTest::gtest_main ${REPRISE_DEBIAN_RUNTIME})
 target_link_options(exactness PRIVATE
     LINKER:--wrap=llama_process,--wrap=llama_state_seq_get_data_ext,--wrap=llama_state_seq_set_data_ext
     LINKER:--wrap=llama_memory_seq_cp)
 
 file(GLOB unit_sources CONFIGURE_DEPENDS unit/*.cpp)
 add_executable(unit ${unit_sources})
-target_link_libraries(unit PRIVATE reprise_models httplib GTest::gtest_main ${REPRISE_DEBIAN_RUNTIME})
+target_link_libraries(unit PRIVATE reprise_serving httplib GTest::gtest_main ${REPRISE_DEBIAN_RUNTIME})
 
-# The scheduler's own objects, with a fake in place of the engine that its library would bring along.
-add_library(fakes STATIC simulation/fake_disk.cpp simulation/fake_engine.cpp simulation/simulation.cpp
-    $<TARGET_OBJECTS:reprise_scheduler>)
-target_link_libraries(fakes PUBLIC reprise_speculation reprise_store PRIVATE spdlog::spdlog)
+# The scheduler's and the KV manager's libraries as plain files, with a fake in place of the engine that their targets
+# would bring along.
+add_library(fakes STATIC simulation/fake_disk.cpp simulation/fake_engine.cpp simulation/simulation.cpp)
+target_link_libraries(fakes PUBLIC $<TARGET_FILE:reprise_scheduler> $<TARGET_FILE:reprise_speculation>
+    $<TARGET_FILE:reprise_kv> reprise_cache reprise_store PRIVATE spdlog::spdlog)
+add_dependencies(fakes reprise_scheduler reprise_speculation reprise_kv)
 add_executable(simulate simulation/simulate.cpp)
 target_link_libraries(simulate PRIVATE fakes nlohmann_json::nlohmann_json ${REPRISE_DEBIAN_RUNTIME})
 add_executable(simulated simulation/simulation_test.cpp)
 target_link_libraries(simulated PRIVATE fakes GTest::gtest_main ${REPRISE_DEBIAN_RUNTIME})
 
-foreach(program exactness unit fakes)
-  compile_by_folder(${program})
-endforeach()
+optimize_less(-O1 unit simulate simulated)
+optimize_less(-O2 exactness fakes)
 
 include(GoogleTest)
 gtest_discover_tests(exactness DISCOVERY_MODE PRE_TEST PROPERTIES LABELS engine)
@@ -41,7 +42,6 @@ if(TARGET kernels)
   file(GLOB kernel_tests CONFIGURE_DEPENDS kernels/*_test.cpp)
   add_executable(kernel_tests ${kernel_tests})
   target_link_libraries(kernel_tests PRIVATE reprise_engine llama GTest::gtest_main ${REPRISE_DEBIAN_RUNTIME})
-  compile_by_folder(kernel_tests)
   offer_kernels(kernel_tests)
   gtest_discover_tests(kernel_tests DISCOVERY_MODE PRE_TEST PROPERTIES LABELS kernels)
 

@@ -14,21 +14,21 @@ Json BlockDialect::whole(const std::vector<Reply>& replies) {
     return end_with(replies.front().text, replies.front().end, unsent);
 }
 
-Events BlockDialect::step(int /*reply*/, const models::Step& step) {
+Events BlockDialect::step(int /*reply*/, const generate::SampledToken& step) {
     Events events;
     add(step.text, events);
     return events;
 }
 
-Events BlockDialect::end(int /*reply*/, const models::End& end, const std::vector<Reply>& /*all*/) {
+Events BlockDialect::end(int /*reply*/, const generate::End& end, const std::vector<Reply>& /*all*/) {
     Events events;
     end_with(end.text, end, events);
     return events;
 }
 
-Json BlockDialect::end_with(const chat::Delta& delta, const models::End& end, Events& events) {
+Json BlockDialect::end_with(const chat::Delta& delta, const generate::End& end, Events& events) {
     add(delta, events);
-    if (!blocks_.empty()) close(blocks_.back(), end.stop == models::Stop::limit, events);
+    if (!blocks_.empty()) close(blocks_.back(), end.stop == generate::Stop::limit, events);
     return finish(end, events);
 }
 

@@ -26,8 +26,8 @@ struct Block {
 class BlockDialect : public Dialect {
 public:
     Json whole(const std::vector<Reply>& replies) override;
-    Events step(int reply, const models::Step& step) override;
-    Events end(int reply, const models::End& end, const std::vector<Reply>& all) override;
+    Events step(int reply, const generate::SampledToken& step) override;
+    Events end(int reply, const generate::End& end, const std::vector<Reply>& all) override;
     Framing framing() const override { return Framing::named; }
 
 private:
@@ -36,11 +36,11 @@ private:
     virtual void grow(const Block& block, const std::string& text, Events& events) = 0;
     virtual void close(const Block& block, bool cut_off, Events& events) = 0;
     // Returns the whole reply.
-    virtual Json finish(const models::End& end, Events& events) = 0;
+    virtual Json finish(const generate::End& end, Events& events) = 0;
 
     void add(const chat::Delta& delta, Events& events);
     void add(Block block, Events& events);
-    Json end_with(const chat::Delta& delta, const models::End& end, Events& events);
+    Json end_with(const chat::Delta& delta, const generate::End& end, Events& events);
 
     std::vector<Block> blocks_;
 };

@@ -88,8 +88,7 @@ Json read_schema(const Field& tool, std::string_view name) {
 
 // In llama-server's key order, so that the prompt is the same.
 void ToolList::add(const std::string& name, const std::string& description, const Json& parameters) {
-    if (tools_.size() == kMostTools)
-        throw InvalidInput("there are more than " + std::to_string(kMostTools) + " 'tools'");
+    if (tools_.size() == kMaxTools) throw InvalidInput("there are more than " + std::to_string(kMaxTools) + " 'tools'");
     tools_.push_back({{"type", "function"},
                       {"function", {{"name", name}, {"description", description}, {"parameters", parameters}}}});
 }
@@ -115,16 +114,16 @@ chat::Conversation begin_conversation(const Call& call, Json variables) {
     }
     return {.variables = to_text(variables),
             .may_continue = call.model.settings().chat.continues_replies,
-            .may_be_kept = call.may_be_kept(),
+            .is_cached = call.is_cached(),
             .client = call.client,
             .session = read_session(call.body.json()),
             .scope = call.scope};
 }
 
-models::ReplySettings read_chat_settings(const Call& call) {
-    models::ReplySettings settings = read_reply_settings(call.body, call.model);
+generate::ReplySettings read_chat_settings(const Call& call) {
+    generate::ReplySettings settings = read_reply_settings(call.body, call.model);
     settings.demands.strict_calls = std::ranges::any_of(chat::member(call.body.json(), "tools"), is_strict);
-    models::ReasoningSettings& reasoning = settings.reasoning;
+    generate::ReasoningSettings& reasoning = settings.reasoning;
     if (const auto field = call.body.find("reasoning_format")) {
         field->naming([&, name = field->text()] { reasoning.set_format(name); });
     }

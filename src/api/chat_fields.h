@@ -45,7 +45,7 @@ chat::Conversation begin_conversation(const Call& call, Json variables);
 Json effort_variables(const std::string& effort);
 
 // Adds the fields on reasoning to those of every route.
-models::ReplySettings read_chat_settings(const Call& call);
+generate::ReplySettings read_chat_settings(const Call& call);
 // OpenAI's. `name_of` gives the name of a tool that the choice refers to.
 void read_tool_choice(const Field& body, const std::function<std::string(const Field&)>& name_of,
                       grammar::Demands& demands);

@@ -7,15 +7,15 @@
 
 #include "api/errors.h"
 #include "api/fields.h"
-#include "models/served_model.h"
+#include "serving/served_model.h"
 
 namespace reprise::api {
 
 // A finished reply.
 struct Reply {
     chat::Delta text;
-    std::vector<models::Step> steps;
-    models::End end;
+    std::vector<generate::SampledToken> steps;
+    generate::End end;
 };
 
 using Events = std::vector<Json>;
@@ -49,15 +49,15 @@ public:
     virtual Json progress(int reply, const scheduler::Progress& /*progress*/) { return heartbeat(reply); }
     // Clients and proxies drop a stream that stays silent during a long prompt. Null: a comment will do.
     virtual Json heartbeat(int /*reply*/) { return {}; }
-    virtual Events step(int reply, const models::Step& step) = 0;
+    virtual Events step(int reply, const generate::SampledToken& step) = 0;
     // `all` has the ends of all replies once this is the last, and is empty before.
-    virtual Events end(int reply, const models::End& end, const std::vector<Reply>& all) = 0;
+    virtual Events end(int reply, const generate::End& end, const std::vector<Reply>& all) = 0;
     virtual Json failure(std::string_view message) { return describe_error(ErrorForm::llama_server, 500, message); }
 };
 
 // A request that has been accepted, and is being computed.
 struct Exchange {
-    models::Replies replies;
+    serving::Replies replies;
     std::unique_ptr<Dialect> dialect;
 };
 

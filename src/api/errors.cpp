@@ -4,10 +4,10 @@
 
 #include <map>
 
-#include "api/delivery.h"
 #include "api/fields.h"
+#include "api/http/delivery.h"
 #include "base/log_text.h"
-#include "models/catalog.h"
+#include "serving/catalog.h"
 
 namespace reprise::api {
 namespace {
@@ -79,7 +79,7 @@ Failure describe_failure(ErrorForm form, const std::exception_ptr& thrown) {
         return {.status = 400, .for_log = describe_for_log(error), .body = describe_refusal(form, error)};
     } catch (const Refusal& error) {
         return with(error.status, error);
-    } catch (const models::Unavailable& error) {
+    } catch (const serving::Unavailable& error) {
         return with(503, error);
     } catch (const std::exception& error) {
         return with(500, error);

@@ -61,7 +61,7 @@ std::string image_in_base64(std::string_view text) {
     return std::move(*file);
 }
 
-std::string image_at(std::string_view url, const models::ImageSources& sources) {
+std::string image_at(std::string_view url, const serving::ImageSources& sources) {
     constexpr std::string_view kFile = "file://";
     if (url.starts_with(kFile)) return read_below(sources.folder, url.substr(kFile.size()));
     if (is_web_url(url)) {

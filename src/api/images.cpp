@@ -7,7 +7,7 @@
 namespace reprise::api {
 namespace {
 
-constexpr std::size_t kMostMiB = 128;  // Only images that are fetched can pass the limit on the body.
+constexpr std::size_t kMaxMiB = 128;  // Only images that are fetched can pass the limit on the body.
 
 }  // namespace
 
@@ -38,13 +38,13 @@ std::string ImageReader::add(const Field& field, const std::function<std::string
     if (projector == nullptr)
         throw NoImages(field.describe("is an image, but image input is not supported without --mmproj"));
     try {
-        if (++count_ > chat::kMostImages || bytes_ > kMostMiB << 20U)
-            throw InvalidInput(fmt::format("is beyond the limit of {} images or {} MiB", chat::kMostImages, kMostMiB));
+        if (++count_ > chat::kMaxImages || bytes_ > kMaxMiB << 20U)
+            throw InvalidInput(fmt::format("is beyond the limit of {} images or {} MiB", chat::kMaxImages, kMaxMiB));
         std::string file = get_file();
         bytes_ += file.size();
         const std::string mark = chat::image_mark(digest_of({file}));
         images_.emplace(
-            mark, std::make_shared<const Image>(projector->read(std::move(file), call_.scope, call_.may_be_kept())));
+            mark, std::make_shared<const Image>(projector->read(std::move(file), call_.scope, call_.is_cached())));
         return mark;
     } catch (const InvalidInput& error) {
         throw BadImage(field, error.what());

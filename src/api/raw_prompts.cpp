@@ -5,7 +5,7 @@
 #include "api/errors.h"
 #include "api/images.h"
 #include "api/reply_settings.h"
-#include "models/image_pins.h"
+#include "prompt/image_tokens.h"
 #include "prompt/infill.h"
 
 namespace reprise::api {
@@ -13,23 +13,23 @@ namespace {
 
 // Each marker in `prompt_string` stands for the next of `multimodal_data`.
 cache::Prompt read_with_images(const Field& field, const Call& call, ImageReader& images) {
-    prompt::Draft draft{.scope = call.scope, .may_be_kept = call.may_be_kept()};
+    prompt::RenderedPrompt rendered{.scope = call.scope, .is_cached = call.is_cached()};
     std::string_view rest = field.at("prompt_string").text();
     const auto data = field.find("multimodal_data");
     for (const Field& image : data ? data->items() : std::vector<Field>()) {
         const std::size_t marker = rest.find(kMediaMarker);
         if (marker == std::string_view::npos) image.reject(fmt::format("has no {} in the prompt", kMediaMarker));
-        draft.text.append(rest.substr(0, marker)).append(images.read_base64(image));
+        rendered.text.append(rest.substr(0, marker)).append(images.read_base64(image));
         rest.remove_prefix(marker + kMediaMarker.size());
     }
-    draft.text.append(rest);
-    models::pin_images(draft, images.images());
-    return call.model.prompts().from_draft(draft);
+    rendered.text.append(rest);
+    prompt::fix_image_tokens(rendered, images.images());
+    return call.model.prompts().from_draft(rendered);
 }
 
 }  // namespace
 
-Tokens read_tokens(const Field& field, const models::ServedModel& model, engine::Vocabulary::Specials specials) {
+Tokens read_tokens(const Field& field, const serving::ServedModel& model, engine::Vocabulary::Specials specials) {
     const auto tokenize = [&](const Field& text) {
         model.prompts().refuse_if_huge(text.text());
         return model.vocabulary().tokenize(text.text(), specials);
@@ -59,7 +59,7 @@ std::vector<Field> read_list(const Field& field, int most) {
 std::vector<cache::Prompt> read_prompts(const Call& call, int choices) {
     ImageReader images(call);
     std::vector<cache::Prompt> prompts;
-    for (const Field& item : read_list(call.body.at("prompt"), kMostReplies / choices)) {
+    for (const Field& item : read_list(call.body.at("prompt"), kMaxReplies / choices)) {
         prompts.push_back(item.json().is_object()
                               ? read_with_images(item, call, images)
                               : call.model.prompts().from_tokens(read_tokens(item, call.model, {.add = true})));
@@ -68,8 +68,8 @@ std::vector<cache::Prompt> read_prompts(const Call& call, int choices) {
     return prompts;
 }
 
-cache::Prompt read_infill(const Call& call, int most_tokens) {
-    const models::ServedModel& model = call.model;
+cache::Prompt read_infill(const Call& call, int max_tokens) {
+    const serving::ServedModel& model = call.model;
     if (const auto marks = model.vocabulary().infill(); std::min({marks.prefix, marks.suffix, marks.middle}) < 0)
         throw NotSupported("this model has no tokens for infill");
     const engine::Vocabulary::Specials plain{.add = false, .parse = false};
@@ -84,7 +84,7 @@ cache::Prompt read_infill(const Call& call, int most_tokens) {
         }
     }
     const int own_file = std::min(model.settings().context.batch, model.context_size());
-    const int reply = std::clamp(most_tokens, 0, model.context_size());
+    const int reply = std::clamp(max_tokens, 0, model.context_size());
     cache::Prompt prompt =
         model.prompts().from_tokens(prompt::infill_tokens(model.vocabulary(), gap,
                                                           {.own_file = own_file,

@@ -40,14 +40,14 @@ Json describe_timings(const scheduler::Report& report) {
     return json;
 }
 
-Json describe_odds(std::span<const models::Step> steps, const engine::Vocabulary& vocabulary, bool sampled) {
+Json describe_odds(std::span<const generate::SampledToken> steps, const engine::Vocabulary& vocabulary, bool sampled) {
     Json all = Json::array();
-    for (const models::Step& step : steps) {
-        if (!step.odds) continue;
-        Json& json =
-            all.emplace_back(describe_token({.token = step.token, .value = step.odds->chosen}, vocabulary, sampled));
+    for (const generate::SampledToken& step : steps) {
+        if (!step.logprobs) continue;
+        Json& json = all.emplace_back(
+            describe_token({.token = step.token, .value = step.logprobs->chosen}, vocabulary, sampled));
         Json& top = json[sampled ? "top_probs" : "top_logprobs"] = Json::array();
-        for (const engine::Likelihood& rival : step.odds->top)
+        for (const engine::Likelihood& rival : step.logprobs->top)
             top.push_back(describe_token(rival, vocabulary, sampled));
     }
     return all;
@@ -55,13 +55,13 @@ Json describe_odds(std::span<const models::Step> steps, const engine::Vocabulary
 
 Json byte_values(std::string_view text) { return std::vector<std::uint8_t>(text.begin(), text.end()); }
 
-OpenAiFrame::OpenAiFrame(const models::ServedModel& model, const models::ReplySettings& settings)
+OpenAiFrame::OpenAiFrame(const serving::ServedModel& model, const generate::ReplySettings& settings)
     : id_("chatcmpl-" + random_word(32)),
       model_(model.name()),
       created_(std::time(nullptr)),
       choices_(settings.choices),
       vocabulary_(model.vocabulary()),
-      sampled_odds_(settings.sampled_odds) {}
+      sampled_odds_(settings.sampled_logprobs) {}
 
 Json OpenAiFrame::wrap(std::string_view object, Json choices) const {
     return {{"choices", std::move(choices)},    {"created", created_}, {"id", id_}, {"model", model_},
@@ -74,10 +74,10 @@ Json OpenAiFrame::whole(std::string_view object, Json choices, const std::vector
     return json;
 }
 
-Json OpenAiFrame::logprobs(std::span<const models::Step> steps) const {
-    Json odds = describe_odds(steps, vocabulary_, sampled_odds_);
+Json OpenAiFrame::logprobs(std::span<const generate::SampledToken> steps) const {
+    Json logprobs = describe_odds(steps, vocabulary_, sampled_odds_);
     Json json;
-    if (!odds.empty()) json["content"] = std::move(odds);
+    if (!logprobs.empty()) json["content"] = std::move(logprobs);
     return json;
 }
 
@@ -99,8 +99,8 @@ void OpenAiFrame::add_totals(Json& json, const std::vector<Reply>& replies) cons
     json["timings"] = describe_timings(replies.front().end.report);
 }
 
-const char* OpenAiFrame::finish_reason(const models::End& end) {
-    if (end.stop == models::Stop::limit) return "length";
+const char* OpenAiFrame::finish_reason(const generate::End& end) {
+    if (end.stop == generate::Stop::limit) return "length";
     return end.called ? "tool_calls" : "stop";
 }
 

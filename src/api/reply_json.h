@@ -12,22 +12,22 @@ namespace reprise::api {
 Json describe_progress(const scheduler::Progress& progress);
 Json describe_timings(const scheduler::Report& report);
 // The odds of those steps that have any.
-Json describe_odds(std::span<const models::Step> steps, const engine::Vocabulary& vocabulary, bool sampled);
+Json describe_odds(std::span<const generate::SampledToken> steps, const engine::Vocabulary& vocabulary, bool sampled);
 Json byte_values(std::string_view text);
 
 // What OpenAI's chat completions and text completions have in common.
 class OpenAiFrame {
 public:
-    OpenAiFrame(const models::ServedModel& model, const models::ReplySettings& settings);
+    OpenAiFrame(const serving::ServedModel& model, const generate::ReplySettings& settings);
 
     Json wrap(std::string_view object, Json choices) const;
     // A reply that is not streamed.
     Json whole(std::string_view object, Json choices, const std::vector<Reply>& replies) const;
     // A choice's `logprobs`. Null if no step has odds.
-    Json logprobs(std::span<const models::Step> steps) const;
+    Json logprobs(std::span<const generate::SampledToken> steps) const;
     // Adds `usage` and `timings`.
     void add_totals(Json& json, const std::vector<Reply>& replies) const;
-    static const char* finish_reason(const models::End& end);
+    static const char* finish_reason(const generate::End& end);
 
 private:
     std::string id_;

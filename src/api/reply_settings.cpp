@@ -11,7 +11,7 @@ namespace reprise::api {
 namespace {
 
 // Each is searched for after every token, on the engine's thread.
-constexpr std::size_t kMostStops = 256;
+constexpr std::size_t kMaxStops = 256;
 constexpr std::size_t kLongestStop = 1024;
 
 void add_bias(const Field& target, const Field& amount, const engine::Vocabulary& vocabulary,
@@ -84,9 +84,9 @@ void check_adapters(const Field& body, const std::vector<engine::ScaledFile>& lo
 
 std::vector<std::string> read_stops(const Field& field) {
     std::vector<std::string> stops = field.json().is_string() ? std::vector{field.text()} : field.texts();
-    if (stops.size() > kMostStops ||
+    if (stops.size() > kMaxStops ||
         std::ranges::any_of(stops, [](const auto& stop) { return stop.size() > kLongestStop; })) {
-        field.reject(fmt::format("may have at most {} strings of {} bytes", kMostStops, kLongestStop));
+        field.reject(fmt::format("may have at most {} strings of {} bytes", kMaxStops, kLongestStop));
     }
     return stops;
 }
@@ -100,21 +100,21 @@ Token read_token(const Field& field, const engine::Vocabulary& vocabulary) {
     return field.json().get<Token>();
 }
 
-int read_rivals(const Field& field, const models::ReplySettings& settings, const models::ServedModel& model) {
+int read_rivals(const Field& field, const generate::ReplySettings& settings, const serving::ServedModel& model) {
     constexpr int kAlwaysAllowed = 1000;
-    constexpr std::int64_t kMostInAll = 2'000'000;
+    constexpr std::int64_t kMaxInAll = 2'000'000;
     const int rivals = field.integer(0);
-    const std::int64_t tokens = settings.most_tokens < 0 ? model.context_size() : settings.most_tokens;
+    const std::int64_t tokens = settings.max_tokens < 0 ? model.context_size() : settings.max_tokens;
     const int listed = std::min(rivals, model.vocabulary().size());
-    if (listed > kAlwaysAllowed && listed * tokens * settings.choices > kMostInAll) {
+    if (listed > kAlwaysAllowed && listed * tokens * settings.choices > kMaxInAll) {
         field.reject(fmt::format("is over {} and asks for over {} probabilities in all; lower it or 'max_tokens'",
-                                 kAlwaysAllowed, kMostInAll));
+                                 kAlwaysAllowed, kMaxInAll));
     }
     return rivals;
 }
 
-models::ReplySettings read_reply_settings(const Field& body, const models::ServedModel& model) {
-    models::ReplySettings settings = model.defaults();
+generate::ReplySettings read_reply_settings(const Field& body, const serving::ServedModel& model) {
+    generate::ReplySettings settings = model.defaults();
     check_adapters(body, model.settings().model.adapters.loras);
     read_sampling(body, model.vocabulary(), settings.sampling);
     if (const auto slot = body.find("id_slot"); slot && slot->integer(-1) >= 0) settings.slot = slot->integer(0);
@@ -123,21 +123,21 @@ models::ReplySettings read_reply_settings(const Field& body, const models::Serve
         const auto field = body.find(name);
         if (!field) continue;
         const int most = field->number() < model.context_size() ? field->integer(-2) : model.context_size();
-        if (most >= 0) settings.most_tokens = most;
+        if (most >= 0) settings.max_tokens = most;
     }
     for (const char* name : {"n", "n_cmpl"}) {
-        if (const auto field = body.find(name)) settings.choices = field->integer(1, kMostReplies);
+        if (const auto field = body.find(name)) settings.choices = field->integer(1, kMaxReplies);
     }
     if (const auto field = body.find("stop"); field && !field->json().empty()) settings.stops = read_stops(*field);
     if (const auto field = body.find("n_probs"); field && field->integer(0) > 0) {
-        settings.odds = read_rivals(*field, settings, model);
+        settings.logprobs = read_rivals(*field, settings, model);
     }
-    settings.sampled_odds = body.flag("post_sampling_probs", false);
+    settings.sampled_logprobs = body.flag("post_sampling_probs", false);
     settings.reuse = body.flag("cache_prompt", settings.reuse);
     return settings;
 }
 
-Json describe_settings(const models::ReplySettings& settings, bool stream) {
+Json describe_settings(const generate::ReplySettings& settings, bool stream) {
     const engine::SamplingSettings& sampling = settings.sampling;
     Json json;
     for (const engine::SamplingNumber& number : engine::sampling_numbers()) {
@@ -146,12 +146,12 @@ Json describe_settings(const models::ReplySettings& settings, bool stream) {
     }
     json["dry_sequence_breakers"] = sampling.dry_sequence_breakers;
     json["stop"] = settings.stops;
-    json["max_tokens"] = settings.most_tokens;
-    json["n_predict"] = settings.most_tokens;
+    json["max_tokens"] = settings.max_tokens;
+    json["n_predict"] = settings.max_tokens;
     json["ignore_eos"] = sampling.ignore_eos;
     json["stream"] = stream;
-    json["n_probs"] = settings.odds.value_or(0);
-    json["post_sampling_probs"] = settings.sampled_odds;
+    json["n_probs"] = settings.logprobs.value_or(0);
+    json["post_sampling_probs"] = settings.sampled_logprobs;
     json["logit_bias"] = Json::array();
     for (const auto& [token, bias] : sampling.logit_bias)
         json["logit_bias"].push_back({{"bias", bias}, {"token", token}});

@@ -2,18 +2,18 @@
 #pragma once
 
 #include "api/fields.h"
-#include "models/served_model.h"
+#include "serving/served_model.h"
 
 namespace reprise::api {
 
-inline constexpr int kMostReplies = 128;
+inline constexpr int kMaxReplies = 128;
 
-models::ReplySettings read_reply_settings(const Field& body, const models::ServedModel& model);
-Json describe_settings(const models::ReplySettings& settings, bool stream);
+generate::ReplySettings read_reply_settings(const Field& body, const serving::ServedModel& model);
+Json describe_settings(const generate::ReplySettings& settings, bool stream);
 
 std::vector<std::string> read_stops(const Field& field);
 Token read_token(const Field& field, const engine::Vocabulary& vocabulary);
 // How many rivals of each token to report. A reply is built in memory, so very many are refused.
-int read_rivals(const Field& field, const models::ReplySettings& settings, const models::ServedModel& model);
+int read_rivals(const Field& field, const generate::ReplySettings& settings, const serving::ServedModel& model);
 
 }  // namespace reprise::api

@@ -4,8 +4,8 @@
 #include <map>
 
 #include "api/dialect.h"
-#include "api/owner.h"
-#include "api/response_store.h"
+#include "api/http/owner.h"
+#include "api/openai/response_store.h"
 
 namespace reprise::api {
 
@@ -27,11 +27,11 @@ struct Document {
 struct Call : Owner {
     Field body;   // An empty object for a GET.
     bool caches;  // False if the request, or --no-cache-prompt, asks that nothing of it be kept.
-    models::ServedModel& model;
+    serving::ServedModel& model;
     ResponseStore& responses;
     const Parameters& parameters;
 
-    bool may_be_kept() const { return caches && can_return; }
+    bool is_cached() const { return caches && can_return; }
     std::string parameter(const std::string& name) const { return value_of(parameters, name); }
 };
 
@@ -61,7 +61,7 @@ Json no_cache_tree();
 inline constexpr const char* kMetricsType = "text/plain; version=0.0.4";
 Document metrics(const Call& call);
 
-Json list_models(const models::ServedModel& model);
-Json properties(const models::ServedModel& model);
+Json list_models(const serving::ServedModel& model);
+Json properties(const serving::ServedModel& model);
 
 }  // namespace reprise::api

@@ -7,9 +7,9 @@
 namespace reprise::api {
 namespace {
 
-constexpr std::size_t kMostValues = 50'000;
-constexpr std::size_t kMostTextBytes = std::size_t{1} << 20U;
-constexpr std::size_t kMostReferences = 1000;
+constexpr std::size_t kMaxValues = 50'000;
+constexpr std::size_t kMaxTextBytes = std::size_t{1} << 20U;
+constexpr std::size_t kMaxReferences = 1000;
 
 }  // namespace
 
@@ -23,15 +23,15 @@ const Json& limited_schema(const Field& field) {
         if (next.is_string()) bytes += next.get_ref<const std::string&>().size();
         if (!next.is_structured()) continue;
         values += next.size();
-        if (values > kMostValues) field.reject(fmt::format("is a schema of more than {} values", kMostValues));
+        if (values > kMaxValues) field.reject(fmt::format("is a schema of more than {} values", kMaxValues));
         for (const Json& part : next) open.push_back(&part);
         if (!next.is_object()) continue;
         for (const auto& member : next.get_ref<const Json::object_t&>()) bytes += member.first.size();
         references += next.count("$ref");
     }
-    if (bytes > kMostTextBytes)
-        field.reject(fmt::format("is a schema with more than {} MiB of text", kMostTextBytes >> 20U));
-    if (references > kMostReferences) field.reject(fmt::format("is a schema with more than {} $ref", kMostReferences));
+    if (bytes > kMaxTextBytes)
+        field.reject(fmt::format("is a schema with more than {} MiB of text", kMaxTextBytes >> 20U));
+    if (references > kMaxReferences) field.reject(fmt::format("is a schema with more than {} $ref", kMaxReferences));
     return field.object();
 }
 

@@ -5,7 +5,7 @@
 
 namespace reprise::api {
 
-inline constexpr std::size_t kMostTools = 4096;
+inline constexpr std::size_t kMaxTools = 4096;
 
 // The object in `field`. Throws InvalidInput if it is too large for a JSON schema.
 const Json& limited_schema(const Field& field);

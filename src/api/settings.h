@@ -28,7 +28,7 @@ struct Settings {
     double heartbeat_seconds = 10;  // None unless it is positive.
     int timeout_seconds = 60;
     int idle_threads = 8;
-    int most_requests = 512;  // Running or waiting.
+    int max_requests = 512;  // Running or waiting.
 };
 
 }  // namespace reprise::api

@@ -171,10 +171,10 @@ int usable_cores() {
 // glibc raises these limits by itself, but only to the size of one prompt, and a request makes a dozen copies of that.
 void keep_heap_warm() {
 #ifdef __GLIBC__
-    constexpr int kLeastMapped = 16U << 20U;
+    constexpr int kMinMapped = 16U << 20U;
     // NOLINTBEGIN(concurrency-mt-unsafe): there is one thread so far
-    mallopt(M_MMAP_THRESHOLD, kLeastMapped);
-    mallopt(M_TRIM_THRESHOLD, 2 * kLeastMapped);
+    mallopt(M_MMAP_THRESHOLD, kMinMapped);
+    mallopt(M_TRIM_THRESHOLD, 2 * kMinMapped);
     // NOLINTEND(concurrency-mt-unsafe)
 #endif
 }

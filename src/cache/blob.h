@@ -16,11 +16,11 @@ struct Blob {
     int from = 0;
     int to = 0;
     std::size_t bytes = 0;
-    int holds = 0;  // While it is being read, evicting it would free nothing.
+    int pins = 0;  // While it is being read, evicting it would free nothing.
 
     // In RAM:
-    std::shared_ptr<void> content;  // Opaque to the cache. Null until it is copied.
-    std::weak_ptr<Blob> filed;      // Its copy on disk.
+    std::shared_ptr<void> content;   // Opaque to the cache. Null until it is copied.
+    std::weak_ptr<Blob> on_disk_as;  // Its copy on disk.
 
     // On disk:
     std::string file;
@@ -32,13 +32,13 @@ struct Blob {
 using BlobRef = std::shared_ptr<Blob>;
 
 // Shields a blob from eviction.
-class Hold {
+class Pin {
 public:
-    explicit Hold(BlobRef blob) : blob_(std::move(blob)) { ++blob_->holds; }
-    Hold(Hold&&) = default;
-    Hold& operator=(Hold&&) = delete;
-    ~Hold() {
-        if (blob_) --blob_->holds;
+    explicit Pin(BlobRef blob) : blob_(std::move(blob)) { ++blob_->pins; }
+    Pin(Pin&&) = default;
+    Pin& operator=(Pin&&) = delete;
+    ~Pin() {
+        if (blob_) --blob_->pins;
     }
 
     Blob* get() const { return blob_.get(); }

@@ -10,11 +10,11 @@ namespace {
 constexpr int kFewestTokens = 4;  // Smaller calls take other kernels.
 constexpr double kFade = 0.7;
 // One call can count as at most this many times slower than expected.
-constexpr double kMostSurprise = 2;
+constexpr double kMaxSurprise = 2;
 // Without it, two noisy calls of equal duration would make tokens look free.
-constexpr double kLeastTokenShare = 0.05;
+constexpr double kMinTokenShare = 0.05;
 // Smaller reads are mostly fixed cost.
-constexpr std::size_t kLeastRead = std::size_t{1} << 20U;
+constexpr std::size_t kMinRead = std::size_t{1} << 20U;
 
 int size_class(int tokens) { return std::ilogb(tokens); }
 
@@ -29,14 +29,14 @@ void CostMeter::record_call(int tokens, double seconds) {
     if (call.fixed_part(per_token) < fastest.fixed_part(per_token)) fastest = call;
 
     if (tokens < kShortCall) return;
-    const double believed = std::min(seconds, kMostSurprise * measured().call(tokens));
+    const double believed = std::min(seconds, kMaxSurprise * measured().call(tokens));
     recent_ = {.size = (kFade * recent_.size) + tokens, .seconds = (kFade * recent_.seconds) + believed};
     recent_calls_ = (kFade * recent_calls_) + 1;
 }
 
 void CostMeter::record_upper_bound(int tokens, double seconds) {
     const auto is_refuted = [&](const auto& entry) {
-        return entry.second.size <= tokens && entry.second.seconds > kMostSurprise * seconds;
+        return entry.second.size <= tokens && entry.second.seconds > kMaxSurprise * seconds;
     };
     const bool start_is_refuted = std::ranges::any_of(
         fastest_, [&](const auto& entry) { return entry.second.is_from_start && is_refuted(entry); });
@@ -59,12 +59,12 @@ void CostMeter::record_copy(std::size_t bytes, double seconds) {
     const auto size = static_cast<double>(bytes);
     if (2 * size < copy_.size) return;  // Small copies are mostly fixed cost, and would make large ones look slow.
     const double expected = copy_.size > 0 ? copy_.seconds * size / copy_.size : seconds;
-    const double risen = (kFade * expected) + ((1 - kFade) * std::min(seconds, kMostSurprise * expected));
+    const double risen = (kFade * expected) + ((1 - kFade) * std::min(seconds, kMaxSurprise * expected));
     copy_ = {.size = size, .seconds = std::min(seconds, risen)};
 }
 
 void CostMeter::record_read(std::size_t bytes, double seconds) {
-    if (bytes < kLeastRead) return;
+    if (bytes < kMinRead) return;
     read_ = {.size = (kFade * read_.size) + static_cast<double>(bytes), .seconds = (kFade * read_.seconds) + seconds};
 }
 
@@ -83,7 +83,7 @@ Costs CostMeter::best_case() const {
     const double mean = longest.seconds / longest.size;
     const double slope =
         longest.size > other.size ? (longest.seconds - other.seconds) / (longest.size - other.size) : mean;
-    const double token = std::clamp(slope, kLeastTokenShare * mean, mean);
+    const double token = std::clamp(slope, kMinTokenShare * mean, mean);
     // One slow call tilts the line and makes calls look free, but none is cheaper than that of a single token.
     const double short_split = std::max({0.0, shortest.fixed_part(token), single - token});
     return {

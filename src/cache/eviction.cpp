@@ -13,11 +13,11 @@ namespace {
 // conversations would crowd out the checkpoints of those that go on.
 constexpr double kQuarteringAge = 20;
 // The weight of a first request grows with its length, between these limits.
-constexpr double kLeastWeight = 0.05;
-constexpr double kMostFirstWeight = 0.5;
+constexpr double kMinWeight = 0.05;
+constexpr double kMaxFirstWeight = 0.5;
 constexpr double kTokensPerWeight = 16384;
 // Any checkpoint on a path in use may be the last one before an edit.
-constexpr double kLeastChance = 0.02;
+constexpr double kMinChance = 0.02;
 // Rows on disk whose checkpoint is yet to be written.
 constexpr double kAwaitedWeight = 0.5;
 // Rows that no resume point needs go first; then copies of live rows, which can be made again.
@@ -38,7 +38,7 @@ public:
         : tier_(tier), shape_(shape), costs_(costs), now_(now) {}
 
     // `nodes` is in breadth-first order, so a node's children follow those of the nodes before it.
-    std::vector<Surroundings> survey(std::span<Node* const> nodes) const {
+    std::vector<Surroundings> surroundings(std::span<Node* const> nodes) const {
         std::vector<Surroundings> all(nodes.size());
         std::vector<int> parents(nodes.size(), -1);
         for (int i = 0, parent = 0; i < count(nodes); ++i) {
@@ -60,34 +60,36 @@ public:
     // These return nothing for state that has to stay.
     std::optional<double> checkpoint(const Node& node, Surroundings around) const {
         const std::optional<Checkpoint>& checkpoint = node.in(tier_).checkpoint;
-        if (!checkpoint || checkpoint->parts.back()->holds > 0) return std::nullopt;
+        if (!checkpoint || checkpoint->parts.back()->pins > 0) return std::nullopt;
         const int gap = node.end() - around.above;
         double bytes = 0;
         for (const BlobRef& part : checkpoint->parts)
             bytes += static_cast<double>(part->bytes) / static_cast<double>(part.use_count());
 
-        double chance = kCertain * freshness(node.last_used);
+        double reuse_probability = kCertain * freshness(node.last_used);
         if (around.below != kNowhere) {
             // The more of its neighbours are gone, the more divergences it serves: thinning stays even.
             const double served = (around.below - node.end()) / kTokensPerDivergence;
-            chance = ((kLeastChance + served) * chance) + (checkpoint->chance * freshness(checkpoint->last_used));
-        } else if (tier_ == Tier::disk || (node.live == 0 && !node.disk.span)) {
-            bytes += static_cast<double>(shape_.span.of(gap));  // These rows are of no use without it.
+            reuse_probability = ((kMinChance + served) * reuse_probability) +
+                                (checkpoint->reuse_probability * freshness(checkpoint->last_used));
+        } else if (tier_ == Tier::disk || (node.live == 0 && !node.disk.block)) {
+            bytes += static_cast<double>(shape_.block.of(gap));  // These rows are of no use without it.
         }
         const bool has_copy = tier_ == Tier::ram && node.disk.checkpoint;
-        return weight(node) * chance * std::min<double>(gap / bytes, has_copy ? read_in_tokens() : INFINITY);
+        return weight(node) * reuse_probability * std::min<double>(gap / bytes, has_copy ? read_in_tokens() : INFINITY);
     }
 
-    std::optional<double> span(const Node& node, Surroundings around) const {
-        const BlobRef& span = node.in(tier_).span;
-        if (!span || span->holds > 0) return std::nullopt;
-        const double chance = weight(node) * freshness(node.last_used);
-        const double per_byte = 1 / static_cast<double>(std::max<std::size_t>(1, shape_.span.per_token));
+    std::optional<double> block(const Node& node, Surroundings around) const {
+        const BlobRef& block = node.in(tier_).block;
+        if (!block || block->pins > 0) return std::nullopt;
+        const double reuse_probability = weight(node) * freshness(node.last_used);
+        const double per_byte = 1 / static_cast<double>(std::max<std::size_t>(1, shape_.block.per_token));
         if (tier_ == Tier::ram && node.live > 0) return kRedundant;
-        if (tier_ == Tier::ram && node.disk.span) return chance * std::min(per_byte, read_in_tokens());
+        if (tier_ == Tier::ram && node.disk.block) return reuse_probability * std::min(per_byte, read_in_tokens());
         if (is_needed(node)) return std::nullopt;
-        if (!shape_.needs_checkpoints()) return chance * per_byte;
-        return tier_ == Tier::disk && (node.live > 0 || around.awaited) ? kAwaitedWeight * chance * per_byte : kUseless;
+        if (!shape_.needs_checkpoints()) return reuse_probability * per_byte;
+        return tier_ == Tier::disk && (node.live > 0 || around.awaited) ? kAwaitedWeight * reuse_probability * per_byte
+                                                                        : kUseless;
     }
 
 private:
@@ -97,11 +99,9 @@ private:
 
     // Whether other state rests on the node's span.
     bool is_needed(const Node& node) const {
-        const bool rows_stay = tier_ == Tier::disk && (node.live > 0 || node.ram.span);
-        const auto rests = [&](const Node* child) {
-            return rows_stay ? child->disk.span != nullptr : child->has_rows();
-        };
-        return (rows_stay ? node.disk.checkpoint : node.checkpoint()) ||
+        const bool kv_stays = tier_ == Tier::disk && (node.live > 0 || node.ram.block);
+        const auto rests = [&](const Node* child) { return kv_stays ? child->disk.block != nullptr : child->has_kv(); };
+        return (kv_stays ? node.disk.checkpoint : node.checkpoint()) ||
                std::ranges::any_of(std::views::values(node.children), rests);
     }
 
@@ -122,16 +122,16 @@ private:
 }  // namespace
 
 double weight(const Node& node) {
-    return node.in_conversation ? 1 : std::clamp(node.end() / kTokensPerWeight, kLeastWeight, kMostFirstWeight);
+    return node.in_conversation ? 1 : std::clamp(node.end() / kTokensPerWeight, kMinWeight, kMaxFirstWeight);
 }
 
 std::vector<Candidate> candidates(std::span<Node* const> nodes, Tier tier, const StateShape& shape, const Costs& costs,
                                   Tick now) {
     const Appraiser appraiser(tier, shape, costs, now);
-    const std::vector<Surroundings> around = appraiser.survey(nodes);
+    const std::vector<Surroundings> around = appraiser.surroundings(nodes);
     std::vector<Candidate> all;
     for (std::size_t i = 0; i < nodes.size(); ++i) {
-        if (const auto worth = appraiser.span(*nodes[i], around[i]))
+        if (const auto worth = appraiser.block(*nodes[i], around[i]))
             all.push_back({.node = nodes[i], .tier = tier, .is_checkpoint = false, .worth = *worth});
         if (const auto worth = appraiser.checkpoint(*nodes[i], around[i]))
             all.push_back({.node = nodes[i], .tier = tier, .is_checkpoint = true, .worth = *worth});

@@ -4,9 +4,9 @@
 #include <span>
 #include <vector>
 
-#include "base/state_shape.h"
 #include "cache/costs.h"
 #include "cache/node.h"
+#include "types/state_shape.h"
 
 namespace reprise::cache {
 
@@ -19,7 +19,7 @@ struct Candidate {
 
     // Whether dropping it from RAM loses it.
     bool is_last_copy() const {
-        return is_checkpoint ? !node->disk.checkpoint : node->live == 0 && node->disk.span == nullptr;
+        return is_checkpoint ? !node->disk.checkpoint : node->live == 0 && node->disk.block == nullptr;
     }
 };
 

@@ -5,9 +5,9 @@
 #include <optional>
 #include <vector>
 
-#include "base/media.h"
 #include "cache/blob.h"
-#include "cache/marks.h"
+#include "cache/checkpoint_hints.h"
+#include "types/media.h"
 
 namespace reprise::cache {
 
@@ -16,17 +16,17 @@ using Tick = std::uint64_t;
 
 struct Checkpoint {
     std::vector<BlobRef> parts;  // Neighbouring checkpoints share the window rows that they have in common.
-    double chance = 0;
+    double reuse_probability = 0;
     bool lasting = false;
     Tick last_used = 0;
 };
 
 // What one tier holds of a node.
-struct Kept {
-    BlobRef span;                          // Covers at least the node; its neighbours may share it.
+struct TierState {
+    BlobRef block;                         // Covers at least the node; its neighbours may share it.
     std::optional<Checkpoint> checkpoint;  // At the node's end.
     // When they were last evicted, or zero.
-    Tick span_evicted = 0;
+    Tick block_evicted = 0;
     Tick checkpoint_evicted = 0;
 };
 
@@ -38,23 +38,23 @@ struct Node {
     Tokens tokens;
 
     int live = 0;  // The engine sequences that hold its rows.
-    Kept ram;
-    Kept disk;
+    TierState ram;
+    TierState disk;
 
     Tick last_used = 0;
     bool in_conversation = false;  // Rather than only in one-off requests.
 
     int end() const { return start + count(tokens); }
     bool is_root() const { return parent == nullptr; }
-    Kept& in(Tier tier) { return tier == Tier::ram ? ram : disk; }
-    const Kept& in(Tier tier) const { return tier == Tier::ram ? ram : disk; }
+    TierState& in(Tier tier) { return tier == Tier::ram ? ram : disk; }
+    const TierState& in(Tier tier) const { return tier == Tier::ram ? ram : disk; }
 
     // These prefer RAM.
-    const BlobRef& span() const { return ram.span ? ram.span : disk.span; }
+    const BlobRef& block() const { return ram.block ? ram.block : disk.block; }
     const std::optional<Checkpoint>& checkpoint() const { return ram.checkpoint ? ram.checkpoint : disk.checkpoint; }
 
-    bool has_rows() const { return live > 0 || span() != nullptr; }
-    bool has_filed_parent() const { return parent->is_root() || parent->disk.span != nullptr; }
+    bool has_kv() const { return live > 0 || block() != nullptr; }
+    bool has_parent_on_disk() const { return parent->is_root() || parent->disk.block != nullptr; }
     bool lost_checkpoint() const { return ram.checkpoint_evicted > 0 || disk.checkpoint_evicted > 0; }
 };
 

@@ -8,8 +8,8 @@ namespace reprise::cache {
 namespace {
 
 // Closer checkpoints would only use up memory.
-constexpr int kLeastGap = 4;
-constexpr int kLeastSpacing = 256;
+constexpr int kMinGap = 4;
+constexpr int kMinSpacing = 256;
 // The most that checkpoints inside messages may slow down a prompt that nobody returns to. More would save
 // agents time on a GPU, but a cold prompt would then be slower than on a server that keeps nothing.
 constexpr double kSpacingOverhead = 0.03;
@@ -26,17 +26,17 @@ double Placement::price(int gap, double split) const {
     return noticed(split + costs_.copy(shape_.checkpoint_bytes(gap)));
 }
 
-bool Placement::pays(double chance, int gap, double split) const {
-    return gap >= kLeastGap && chance * gap * costs_.token >= price(gap, split);
+bool Placement::pays(double reuse_probability, int gap, double split) const {
+    return gap >= kMinGap && reuse_probability * gap * costs_.token >= price(gap, split);
 }
 
 bool Placement::worth_waiting(int gap) const { return pays(kCertain, gap, costs_.split); }
 
 // A cut is free if the rest of the prompt takes no more micro-batches with it. A window needs no cut: its rows outlive
 // the call.
-double Placement::split_cost(const Reading& reading, int position) const {
-    const int head = position - reading.position;
-    const int tail = reading.end - position;
+double Placement::split_cost(const PrefillProgress& prefill, int position) const {
+    const int head = position - prefill.position;
+    const int tail = prefill.end - position;
     const bool adds_call =
         divide_up(head, micro_batch_) + divide_up(tail, micro_batch_) > divide_up(head + tail, micro_batch_);
     if (!shape_.recurrent || !adds_call) return 0;
@@ -47,56 +47,58 @@ double Placement::split_cost(const Reading& reading, int position) const {
 int Placement::spacing(double split) const {
     const double tokens = price(shape_.window, split) / std::max(costs_.token, 1e-9);
     const double best = std::max(std::sqrt(tokens * kTokensPerDivergence), tokens / kSpacingOverhead);
-    return static_cast<int>(std::clamp<double>(best, kLeastSpacing, kNever));
+    return static_cast<int>(std::clamp<double>(best, kMinSpacing, kNever));
 }
 
-int Placement::next_interval(const Reading& reading, int last) const {
+int Placement::next_interval(const PrefillProgress& prefill, int last) const {
     const auto due = [&](double split) {
-        return std::max(reading.position + 1, reading.last_checkpoint + spacing(split));
+        return std::max(prefill.position + 1, prefill.last_checkpoint + spacing(split));
     };
     if (!shape_.recurrent) return due(0);
-    int uncut = reading.position + round_up(due(0) - reading.position, micro_batch_);
-    if (due(0) <= last && last < reading.end) uncut = std::min(uncut, last);
-    const int cut = reading.position + round_up(due(costs_.split) - reading.position, kTile);
+    int uncut = prefill.position + round_up(due(0) - prefill.position, micro_batch_);
+    if (due(0) <= last && last < prefill.end) uncut = std::min(uncut, last);
+    const int cut = prefill.position + round_up(due(costs_.split) - prefill.position, kTile);
     return uncut - cut < spacing(costs_.split) ? uncut : cut;
 }
 
 // The first position that is due for a checkpoint. It may lie beyond `last`, where the call ends at the latest.
-Mark Placement::next_checkpoint(const Reading& reading, const Marks& marks, int last) const {
-    const int interval = next_interval(reading, last);
-    const int reach = interval + ((interval - reading.last_checkpoint) / 4);  // A mark this near does its job too.
-    auto mark = std::ranges::upper_bound(marks, reading.position, {}, &Mark::position);
-    for (; mark != marks.end() && mark->position <= reach; ++mark) {
-        if (pays(mark->chance, mark->position - reading.last_checkpoint, split_cost(reading, mark->position)))
-            return *mark;
+CheckpointHint Placement::next_checkpoint(const PrefillProgress& prefill, const CheckpointHints& hints,
+                                          int last) const {
+    const int interval = next_interval(prefill, last);
+    const int reach = interval + ((interval - prefill.last_checkpoint) / 4);  // A mark this near does its job too.
+    auto hint = std::ranges::upper_bound(hints, prefill.position, {}, &CheckpointHint::position);
+    for (; hint != hints.end() && hint->position <= reach; ++hint) {
+        if (pays(hint->reuse_probability, hint->position - prefill.last_checkpoint,
+                 split_cost(prefill, hint->position)))
+            return *hint;
     }
-    return {.position = interval, .chance = 0, .lasting = false};
+    return {.position = interval, .reuse_probability = 0, .lasting = false};
 }
 
-Call Placement::next_call(const Reading& reading, const Marks& marks, int limit) const {
+Chunk Placement::next_chunk(const PrefillProgress& prefill, const CheckpointHints& hints, int limit) const {
     // Encoding a tile takes long, so a call has at most one.
-    for (int i = reading.position; i < std::min(count(reading.tokens), reading.position + limit); ++i) {
-        if (is_cell(reading.tokens[i])) limit = i + 1 - reading.position;
+    for (int i = prefill.position; i < std::min(count(prefill.tokens), prefill.position + limit); ++i) {
+        if (is_image_token(prefill.tokens[i])) limit = i + 1 - prefill.position;
     }
-    const Call planned = plan_call(reading, marks, limit);
-    Call call{.end = whole_above(reading.tokens, planned.end), .checkpoints = {}};
-    for (Mark mark : planned.checkpoints) {
-        mark.position = whole_above(reading.tokens, mark.position);
-        add_mark(call.checkpoints, mark);
+    const Chunk planned = plan_chunk(prefill, hints, limit);
+    Chunk call{.end = whole_above(prefill.tokens, planned.end), .checkpoints = {}};
+    for (CheckpointHint hint : planned.checkpoints) {
+        hint.position = whole_above(prefill.tokens, hint.position);
+        add_hint(call.checkpoints, hint);
     }
     // A call that ends with a tile needs no split for the mark after it.
-    const auto reached = std::ranges::find(marks, call.end, &Mark::position);
-    if (call.end > planned.end && reached != marks.end() && shape_.needs_checkpoints())
-        add_mark(call.checkpoints, *reached);
+    const auto reached = std::ranges::find(hints, call.end, &CheckpointHint::position);
+    if (call.end > planned.end && reached != hints.end() && shape_.needs_checkpoints())
+        add_hint(call.checkpoints, *reached);
     return call;
 }
 
-Call Placement::plan_call(const Reading& reading, const Marks& marks, int limit) const {
-    Call call{.end = std::min(reading.end, reading.position + limit), .checkpoints = {}};
+Chunk Placement::plan_chunk(const PrefillProgress& prefill, const CheckpointHints& hints, int limit) const {
+    Chunk call{.end = std::min(prefill.end, prefill.position + limit), .checkpoints = {}};
     if (!shape_.needs_checkpoints()) return call;
-    for (Reading rest = reading;;) {
-        const Mark next = next_checkpoint(rest, marks, call.end);
-        if (next.position > call.end || next.position == reading.end) break;
+    for (PrefillProgress rest = prefill;;) {
+        const CheckpointHint next = next_checkpoint(rest, hints, call.end);
+        if (next.position > call.end || next.position == prefill.end) break;
         call.checkpoints.push_back(next);
         if (shape_.recurrent) {
             call.end = next.position;
@@ -106,9 +108,9 @@ Call Placement::plan_call(const Reading& reading, const Marks& marks, int limit)
     }
     // The split before the generation prompt was too dear. The end of the prompt needs none, and serves if the next
     // turn keeps the generation prompt.
-    const int gap = reading.end - reading.last_checkpoint;
-    if (shape_.recurrent && call.end == reading.end && gap > kLongestGenerationPrompt && worth_copying(kLikely, gap)) {
-        call.checkpoints.push_back({.position = reading.end, .chance = kLikely, .lasting = false});
+    const int gap = prefill.end - prefill.last_checkpoint;
+    if (shape_.recurrent && call.end == prefill.end && gap > kLongestGenerationPrompt && worth_copying(kLikely, gap)) {
+        call.checkpoints.push_back({.position = prefill.end, .reuse_probability = kLikely, .lasting = false});
     }
     return call;
 }

@@ -12,11 +12,11 @@ constexpr std::size_t kPathMemory = std::size_t{8} << 20U;
 constexpr Tick kForgetEvery = 32;
 
 // A request passes the checkpoint: the turn that it was taken for is over, and the request's own marks count.
-void reassess(Checkpoint& checkpoint, int position, const Marks& marks, Tick now) {
-    if (!checkpoint.lasting) checkpoint.chance = 0;
-    const auto mark = std::ranges::lower_bound(marks, position, {}, &Mark::position);
-    if (mark != marks.end() && mark->position == position && mark->chance >= checkpoint.chance) {
-        checkpoint.chance = mark->chance;
+void reassess(Checkpoint& checkpoint, int position, const CheckpointHints& hints, Tick now) {
+    if (!checkpoint.lasting) checkpoint.reuse_probability = 0;
+    const auto hint = std::ranges::lower_bound(hints, position, {}, &CheckpointHint::position);
+    if (hint != hints.end() && hint->position == position && hint->reuse_probability >= checkpoint.reuse_probability) {
+        checkpoint.reuse_probability = hint->reuse_probability;
         checkpoint.last_used = now;
     }
 }
@@ -28,7 +28,7 @@ std::size_t bytes_to_read(const std::optional<Checkpoint>& checkpoint) {
     return bytes;
 }
 
-bool is_saved(const Node& node, bool trusts_disk) { return node.ram.span || (trusts_disk && node.disk.span); }
+bool is_saved(const Node& node, bool trusts_disk) { return node.ram.block || (trusts_disk && node.disk.block); }
 
 // A root counts the paths too, so that it outlives them.
 void end_path(Node* tip) {
@@ -37,21 +37,21 @@ void end_path(Node* tip) {
 
 }  // namespace
 
-int Plan::peak_cells() const {
+int RestorePlan::peak_cells() const {
     int peak = length;
-    for (const Rows& rows : spans) peak = std::max(peak, rows.span->to);
+    for (const Block& rows : blocks) peak = std::max(peak, rows.block->to);
     return peak;
 }
 
-std::vector<BlobRef> Plan::blobs() const {
+std::vector<BlobRef> RestorePlan::blobs() const {
     std::vector<BlobRef> all;
-    std::ranges::transform(spans, std::back_inserter(all), &Rows::span);
+    std::ranges::transform(blocks, std::back_inserter(all), &Block::block);
     all.insert(all.end(), checkpoint.begin(), checkpoint.end());
     return all;
 }
 
 Match PrefixTree::match(const Path& prompt, const Costs& costs) const {
-    const Trie::Walk found = trie_.walk(prompt.scope, prompt.tokens);
+    const RadixTree::Walk found = radix_tree_.walk(prompt.scope, prompt.tokens);
     const int usable = std::min(found.length, count(prompt.tokens) - 1);
     Match match{.known = found.length};
     double best_gain = 0;
@@ -63,24 +63,24 @@ Match PrefixTree::match(const Path& prompt, const Costs& costs) const {
         match.resume = position;
     };
 
-    std::size_t rows_to_read = 0;
+    std::size_t kv_to_read = 0;
     for (const Node* node : found.path) {
-        if (node->live == 0 && !node->ram.span) rows_to_read += shape_.span.of(count(node->tokens));
-        if (!node->has_rows()) {
+        if (node->live == 0 && !node->ram.block) kv_to_read += shape_.block.of(count(node->tokens));
+        if (!node->has_kv()) {
             match.evicted = match.evicted || node->start < usable;
         } else if (!shape_.needs_checkpoints()) {
-            offer(std::min(node->end(), usable), rows_to_read);
+            offer(std::min(node->end(), usable), kv_to_read);
         } else if (node->end() <= usable) {
-            if (node->checkpoint()) offer(node->end(), rows_to_read + bytes_to_read(node->checkpoint()));
+            if (node->checkpoint()) offer(node->end(), kv_to_read + bytes_to_read(node->checkpoint()));
             match.evicted = !node->checkpoint() && (match.evicted || node->lost_checkpoint());
         }
     }
     return match;
 }
 
-Plan PrefixTree::plan(const Path& prefix, int live) const {
-    const std::vector<Node*> path = trie_.walk(prefix.scope, prefix.tokens).path;
-    Plan plan{.length = count(prefix.tokens), .lent = count(prefix.tokens), .spans = {}, .checkpoint = {}};
+RestorePlan PrefixTree::plan(const Path& prefix, int live) const {
+    const std::vector<Node*> path = radix_tree_.walk(prefix.scope, prefix.tokens).path;
+    RestorePlan plan{.length = count(prefix.tokens), .lent = count(prefix.tokens), .blocks = {}, .checkpoint = {}};
     if (!path.empty()) {
         if (const auto& checkpoint = path.back()->checkpoint()) plan.checkpoint = checkpoint->parts;
     }
@@ -88,22 +88,22 @@ Plan PrefixTree::plan(const Path& prefix, int live) const {
     for (const Node* node : std::views::reverse(path)) {
         if (plan.lent <= live) break;
         if (node->start >= plan.lent) continue;
-        plan.spans.push_back({.span = node->span(), .to = plan.lent});
-        plan.lent = node->span()->from;
+        plan.blocks.push_back({.block = node->block(), .to = plan.lent});
+        plan.lent = node->block()->from;
     }
-    std::ranges::reverse(plan.spans);
+    std::ranges::reverse(plan.blocks);
     return plan;
 }
 
-Node* PrefixTree::enter(const Path& prefix, const Marks& marks, bool in_conversation) {
-    if (tick() % kForgetEvery == 0) trie_.forget(kPathMemory);
-    Node* root = trie_.root(prefix.scope);
+Node* PrefixTree::enter(const Path& prefix, const CheckpointHints& hints, bool in_conversation) {
+    if (tick() % kForgetEvery == 0) radix_tree_.forget(kPathMemory);
+    Node* root = radix_tree_.root(prefix.scope);
     ++root->live;
     Node* tip = advance(root, prefix.tokens, in_conversation);
     for (Node* node : path_to(tip)) {
-        for (Kept* kept : {&node->ram, &node->disk}) {
+        for (TierState* kept : {&node->ram, &node->disk}) {
             if (!kept->checkpoint) continue;
-            reassess(*kept->checkpoint, node->end(), marks, now_);
+            reassess(*kept->checkpoint, node->end(), hints, now_);
             if (node == tip) kept->checkpoint->last_used = now_;
         }
     }
@@ -112,12 +112,12 @@ Node* PrefixTree::enter(const Path& prefix, const Marks& marks, bool in_conversa
 
 Node* PrefixTree::extend(Node* tip, TokenSpan tokens, bool in_conversation) {
     Node* next = advance(tip, tokens, in_conversation);
-    if (next != tip) trie_.merge_into_child(tip);
+    if (next != tip) radix_tree_.merge_into_child(tip);
     return next;
 }
 
 Node* PrefixTree::advance(Node* tip, TokenSpan tokens, bool in_conversation) {
-    Node* last = trie_.insert(tip, tokens);
+    Node* last = radix_tree_.insert(tip, tokens);
     for (Node* node = last; node != tip; node = node->parent) {
         ++node->live;
         node->last_used = now_;
@@ -127,20 +127,20 @@ Node* PrefixTree::advance(Node* tip, TokenSpan tokens, bool in_conversation) {
 }
 
 Node* PrefixTree::retreat(Node* tip, int length) {
-    Node* next = trie_.node_ending_at(tip, length);
+    Node* next = radix_tree_.node_ending_at(tip, length);
     for (Node* node = tip; node != next; node = node->parent) --node->live;
     return next;
 }
 
 std::vector<std::weak_ptr<Blob>> PrefixTree::leave(Node* tip, bool trusts_disk) {
-    std::vector<std::weak_ptr<Blob>> spans;
+    std::vector<std::weak_ptr<Blob>> blocks;
     for (Range rows = first_unsaved(tip, trusts_disk, 1); rows.first < rows.second;
          rows = first_unsaved(tip, trusts_disk, 1)) {
-        spans.emplace_back(add_span(tip, rows));
+        blocks.emplace_back(add_block(tip, rows));
     }
     end_path(tip);
-    trie_.merge_into_child(tip);
-    return spans;
+    radix_tree_.merge_into_child(tip);
+    return blocks;
 }
 
 void PrefixTree::abandon(Node* tip) {
@@ -149,7 +149,7 @@ void PrefixTree::abandon(Node* tip) {
 }
 
 void PrefixTree::abandon_all() {
-    trie_.end_live_paths();
+    radix_tree_.end_live_paths();
     drop_unreachable();
 }
 
@@ -158,12 +158,14 @@ int PrefixTree::last_checkpoint(const Node* tip) {
     return tip->end();
 }
 
-std::weak_ptr<Blob> PrefixTree::add_checkpoint(Node* tip, const Mark& mark, std::optional<std::size_t> bytes) {
-    Node* node = trie_.node_ending_at(tip, mark.position);
+std::weak_ptr<Blob> PrefixTree::add_checkpoint(Node* tip, const CheckpointHint& hint,
+                                               std::optional<std::size_t> bytes) {
+    Node* node = radix_tree_.node_ending_at(tip, hint.position);
     if (node->is_root() || node->ram.checkpoint) return {};
 
-    Checkpoint checkpoint{.parts = {}, .chance = mark.chance, .lasting = mark.lasting, .last_used = now_};
-    int from = shape_.window_start(mark.position);
+    Checkpoint checkpoint{
+        .parts = {}, .reuse_probability = hint.reuse_probability, .lasting = hint.lasting, .last_used = now_};
+    int from = shape_.window_start(hint.position);
     const Node* earlier = node;
     while (earlier->end() > from && !earlier->ram.checkpoint) earlier = earlier->parent;
     if (const auto& shared = earlier->ram.checkpoint; shared && earlier->end() > from && !shape_.recurrent) {
@@ -172,7 +174,7 @@ std::weak_ptr<Blob> PrefixTree::add_checkpoint(Node* tip, const Mark& mark, std:
         from = earlier->end();
     }
     checkpoint.parts.push_back(
-        ledger_.book(from, mark.position, bytes.value_or(shape_.checkpoint.of(mark.position - from))));
+        accounting_.book(from, hint.position, bytes.value_or(shape_.checkpoint.of(hint.position - from))));
     return node->ram.checkpoint.emplace(std::move(checkpoint)).parts.back();
 }
 
@@ -181,53 +183,54 @@ PrefixTree::Range PrefixTree::first_unsaved(const Node* tip, bool trusts_disk) c
 }
 
 // Among the rows with at most `most_live` holders.
-PrefixTree::Range PrefixTree::first_unsaved(const Node* tip, bool trusts_disk, int most_live) const {
+PrefixTree::Range PrefixTree::first_unsaved(const Node* tip, bool trusts_disk, int max_live) const {
     int from = tip->end();
     int to = from;
-    for (const Node* node = tip; !node->is_root() && node->live <= most_live; node = node->parent) {
+    for (const Node* node = tip; !node->is_root() && node->live <= max_live; node = node->parent) {
         if (is_saved(*node, trusts_disk)) continue;
         if (node->end() != from) to = node->end();
         from = node->start;
     }
-    if (to - from <= longest_span_) return {from, to};
+    if (to - from <= longest_block_) return {from, to};
     const Node* last = tip;
-    while (last->start >= from + longest_span_) last = last->parent;
-    return {from, last->start + whole_above(last->tokens, from + longest_span_ - last->start)};
+    while (last->start >= from + longest_block_) last = last->parent;
+    return {from, last->start + whole_above(last->tokens, from + longest_block_ - last->start)};
 }
 
-BlobRef PrefixTree::add_span(Node* tip, Range rows) {
+BlobRef PrefixTree::add_block(Node* tip, Range rows) {
     const auto [from, to] = rows;
-    BlobRef span = ledger_.book(from, to, shape_.span.of(to - from));
-    for (Node* node = trie_.node_ending_at(tip, to); node->end() > from; node = node->parent) node->ram.span = span;
-    return span;
+    BlobRef block = accounting_.book(from, to, shape_.block.of(to - from));
+    for (Node* node = radix_tree_.node_ending_at(tip, to); node->end() > from; node = node->parent)
+        node->ram.block = block;
+    return block;
 }
 
 std::size_t PrefixTree::unsaved_bytes(const Node* tip, bool trusts_disk) const {
     int tokens = 0;
     for (const Node* node : path_to(tip))
         tokens += node->live == 1 && !is_saved(*node, trusts_disk) ? count(node->tokens) : 0;
-    return shape_.span.of(tokens);
+    return shape_.block.of(tokens);
 }
 
 std::optional<Candidate> PrefixTree::least_valuable(Tier tier, const Costs& costs) const {
-    const std::vector<Candidate> all = candidates(trie_.nodes_with_rows(), tier, shape_, costs, now_);
+    const std::vector<Candidate> all = candidates(radix_tree_.nodes_with_kv(), tier, shape_, costs, now_);
     if (all.empty()) return std::nullopt;
     return std::ranges::min(std::views::reverse(all), {}, ranking_);  // Of equals, the deepest goes.
 }
 
 void PrefixTree::evict(const Candidate& candidate) const {
-    Kept& kept = candidate.node->in(candidate.tier);
+    TierState& kept = candidate.node->in(candidate.tier);
     if (candidate.is_checkpoint) {
         kept.checkpoint.reset();
         kept.checkpoint_evicted = now_;
     } else {
-        kept.span.reset();
-        kept.span_evicted = now_;
+        kept.block.reset();
+        kept.block_evicted = now_;
     }
 }
 
 void PrefixTree::evict_down_to(std::size_t budget, Tier tier, const Costs& costs) {
-    while (ledger_.bytes(tier) > budget) {
+    while (accounting_.bytes(tier) > budget) {
         const std::optional<Candidate> victim = least_valuable(tier, costs);
         if (!victim) return;
         evict(*victim);
@@ -236,9 +239,9 @@ void PrefixTree::evict_down_to(std::size_t budget, Tier tier, const Costs& costs
 
 void PrefixTree::discard(const std::function<bool(const Blob&)>& is_lost) {
     const auto is_hit = [&](const BlobRef& blob) { return blob && is_lost(*blob); };
-    for (Node* node : trie_.nodes()) {
-        for (Kept* kept : {&node->ram, &node->disk}) {
-            if (is_hit(kept->span)) kept->span.reset();
+    for (Node* node : radix_tree_.nodes()) {
+        for (TierState* kept : {&node->ram, &node->disk}) {
+            if (is_hit(kept->block)) kept->block.reset();
             if (kept->checkpoint && std::ranges::any_of(kept->checkpoint->parts, is_hit)) kept->checkpoint.reset();
         }
     }
@@ -250,11 +253,11 @@ void PrefixTree::discard(const Blob* blob) {
 }
 
 int PrefixTree::erase(const Path& path) {
-    const Trie::Walk found = trie_.walk(path.scope, path.tokens);
+    const RadixTree::Walk found = radix_tree_.walk(path.scope, path.tokens);
     int erased = 0;
     for (Node* node : std::views::reverse(found.path)) {
-        const auto has_rows = [](const auto& child) { return child.second->has_rows(); };
-        if (node->end() > found.length || node->live > 0 || std::ranges::any_of(node->children, has_rows)) break;
+        const auto has_kv = [](const auto& child) { return child.second->has_kv(); };
+        if (node->end() > found.length || node->live > 0 || std::ranges::any_of(node->children, has_kv)) break;
         node->ram = {};
         node->disk = {};
         erased += count(node->tokens);
@@ -262,12 +265,12 @@ int PrefixTree::erase(const Path& path) {
     return erased;
 }
 
-void PrefixTree::erase_from_last_span(const Path& prefix) {
-    const std::vector<Node*> path = trie_.walk(prefix.scope, prefix.tokens).path;
+void PrefixTree::erase_from_last_block(const Path& prefix) {
+    const std::vector<Node*> path = radix_tree_.walk(prefix.scope, prefix.tokens).path;
     if (path.empty()) return;
     Node* first = path.back();
     const auto continues = [&](Tier tier) {
-        return first->in(tier).span && first->in(tier).span == first->parent->in(tier).span;
+        return first->in(tier).block && first->in(tier).block == first->parent->in(tier).block;
     };
     while (continues(Tier::ram) || continues(Tier::disk)) first = first->parent;
     for (std::vector<Node*> below = {first}; !below.empty();) {
@@ -280,15 +283,15 @@ void PrefixTree::erase_from_last_span(const Path& prefix) {
 }
 
 void PrefixTree::drop_unreachable() {
-    for (Node* node : trie_.nodes()) {
-        Kept& disk = node->disk;
-        if (disk.span && !node->has_filed_parent()) std::exchange(disk.span, nullptr)->stranded = true;
-        if (disk.checkpoint && !disk.span) {
+    for (Node* node : radix_tree_.nodes()) {
+        TierState& disk = node->disk;
+        if (disk.block && !node->has_parent_on_disk()) std::exchange(disk.block, nullptr)->stranded = true;
+        if (disk.checkpoint && !disk.block) {
             for (const BlobRef& part : disk.checkpoint->parts) part->stranded = true;
             disk.checkpoint.reset();
         }
-        if (!node->parent->is_root() && !node->parent->has_rows()) node->ram.span.reset();
-        if (!node->has_rows()) node->ram.checkpoint.reset();
+        if (!node->parent->is_root() && !node->parent->has_kv()) node->ram.block.reset();
+        if (!node->has_kv()) node->ram.checkpoint.reset();
     }
 }
 

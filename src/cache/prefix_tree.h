@@ -4,10 +4,10 @@
 #include <optional>
 #include <vector>
 
-#include "base/state_shape.h"
+#include "cache/blob_accounting.h"
 #include "cache/eviction.h"
-#include "cache/ledger.h"
-#include "cache/trie.h"
+#include "cache/radix_tree.h"
+#include "types/state_shape.h"
 
 namespace reprise::cache {
 
@@ -19,15 +19,15 @@ struct Match {
 };
 
 // What brings a sequence to a resume point.
-struct Plan {
-    struct Rows {
-        BlobRef span;
+struct RestorePlan {
+    struct Block {
+        BlobRef block;
         int to = 0;  // They begin where the span does.
     };
 
     int length = 0;
-    int lent = 0;             // Rows taken from a live sequence.
-    std::vector<Rows> spans;  // The rest, in order.
+    int lent = 0;               // Rows taken from a live sequence.
+    std::vector<Block> blocks;  // The rest, in order.
     std::vector<BlobRef> checkpoint;
 
     // A span is loaded whole, so for a moment a sequence can need more cells than `length`.
@@ -51,15 +51,15 @@ public:
     using Range = std::pair<int, int>;
 
     // No span gets more than `longest_span` tokens, except to finish a tile.
-    PrefixTree(const StateShape& shape, int longest_span, Ranking ranking = by_worth)
-        : shape_(shape), longest_span_(longest_span), ranking_(ranking) {}
+    PrefixTree(const StateShape& shape, int longest_block, Ranking ranking = by_worth)
+        : shape_(shape), longest_block_(longest_block), ranking_(ranking) {}
 
     Match match(const Path& prompt, const Costs& costs) const;
     // `prefix` must end at a resume point, and `live` be the most of it that any live path holds.
-    Plan plan(const Path& prefix, int live) const;
+    RestorePlan plan(const Path& prefix, int live) const;
 
     // Begins a request: makes a known prefix live, and returns its tip.
-    Node* enter(const Path& prefix, const Marks& marks, bool in_conversation);
+    Node* enter(const Path& prefix, const CheckpointHints& hints, bool in_conversation);
     // These return the new tip. A path retreats only from rows that are kept elsewhere.
     Node* extend(Node* tip, TokenSpan tokens, bool in_conversation);
     Node* retreat(Node* tip, int length);
@@ -73,10 +73,11 @@ public:
     static int last_checkpoint(const Node* tip);
     // Books a checkpoint in RAM on a live path. Returns the part to fill, or nothing if there is one already.
     // `bytes` is its size where the shape has only an estimate.
-    std::weak_ptr<Blob> add_checkpoint(Node* tip, const Mark& mark, std::optional<std::size_t> bytes = std::nullopt);
+    std::weak_ptr<Blob> add_checkpoint(Node* tip, const CheckpointHint& hint,
+                                       std::optional<std::size_t> bytes = std::nullopt);
     // The first rows of a live path, at most a span of them, that are neither in RAM nor on a disk that is trusted.
     Range first_unsaved(const Node* tip, bool trusts_disk) const;
-    BlobRef add_span(Node* tip, Range rows);
+    BlobRef add_block(Node* tip, Range rows);
     // The bytes that leave() would book.
     std::size_t unsaved_bytes(const Node* tip, bool trusts_disk) const;
 
@@ -91,29 +92,29 @@ public:
     int erase(const Path& path);
     // Drops the last spans of a known prefix from every tier, with all state that was computed after them. Nothing may
     // be live.
-    void erase_from_last_span(const Path& prefix);
+    void erase_from_last_block(const Path& prefix);
 
     // For those who put state on disk, or find it there. They keep the invariants.
-    Trie& trie() { return trie_; }
-    Ledger& ledger() { return ledger_; }
+    RadixTree& radix_tree() { return radix_tree_; }
+    BlobAccounting& accounting() { return accounting_; }
     Tick tick() { return ++now_; }
 
-    const Trie& trie() const { return trie_; }
+    const RadixTree& radix_tree() const { return radix_tree_; }
     const StateShape& shape() const { return shape_; }
-    int longest_span() const { return longest_span_; }
+    int longest_block() const { return longest_block_; }
     Tick now() const { return now_; }
-    std::size_t booked_bytes(Tier tier) const { return ledger_.bytes(tier); }
+    std::size_t booked_bytes(Tier tier) const { return accounting_.bytes(tier); }
 
 private:
-    Range first_unsaved(const Node* tip, bool trusts_disk, int most_live) const;
+    Range first_unsaved(const Node* tip, bool trusts_disk, int max_live) const;
     Node* advance(Node* tip, TokenSpan tokens, bool in_conversation);
     void drop_unreachable();
 
     StateShape shape_;
-    int longest_span_;
+    int longest_block_;
     Ranking ranking_;
-    Ledger ledger_;  // Declared before the nodes, whose blobs report to it.
-    Trie trie_;
+    BlobAccounting accounting_;  // Declared before the nodes, whose blobs report to it.
+    RadixTree radix_tree_;
     Tick now_ = 0;
 };
 

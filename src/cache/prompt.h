@@ -1,14 +1,14 @@
 #pragma once
 
-#include "base/media.h"
-#include "base/scope.h"
-#include "cache/marks.h"
+#include "cache/checkpoint_hints.h"
+#include "types/media.h"
+#include "types/scope.h"
 
 namespace reprise::cache {
 
 struct Prompt {
     Tokens tokens;
-    Outline outline;
+    PromptStructure structure;
     Scope scope;
     Tiles tiles;
     bool is_cached = true;  // Otherwise neither its tokens nor its state outlive its request.

@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "base/scope.h"
 #include "chat/image_marks.h"
+#include "types/scope.h"
 
 namespace reprise::chat {
 
@@ -36,7 +36,7 @@ struct Conversation {
     std::string variables;  // A JSON object for the template, or empty.
     bool add_generation_prompt = true;
     bool may_continue = true;
-    bool may_be_kept = true;  // Otherwise it may use what is cached or remembered, but adds nothing to that.
+    bool is_cached = true;  // Otherwise it may use what is cached or remembered, but adds nothing to that.
     // What is recalled for one client is not recalled for another.
     Digest client;  // Of its API key and salt.
     std::string session;

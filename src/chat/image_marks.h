@@ -4,11 +4,11 @@
 #include <map>
 #include <string>
 
-#include "base/media.h"
+#include "types/media.h"
 
 namespace reprise::chat {
 
-inline constexpr int kMostImages = 256;  // In one request.
+inline constexpr int kMaxImages = 256;  // In one request.
 
 inline constexpr std::string_view kImageMarkStart = "[[image:";
 inline constexpr std::string_view kImageMarkEnd = "]]";

@@ -11,9 +11,9 @@
 namespace reprise {
 namespace {
 
-constexpr std::size_t kDeepest = 100;   // The template engine takes 128.
-constexpr int kMostKeys = 10000;        // Ordered keys take quadratic time.
-constexpr int kMostValues = 2'000'000;  // Each takes up to 100 bytes of memory, and as little as 2 of text.
+constexpr std::size_t kDeepest = 100;  // The template engine takes 128.
+constexpr int kMaxKeys = 10000;        // Ordered keys take quadratic time.
+constexpr int kMaxValues = 2'000'000;  // Each takes up to 100 bytes of memory, and as little as 2 of text.
 
 // The place of the quote that closes the string at `start`, or the end of the text.
 std::size_t string_end(std::string_view text, std::size_t start) {
@@ -36,11 +36,11 @@ void limit_structure(std::string_view text) {
         if (keys.size() > kDeepest + 1) {
             throw InvalidInput("the JSON is nested more than " + std::to_string(kDeepest) + " levels deep");
         }
-        if ((c == ',' || c == '[' || c == '{') && ++values > kMostValues) {
-            throw InvalidInput("the JSON has more than " + std::to_string(kMostValues) + " values");
+        if ((c == ',' || c == '[' || c == '{') && ++values > kMaxValues) {
+            throw InvalidInput("the JSON has more than " + std::to_string(kMaxValues) + " values");
         }
-        if (c == ':' && ++keys.back() > kMostKeys) {
-            throw InvalidInput("a JSON object has more than " + std::to_string(kMostKeys) + " keys");
+        if (c == ':' && ++keys.back() > kMaxKeys) {
+            throw InvalidInput("a JSON object has more than " + std::to_string(kMaxKeys) + " keys");
         }
     }
 }

@@ -107,13 +107,13 @@ std::string LateSystem::render(Conversation conversation, const Render& render) 
 std::optional<std::string> LateSystem::insert_blocks(Conversation conversation, const Render& render) const {
     if (opener_.empty()) return std::nullopt;
     std::vector<std::string> notes;
-    const std::string anchor = random_word(24);
+    const std::string prefix_hash = random_word(24);
     const std::vector<Message> all = std::exchange(conversation.messages, {});
     Conversation anchored = conversation;
     for (const Message& message : all) {
         if (is_system(message) && !anchored.messages.empty()) {
             notes.emplace_back(trim(message.content));
-            anchored.messages.back().content += anchor;
+            anchored.messages.back().content += prefix_hash;
         } else {
             conversation.messages.push_back(message);
             anchored.messages.push_back(message);
@@ -122,7 +122,7 @@ std::optional<std::string> LateSystem::insert_blocks(Conversation conversation, 
     std::string text = render(conversation);
     if (notes.empty()) return text;
     const std::string map = render(anchored);
-    const std::vector<std::size_t> anchors = positions_of(anchor, map);
+    const std::vector<std::size_t> anchors = positions_of(prefix_hash, map);
     const std::vector<std::size_t> mapped = positions_of(opener_, map);
     std::vector<std::size_t> openers = positions_of(opener_, text);
     if (anchors.size() != notes.size() || mapped.size() != openers.size()) return std::nullopt;

@@ -68,7 +68,7 @@ Recall::Restored Recall::restore(Conversation& conversation) {
     for (const Message& message : messages) histories.push_back(extend(histories.back(), message));
 
     Restored restored{.next = {.history = histories.back()}};
-    Place& next = restored.next;
+    Position& next = restored.next;
     std::shared_ptr<const Memory> later;
     for (std::size_t index = messages.size() - (conversation.continues_reply() ? 1 : 0);
          index-- > next.first_recalled;) {
@@ -96,12 +96,12 @@ void Recall::restore_tools(Conversation& conversation) {
     const Digest key = gist_of_tools(conversation.tools, digest_of({conversation.client}));
     if (const auto first = tools_.find(key)) {
         conversation.tools = *first;
-    } else if (conversation.may_be_kept) {
+    } else if (conversation.is_cached) {
         tools_.put(key, conversation.tools);
     }
 }
 
-void Recall::remember(const Place& place, Message reply, Spelling spelling, Extent extent) {
+void Recall::remember(const Position& place, Message reply, Spelling spelling, Extent extent) {
     reply.content = as_sent(reply.content);
     const Digest history = extend(place.history, reply);
     const Digest with_its_ids = with_ids(history, reply);
@@ -113,7 +113,7 @@ void Recall::remember(const Place& place, Message reply, Spelling spelling, Exte
     if (with_its_ids != history) latest_.put(with_its_ids, name);
 }
 
-void Recall::let_go(const Place& next) {
+void Recall::let_go(const Position& next) {
     const auto last = replies_.find(next.previous);
     if (!last) return;
     Memory memory = *last;

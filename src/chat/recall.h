@@ -4,9 +4,9 @@
 #include <vector>
 
 #include "base/digest.h"
-#include "base/shelf.h"
-#include "base/token.h"
+#include "base/value_store.h"
 #include "chat/conversation.h"
+#include "types/token.h"
 
 namespace reprise::chat {
 
@@ -34,7 +34,7 @@ Digest gist_of_tools(const std::string& list, Digest seed = {});
 class Recall {
 public:
     // Where the next reply stands.
-    struct Place {
+    struct Position {
         Digest history;
         // The same words can come from two generations. This is the one that the conversation went on from.
         Digest previous;
@@ -46,29 +46,29 @@ public:
     struct Memory {
         Message message;
         Spelling spelling;
-        Place place;
+        Position place;
         Extent extent;
         Digest key;
     };
     using Memories = std::vector<std::shared_ptr<const Memory>>;
 
     struct Restored {
-        Place next;
+        Position next;
         Memories replies;  // In order, those that now stand as they were generated.
         bool changed = false;
         bool added_reasoning = false;
     };
 
     // The budget is for RAM. The shelf, which may be null, must outlive it.
-    Recall(std::size_t budget, Shelf* shelf)
-        : replies_(budget, shelf), latest_(budget / 8, shelf), tools_(budget / 8, shelf) {}
+    Recall(std::size_t budget, ValueStore* values)
+        : replies_(budget, values), latest_(budget / 8, values), tools_(budget / 8, values) {}
 
     Restored restore(Conversation& conversation);
     // Equal lists of tools keep the order, of tools and of keys, in which they were first seen.
     void restore_tools(Conversation& conversation);
-    void remember(const Place& place, Message reply, Spelling spelling, Extent extent = {});
+    void remember(const Position& place, Message reply, Spelling spelling, Extent extent = {});
     // From now on, no reply before this place is put back in conversations that go on from it.
-    void let_go(const Place& next);
+    void let_go(const Position& next);
 
 private:
     struct MemoryCodec {
@@ -80,9 +80,9 @@ private:
 
     std::shared_ptr<const Memory> latest(const Digest& history);
 
-    ShelvedLru<MemoryCodec> replies_;  // By their own keys.
-    ShelvedLru<TextCodec> latest_;     // For a history, the key of the last reply that ended it.
-    ShelvedLru<TextCodec> tools_;
+    PersistentLru<MemoryCodec> replies_;  // By their own keys.
+    PersistentLru<TextCodec> latest_;     // For a history, the key of the last reply that ended it.
+    PersistentLru<TextCodec> tools_;
 };
 
 }  // namespace reprise::chat

@@ -4,7 +4,7 @@ namespace reprise::chat {
 namespace {
 
 // References can form cycles.
-constexpr int kMostSteps = 64;
+constexpr int kMaxSteps = 64;
 
 const Json& nothing() {
     static const Json kNull;
@@ -20,7 +20,7 @@ const Json& member(const Json& json, std::string_view name) {
 
 const Json& resolve(const Json& schema, const Json& root) {
     const Json* at = &schema;
-    for (int step = 0; step < kMostSteps; ++step) {
+    for (int step = 0; step < kMaxSteps; ++step) {
         const Json& reference = member(*at, "$ref");
         if (!reference.is_string()) return *at;
         try {
@@ -35,7 +35,7 @@ const Json& resolve(const Json& schema, const Json& root) {
 Types types_in(const Json& schema, const Json& root) {
     Types types;
     std::vector<const Json*> open = {&schema};
-    for (int step = 0; step < kMostSteps && !open.empty(); ++step) {
+    for (int step = 0; step < kMaxSteps && !open.empty(); ++step) {
         const Json& next = resolve(*open.back(), root);
         open.pop_back();
         // A value that is no array is iterated as its own only item, and null has none.

@@ -71,19 +71,19 @@ void Context::measure_shape(const Model& model) {
         drop_held();
     }
 
-    std::array<std::size_t, 2> span{};
-    std::array<std::size_t, 2> head_rows{};
+    std::array<std::size_t, 2> block{};
+    std::array<std::size_t, 2> mtp_kv{};
     std::array<std::size_t, 2> checkpoint{};
     for (int position = 0; position < 2; ++position) {
         warm_up(Tokens{0});
         checkpoint.at(position) = handle_.state_size(0, Part::checkpoint) + (head_ ? head_->pending(0).size() : 0);
-        head_rows.at(position) = head_ ? head_->bytes_of_rows(0, 0, position + 1) : 0;
-        isolate_rows(0, 0, position + 1);
-        span.at(position) = handle_.state_size(spare_, Part::all) + head_rows.at(position);
+        mtp_kv.at(position) = head_ ? head_->bytes_of_rows(0, 0, position + 1) : 0;
+        isolate_kv(0, 0, position + 1);
+        block.at(position) = handle_.state_size(spare_, Part::all) + mtp_kv.at(position);
         drop_held();
     }
-    shape_.span = size_from(span[0], span[1]);
-    shape_.head_rows = size_from(head_rows[0], head_rows[1]);
+    shape_.block = size_from(block[0], block[1]);
+    shape_.mtp_kv = size_from(mtp_kv[0], mtp_kv[1]);
     if (shape_.needs_checkpoints()) shape_.checkpoint = size_from(checkpoint[0], checkpoint[1]);
 }
 
@@ -165,7 +165,7 @@ void Context::follow(std::span<const Feed> feeds) {
 }
 
 std::span<const float> Context::logits(int feed, int before_last) const {
-    const Place& place = batch_.at(feed);
+    const BatchRange& place = batch_.at(feed);
     return handle_.logits(place.first + place.size - 1 - before_last, vocabulary_size_);
 }
 
@@ -240,17 +240,17 @@ void Context::begin_restore(int sequence, int donor, int lent, TokenSpan tokens)
     });
 }
 
-void Context::append_rows(int sequence, const Saved& span) {
+void Context::append_block(int sequence, const Saved& block) {
     restore_step(sequence, [&] {
         // The engine would not notice.
-        require(restoring_[sequence] && span.from == length(sequence), "a gap between spans");
+        require(restoring_[sequence] && block.from == length(sequence), "a gap between spans");
         if (!shape_.whole) {
-            const std::span<const std::byte> head_rows = handle_.load(spare_, span.bytes, Part::all);
-            share(sequence, spare_, sequence, span.from, span.to);
+            const std::span<const std::byte> mtp_kv = handle_.load(spare_, block.bytes, Part::all);
+            share(sequence, spare_, sequence, block.from, block.to);
             drop_held();
-            if (head_) head_->append_rows(sequence, span.from, span.to, head_rows);
+            if (head_) head_->append_block(sequence, block.from, block.to, mtp_kv);
         }
-        ledger_.resize(sequence, span.to);
+        ledger_.resize(sequence, block.to);
     });
 }
 
@@ -281,12 +281,12 @@ std::span<const std::byte> Context::load_checkpoint(int sequence, std::span<cons
     return pending;
 }
 
-std::size_t Context::save_span(int sequence, int from, int to, std::span<std::byte> out) {
+std::size_t Context::save_block(int sequence, int from, int to, std::span<std::byte> out) {
     require(!held_ && from < to && to <= length(sequence), "a span that cannot be saved");
     if (shape_.whole) return 0;
-    const std::size_t size = shape_.span.of(to - from) - shape_.head_rows.of(to - from);
+    const std::size_t size = shape_.block.of(to - from) - shape_.mtp_kv.of(to - from);
     try {
-        isolate_rows(sequence, from, to);
+        isolate_kv(sequence, from, to);
         if (handle_.save(spare_, out, Part::all) != size) throw Error("cannot save a span");
     } catch (...) {
         drop_held();
@@ -297,7 +297,7 @@ std::size_t Context::save_span(int sequence, int from, int to, std::span<std::by
 }
 
 // Leaves the spare with the full-attention rows [from, to) and nothing else. No rows move.
-void Context::isolate_rows(int sequence, int from, int to) {
+void Context::isolate_kv(int sequence, int from, int to) {
     share(sequence, sequence, spare_, from, to);
     if (shape_.window > 0)
         handle_.load(spare_, distant_state_, Part::checkpoint);  // An empty window would load as no change.

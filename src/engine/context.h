@@ -6,14 +6,14 @@
 #include <span>
 #include <vector>
 
-#include "base/drafts.h"
-#include "base/media.h"
-#include "base/state_shape.h"
-#include "base/token.h"
 #include "engine/cell_ledger.h"
 #include "engine/failures.h"
-#include "engine/head.h"
+#include "engine/mtp_head.h"
 #include "engine/positions.h"
+#include "types/drafts.h"
+#include "types/media.h"
+#include "types/state_shape.h"
+#include "types/token.h"
 
 namespace reprise::engine {
 
@@ -65,7 +65,7 @@ public:
     std::span<const float> logits(int feed, int before_last = 0) const;
 
     // Null without one.
-    Head* head() { return head_ ? &*head_ : nullptr; }
+    MtpHead* head() { return head_ ? &*head_ : nullptr; }
     int verify_size() const { return verify_size_; }
     Undo undo(int sequence) const;
     // Computes at most verify_size() tokens, with logits after each. With recurrent state the feeds must be equally
@@ -88,13 +88,13 @@ public:
     // The donor, which may be the sequence itself, lends the first `lent` rows of `tokens`.
     void begin_restore(int sequence, int donor, int lent, TokenSpan tokens);
     // The span may hold more rows than its `to` admits.
-    void append_rows(int sequence, const Saved& span);
+    void append_block(int sequence, const Saved& block);
     // Only window rows come in more than one part.
     void finish_restore(int sequence, int length, std::span<const Saved> checkpoint);
 
     // Copies the rows [from, to) into `out`, which has shape().span.of(to - from) bytes, and returns their size.
     // Nothing may be held.
-    std::size_t save_span(int sequence, int from, int to, std::span<std::byte> out);
+    std::size_t save_block(int sequence, int from, int to, std::span<std::byte> out);
 
     // The size of the checkpoint that hold_checkpoint() would set aside now, if the shape has only an estimate.
     std::optional<std::size_t> measure_checkpoint(int sequence);
@@ -109,7 +109,7 @@ public:
 
 private:
     // A feed in the last batch.
-    struct Place {
+    struct BatchRange {
         int first = 0;
         int size = 0;
     };
@@ -131,14 +131,14 @@ private:
     Part checkpoint_part() const { return shape_.whole ? Part::all : Part::checkpoint; }
     int backup_of(int sequence) const { return has_backups_ ? spare_ + 1 + sequence : spare_; }
     void end_trial(int sequence);
-    void isolate_rows(int sequence, int from, int to);
+    void isolate_kv(int sequence, int from, int to);
     template <class Step>
     void restore_step(int sequence, const Step& step);
     std::span<const std::byte> load_checkpoint(int sequence, std::span<const Saved> parts);
     std::vector<std::byte> partial_state(int sequence);
 
     ContextHandle handle_;
-    std::optional<Head> head_;
+    std::optional<MtpHead> head_;
     int vocabulary_size_;
     int spare_;  // The extra sequence that all saved state passes through.
     bool flash_attention_;
@@ -157,7 +157,7 @@ private:
     std::vector<bool> restoring_;             // Or left with only its rows by a failed call.
     std::vector<bool> rolled_back_;           // And not computed since.
     std::vector<std::optional<int>> trials_;  // The lengths at which they began.
-    std::vector<Place> batch_;
+    std::vector<BatchRange> batch_;
     std::vector<std::byte> empty_state_;    // Loading it removes a sequence's recurrent state.
     std::vector<std::byte> distant_state_;  // One token beyond the context: loading it removes the window rows.
 };

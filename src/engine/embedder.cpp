@@ -12,7 +12,7 @@
 namespace reprise::engine {
 namespace {
 
-constexpr int kMostTextsInACall = 32;
+constexpr int kMaxTextsInACall = 32;
 // A model that also generates should not have its memory for the context taken twice.
 constexpr int kLongestBesideGeneration = 8192;
 
@@ -40,7 +40,7 @@ ContextSettings own_settings(const Model& model, ContextSettings settings) {
     // The engine splits a call on recurrent state by the lengths of its sequences, and would pool the parts.
     // It aborts unless the sequences divide the batch.
     settings.sequences =
-        model.is_recurrent() || runs_alone(model, settings) ? 1 : std::gcd(settings.batch, kMostTextsInACall);
+        model.is_recurrent() || runs_alone(model, settings) ? 1 : std::gcd(settings.batch, kMaxTextsInACall);
     return settings;
 }
 
@@ -53,7 +53,7 @@ Embedder::Embedder(const Model& model, const ContextSettings& settings)
       width_(llama_model_n_embd_out(model.handle())),
       pools_(llama_pooling_type(handle_.get()) != LLAMA_POOLING_TYPE_NONE),
       longest_(own_settings(model, settings).size),
-      most_texts_(own_settings(model, settings).sequences) {
+      max_texts_(own_settings(model, settings).sequences) {
     if (llama_pooling_type(handle_.get()) == LLAMA_POOLING_TYPE_RANK)
         throw InvalidInput("this model is for reranking, which is not supported");
     if (llama_get_memory(handle_.get()) != nullptr) return;
@@ -66,7 +66,7 @@ std::vector<Embedding> Embedder::embed(std::span<const Tokens> texts) {
     on_passing_thread([&] {
         while (!texts.empty()) {
             int together = 1;
-            for (int room = handle_.batch_size() - count(texts[0]); together < std::min(most_texts_, count(texts));
+            for (int room = handle_.batch_size() - count(texts[0]); together < std::min(max_texts_, count(texts));
                  ++together) {
                 room -= count(texts[together]);
                 if (room < 0) break;

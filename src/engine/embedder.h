@@ -33,7 +33,7 @@ private:
     int width_;
     bool pools_;
     int longest_;
-    int most_texts_;  // In one call.
+    int max_texts_;  // In one call.
 };
 
 }  // namespace reprise::engine

@@ -33,7 +33,7 @@ class GivenWarnings {
 public:
     bool add(const std::string& line) {
         const std::scoped_lock lock(mutex_);
-        if (lines_.size() >= kMost) lines_.clear();
+        if (lines_.size() >= kMax) lines_.clear();
         return lines_.insert(line).second;
     }
 
@@ -43,7 +43,7 @@ public:
     }
 
 private:
-    static constexpr std::size_t kMost = 1024;
+    static constexpr std::size_t kMax = 1024;
 
     std::mutex mutex_;
     std::set<std::string> lines_;

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <vector>
 
-#include "base/media.h"
+#include "types/media.h"
 
 namespace reprise::engine {
 
@@ -15,7 +15,7 @@ public:
     // The sequence, cut to `length`, goes on with `tokens`.
     void add(int length, TokenSpan tokens) {
         while (!tiles_.empty() && tiles_.back().end > length) tiles_.pop_back();
-        for (auto next = tokens.begin(); (next = std::find_if(next, tokens.end(), is_cell)) != tokens.end();) {
+        for (auto next = tokens.begin(); (next = std::find_if(next, tokens.end(), is_image_token)) != tokens.end();) {
             const int start = static_cast<int>(next - tokens.begin());
             const int end = whole_above(tokens, start + 1);
             const int first = at(length + start);

@@ -24,8 +24,9 @@ int add_cell(llama_batch_ext* batch, int sequence, std::span<const float> row, E
 Context::EncodedTiles Context::encode_tiles(const Feed& feed) {
     EncodedTiles tiles;
     for (int i = 0; i < count(feed.tokens); i = whole_above(feed.tokens, i + 1)) {
-        if (!is_cell(feed.tokens[i])) continue;
-        require(feed.tiles != nullptr && !is_inner_cell(feed.tokens.back()), "a tile that is cut, or has no image");
+        if (!is_image_token(feed.tokens[i])) continue;
+        require(feed.tiles != nullptr && !is_inner_image_token(feed.tokens.back()),
+                "a tile that is cut, or has no image");
         try {
             tiles.push_back(feed.tiles->at(key_of_first(feed.tokens.subspan(i)))());
         } catch (const std::exception& error) {
@@ -41,7 +42,7 @@ Context::EncodedTiles Context::encode_tiles(const Feed& feed) {
 TokenSpan Context::read_tiles(const Feed& feed, const EncodedTiles& tiles) {
     TokenSpan rest = feed.tokens;
     for (const auto& tile : tiles) {
-        const auto text = static_cast<int>(std::ranges::find_if(rest, is_cell) - rest.begin());
+        const auto text = static_cast<int>(std::ranges::find_if(rest, is_image_token) - rest.begin());
         if (text > 0) {
             const std::array before = {Feed{.sequence = feed.sequence, .tokens = rest.first(text)}};
             compute(before, false);

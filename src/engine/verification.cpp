@@ -29,7 +29,7 @@ void Context::verify(std::span<const Feed> feeds) {
 
 void Context::keep(std::span<const Feed> kept) {
     require(kept.size() == batch_.size(), "keeping tokens of another call");
-    const std::vector<Place> places = batch_;
+    const std::vector<BatchRange> places = batch_;
     follow(kept);
     for (int i = 0; i < count(kept); ++i) {
         const auto& [sequence, tokens, wants_logits, tiles] = kept[i];

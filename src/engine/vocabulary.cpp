@@ -53,7 +53,7 @@ Tokens Vocabulary::tokenize_rest(std::string_view text) const {
 }
 
 std::string Vocabulary::piece(Token token) const {
-    if (is_cell(token)) return "";
+    if (is_image_token(token)) return "";
     std::string bytes(15, '\0');
     fill(bytes, [&] { return llama_token_to_piece(vocab_, token, bytes.data(), count(bytes), 0, true); });
     return bytes;

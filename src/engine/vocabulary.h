@@ -3,7 +3,7 @@
 #include <string>
 #include <string_view>
 
-#include "base/token.h"
+#include "types/token.h"
 
 struct llama_vocab;
 

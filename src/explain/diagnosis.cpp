@@ -20,11 +20,11 @@ std::vector<Hash> sorted_turns(const Profile& profile) {
 
 // The message whose reasoning stood where the prompts part, and is no longer there.
 std::optional<int> lost_reasoning(const Trace& now, const Trace& earlier, const Kinship& kinship,
-                                  const Reading& reading) {
+                                  const Rendering& rendering) {
     const auto around = [&](TokenSpan tokens) {
         // The reasoning and what replaces it may begin alike.
         tokens = tokens.subspan(std::max(0, kinship.tokens - 4));
-        return reading.spell(tokens.first(std::min(kReasoningWindow, count(tokens))));
+        return rendering.spell(tokens.first(std::min(kReasoningWindow, count(tokens))));
     };
     const std::string was = around(earlier.tokens);
     const std::string is = around(now.tokens);
@@ -48,13 +48,13 @@ struct Verdict {
 };
 
 // For two requests with the same system text and tools.
-Verdict compare_histories(const Trace& now, const Trace& earlier, const Kinship& kinship, const Reading& reading) {
+Verdict compare_histories(const Trace& now, const Trace& earlier, const Kinship& kinship, const Rendering& rendering) {
     const int leading = kinship.leading;
     const bool is_repeated = leading == now.asked;
     const bool keeps_messages = leading >= earlier.asked;
     const bool loses_tokens = count(earlier.tokens) - kinship.tokens > kSlack;
-    if (const auto index = loses_tokens ? lost_reasoning(now, earlier, kinship, reading) : std::nullopt) {
-        const bool was_there = reading.recalls || !now.profile.messages[*index].reasoning.empty();
+    if (const auto index = loses_tokens ? lost_reasoning(now, earlier, kinship, rendering) : std::nullopt) {
+        const bool was_there = rendering.recalls || !now.profile.messages[*index].reasoning.empty();
         return {.cause = was_there ? Cause::reasoning_dropped : Cause::reasoning_not_returned, .message = index};
     }
     if (keeps_messages && !is_repeated && !loses_tokens) return {};
@@ -69,7 +69,7 @@ Verdict compare_histories(const Trace& now, const Trace& earlier, const Kinship&
     return {.cause = starts_afresh ? cause_of_fresh_start(now.profile) : Cause::history_edited, .message = leading};
 }
 
-Verdict compare(const Trace& now, const Trace& earlier, const Kinship& kinship, const Reading& reading) {
+Verdict compare(const Trace& now, const Trace& earlier, const Kinship& kinship, const Rendering& rendering) {
     const Profile& is = now.profile;
     const Profile& was = earlier.profile;
     const bool same_system = is.system == was.system && kinship.leading >= is.system;
@@ -81,7 +81,7 @@ Verdict compare(const Trace& now, const Trace& earlier, const Kinship& kinship, 
     if (!is_related) return {.cause = cause_of_fresh_start(is), .message = 0};
     if (is.tools != was.tools) return {.cause = Cause::tools_changed};
     if (!same_system) return {.cause = Cause::system_text_changed, .message = std::min(kinship.leading, now.asked - 1)};
-    return compare_histories(now, earlier, kinship, reading);
+    return compare_histories(now, earlier, kinship, rendering);
 }
 
 }  // namespace
@@ -107,8 +107,8 @@ Cause cause_of_fresh_start(const Profile& now) {
     return now.has_replies() ? Cause::new_conversation : Cause::no_history_sent;
 }
 
-Parting diagnose(const Trace& now, const Trace& earlier, const Kinship& kinship, const Reading& reading) {
-    const Verdict verdict = compare(now, earlier, kinship, reading);
+Divergence diagnose(const Trace& now, const Trace& earlier, const Kinship& kinship, const Rendering& rendering) {
+    const Verdict verdict = compare(now, earlier, kinship, rendering);
     return {.cause = verdict.cause,
             .message = verdict.message,
             .token = kinship.tokens,
@@ -117,26 +117,28 @@ Parting diagnose(const Trace& now, const Trace& earlier, const Kinship& kinship,
             .keeps_messages = kinship.leading >= earlier.asked};
 }
 
-Parting diagnose_from_tree(int length, int known, Tokens rest, const cache::Outline& outline, const Profile& profile) {
-    Parting parting{.token = known, .rest = std::move(rest)};
-    const std::vector<int>& starts = outline.message_starts;
+Divergence diagnose_from_tree(int length, int known, Tokens rest, const cache::PromptStructure& structure,
+                              const Profile& profile) {
+    Divergence divergence{.token = known, .rest = std::move(rest)};
+    const std::vector<int>& starts = structure.message_starts;
     const int begun = static_cast<int>(std::ranges::upper_bound(starts, known) - starts.begin());
     // Otherwise the template adds or joins messages. The last start is the reply's.
-    if (count(starts) == count(profile.messages) + 1 && begun < count(starts)) parting.message = std::max(0, begun - 1);
+    if (count(starts) == count(profile.messages) + 1 && begun < count(starts))
+        divergence.message = std::max(0, begun - 1);
 
     if (known >= length - 1) {
-        parting.cause = Cause::regenerated;
-    } else if (known <= kSlack && (known == 0 || !parting.rest.empty())) {
-        parting.cause = Cause::new_conversation;
-    } else if (count(parting.rest) <= kSlack) {
-        parting.cause = std::nullopt;
+        divergence.cause = Cause::regenerated;
+    } else if (known <= kSlack && (known == 0 || !divergence.rest.empty())) {
+        divergence.cause = Cause::new_conversation;
+    } else if (count(divergence.rest) <= kSlack) {
+        divergence.cause = std::nullopt;
     } else if (profile.system > 0 && begun <= profile.system) {
-        parting.cause = Cause::system_text_changed;
+        divergence.cause = Cause::system_text_changed;
     } else {
-        parting.cause =
+        divergence.cause =
             profile.messages.empty() || profile.has_replies() ? Cause::history_edited : Cause::no_history_sent;
     }
-    return parting;
+    return divergence;
 }
 
 }  // namespace reprise::explain

@@ -3,8 +3,8 @@
 #include <compare>
 #include <functional>
 
-#include "cache/marks.h"
-#include "explain/parting.h"
+#include "cache/checkpoint_hints.h"
+#include "explain/divergence.h"
 #include "explain/profile.h"
 
 namespace reprise::explain {
@@ -27,16 +27,17 @@ struct Kinship {
     auto operator<=>(const Kinship&) const = default;
 };
 
-struct Reading {
+struct Rendering {
     std::function<std::string(TokenSpan)> spell;
     bool recalls = false;  // Reasoning that a client drops is put back.
 };
 
 Cause cause_of_fresh_start(const Profile& now);
-Parting diagnose(const Trace& now, const Trace& earlier, const Kinship& kinship, const Reading& reading);
+Divergence diagnose(const Trace& now, const Trace& earlier, const Kinship& kinship, const Rendering& rendering);
 
 // For a prompt that only the tree can place: a raw one, or one whose conversation began before a restart. The tree knew
 // its first `known` tokens, and `rest` came after them.
-Parting diagnose_from_tree(int length, int known, Tokens rest, const cache::Outline& outline, const Profile& profile);
+Divergence diagnose_from_tree(int length, int known, Tokens rest, const cache::PromptStructure& structure,
+                              const Profile& profile);
 
 }  // namespace reprise::explain

@@ -28,25 +28,25 @@ int count_repeated(TokenSpan fresh, TokenSpan old) {
 }
 
 // A token may end inside a character.
-Quotes quote(TokenSpan before, TokenSpan was, TokenSpan now, const Reading& reading) {
-    const std::string shared = reading.spell(before.last(std::min(kQuotedBefore, count(before))));
+Quotes quote(TokenSpan before, TokenSpan was, TokenSpan now, const Rendering& rendering) {
+    const std::string shared = rendering.spell(before.last(std::min(kQuotedBefore, count(before))));
     const std::string begun = shared.substr(shared.size() - unfinished_character(shared));
     const auto side = [&](TokenSpan tokens) {
-        return whole_characters(begun + reading.spell(tokens.first(std::min(kQuotedAfter, count(tokens)))));
+        return whole_characters(begun + rendering.spell(tokens.first(std::min(kQuotedAfter, count(tokens)))));
     };
     return {.shared = whole_characters(shared), .was = side(was), .now = side(now)};
 }
 
 }  // namespace
 
-std::optional<Explanation> explanation_of(const Parting& parting, const Account& account, TokenSpan prompt,
-                                          const Profile& profile, const Reading& reading) {
-    const int first_new = std::max({parting.token, account.known, account.reused});
-    const int repeated = count_repeated(prompt.subspan(std::min(first_new, count(prompt))), parting.rest);
+std::optional<Explanation> explanation_of(const Divergence& divergence, const Account& account, TokenSpan prompt,
+                                          const Profile& profile, const Rendering& rendering) {
+    const int first_new = std::max({divergence.token, account.known, account.reused});
+    const int repeated = count_repeated(prompt.subspan(std::min(first_new, count(prompt))), divergence.rest);
     // No cache has a checkpoint wherever a client may part from a prompt.
     const bool is_fault =
-        account.wasted > std::max(kSlack, repeated) && (!parting.cause || account.fault != Cause::no_checkpoint);
-    const std::optional<Cause> cause = is_fault ? account.fault : parting.cause;
+        account.wasted > std::max(kSlack, repeated) && (!divergence.cause || account.fault != Cause::no_checkpoint);
+    const std::optional<Cause> cause = is_fault ? account.fault : divergence.cause;
     if (!cause) return std::nullopt;
 
     // A cancelled request has not computed all of its prompt.
@@ -57,12 +57,13 @@ std::optional<Explanation> explanation_of(const Parting& parting, const Account&
     explanation.seconds = share * account.seconds;
     if (is_fault) return explanation;
 
-    explanation.token = parting.token;
-    explanation.quotes = quote(prompt.first(parting.token), parting.rest, prompt.subspan(parting.token), reading);
-    if (parting.is_foreign) explanation.quotes.was.clear();
-    if (parting.message && *parting.message >= 0 && *parting.message < count(profile.messages)) {
-        explanation.message = parting.message;
-        explanation.role = profile.messages[*parting.message].role;
+    explanation.token = divergence.token;
+    explanation.quotes =
+        quote(prompt.first(divergence.token), divergence.rest, prompt.subspan(divergence.token), rendering);
+    if (divergence.is_foreign) explanation.quotes.was.clear();
+    if (divergence.message && *divergence.message >= 0 && *divergence.message < count(profile.messages)) {
+        explanation.message = divergence.message;
+        explanation.role = profile.messages[*divergence.message].role;
     }
     return explanation;
 }

@@ -42,7 +42,7 @@ struct Account {
     double seconds = 0;
 };
 
-std::optional<Explanation> explanation_of(const Parting& parting, const Account& account, TokenSpan prompt,
-                                          const Profile& profile, const Reading& reading);
+std::optional<Explanation> explanation_of(const Divergence& divergence, const Account& account, TokenSpan prompt,
+                                          const Profile& profile, const Rendering& rendering);
 
 }  // namespace reprise::explain

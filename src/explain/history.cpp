@@ -5,8 +5,8 @@
 namespace reprise::explain {
 namespace {
 
-constexpr std::size_t kMostEntries = 256;
-constexpr std::size_t kMostBytes = std::size_t{16} << 20U;
+constexpr std::size_t kMaxEntries = 256;
+constexpr std::size_t kMaxBytes = std::size_t{16} << 20U;
 
 // Reasoning that a client drops may still be in the prompt, through recall.
 void inherit_reasoning(Profile& now, const Profile& earlier, int messages) {
@@ -30,11 +30,11 @@ History::Placed History::add(const Scope& scope, Trace trace) {
         closest = kinship;
     }
 
-    Placed placed{.id = ++added_, .parting = {.cause = Cause::new_conversation}};
+    Placed placed{.id = ++added_, .divergence = {.cause = Cause::new_conversation}};
     if (relative != entries_.end()) {
-        placed.parting = diagnose(trace, relative->trace, closest, reading_);
+        placed.divergence = diagnose(trace, relative->trace, closest, rendering_);
         inherit_reasoning(trace.profile, relative->trace.profile, closest.leading);
-        if (!placed.parting.cause) entries_.erase(relative);  // The new one has all of it.
+        if (!placed.divergence.cause) entries_.erase(relative);  // The new one has all of it.
     }
     entries_.push_front({.id = placed.id, .scope = scope, .trace = std::move(trace)});
     forget_oldest();
@@ -64,7 +64,7 @@ void History::forget_oldest() {
     std::size_t bytes = 0;
     std::size_t kept = 0;
     for (const Entry& entry : entries_) {
-        if (kept == kMostEntries || bytes > kMostBytes) break;
+        if (kept == kMaxEntries || bytes > kMaxBytes) break;
         bytes += (entry.trace.tokens.size() * sizeof(Token)) + (entry.trace.profile.messages.size() * sizeof(Gist));
         ++kept;
     }

@@ -3,8 +3,8 @@
 #include <list>
 #include <mutex>
 
-#include "base/scope.h"
 #include "explain/diagnosis.h"
+#include "types/scope.h"
 
 namespace reprise::explain {
 
@@ -13,10 +13,10 @@ class History {
 public:
     struct Placed {
         std::uint64_t id = 0;
-        Parting parting;
+        Divergence divergence;
     };
 
-    explicit History(Reading reading) : reading_(std::move(reading)) {}
+    explicit History(Rendering rendering) : rendering_(std::move(rendering)) {}
 
     Placed add(const Scope& scope, Trace trace);
     void add_reply(std::uint64_t id, Gist reply, TokenSpan tokens);
@@ -32,7 +32,7 @@ private:
 
     void forget_oldest();
 
-    Reading reading_;
+    Rendering rendering_;
     std::mutex mutex_;
     std::list<Entry> entries_;  // The latest first.
     std::uint64_t added_ = 0;

@@ -16,10 +16,10 @@ const Json& alternatives_of(const Json& schema) { return member(schema, schema.c
 
 // The strings that a schema allows, if it lists them all.
 std::vector<std::string> listed_strings(const Json& schema, const Json& root) {
-    constexpr int kMostSteps = 256;  // References can form cycles.
+    constexpr int kMaxSteps = 256;  // References can form cycles.
     std::vector<std::string> strings;
     std::vector<const Json*> open = {&schema};
-    for (int step = 0; step < kMostSteps && !open.empty(); ++step) {
+    for (int step = 0; step < kMaxSteps && !open.empty(); ++step) {
         const Json& next = chat::resolve(*open.back(), root);
         open.pop_back();
         const Json& values = member(next, next.contains("const") ? "const" : "enum");

@@ -4,7 +4,7 @@
 #include <mutex>
 #include <string>
 
-#include "engine/constraint.h"
+#include "engine/sampling/constraint.h"
 
 struct LlgTokenizer;
 

@@ -20,7 +20,7 @@ namespace fs = std::filesystem;
 constexpr const char* kPartialEnding = ".downloadInProgress";
 constexpr const char* kVersionEnding = ".etag";
 
-constexpr int kMostFruitlessTries = 3;  // In a row.
+constexpr int kMaxFruitlessTries = 3;  // In a row.
 constexpr std::chrono::milliseconds kRetryPause{1000};
 constexpr std::chrono::milliseconds kLockPause{200};
 
@@ -92,7 +92,7 @@ private:
             } catch (const PassingFailure& failure) {
                 fruitless = partial_.size() > furthest ? 0 : fruitless + 1;
                 furthest = std::max(furthest, partial_.size());
-                if (fruitless == kMostFruitlessTries) throw;
+                if (fruitless == kMaxFruitlessTries) throw;
                 spdlog::warn("{}; trying again", failure.what());
                 pause_for(fruitless * kRetryPause, web_.stop());
             }

@@ -32,12 +32,12 @@ struct Choice {
     }
 };
 
-Request read_wish(const Wish& wish) {
+Request read_wish(const ModelRequest& wanted) {
     static const std::regex kForm(R"((\w[\w.-]{0,127}/\w[\w.-]{0,127})(?::([\w.-]{0,127}))?)");
     std::smatch parts;
-    if (!std::regex_match(wish.repository, parts, kForm))
-        throw Failure(fmt::format("{:?} is not a repository: write USER/MODEL or USER/MODEL:QUANT", wish.repository));
-    return {.repository = parts[1], .quant = parts[2], .file = wish.file, .wants_projector = wish.wants_projector};
+    if (!std::regex_match(wanted.repository, parts, kForm))
+        throw Failure(fmt::format("{:?} is not a repository: write USER/MODEL or USER/MODEL:QUANT", wanted.repository));
+    return {.repository = parts[1], .quant = parts[2], .file = wanted.file, .wants_projector = wanted.wants_projector};
 }
 
 bool has(const Names& files, const std::string& path) { return std::ranges::find(files, path) != files.end(); }
@@ -116,8 +116,8 @@ Fetched instead_of(const Failure& failure, const Request& request) {
 
 }  // namespace
 
-Fetched fetch_from_hub(const Wish& wish, const Settings& settings, const std::stop_token& stop) {
-    const Request request = read_wish(wish);
+Fetched fetch_from_hub(const ModelRequest& wanted, const Settings& settings, const std::stop_token& stop) {
+    const Request request = read_wish(wanted);
     if (settings.offline) return from_cache(request);
     const Web web(settings.token, stop);
     Listing listing;

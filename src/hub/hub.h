@@ -12,7 +12,7 @@
 
 namespace reprise::hub {
 
-struct Wish {
+struct ModelRequest {
     std::string repository;  // USER/MODEL[:QUANT]
     std::string file;        // Empty: the quant chooses.
     bool wants_projector = false;
@@ -23,7 +23,7 @@ struct Fetched {
     std::filesystem::path projector;  // Empty if there is none, or none was wanted.
 };
 
-Fetched fetch_from_hub(const Wish& wish, const Settings& settings, const std::stop_token& stop);
+Fetched fetch_from_hub(const ModelRequest& wanted, const Settings& settings, const std::stop_token& stop);
 
 // Saves to `destination`, or in the cache if that is empty. Returns the file, or the first part of a split one.
 std::filesystem::path fetch_url(const std::string& url, const std::filesystem::path& destination,

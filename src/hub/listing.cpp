@@ -14,8 +14,8 @@ namespace {
 
 using nlohmann::json;
 
-constexpr std::size_t kMostPageBytes = 32U << 20U;
-constexpr int kMostPages = 1000;
+constexpr std::size_t kMaxPageBytes = 32U << 20U;
+constexpr int kMaxPages = 1000;
 
 struct Page {
     std::string text;
@@ -25,7 +25,7 @@ struct Page {
 Page read_page(const Url& url, const Web& web) {
     Page page;
     const auto on_body = [&](std::string_view bytes) {
-        if (page.text.append(bytes).size() > kMostPageBytes) throw Failure(url.shown() + " is too long for a listing");
+        if (page.text.append(bytes).size() > kMaxPageBytes) throw Failure(url.shown() + " is too long for a listing");
     };
     web.get(url, {}, [&](const Head& head) { page.next = head.next_page; }, on_body);
     return page;
@@ -69,7 +69,7 @@ Listing list_repository(const std::string& repository, const Web& web) {
     try {
         Listing listing = choose_branch(json::parse(read_page(url, web).text));
         url = hub_url(fmt::format("api/models/{}/tree/{}?recursive=true", repository, listing.commit));
-        for (int pages = 0; pages < kMostPages; ++pages) {
+        for (int pages = 0; pages < kMaxPages; ++pages) {
             const Page page = read_page(url, web);
             for (const json& entry : json::parse(page.text)) add_file(entry, listing);
             if (page.next.empty()) return listing;

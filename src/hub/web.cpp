@@ -16,7 +16,7 @@ namespace {
 
 constexpr std::chrono::seconds kConnectionTimeout{8};  // A stop has to wait for this one.
 constexpr std::chrono::seconds kSilenceTimeout{120};
-constexpr int kMostRedirects = 10;
+constexpr int kMaxRedirects = 10;
 
 struct Exchange {
     const char* method;
@@ -126,7 +126,7 @@ httplib::Response send_once(const Url& url, const Exchange& exchange) {
 
 // The library would follow a redirect with a client of its own, which nobody could stop.
 Head send(Url url, Exchange exchange) {
-    for (int redirects = 0; redirects <= kMostRedirects; ++redirects) {
+    for (int redirects = 0; redirects <= kMaxRedirects; ++redirects) {
         const httplib::Response response = send_once(url, exchange);
         const bool does_misfit = misfits(response, exchange.resumption);
         if (response.status / 100 == 3 && response.has_header("Location")) {

@@ -40,11 +40,11 @@ Tokens find_openers(const engine::Vocabulary& vocabulary, const Seams& seams) {
 }
 
 std::vector<int> image_ends(TokenSpan tokens) {
-    constexpr int kMostTokensBetweenImages = 16;
+    constexpr int kMaxTokensBetweenImages = 16;
     std::vector<int> ends;
-    for (auto next = tokens.begin(); (next = std::find_if(next, tokens.end(), is_cell)) != tokens.end();) {
+    for (auto next = tokens.begin(); (next = std::find_if(next, tokens.end(), is_image_token)) != tokens.end();) {
         const int start = static_cast<int>(next - tokens.begin());
-        if (!ends.empty() && start - ends.back() <= kMostTokensBetweenImages) ends.pop_back();
+        if (!ends.empty() && start - ends.back() <= kMaxTokensBetweenImages) ends.pop_back();
         next = tokens.begin() + ends.emplace_back(whole_above(tokens, start + 1));
     }
     return ends;
@@ -100,67 +100,69 @@ Tokens PromptMaker::tokenize(std::string_view text, bool starts_prompt) const {
 cache::Prompt PromptMaker::from_tokens(Tokens tokens) const {
     if (tokens.empty()) throw InvalidInput("the prompt is empty");
     if (count(tokens) >= context_size_) throw TooLong(count(tokens), context_size_);
-    if (is_cell(tokens.back())) throw InvalidInput("the prompt must go on after its last image");
-    cache::Prompt prompt{.tokens = std::move(tokens), .outline = {}};
+    if (is_image_token(tokens.back())) throw InvalidInput("the prompt must go on after its last image");
+    cache::Prompt prompt{.tokens = std::move(tokens), .structure = {}};
     const TokenSpan all = prompt.tokens;
-    prompt.outline.image_ends = image_ends(all);
+    prompt.structure.image_ends = image_ends(all);
     for (auto next = all.begin();
          (next = std::ranges::find_first_of(TokenSpan(next, all.end()), openers_)) != all.end();)
-        prompt.outline.message_starts.push_back(static_cast<int>(++next - all.begin()));
+        prompt.structure.message_starts.push_back(static_cast<int>(++next - all.begin()));
     return prompt;
 }
 
 // The tokenizer begins anew at a special token, so it can be given one message at a time.
-void PromptMaker::append(const Draft& draft, std::size_t from, std::size_t to, Tokens& tokens) const {
-    for (auto cut = std::ranges::upper_bound(draft.cuts, from); from < to;) {
-        const std::size_t end = cut == draft.cuts.end() ? to : std::min(to, *cut++);
-        std::string_view rest = std::string_view(draft.text).substr(from, end - from);
-        bool begins = from == 0 || tokens.empty() || is_cell(tokens.back()) || vocabulary_.is_marker(tokens.back());
+void PromptMaker::append(const RenderedPrompt& rendered, std::size_t from, std::size_t to, Tokens& tokens) const {
+    for (auto cut = std::ranges::upper_bound(rendered.cuts, from); from < to;) {
+        const std::size_t end = cut == rendered.cuts.end() ? to : std::min(to, *cut++);
+        std::string_view rest = std::string_view(rendered.text).substr(from, end - from);
+        bool begins =
+            from == 0 || tokens.empty() || is_image_token(tokens.back()) || vocabulary_.is_marker(tokens.back());
         for (; !rest.empty(); begins = true)
-            append_part(draft, take(rest, opener_spellings_.find(rest, 1)), begins, tokens);
+            append_part(rendered, take(rest, opener_spellings_.find(rest, 1)), begins, tokens);
         from = end;
     }
 }
 
-void PromptMaker::append_part(const Draft& draft, std::string_view part, bool begins, Tokens& tokens) const {
-    const Digest key = digest_of({draft.scope, part, begins ? "begins" : "goes on"});
+void PromptMaker::append_part(const RenderedPrompt& rendered, std::string_view part, bool begins,
+                              Tokens& tokens) const {
+    const Digest key = digest_of({rendered.scope, part, begins ? "begins" : "goes on"});
     auto known = known_parts_.find(key);
     if (!known) {
         known = std::make_shared<Tokens>(begins ? vocabulary_.tokenize(part, {}) : vocabulary_.tokenize_rest(part));
-        if (draft.may_be_kept) known_parts_.put(key, known, known->size() * sizeof(Token));
+        if (rendered.is_cached) known_parts_.put(key, known, known->size() * sizeof(Token));
     }
     tokens.insert(tokens.end(), known->begin(), known->end());
 }
 
-cache::Prompt PromptMaker::from_draft(const Draft& draft) const {
-    refuse_if_huge(draft.text);
+cache::Prompt PromptMaker::from_draft(const RenderedPrompt& rendered) const {
+    refuse_if_huge(rendered.text);
     const Tokens frame = tokenize("", true);
     const auto middle = frame.begin() + (vocabulary_.adds_start() && !frame.empty() ? 1 : 0);
     Tokens tokens(frame.begin(), middle);
     std::size_t done = 0;
-    for (const Draft::Pin& pin : draft.pins) {
-        append(draft, done, pin.start, tokens);
-        tokens.insert(tokens.end(), pin.tokens.begin(), pin.tokens.end());
-        done = pin.end;
+    for (const RenderedPrompt::FixedTokens& fix : rendered.fixed) {
+        append(rendered, done, fix.start, tokens);
+        tokens.insert(tokens.end(), fix.tokens.begin(), fix.tokens.end());
+        done = fix.end;
     }
-    append(draft, done, draft.text.size(), tokens);
+    append(rendered, done, rendered.text.size(), tokens);
     tokens.insert(tokens.end(), middle, frame.end());
 
     cache::Prompt prompt = from_tokens(std::move(tokens));
-    prompt.scope = draft.scope;
-    prompt.tiles = draft.tiles;
-    if (draft.lasting)
-        prompt.outline.next_turn = position_from_end(prompt.tokens, spelled_after(draft, *draft.lasting));
+    prompt.scope = rendered.scope;
+    prompt.tiles = rendered.tiles;
+    if (rendered.lasting)
+        prompt.structure.next_turn = position_from_end(prompt.tokens, spelled_after(rendered, *rendered.lasting));
     return prompt;
 }
 
 // The bytes that the tokens after a place spell. An image's do not spell its mark.
-std::size_t PromptMaker::spelled_after(const Draft& draft, std::size_t place) const {
-    std::size_t bytes = draft.text.size() - place;
-    for (const Draft::Pin& pin : draft.pins) {
-        if (draft.tiles.empty() || pin.start < place) continue;
-        bytes -= pin.end - pin.start;
-        for (const Token token : pin.tokens) bytes += piece_size(token);
+std::size_t PromptMaker::spelled_after(const RenderedPrompt& rendered, std::size_t place) const {
+    std::size_t bytes = rendered.text.size() - place;
+    for (const RenderedPrompt::FixedTokens& fix : rendered.fixed) {
+        if (rendered.tiles.empty() || fix.start < place) continue;
+        bytes -= fix.end - fix.start;
+        for (const Token token : fix.tokens) bytes += piece_size(token);
     }
     return bytes;
 }
@@ -172,7 +174,7 @@ int PromptMaker::position_from_end(TokenSpan tokens, std::size_t bytes) const {
 }
 
 int PromptMaker::piece_size(Token token) const {
-    if (is_cell(token)) return 0;
+    if (is_image_token(token)) return 0;
     std::atomic<int>& size = piece_sizes_[token];
     if (size.load(std::memory_order_relaxed) == 0) size = count(vocabulary_.piece(token));
     return size.load(std::memory_order_relaxed);

@@ -10,7 +10,7 @@
 #include "base/markers.h"
 #include "cache/prompt.h"
 #include "engine/vocabulary.h"
-#include "prompt/draft.h"
+#include "prompt/rendered_prompt.h"
 
 namespace reprise::prompt {
 
@@ -36,7 +36,7 @@ public:
     // These throw InvalidInput or TooLong.
     Tokens tokenize(std::string_view text, bool starts_prompt) const;
     cache::Prompt from_tokens(Tokens tokens) const;
-    cache::Prompt from_draft(const Draft& draft) const;
+    cache::Prompt from_draft(const RenderedPrompt& rendered) const;
     void refuse_if_huge(std::string_view text) const;
 
     int context_size() const { return context_size_; }
@@ -45,9 +45,9 @@ public:
 
 private:
     int piece_size(Token token) const;
-    std::size_t spelled_after(const Draft& draft, std::size_t place) const;
-    void append(const Draft& draft, std::size_t from, std::size_t to, Tokens& tokens) const;
-    void append_part(const Draft& draft, std::string_view part, bool begins, Tokens& tokens) const;
+    std::size_t spelled_after(const RenderedPrompt& rendered, std::size_t place) const;
+    void append(const RenderedPrompt& rendered, std::size_t from, std::size_t to, Tokens& tokens) const;
+    void append_part(const RenderedPrompt& rendered, std::string_view part, bool begins, Tokens& tokens) const;
 
     engine::Vocabulary vocabulary_;
     int context_size_;

@@ -11,14 +11,14 @@ namespace reprise::scheduler {
 struct Job {
     Request request;  // Its prompt's tokens grow with the reply.
     Report report;
-    cache::Marks marks;
+    cache::CheckpointHints hints;
     cache::Match match;  // When it last got a sequence.
     speculation::History history;
     int sequence = 0;
     bool has_run = false;
     bool has_ended = false;  // For its listener.
     int position = 0;        // Its tokens that are computed; while it waits, those that it could reuse.
-    int parked_at = 0;
+    int swapped_out_at = 0;
     int awaited = 0;               // Another job waits for it to reach this position.
     std::optional<Stopwatch> run;  // Since it first got a sequence.
     double credit = 0;             // Seconds of its work that count as done, because it stood aside for others.
@@ -33,7 +33,7 @@ struct Job {
     int pending() const { return count(tokens()) - position; }
     bool is_suspect() const { return suspected_until > 0; }
     // As opposed to generating.
-    bool is_reading() const { return report.generated == 0 || pending() > 1; }
+    bool is_prefilling() const { return report.generated == 0 || pending() > 1; }
     // The seconds until its prompt is read, or as far as another job needs.
     double work(const cache::Costs& costs) const {
         return (awaited > position ? awaited - position : pending()) * costs.token;

@@ -40,9 +40,9 @@ void Scheduler::recover(const std::exception& error) {
 }
 
 void Scheduler::reset_engine() {
-    ahead_.clear(*sequences_);
+    idle_prefill_.clear(*sequences_);
     for (Jobs* jobs : {&loading_, &running_}) {
-        for (Job& job : *jobs) job.parked_at = job.position;
+        for (Job& job : *jobs) job.swapped_out_at = job.position;
         waiting_.splice(waiting_.end(), *jobs);
     }
     sequences_->recover();
@@ -68,7 +68,7 @@ bool Scheduler::try_restored_state() {
     Job& job = running_.front();
     if (!job.has_unproven_state) return false;
     const Path restored = job.path().first(job.position);
-    const auto known = std::ranges::find_if_not(restored.tokens, is_cell);
+    const auto known = std::ranges::find_if_not(restored.tokens, is_image_token);
     job.has_unproven_state = false;
     if (known == restored.tokens.end()) return false;
 
@@ -83,7 +83,7 @@ bool Scheduler::try_restored_state() {
         job.has_run = job.report.generated > 0;  // Its prompt's counts and checkpoints are to be planned again.
         job.report.cause = Waste::restore_failed;
         reset_engine();
-        sequences_->erase_from_last_span(restored);
+        sequences_->erase_from_last_block(restored);
     }
     call_ends_.clear();
     return true;
@@ -95,7 +95,7 @@ void Scheduler::clear_suspicion() {
     Job& job = running_.front();
     if (!job.is_suspect() || job.position < job.suspected_until) return;
     job.suspected_until = 0;
-    if (std::ranges::any_of(waiting_, &Job::is_suspect)) park(running_.begin());
+    if (std::ranges::any_of(waiting_, &Job::is_suspect)) swap_out(running_.begin());
 }
 
 }  // namespace reprise::scheduler

@@ -33,7 +33,7 @@ struct Report {
     int drafts = 0;
     int calls = 0;        // Engine calls that read the prompt.
     int checkpoints = 0;  // Taken meanwhile.
-    int parked = 0;       // Times.
+    int swapped_out = 0;  // Times.
     Waste cause = Waste::no_checkpoint;
     double prompt_seconds = 0;
     double reply_seconds = 0;
@@ -52,7 +52,7 @@ public:
 
     virtual bool cancelled() const = 0;
     // Before the prompt is read: what the cache had after the part of it that is known. A later call overrules it.
-    virtual void on_parting(TokenSpan /*rest*/) {}
+    virtual void on_divergence(TokenSpan /*rest*/) {}
     virtual void on_progress(const Progress& progress) = 0;
     // Returns the next token to feed, or nothing when the reply is complete.
     virtual std::optional<Token> on_logits(std::span<const float> logits, const Report& so_far) = 0;
@@ -63,7 +63,7 @@ public:
 struct Request {
     cache::Prompt prompt;  // Not empty, and shorter than the context.
     bool reuse = true;     // Otherwise it takes nothing from the cache, and leaves nothing in it.
-    int most_tokens = -1;  // Only a hint at the reply's length; negative if unknown.
+    int max_tokens = -1;   // Only a hint at the reply's length; negative if unknown.
     std::shared_ptr<Listener> listener;
 };
 

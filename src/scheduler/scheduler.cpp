@@ -6,7 +6,7 @@
 #include <functional>
 #include <numeric>
 
-#include "scheduler/calibration.h"
+#include "kv/calibration.h"
 
 namespace reprise::scheduler {
 namespace {
@@ -14,15 +14,15 @@ namespace {
 // Cells left free for each running reply, so that a newcomer is not parked at once.
 constexpr int kHeadroom = 32;
 // A running prompt makes way for one that is this many times shorter.
-constexpr double kOvertakingRatio = 4;
+constexpr double kPreemptionRatio = 4;
 // A second of waiting earns this much credit. At 1, two long prompts would take turns, and both finish late.
 constexpr double kCreditRate = 0.5;
 // The length assumed of a reply that has no limit.
 constexpr int kTypicalReply = 256;
 
 cache::CostMeter calibrated(engine::Context& context, const Settings& settings) {
-    cache::CostMeter meter(settings.pinned_costs);
-    calibrate(context, meter, settings.warms_up);
+    cache::CostMeter meter(settings.cache.pinned_costs);
+    kv::calibrate(context, meter, settings.cache.warms_up);
     return meter;
 }
 
@@ -32,11 +32,11 @@ Scheduler::Scheduler(engine::Context& context, const Settings& settings)
     : context_(context),
       meter_(calibrated(context, settings)),
       settings_(settings),
-      batcher_(context),
-      ahead_(context),
+      idle_prefill_(context),
       verifier_(context, settings, meter_) {
     for (speculation::Drafter* drafter : settings_.drafters) drafter->start();
-    sequences_ = std::make_unique<Sequences>(context_, meter_, settings_);  // It may evict, which takes costs.
+    sequences_ =
+        std::make_unique<kv::KvManager>(context_, meter_, settings_.cache);  // It may evict, which takes costs.
     publish();
 }
 
@@ -46,55 +46,55 @@ void Scheduler::submit(Request request) {
     job.request.prompt.is_cached = job.request.reuse;
     job.report.id = ++submitted_;
     job.report.prompt = count(job.tokens());
-    ahead_.drop_outdated(job.path(), *sequences_);
+    idle_prefill_.drop_outdated(job.path(), *sequences_);
 }
 
-void Scheduler::expect(Forecast forecast) { ahead_.add(std::move(forecast), *sequences_); }
+void Scheduler::expect(cache::PredictedPrompt predicted) { idle_prefill_.add(std::move(predicted), *sequences_); }
 
 void Scheduler::step() {
     try {
         drop_cancelled();
-        run_errands();
+        run_tasks();
         admit();
         load();
         make_room();
         publish();  // Also before the engine call, which may be long, so that its requests count as running.
         if (!running_.empty() && !try_restored_state()) compute(batcher_.next(running_, *sequences_, costs()));
         clear_suspicion();
-        sequences_->file_behind();
+        sequences_->write_back();
     } catch (const std::exception& error) {
         recover(error);
     }
     publish();
 }
 
-void Scheduler::run_errands() {
-    if (errands_.empty()) return;
-    ahead_.clear(*sequences_);
-    const Workshop workshop{.context = context_, .sequences = *sequences_, .reserved_cells = reserved_cells()};
-    errands_.remove_if([&](const Errand& errand) { return errand(workshop); });
+void Scheduler::run_tasks() {
+    if (tasks_.empty()) return;
+    idle_prefill_.clear(*sequences_);
+    const kv::EngineAccess access{.context = context_, .sequences = *sequences_, .reserved_cells = reserved_cells()};
+    tasks_.remove_if([&](const ControlTask& task) { return task(access); });
 }
 
 void Scheduler::publish() {
-    if (settings_.tally == nullptr) return;
-    totals_.ahead = ahead_.computed();
+    if (settings_.stats == nullptr) return;
+    totals_.ahead = idle_prefill_.computed();
     totals_.running_requests = active();
     totals_.waiting_requests = count(waiting_);
     totals_.live = context_.cells(context_.lengths());
     totals_.ram_bytes = sequences_->booked_bytes(cache::Tier::ram);
     totals_.disk_bytes = sequences_->booked_bytes(cache::Tier::disk);
-    settings_.tally->set(totals_);
+    settings_.stats->set(totals_);
 }
 
-bool Scheduler::tidy() {
+bool Scheduler::do_idle_work() {
     publish();
     try {
-        return sequences_->tidy() || ahead_.advance(*sequences_, batcher_.chunk_size(costs(), 1)) ||
-               std::ranges::any_of(settings_.drafters, &speculation::Drafter::tidy) ||
-               sequences_->archive().await_write(kIdlePatience);
+        return sequences_->do_idle_work() || idle_prefill_.advance(*sequences_, sequences_->chunk_size(1)) ||
+               std::ranges::any_of(settings_.drafters, &speculation::Drafter::do_idle_work) ||
+               sequences_->disk_tier().await_write(kv::kIdleTimeout);
     } catch (const engine::ImageFailure& error) {
         spdlog::warn("nothing is computed ahead: {}", error.what());
-        ahead_.clear(*sequences_);
+        idle_prefill_.clear(*sequences_);
         return true;
     } catch (const std::exception& error) {
         spdlog::error("idle work failed: {}", error.what());
@@ -123,8 +123,8 @@ void Scheduler::drop_cancelled() {
 
 void Scheduler::admit() {
     if (waiting_.empty() || admit_suspect()) return;
-    if (sequences_->all_busy() && std::ranges::none_of(running_, &Job::is_reading)) return;
-    sequences_->archive().refresh();
+    if (sequences_->all_busy() && std::ranges::none_of(running_, &Job::is_prefilling)) return;
+    sequences_->disk_tier().refresh();
     for (Job& job : waiting_) job.position = look_up(job).match.resume;
     waiting_.sort([now = costs()](const Job& a, const Job& b) { return a.rank(now) < b.rank(now); });
 
@@ -132,13 +132,13 @@ void Scheduler::admit() {
     for (auto next = waiting_.begin(); next != waiting_.end();) {
         const auto job = next++;
         if (waits_for_shared_prefix(*job) || blocked) continue;
-        if (start(job) || (overtake_for(*job) && start(job))) continue;
+        if (start(job) || (preempt_for(*job) && start(job))) continue;
         // Others pass a job that finds no room only while an older one runs, or it might never find any.
         blocked = std::ranges::none_of(running_, [&](const Job& other) { return other.report.id < job->report.id; });
     }
 }
 
-Outlook Scheduler::look_up(const Job& job) const {
+kv::CacheLookup Scheduler::look_up(const Job& job) const {
     const Path path = job.path();
     if (job.request.reuse) return sequences_->look_up(path);
     return {.match = {.known = sequences_->look_up(path).match.known}, .live = std::nullopt};
@@ -154,9 +154,9 @@ bool Scheduler::waits_for_shared_prefix(const Job& job) {
         return placement.worth_waiting(reusable.shared_with(other.path()) - other.position);
     });
     for (Job& other : running_) {
-        const int common = other.is_reading() && other.request.reuse ? reusable.shared_with(other.path()) : 0;
+        const int common = other.is_prefilling() && other.request.reuse ? reusable.shared_with(other.path()) : 0;
         if (common <= other.position || !placement.worth_waiting(common - job.position)) continue;
-        cache::add_mark(other.marks, {.position = common, .chance = cache::kCertain, .lasting = true});
+        cache::add_hint(other.hints, {.position = common, .reuse_probability = cache::kCertain, .lasting = true});
         other.awaited = other.awaited > other.position ? std::min(other.awaited, common) : common;
         waits = true;
     }
@@ -167,18 +167,18 @@ bool Scheduler::start(Jobs::iterator job) {
     if (sequences_->all_busy()) return false;
     const Stopwatch watch;
     const Request& request = job->request;
-    const Outlook outlook = look_up(*job);
-    const cache::Match match = outlook.match;
+    const kv::CacheLookup lookup = look_up(*job);
+    const cache::Match match = lookup.match;
     if (!job->has_run) {
-        job->marks = cache::mark_prompt(request.prompt.outline, job->report.prompt, match.known, match.resume);
-        request.listener->on_parting(trie().sequel(request.prompt.scope, job->tokens()));
+        job->hints = cache::checkpoint_hints(request.prompt.structure, job->report.prompt, match.known, match.resume);
+        request.listener->on_divergence(radix_tree().sequel(request.prompt.scope, job->tokens()));
     }
-    const int reply = request.most_tokens < 0 ? kTypicalReply : std::min(request.most_tokens, kTypicalReply);
+    const int reply = request.max_tokens < 0 ? kTypicalReply : std::min(request.max_tokens, kTypicalReply);
     const std::optional<int> sequence = sequences_->open({
         .prompt = job->path(),
-        .outlook = outlook,
-        .marks = &job->marks,
-        .in_conversation = request.prompt.outline.has_history(),
+        .lookup = lookup,
+        .hints = &job->hints,
+        .in_conversation = request.prompt.structure.has_history(),
         .is_cached = request.reuse,
         .reserved_cells = active() == 0 ? 0 : reserved_cells() + (kHeadroom * (active() + 1)),
         .seconds = costs().call(count(job->tokens()) - match.resume) + (reply * costs().call(1)),
@@ -201,21 +201,21 @@ bool Scheduler::start(Jobs::iterator job) {
 // Replies never wait for the disk. Prompts share the time with it, or one long call would pass for every few files.
 void Scheduler::load() {
     if (loading_.empty()) return;
-    const bool can_wait = std::ranges::all_of(running_, &Job::is_reading);
-    const store::Disk& disk = *settings_.disk;
+    const bool can_wait = std::ranges::all_of(running_, &Job::is_prefilling);
+    const store::Disk& disk = *settings_.cache.disk;
     const double until = disk.now() + (can_wait && !running_.empty() ? costs().call(last_call_) : 0);
-    load_each(can_wait ? kIdlePatience : Patience(0));
+    load_each(can_wait ? kv::kIdleTimeout : kv::Timeout(0));
     for (const int jobs = count(loading_); jobs > 0 && count(loading_) == jobs && disk.now() < until;)
-        load_each(kIdlePatience);
+        load_each(kv::kIdleTimeout);
 }
 
-void Scheduler::load_each(Patience patience) {
+void Scheduler::load_each(kv::Timeout timeout) {
     for (auto next = loading_.begin(); next != loading_.end();) {
         const auto job = next++;
-        const Loading status = sequences_->load(job->sequence, patience);
+        const kv::Loading status = sequences_->load(job->sequence, timeout);
         job->position = context_.length(job->sequence);
-        if (status == Loading::done) begin_running(loading_, job);
-        if (status != Loading::failed) continue;
+        if (status == kv::Loading::done) begin_running(loading_, job);
+        if (status != kv::Loading::failed) continue;
         job->report.cause = Waste::restore_failed;
         waiting_.splice(waiting_.end(), loading_, job);
     }
@@ -237,25 +237,26 @@ void Scheduler::begin_running(Jobs& jobs, Jobs::iterator job) {
         report.cause = Waste::restore_failed;
     } else if (match.slow_disk) {
         report.cause = Waste::slow_disk;
-    } else if (first ? match.evicted : job->position < job->parked_at) {
+    } else if (first ? match.evicted : job->position < job->swapped_out_at) {
         report.cause = Waste::evicted;
     }
     running_.splice(running_.end(), jobs, job);
 }
 
 // Parks the longest running prompt, if `job` is much shorter.
-bool Scheduler::overtake_for(const Job& job) {
+bool Scheduler::preempt_for(const Job& job) {
     const cache::Costs now = costs();
-    const auto work = [&](const Job& other) { return other.is_reading() ? other.work(now) : 0; };
+    const auto work = [&](const Job& other) { return other.is_prefilling() ? other.work(now) : 0; };
     const auto longest = std::ranges::max_element(running_, {}, work);
     if (longest == running_.end() || longest->pending() <= context_.micro_batch_size()) return false;
     const StateShape shape = context_.shape().at_length(longest->position);
-    const double parking = 2 * now.copy(shape.span.of(longest->position) + shape.whole_checkpoint_bytes());
-    if (work(*longest) <= kOvertakingRatio * (now.call(job.pending()) + parking)) return false;
+    const double swapping = 2 * now.copy(shape.block.of(longest->position) + shape.whole_checkpoint_bytes());
+    if (work(*longest) <= kPreemptionRatio * (now.call(job.pending()) + swapping)) return false;
     // Otherwise a stream of short requests would have it moved in and out, and never read.
-    if (longest->parked_at > 0 && (longest->position - longest->parked_at) * now.token <= parking) return false;
-    if (!sequences_->can_park(longest->sequence)) return false;
-    park(longest);
+    if (longest->swapped_out_at > 0 && (longest->position - longest->swapped_out_at) * now.token <= swapping)
+        return false;
+    if (!sequences_->can_swap_out(longest->sequence)) return false;
+    swap_out(longest);
     return true;
 }
 
@@ -272,7 +273,7 @@ int Scheduler::reserved_cells() const {
 void Scheduler::make_room() {
     while (!sequences_->make_room(reserved_cells()) && active() > 1) {
         if (loading_.empty()) {
-            park(std::ranges::max_element(running_, {}, [](const Job& job) { return job.report.id; }));
+            swap_out(std::ranges::max_element(running_, {}, [](const Job& job) { return job.report.id; }));
         } else {
             sequences_->close(loading_.back().sequence);
             waiting_.splice(waiting_.end(), loading_, std::prev(loading_.end()));
@@ -280,25 +281,25 @@ void Scheduler::make_room() {
     }
 }
 
-void Scheduler::park(Jobs::iterator job) {
+void Scheduler::swap_out(Jobs::iterator job) {
     release_drafters(*job);
-    sequences_->park(job->sequence);
-    job->parked_at = job->position;
-    ++job->report.parked;
+    sequences_->swap_out(job->sequence);
+    job->swapped_out_at = job->position;
+    ++job->report.swapped_out;
     waiting_.splice(waiting_.end(), running_, job);
 }
 
-void Scheduler::compute(const std::vector<Share>& shares) {
-    for (const Share& share : shares) call_ends_[share.job->report.id] = share.job->position + share.tokens;
+void Scheduler::compute(const std::vector<BatchItem>& batch) {
+    for (const BatchItem& item : batch) call_ends_[item.job->report.id] = item.job->position + item.tokens;
     const std::vector<int> lengths = context_.lengths();
     // Drafts need calls of their own.
-    const auto can_draft = [](const Job* job) { return job->may_draft && !job->is_reading(); };
-    const bool drafts = verifier_.is_on() && std::ranges::all_of(shares, can_draft, &Share::job);
+    const auto can_draft = [](const Job* job) { return job->may_draft && !job->is_prefilling(); };
+    const bool drafts = verifier_.is_on() && std::ranges::all_of(batch, can_draft, &BatchItem::job);
     try {
         if (drafts) {
-            generate(shares);
+            decode_with_drafts(batch);
         } else {
-            run(shares);
+            run(batch);
         }
     } catch (const engine::ImageFailure& error) {
         Job& job = *std::ranges::find(running_, error.sequence, &Job::sequence);
@@ -312,15 +313,15 @@ void Scheduler::compute(const std::vector<Share>& shares) {
             drafter->start();
             drafter->drop_drafts();
         }
-        for (const Share& share : shares) share.job->may_draft = false;
+        for (const BatchItem& item : batch) item.job->may_draft = false;
     }
     call_ends_.clear();
 }
 
-void Scheduler::run(const std::vector<Share>& shares) {
+void Scheduler::run(const std::vector<BatchItem>& batch) {
     std::vector<engine::Feed> feeds;
-    feeds.reserve(shares.size());
-    for (const auto& [job, tokens, checkpoints] : shares) {
+    feeds.reserve(batch.size());
+    for (const auto& [job, tokens, checkpoints] : batch) {
         feeds.push_back({.sequence = job->sequence,
                          .tokens = TokenSpan(job->tokens()).subspan(job->position, tokens),
                          .wants_logits = tokens == job->pending(),
@@ -328,38 +329,40 @@ void Scheduler::run(const std::vector<Share>& shares) {
     }
     const Stopwatch watch;
     context_.decode(feeds);
-    const int total = std::transform_reduce(shares.begin(), shares.end(), 0, std::plus{}, std::mem_fn(&Share::tokens));
+    const int total =
+        std::transform_reduce(batch.begin(), batch.end(), 0, std::plus{}, std::mem_fn(&BatchItem::tokens));
     // Several micro-batches would hide the cost of one, and so would encoding an image.
-    if (shares.size() == 1 && total <= context_.micro_batch_size() && std::ranges::none_of(feeds[0].tokens, is_cell)) {
+    if (batch.size() == 1 && total <= context_.micro_batch_size() &&
+        std::ranges::none_of(feeds[0].tokens, is_image_token)) {
         meter_.record_call(total, watch.seconds());
     } else {
         meter_.record_upper_bound(total, watch.seconds());
     }
-    account(shares, total);
+    account(batch, total);
 
     // Tokens go out before any state is copied.
     std::vector<Job*> done;
     for (int feed = 0; feed < count(feeds); ++feed) {
-        Job& job = *shares[feed].job;
+        Job& job = *batch[feed].job;
         sequences_->advance(job.sequence, feeds[feed].tokens);
-        job.position += shares[feed].tokens;
+        job.position += batch[feed].tokens;
         job.spend_credit(costs());
         if (job.report.generated == 0) job.tell_progress();
         if (feeds[feed].wants_logits && !deliver(job, context_.logits(feed))) done.push_back(&job);
     }
-    for (const auto& [job, tokens, checkpoints] : shares) {
-        for (const cache::Mark& mark : checkpoints)
-            job->report.checkpoints += sequences_->checkpoint(job->sequence, mark) ? 1 : 0;
+    for (const auto& [job, tokens, checkpoints] : batch) {
+        for (const cache::CheckpointHint& hint : checkpoints)
+            job->report.checkpoints += sequences_->checkpoint(job->sequence, hint) ? 1 : 0;
     }
     for (Job* job : done) finish(running_, *job);
 }
 
-void Scheduler::generate(const std::vector<Share>& shares) {
+void Scheduler::decode_with_drafts(const std::vector<BatchItem>& batch) {
     std::vector<Job*> jobs;
-    std::ranges::transform(shares, std::back_inserter(jobs), &Share::job);
+    std::ranges::transform(batch, std::back_inserter(jobs), &BatchItem::job);
     const bool others_wait = count(jobs) < active();
     // Drafts take only cells that are free: they must not cost another conversation its state.
-    const Verifier::Room room{.call_tokens = others_wait ? batcher_.chunk_size(costs(), 1) : context_.verify_size(),
+    const Verifier::Room room{.call_tokens = others_wait ? sequences_->chunk_size(1) : context_.verify_size(),
                               .cells = std::max(0, sequences_->free_cells() - reserved_cells())};
     const int tokens = verifier_.step(jobs, room, *sequences_, [this](Job& job, std::span<const float> logits) {
         // Taking back the rest of a draft can cost a call, which the client need not wait for.
@@ -367,25 +370,25 @@ void Scheduler::generate(const std::vector<Share>& shares) {
         return !job.has_ended;
     });
     batcher_.charge((tokens - count(jobs)) * costs().token);
-    account(shares, tokens);
+    account(batch, tokens);
     for (Job* job : jobs) {
         job->spend_credit(costs());
         if (job->has_ended) finish(running_, *job);
     }
 }
 
-void Scheduler::account(const std::vector<Share>& shares, int total) {
-    for (const auto& [job, tokens, checkpoints] : shares) {
-        if (!job->is_reading()) continue;
+void Scheduler::account(const std::vector<BatchItem>& batch, int total) {
+    for (const auto& [job, tokens, checkpoints] : batch) {
+        if (!job->is_prefilling()) continue;
         job->report.computed += tokens;
         ++job->report.calls;
     }
     last_call_ = total;
     ++totals_.calls;
-    totals_.requests_in_calls += count(shares);
+    totals_.requests_in_calls += count(batch);
     const double credit = kCreditRate * costs().call(total);
     for (Jobs* jobs : {&waiting_, &loading_, &running_}) {
-        for (Job& job : *jobs) job.credit += std::ranges::count(shares, &job, &Share::job) == 0 ? credit : 0;
+        for (Job& job : *jobs) job.credit += std::ranges::count(batch, &job, &BatchItem::job) == 0 ? credit : 0;
     }
 }
 
@@ -429,8 +432,8 @@ void Scheduler::finish(Jobs& jobs, Job& job) {
 }
 
 void Scheduler::fail_all(const std::string& reason) {
-    ahead_.clear(*sequences_);
-    errands_.clear();
+    idle_prefill_.clear(*sequences_);
+    tasks_.clear();
     for (Jobs* jobs : {&waiting_, &loading_, &running_}) {
         while (!jobs->empty()) {
             jobs->front().report.error = reason;

@@ -5,21 +5,21 @@ namespace reprise::scheduler {
 Verifier::Verifier(engine::Context& context, const Settings& settings, cache::CostMeter& meter)
     : context_(context),
       meter_(meter),
-      is_pinned_(settings.pinned_costs.token && settings.pinned_costs.split),
+      is_pinned_(settings.cache.pinned_costs.token && settings.cache.pinned_costs.split),
       controller_(settings.speculation, settings.drafters, meter.costs(),
                   is_pinned_ ? std::optional(speculation::kUsualDraftCost) : std::nullopt) {}
 
-int Verifier::step(std::span<Job* const> jobs, const Room& room, Sequences& sequences, const Deliver& deliver) {
+int Verifier::step(std::span<Job* const> jobs, const Room& room, kv::KvManager& sequences, const Deliver& deliver) {
     std::vector<speculation::Reply> replies;
     for (Job* job : jobs) {
-        const int most = job->request.most_tokens;
+        const int most = job->request.max_tokens;
         replies.push_back({.sequence = job->sequence,
                            .so_far = &job->request.prompt,
                            .longest_draft = most < 0 ? room.cells : std::max(0, most - job->report.generated - 1),
                            .undo = context_.undo(job->sequence),
                            .history = &job->history});
     }
-    speculation::Step step =
+    speculation::Round step =
         controller_.plan(std::move(replies), {.call_tokens = std::min(room.call_tokens, context_.verify_size()),
                                               .cells = room.cells,
                                               .equal_lengths = context_.shape().recurrent});

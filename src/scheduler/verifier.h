@@ -3,8 +3,9 @@
 #include <functional>
 #include <span>
 
+#include "kv/kv_manager.h"
 #include "scheduler/job.h"
-#include "scheduler/sequences.h"
+#include "scheduler/settings.h"
 #include "speculation/controller.h"
 
 namespace reprise::scheduler {
@@ -26,7 +27,7 @@ public:
 
     bool is_on() const { return controller_.has_sources(); }
     // All jobs must be generating. Returns the tokens computed.
-    int step(std::span<Job* const> jobs, const Room& room, Sequences& sequences, const Deliver& deliver);
+    int step(std::span<Job* const> jobs, const Room& room, kv::KvManager& sequences, const Deliver& deliver);
 
 private:
     int walk(Job& job, int feed, TokenSpan tokens, const Deliver& deliver);

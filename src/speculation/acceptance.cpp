@@ -8,8 +8,8 @@ constexpr double kReplyFade = 0.97;
 
 }  // namespace
 
-Acceptance::Tally Acceptance::assume(double chance) {
-    return {.hits = chance * kAssumedTrials, .trials = kAssumedTrials};
+Acceptance::Counts Acceptance::assume(double reuse_probability) {
+    return {.hits = reuse_probability * kAssumedTrials, .trials = kAssumedTrials};
 }
 
 Acceptance::Acceptance(const Chances& assumed, double fade) : all_(assume(assumed[kGrades / 2])), fade_(fade) {
@@ -18,7 +18,7 @@ Acceptance::Acceptance(const Chances& assumed, double fade) : all_(assume(assume
 
 Acceptance Acceptance::fresh() const {
     Chances chances{};
-    std::ranges::transform(tallies_, chances.begin(), &Tally::chance);
+    std::ranges::transform(tallies_, chances.begin(), &Counts::reuse_probability);
     Acceptance copy(chances, kReplyFade);
     copy.all_ = assume(usual_chance());
     return copy;
@@ -27,7 +27,7 @@ Acceptance Acceptance::fresh() const {
 void Acceptance::score(const Guess& guess, TokenSpan truth) {
     const int right = common_prefix(guess.tokens, truth);
     for (int i = 0; i < std::min({right + 1, count(guess.tokens), count(truth)}); ++i) {
-        for (Tally* tally : {&tallies_.at(guess.grades[i]), &all_})
+        for (Counts* tally : {&tallies_.at(guess.grades[i]), &all_})
             *tally = {.hits = (fade_ * tally->hits) + (i < right ? 1 : 0), .trials = (fade_ * tally->trials) + 1};
     }
 }

@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "base/token.h"
+#include "types/token.h"
 
 namespace reprise::speculation {
 
@@ -24,25 +24,25 @@ public:
     // For a new reply: it begins with these chances, and soon follows its own.
     Acceptance fresh() const;
 
-    double chance(int grade) const { return tallies_.at(grade).chance(); }
+    double reuse_probability(int grade) const { return tallies_.at(grade).reuse_probability(); }
     // Of a token that is yet to be drafted.
-    double usual_chance() const { return all_.chance(); }
+    double usual_chance() const { return all_.reuse_probability(); }
     // Holds a guess against the tokens that came, whether it was verified or not.
     void score(const Guess& guess, TokenSpan truth);
 
 private:
-    struct Tally {
+    struct Counts {
         double hits = 0;
         double trials = 0;
 
         // No run of hits makes a draft certain, or the longest would always seem best.
-        double chance() const { return std::min(0.99, hits / trials); }
+        double reuse_probability() const { return std::min(0.99, hits / trials); }
     };
 
-    static Tally assume(double chance);
+    static Counts assume(double reuse_probability);
 
-    std::array<Tally, kGrades> tallies_;
-    Tally all_;
+    std::array<Counts, kGrades> tallies_;
+    Counts all_;
     double fade_;
 };
 

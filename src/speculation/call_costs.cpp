@@ -5,15 +5,15 @@
 #include <optional>
 #include <utility>
 
-#include "base/token.h"
 #include "speculation/settings.h"
+#include "types/token.h"
 
 namespace reprise::speculation {
 namespace {
 
 constexpr double kHope = 0.8;
 // Larger calls are dear to try, so they are hoped to be only a little better by the token than the smaller ones.
-constexpr int kMostSmallCall = 4;
+constexpr int kMaxSmallCall = 4;
 constexpr double kHopeOfLarge = 0.9;
 constexpr double kLowSlope = 0.3;
 constexpr double kSlopeFade = 0.99;
@@ -21,12 +21,12 @@ constexpr double kSlopeFade = 0.99;
 constexpr int kHabit = 12;
 constexpr double kHabitSurcharge = 1.2;
 constexpr double kLevelPace = 0.3;
-constexpr double kMostEvidence = 12;
+constexpr double kMaxEvidence = 12;
 constexpr double kEvidenceFade = 0.997;  // By the call.
 constexpr double kEvidenceOfGuess = 0.15;
 // The factors by which one call can seem off: for a size that is known, and for a new one.
-constexpr double kMostSurprise = 1.25;
-constexpr double kMostFirstSurprise = 4;
+constexpr double kMaxSurprise = 1.25;
+constexpr double kMaxFirstSurprise = 4;
 
 }  // namespace
 
@@ -52,9 +52,9 @@ void CallCosts::record(int tokens, double seconds) {
     if (!std::exchange(band.warm, true)) return;  // It has paid for page faults and compiled shaders.
 
     // Disturbances only add time, so one call that is this fast proves the level wrong.
-    if (kMostFirstSurprise * seconds < level_) level_ *= seconds / expected(tokens);
+    if (kMaxFirstSurprise * seconds < level_) level_ *= seconds / expected(tokens);
 
-    const double limit = std::max(kMostSurprise, kMostFirstSurprise / (1 + band.evidence));
+    const double limit = std::max(kMaxSurprise, kMaxFirstSurprise / (1 + band.evidence));
     const double surprise = std::clamp(seconds / expected(tokens), 1 / limit, limit);
     const bool is_switch = std::exchange(last_band_, index) != index;
     streak_ = is_switch ? 0 : streak_ + 1;
@@ -63,7 +63,7 @@ void CallCosts::record(int tokens, double seconds) {
     band.measured = std::pow(band.measured, 1 - own_share) * std::pow(band.believed * surprise, own_share);
     level_ *= std::pow(surprise, kLevelPace * (1 - own_share));
     for (Band& other : bands_) other.evidence *= &other == &band ? 1 : kEvidenceFade;
-    if (own_share > 0 || index == 0) band.evidence = std::min(kMostEvidence, band.evidence + 1);
+    if (own_share > 0 || index == 0) band.evidence = std::min(kMaxEvidence, band.evidence + 1);
     update_beliefs();
 }
 
@@ -73,7 +73,7 @@ void CallCosts::update_beliefs() {
     for (int i = 1; i < count(bands_); ++i) {
         const Band& below = bands_[i - 1];
         Band& band = bands_[i];
-        const double slope = best_slope && band.most > kMostSmallCall ? kHopeOfLarge * *best_slope : hoped_slope_;
+        const double slope = best_slope && band.most > kMaxSmallCall ? kHopeOfLarge * *best_slope : hoped_slope_;
         const double hoped = std::max((1 + (slope * (band.most - 1))) / guess(band.most),
                                       below.believed * guess(below.most) / guess(below.most + 1));
         const double trust = band.evidence / (band.evidence + kEvidenceOfGuess);

@@ -16,12 +16,12 @@ constexpr double kServerFade = 0.99;
 constexpr double kStepFade = 0.93;
 // A new reply asks a drafter as if this many steps had gained at least this much.
 constexpr double kAssumedSteps = 2;
-constexpr double kLeastAssumedSpeedUp = 1.02;
+constexpr double kMinAssumedSpeedUp = 1.02;
 // The share of time for asking a drafter that has not paid, in case it now would.
 constexpr double kProbingShare = 0.007;
 // Disturbances only add time, so a drafter's cost falls quickly and rises slowly.
 constexpr double kFallingPace = 0.5;
-constexpr double kMostRise = 1.1;
+constexpr double kMaxRise = 1.1;
 
 Record record_of(const Acceptance& acceptance, double speed_up) {
     return {.acceptance = acceptance, .tokens = kAssumedSteps * speed_up, .time = kAssumedSteps};
@@ -31,7 +31,7 @@ Record& record(const Reply& reply, int source) { return reply.history->records[s
 
 Offer offer_of(const Record& own) {
     Offer offer{.drafted = count(own.guess.tokens)};
-    for (const int grade : own.guess.grades) offer.chances.push_back(own.acceptance.chance(grade));
+    for (const int grade : own.guess.grades) offer.chances.push_back(own.acceptance.reuse_probability(grade));
     return offer;
 }
 
@@ -71,7 +71,7 @@ void Controller::score(const Reply& reply) {
         Record& shared = records_[source];
         if (source == count(history.records))
             history.records.push_back(
-                record_of(shared.acceptance.fresh(), std::max(shared.speed_up(), kLeastAssumedSpeedUp)));
+                record_of(shared.acceptance.fresh(), std::max(shared.speed_up(), kMinAssumedSpeedUp)));
         Record& own = history.records[source];
         const Guess guess = std::exchange(own.guess, {});
         own.acceptance.score(guess, tokens.subspan(history.guessed_at));
@@ -81,7 +81,7 @@ void Controller::score(const Reply& reply) {
     history.guessed_at = count(tokens);
 }
 
-Step Controller::plan(std::vector<Reply> replies, const Limits& limits) {
+Round Controller::plan(std::vector<Reply> replies, const Limits& limits) {
     for (Reply& reply : replies) {
         reply.longest_draft = std::min({reply.longest_draft, limits.call_tokens - 1, limits.cells / count(replies),
                                         settings_.length.value_or(settings_.longest)});
@@ -95,7 +95,7 @@ Step Controller::plan(std::vector<Reply> replies, const Limits& limits) {
 
     const Planner planner(costs_, limits);
     const Plan plan = settings_.length ? fixed_plan(replies, limits) : best_plan(replies, limits);
-    Step step{.calls = planner.calls(bids_of(replies), plan.picks)};
+    Round step{.calls = planner.calls(bids_of(replies), plan.picks)};
     for (int i = 0; i < count(replies); ++i) {
         const Tokens& tokens = record(replies[i], plan.picks[i].offer).guess.tokens;
         step.drafts.emplace_back(tokens.begin(), tokens.begin() + plan.picks[i].length);
@@ -178,14 +178,14 @@ std::vector<int> Controller::extend(int source, std::span<const Reply> replies, 
     for (int row = 0; row < count(open); ++row) {
         const Reply& reply = replies[open[row]];
         const Favourite favourite = Favourite::of(logits[row]);
-        if (favourite.probability < settings_.least_confidence) continue;
+        if (favourite.probability < settings_.min_confidence) continue;
         Guess& guess = record(reply, source).guess;
         guess.tokens.push_back(favourite.token);
         guess.grades.push_back(favourite.grade());
         if (count(guess.tokens) < reply.longest_draft) still_open.push_back(open[row]);
     }
     double& cost = draft_costs_[source];
-    if (!is_pinned_) cost = std::min(kMostRise * cost, std::lerp(cost, watch.seconds() / costs_.of(1), kFallingPace));
+    if (!is_pinned_) cost = std::min(kMaxRise * cost, std::lerp(cost, watch.seconds() / costs_.of(1), kFallingPace));
     return still_open;
 }
 

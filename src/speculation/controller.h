@@ -38,7 +38,7 @@ struct Reply {
     History* history = nullptr;
 };
 
-struct Step {
+struct Round {
     std::vector<Tokens> drafts;  // One for each reply, perhaps empty.
     Calls calls;
 };
@@ -54,7 +54,7 @@ public:
                std::optional<double> pinned_draft_cost);
 
     bool has_sources() const { return settings_.copies || !drafters_.empty(); }
-    Step plan(std::vector<Reply> replies, const Limits& limits);
+    Round plan(std::vector<Reply> replies, const Limits& limits);
     void record_call(int tokens, double seconds) { costs_.record(tokens, seconds); }
 
 private:

@@ -3,8 +3,8 @@
 #include <span>
 #include <vector>
 
-#include "base/drafts.h"
 #include "cache/prompt.h"
+#include "types/drafts.h"
 
 namespace reprise::speculation {
 
@@ -24,7 +24,7 @@ public:
     // The reply has ended or is parked. Until then the prompt given to keep_up() stays valid.
     virtual void release(int /*sequence*/) {}
     // Does a little of the work that was put off for idle time. Returns whether there was any.
-    virtual bool tidy() { return false; }
+    virtual bool do_idle_work() { return false; }
 };
 
 }  // namespace reprise::speculation

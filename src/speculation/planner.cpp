@@ -4,15 +4,15 @@
 #include <array>
 #include <numeric>
 
-#include "base/token.h"
 #include "speculation/settings.h"
+#include "types/token.h"
 
 namespace reprise::speculation {
 namespace {
 
 // With its first token, a long draft fills one of the bands of CallCosts.
 constexpr std::array kLengths = {1, 2, 3, 4, 5, 6, 7, 11, 15, 23, 31, 47, kLongestDraft};
-constexpr int kMostRounds = 4;
+constexpr int kMaxRounds = 4;
 
 int tokens_in(std::span<const int> call, std::span<const Pick> picks) {
     return std::accumulate(call.begin(), call.end(), 0, [&](int sum, int i) { return sum + 1 + picks[i].length; });
@@ -111,7 +111,7 @@ Plan Planner::best_at(std::span<const Bid> bids, double rate) const {
 Plan Planner::fastest(std::span<const Bid> bids) const {
     double rate = count(bids) / costs_.of(count(bids));
     Plan plan = best_at(bids, rate);
-    for (int round = 1; round < kMostRounds && plan.rate() > rate; ++round) {
+    for (int round = 1; round < kMaxRounds && plan.rate() > rate; ++round) {
         rate = plan.rate();
         if (Plan next = best_at(bids, rate); next.rate() > rate) plan = std::move(next);
     }

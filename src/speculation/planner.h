@@ -4,8 +4,8 @@
 #include <span>
 #include <vector>
 
-#include "base/drafts.h"
 #include "speculation/call_costs.h"
+#include "types/drafts.h"
 
 namespace reprise::speculation {
 

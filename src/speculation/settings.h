@@ -9,7 +9,7 @@ inline constexpr int kLongestDraft = 63;
 struct Settings {
     bool copies = false;          // Whether to draft from the context.
     std::optional<int> length;    // Of every draft, whether it pays or not.
-    double least_confidence = 0;  // A model's draft ends before a token that it finds less likely.
+    double min_confidence = 0;    // A model's draft ends before a token that it finds less likely.
     int longest = kLongestDraft;  // Of drafts whose length is chosen.
 };
 

@@ -9,24 +9,24 @@ namespace reprise::store {
 namespace {
 
 // The heap keeps freed memory, which would break the budget; whole pages would waste it on small buffers.
-constexpr std::size_t kLeastMapped = std::size_t{64} << 10U;
-constexpr std::size_t kMostSpares = 4;
+constexpr std::size_t kMinMapped = std::size_t{64} << 10U;
+constexpr std::size_t kMaxSpares = 4;
 
 std::size_t size_of(const std::unique_ptr<Buffer>& buffer) { return buffer->bytes().size(); }
 
 }  // namespace
 
-Buffer::Buffer(std::size_t size) : bytes_(size < kLeastMapped ? new std::byte[size] : os::map_pages(size), size) {}
+Buffer::Buffer(std::size_t size) : bytes_(size < kMinMapped ? new std::byte[size] : os::map_pages(size), size) {}
 
 Buffer::~Buffer() {
-    if (bytes_.size() < kLeastMapped) {
+    if (bytes_.size() < kMinMapped) {
         delete[] bytes_.data();
     } else {
         os::unmap_pages(bytes_.data(), bytes_.size());
     }
 }
 
-BufferPool::BufferPool(std::size_t budget) : budget_(budget) { spare_.reserve(kMostSpares); }
+BufferPool::BufferPool(std::size_t budget) : budget_(budget) { spare_.reserve(kMaxSpares); }
 
 std::shared_ptr<Buffer> BufferPool::take(std::size_t size) {
     std::unique_ptr<Buffer> buffer;
@@ -40,7 +40,7 @@ std::shared_ptr<Buffer> BufferPool::take(std::size_t size) {
         held_ += size;
     }
     return {buffer.release(), [this](Buffer* returned) {
-                if (spare_.size() == kMostSpares) free_oldest_spare();
+                if (spare_.size() == kMaxSpares) free_oldest_spare();
                 spare_.emplace_back(returned);
             }};
 }

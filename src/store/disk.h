@@ -11,23 +11,23 @@
 #include <string>
 #include <vector>
 
-#include "base/scope.h"
-#include "base/token.h"
 #include "store/buffer_pool.h"
+#include "types/scope.h"
+#include "types/token.h"
 
 namespace reprise::store {
 
-enum class Kind : std::uint8_t { span, checkpoint };
+enum class Kind : std::uint8_t { block, checkpoint };
 
 // What a file says about the state in it, which covers the positions [from, to).
-struct Head {
-    Kind kind = Kind::span;
+struct FileHeader {
+    Kind kind = Kind::block;
     Scope scope;
-    Digest anchor;  // Of the scope and the tokens before `from` (a span) or before `to` (a part of a checkpoint).
+    Digest prefix_hash;  // Of the scope and the tokens before `from` (a span) or before `to` (a part of a checkpoint).
     int from = 0;
     int to = 0;
     Tokens tokens;  // A span's, from `from` on. Its last rows may have none, and are then never used.
-    double chance = 0;
+    double reuse_probability = 0;
     bool lasting = false;
     bool in_conversation = false;
     std::size_t state_bytes = 0;
@@ -39,7 +39,7 @@ struct Head {
 
 struct Listed {
     std::string name;
-    std::shared_ptr<const Head> head;
+    std::shared_ptr<const FileHeader> header;
     double last_used = 0;  // In seconds, from any origin.
 };
 
@@ -63,7 +63,7 @@ public:
     // False for a while after a write has failed.
     virtual bool takes_writes() const = 0;
     // `state` must stay valid until the result, whether it was written, is ready.
-    virtual std::future<bool> write(Head head, std::span<const std::byte> state) = 0;
+    virtual std::future<bool> write(FileHeader header, std::span<const std::byte> state) = 0;
     // The state is checked against the file's name and checksums. A read does not wait for writes of other files.
     virtual std::future<Loaded> read(const std::string& name) = 0;
     virtual void remove(const std::string& name) = 0;
@@ -74,12 +74,12 @@ public:
     virtual double now() const = 0;
     // Waits for a result, at most for `patience`, and returns whether it is ready. All waiting goes through these, so
     // that a simulated disk can keep its own time.
-    virtual bool await_write(const std::future<bool>& written, std::optional<std::chrono::milliseconds> patience) {
-        if (!patience) written.wait();
-        return !patience || written.wait_for(*patience) == std::future_status::ready;
+    virtual bool await_write(const std::future<bool>& written, std::optional<std::chrono::milliseconds> timeout) {
+        if (!timeout) written.wait();
+        return !timeout || written.wait_for(*timeout) == std::future_status::ready;
     }
-    virtual bool await_read(const std::future<Loaded>& read, std::chrono::milliseconds patience) {
-        return read.wait_for(patience) == std::future_status::ready;
+    virtual bool await_read(const std::future<Loaded>& read, std::chrono::milliseconds timeout) {
+        return read.wait_for(timeout) == std::future_status::ready;
     }
 };
 

@@ -30,7 +30,7 @@ DiskStore::DiskStore(const Layout& layout, const std::string& about, std::size_t
     }
     folder_.prepare();
     scan_if_changed();
-    writer_ = std::make_unique<Chores>([this] {
+    writer_ = std::make_unique<TaskQueue>([this] {
         quota_.review();
         scan_if_changed();
     });
@@ -46,15 +46,15 @@ std::optional<std::vector<Listed>> DiskStore::changed_listing(bool even_unchange
     return listing;
 }
 
-std::future<bool> DiskStore::write(Head head, std::span<const std::byte> state) {
-    head.state_bytes = state.size();
-    const Listed file{head.name(), std::make_shared<const Head>(std::move(head)), seconds_of(Clock::now())};
+std::future<bool> DiskStore::write(FileHeader header, std::span<const std::byte> state) {
+    header.state_bytes = state.size();
+    const Listed file{header.name(), std::make_shared<const FileHeader>(std::move(header)), seconds_of(Clock::now())};
     const auto result = std::make_shared<std::promise<bool>>();
     const std::scoped_lock lock(mutex_);
     listed_[file.name] = file;
     queue_change(file.name, [this, file, state, result] {
-        const bool written =
-            takes_writes() && quota_.make_room(file.head->file_bytes()) && folder_.write(file.name, *file.head, state);
+        const bool written = takes_writes() && quota_.make_room(file.header->file_bytes()) &&
+                             folder_.write(file.name, *file.header, state);
         if (!written) forget(file.name);
         result->set_value(written);
     });
@@ -145,14 +145,14 @@ void DiskStore::adopt(const std::string& name) {
     const auto status = os::status_of(folder_.path() / name);
     const auto refusal = refused_.find(name);
     if (!status || (refusal != refused_.end() && refusal->second == status->changed_ns)) return;
-    std::shared_ptr<const Head> head = folder_.head(name);
-    if (!head) {
+    std::shared_ptr<const FileHeader> header = folder_.header(name);
+    if (!header) {
         refused_[name] = status->changed_ns;
         return;
     }
     const std::scoped_lock lock(mutex_);
     if (queued_changes_.contains(name)) return;
-    listed_[name] = {.name = name, .head = std::move(head), .last_used = status->modified_seconds()};
+    listed_[name] = {.name = name, .header = std::move(header), .last_used = status->modified_seconds()};
     changed_ = true;
 }
 

@@ -4,7 +4,7 @@
 #include <mutex>
 #include <unordered_map>
 
-#include "store/chores.h"
+#include "base/task_queue.h"
 #include "store/folder.h"
 #include "store/quota.h"
 
@@ -23,7 +23,7 @@ public:
     std::optional<std::vector<Listed>> changed_listing(bool even_unchanged) override;
 
     bool takes_writes() const override { return folder_.takes_writes(); }
-    std::future<bool> write(Head head, std::span<const std::byte> state) override;
+    std::future<bool> write(FileHeader header, std::span<const std::byte> state) override;
     std::future<Loaded> read(const std::string& name) override;
     void remove(const std::string& name) override;
     void touch(std::vector<std::string> names) override;
@@ -53,8 +53,8 @@ private:
     std::optional<std::int64_t> scanned_;                    // The folder's time at the last scan.
     std::unordered_map<std::string, std::int64_t> refused_;  // Unusable files that are still there, with their times.
 
-    std::unique_ptr<Chores> writer_;
-    Chores reader_;
+    std::unique_ptr<TaskQueue> writer_;
+    TaskQueue reader_;
 };
 
 }  // namespace reprise::store

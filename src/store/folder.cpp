@@ -47,12 +47,12 @@ void Folder::prepare() {
     }
 }
 
-bool Folder::write(const std::string& name, const Head& head, std::span<const std::byte> state) {
+bool Folder::write(const std::string& name, const FileHeader& header, std::span<const std::byte> state) {
     if (!takes_writes()) return false;
     for (bool retried = false;; retried = true) {
         try {
             if (!os::status_of(about_.empty() ? path_ : path_ / kAbout)) make();
-            write_frame(path_ / name, head, state);
+            write_frame(path_ / name, header, state);
             // The system stamps it by a coarser clock, by which it could seem older than a file touched before it.
             touch(name, std::chrono::system_clock::now());
             failing_ = false;
@@ -66,8 +66,9 @@ bool Folder::write(const std::string& name, const Head& head, std::span<const st
     }
 }
 
-std::shared_ptr<const Head> Folder::head(const std::string& name) const {
-    return read_or_drop(path_ / name, [](const auto& path) { return std::make_shared<const Head>(read_head(path)); });
+std::shared_ptr<const FileHeader> Folder::header(const std::string& name) const {
+    return read_or_drop(path_ / name,
+                        [](const auto& path) { return std::make_shared<const FileHeader>(read_header(path)); });
 }
 
 std::shared_ptr<Buffer> Folder::state(const std::string& name) const { return read_or_drop(path_ / name, read_state); }

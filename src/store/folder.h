@@ -20,10 +20,10 @@ public:
     bool takes_writes() const { return age_.seconds() >= paused_until_; }
     // Makes the folder, as every write does if it has gone.
     void prepare();
-    bool write(const std::string& name, const Head& head, std::span<const std::byte> state);
+    bool write(const std::string& name, const FileHeader& header, std::span<const std::byte> state);
 
     // Null if the file cannot be used. A damaged one is removed.
-    std::shared_ptr<const Head> head(const std::string& name) const;
+    std::shared_ptr<const FileHeader> header(const std::string& name) const;
     std::shared_ptr<Buffer> state(const std::string& name) const;
 
     void touch(const std::string& name, std::chrono::system_clock::time_point time) const;

@@ -40,7 +40,7 @@ struct Fixed {
     std::int32_t from = 0;
     std::int32_t to = 0;
     std::uint64_t tokens = 0;
-    double chance = 0;
+    double reuse_probability = 0;
     Checksum label{};
     Section state;
     Section reserved;
@@ -63,8 +63,8 @@ Owner owner_of(const std::filesystem::path& path) {
     return owner;
 }
 
-void require(bool holds, const char* otherwise) {
-    if (!holds) throw Damaged(otherwise);
+void require(bool pins, const char* otherwise) {
+    if (!pins) throw Damaged(otherwise);
 }
 
 // Reads a file from front to back. Nothing is returned, or used as a size, before its checksum has matched.
@@ -78,11 +78,11 @@ public:
         read_fixed();
         check_length(size);
         read_label();
-        const std::string name = fixed_.kind == kValueKind ? value_name(head_.anchor) : head_.name();
+        const std::string name = fixed_.kind == kValueKind ? value_name(head_.prefix_hash) : head_.name();
         require(name == path.filename() && fixed_.owner == owner_of(path), "it belongs under another name");
     }
 
-    const Head& head() const { return head_; }
+    const FileHeader& header() const { return head_; }
     std::shared_ptr<Buffer> state() { return read_section(fixed_.state); }
     void check_reserved() { read_section(fixed_.reserved); }
 
@@ -114,13 +114,13 @@ private:
         std::string label(label_bytes(), '\0');
         read(std::as_writable_bytes(std::span(label)));
         require(checksum_of(std::as_bytes(std::span(label))) == fixed_.label, "its tokens are damaged");
-        head_ = {.kind = fixed_.kind == 0 ? Kind::span : Kind::checkpoint,
+        head_ = {.kind = fixed_.kind == 0 ? Kind::block : Kind::checkpoint,
                  .scope = label.substr(0, fixed_.scope_bytes),
-                 .anchor = label.substr(fixed_.scope_bytes, fixed_.anchor_bytes),
+                 .prefix_hash = label.substr(fixed_.scope_bytes, fixed_.anchor_bytes),
                  .from = fixed_.from,
                  .to = fixed_.to,
                  .tokens = Tokens(fixed_.tokens),
-                 .chance = fixed_.chance,
+                 .reuse_probability = fixed_.reuse_probability,
                  .lasting = (fixed_.flags & kLasting) != 0,
                  .in_conversation = (fixed_.flags & kInConversation) != 0,
                  .state_bytes = fixed_.state.bytes};
@@ -137,14 +137,14 @@ private:
 
     std::ifstream file_;
     Fixed fixed_;
-    Head head_;
+    FileHeader head_;
 };
 
 }  // namespace
 
 std::string value_name(const Digest& key) { return short_name(digest_of({key})).append(kValueExtension); }
 
-Head read_head(const std::filesystem::path& path) { return Reader(path).head(); }
+FileHeader read_header(const std::filesystem::path& path) { return Reader(path).header(); }
 
 std::shared_ptr<Buffer> read_state(const std::filesystem::path& path) { return Reader(path).state(); }
 
@@ -154,19 +154,19 @@ void verify(const std::filesystem::path& path) {
     reader.check_reserved();
 }
 
-void write_frame(const std::filesystem::path& path, const Head& head, Bytes state, Bytes reserved) {
-    const std::string label_text = (head.scope + head.anchor).append(bytes_of(head.tokens));
+void write_frame(const std::filesystem::path& path, const FileHeader& header, Bytes state, Bytes reserved) {
+    const std::string label_text = (header.scope + header.prefix_hash).append(bytes_of(header.tokens));
     const Bytes label = std::as_bytes(std::span(label_text));
-    Fixed fixed{.kind = path.extension() == kValueExtension ? kValueKind : static_cast<std::uint8_t>(head.kind),
-                .flags = static_cast<std::uint8_t>((head.lasting ? kLasting : 0) |
-                                                   (head.in_conversation ? kInConversation : 0)),
-                .scope_bytes = static_cast<std::uint8_t>(head.scope.size()),
-                .anchor_bytes = static_cast<std::uint8_t>(head.anchor.size()),
+    Fixed fixed{.kind = path.extension() == kValueExtension ? kValueKind : static_cast<std::uint8_t>(header.kind),
+                .flags = static_cast<std::uint8_t>((header.lasting ? kLasting : 0) |
+                                                   (header.in_conversation ? kInConversation : 0)),
+                .scope_bytes = static_cast<std::uint8_t>(header.scope.size()),
+                .anchor_bytes = static_cast<std::uint8_t>(header.prefix_hash.size()),
                 .owner = owner_of(path),
-                .from = head.from,
-                .to = head.to,
-                .tokens = head.tokens.size(),
-                .chance = head.chance,
+                .from = header.from,
+                .to = header.to,
+                .tokens = header.tokens.size(),
+                .reuse_probability = header.reuse_probability,
                 .label = checksum_of(label),
                 .state = {state.size(), checksum_of(state)},
                 .reserved = {reserved.size(), checksum_of(reserved)}};

@@ -12,7 +12,7 @@ namespace reprise::store {
 
 inline constexpr std::size_t kFixedBytes = 152;
 
-inline constexpr std::string_view kSpanExtension = ".span";
+inline constexpr std::string_view kBlockExtension = ".span";
 inline constexpr std::string_view kCheckpointExtension = ".checkpoint";
 // A shelf's value has the frame of state, with its key as the anchor. The extension tells the two apart.
 inline constexpr std::string_view kValueExtension = ".value";
@@ -25,13 +25,13 @@ public:
 };
 
 // These throw Damaged. Any other exception, as for a file that is gone or of another version, means leave it alone.
-Head read_head(const std::filesystem::path& path);
+FileHeader read_header(const std::filesystem::path& path);
 std::shared_ptr<Buffer> read_state(const std::filesystem::path& path);
 // Checks every byte, the reserved section's too.
 void verify(const std::filesystem::path& path);
 
 // Throws std::system_error.
-void write_frame(const std::filesystem::path& path, const Head& head, std::span<const std::byte> state,
+void write_frame(const std::filesystem::path& path, const FileHeader& header, std::span<const std::byte> state,
                  std::span<const std::byte> reserved = {});
 
 }  // namespace reprise::store

@@ -11,7 +11,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::size_t kBlockBytes = 4096;
-constexpr std::size_t kLargestShelf = std::size_t{128} << 20U;
+constexpr std::size_t kLargestValueStore = std::size_t{128} << 20U;
 constexpr std::size_t kLargestDefault = std::size_t{64} << 30U;
 
 bool is_short_name(const fs::path& name) {
@@ -22,7 +22,7 @@ bool is_short_name(const fs::path& name) {
 bool is_frame(const fs::path& name) {
     const fs::path extension = name.extension();
     return is_short_name(name.stem()) &&
-           (extension == kSpanExtension || extension == kCheckpointExtension || extension == kValueExtension);
+           (extension == kBlockExtension || extension == kCheckpointExtension || extension == kValueExtension);
 }
 
 bool is_temporary(const fs::path& name) {
@@ -103,7 +103,7 @@ std::vector<fs::path> Layout::model_folders() const { return entries(version_, i
 
 std::vector<fs::path> Layout::all_folders() const {
     std::vector<fs::path> folders = model_folders();
-    for (const std::string_view shelf : kShelves) folders.push_back(shelf_folder(shelf));
+    for (const std::string_view values : kValueStores) folders.push_back(values_folder(values));
     return folders;
 }
 
@@ -122,6 +122,7 @@ std::size_t Layout::default_budget() const {
 }
 
 Shares::Shares(std::size_t budget)
-    : each_shelf(std::min(budget / 32, kLargestShelf)), state(budget - (kShelves.size() * each_shelf)) {}
+    : each_value_store(std::min(budget / 32, kLargestValueStore)),
+      state(budget - (kValueStores.size() * each_value_store)) {}
 
 }  // namespace reprise::store

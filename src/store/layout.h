@@ -10,9 +10,9 @@
 namespace reprise::store {
 
 inline constexpr std::string_view kAbout = "about";
-inline constexpr std::string_view kRecallShelf = "recall";
-inline constexpr std::string_view kResponseShelf = "responses";
-inline constexpr std::array kShelves = {kRecallShelf, kResponseShelf};
+inline constexpr std::string_view kRecallStore = "recall";
+inline constexpr std::string_view kResponseStore = "responses";
+inline constexpr std::array kValueStores = {kRecallStore, kResponseStore};
 
 struct File {
     std::filesystem::path path;
@@ -41,7 +41,7 @@ public:
 
     const std::filesystem::path& root() const { return root_; }
     std::filesystem::path model_folder(const std::string& about) const;
-    std::filesystem::path shelf_folder(std::string_view name) const { return version_ / name; }
+    std::filesystem::path values_folder(std::string_view name) const { return version_ / name; }
 
     std::vector<std::filesystem::path> model_folders() const;
     std::vector<std::filesystem::path> all_folders() const;
@@ -59,7 +59,7 @@ private:
 struct Shares {
     explicit Shares(std::size_t budget);
 
-    std::size_t each_shelf;
+    std::size_t each_value_store;
     std::size_t state;
 };
 

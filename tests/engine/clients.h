@@ -54,7 +54,7 @@ public:
         Tokens tokens = change_history();
         if (count(tokens) >= context_size_) tokens.resize(context_size_ - between(1, 12));
         tokens.resize(whole_below(tokens, count(tokens)));
-        if (tokens.empty() || is_cell(tokens.back())) tokens.push_back('.');
+        if (tokens.empty() || is_image_token(tokens.back())) tokens.push_back('.');
         // Short alphabets make replies repeat, so that they run along paths that exist.
         const Tokens reply = chance(0.3) ? Tokens(between(1, 6), 'r') : text(1, chance(0.3) ? 60 : 8);
         made.push_back(std::make_shared<Recorder>(tokens, reply, chance(0.15) ? between(0, 5) : kEndless));
@@ -63,8 +63,9 @@ public:
         if (made.size() % 9 >= 7) request.prompt.scope = made.back()->scope = "another user";
         if (album != nullptr) request.prompt.tiles = album->tiles;
         for (int i = 0; i < count(tokens); ++i) {
-            if (is_cell(tokens[i]) && !is_inner_cell(tokens[i])) request.prompt.outline.image_ends.push_back(i + 1);
-            if (tokens[i] == kOpener) request.prompt.outline.message_starts.push_back(i + 1);
+            if (is_image_token(tokens[i]) && !is_inner_image_token(tokens[i]))
+                request.prompt.structure.image_ends.push_back(i + 1);
+            if (tokens[i] == kOpener) request.prompt.structure.message_starts.push_back(i + 1);
         }
         return request;
     }
@@ -114,7 +115,7 @@ private:
     }
 
     void change(Tokens& tokens, int index) {
-        if (!is_cell(tokens[index])) {
+        if (!is_image_token(tokens[index])) {
             tokens[index] = between(32, 500);
             return;
         }

@@ -26,7 +26,7 @@ public:
 
     void start() override { real_->start(); }
     void release(int sequence) override { real_->release(sequence); }
-    bool tidy() override { return real_->tidy(); }
+    bool do_idle_work() override { return real_->do_idle_work(); }
 
     bool keep_up(int sequence, const cache::Prompt& so_far) override {
         open_[sequence] = {.tokens = so_far.tokens, .guessed = -1};

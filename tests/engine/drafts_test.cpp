@@ -2,9 +2,9 @@
 #include "drafts.h"
 
 #include "../unit/cache_folder.h"
-#include "drafters/head_drafter.h"
-#include "drafters/model_drafter.h"
 #include "exactness.h"
+#include "speculation/drafters/model_drafter.h"
+#include "speculation/drafters/mtp_drafter.h"
 #include "store/disk_store.h"
 
 namespace reprise::testing {
@@ -51,7 +51,7 @@ protected:
         // The run must have been through what it claims to test.
         EXPECT_GT(outcome.accepted, 100);
         EXPECT_GT(outcome.drafted - outcome.accepted, 100);
-        EXPECT_GT(outcome.parked, 0);
+        EXPECT_GT(outcome.swapped_out, 0);
         EXPECT_GT(findings.from_disk, 100);
         std::cout << "largest error " << outcome.error << ", of " << findings.drafts << " drafts "
                   << findings.draft_error << "; accepted " << outcome.accepted << " of " << outcome.drafted << '\n';
@@ -70,20 +70,20 @@ private:
 
         std::optional<engine::Context> draft_context;
         std::unique_ptr<speculation::Drafter> real;
-        if (source == Source::head) real = std::make_unique<drafters::HeadDrafter>(*context.head());
+        if (source == Source::head) real = std::make_unique<speculation::MtpDrafter>(*context.head());
         if (source == Source::model) {
             own = context_settings(seed);
             own.backups = true;
-            real = std::make_unique<drafters::ModelDrafter>(draft_context.emplace(model(), own), settings,
-                                                            model().vocabulary().size());
+            real = std::make_unique<speculation::ModelDrafter>(draft_context.emplace(model(), own), settings.cache,
+                                                               model().vocabulary().size());
         }
         Prompter prompter(real.get(), clients, model().vocabulary().size());
         settings.drafters = {&prompter};
         settings.speculation.copies = true;
         if (seed % 3 != 1) settings.speculation.length = 2 + (seed % 4);
-        settings.disk = &disk;
-        settings.pinned_costs.split = 0.03;
-        settings.pinned_costs.read = 1e-10;
+        settings.cache.disk = &disk;
+        settings.cache.pinned_costs.split = 0.03;
+        settings.cache.pinned_costs.read = 1e-10;
 
         scheduler::Scheduler scheduler(context, settings);
         std::optional<Failures> failures;
@@ -125,7 +125,7 @@ private:
 
     static std::vector<float> logits_after(engine::Context& cold, TokenSpan tokens) {
         std::span<const float> row;
-        if (engine::Head* head = cold.head()) {
+        if (engine::MtpHead* head = cold.head()) {
             for (const Token token : tokens) row = head->draft(std::array{Proposal{.token = token}}).front();
             head->drop_drafts();
         } else {

@@ -14,7 +14,7 @@
 #include "clients.h"
 #include "engine/runtime.h"
 #include "faults.h"
-#include "scheduler/worker.h"
+#include "scheduler/engine_thread.h"
 
 namespace reprise::testing {
 
@@ -44,10 +44,10 @@ inline engine::ContextSettings context_settings(unsigned seed) {
 }
 
 inline scheduler::Settings scheduler_settings(unsigned seed, const StateShape& shape) {
-    const std::size_t conversation = shape.span.of(500) + (2 * shape.at_length(500).whole_checkpoint_bytes());
-    return {.cache_bytes = conversation * std::array{3, 100, 6, 1, 10}.at(seed % 5),
-            // Dear copies keep idle sequences in the context; cheap ones move them out.
-            .pinned_costs = {.token = 0.004, .split = 0.005, .byte = seed % 2 == 0 ? 1e-11 : 1e-7}};
+    const std::size_t conversation = shape.block.of(500) + (2 * shape.at_length(500).whole_checkpoint_bytes());
+    return {.cache = {.ram_bytes = conversation * std::array{3, 100, 6, 1, 10}.at(seed % 5),
+                      // Dear copies keep idle sequences in the context; cheap ones move them out.
+                      .pinned_costs = {.token = 0.004, .split = 0.005, .byte = seed % 2 == 0 ? 1e-11 : 1e-7}}};
 }
 
 inline double largest_gap(std::span<const float> expected, std::span<const float> got) {
@@ -64,7 +64,7 @@ struct Outcome {
     int prompt = 0;
     int reused = 0;
     int cancelled = 0;
-    int parked = 0;
+    int swapped_out = 0;
     int evicted = 0;
     int failed = 0;
     int drafted = 0;
@@ -79,7 +79,7 @@ inline void serve(scheduler::Scheduler& scheduler, Clients& clients, int request
              --steps) {
             scheduler.step();
         }
-        while (!scheduler.has_work() && clients.chance(0.7)) scheduler.tidy();
+        while (!scheduler.has_work() && clients.chance(0.7)) scheduler.do_idle_work();
     }
     while (scheduler.has_work()) scheduler.step();
 }
@@ -114,7 +114,7 @@ protected:
         scheduler.submit(clients.crowding_request());
         while (scheduler.has_work()) scheduler.step();
         failures.reset();
-        judge(clients, settings.cache_bytes, outcome);
+        judge(clients, settings.cache.ram_bytes, outcome);
     }
 
     void judge(const Clients& clients, std::size_t budget, Outcome& outcome) const {
@@ -134,7 +134,7 @@ protected:
             outcome.failed += report.error ? 1 : 0;
             outcome.drafted += report.drafted;
             outcome.accepted += report.accepted;
-            outcome.parked += report.parked;
+            outcome.swapped_out += report.swapped_out;
             outcome.cancelled += report.cancelled ? 1 : 0;
             outcome.evicted += report.cause == scheduler::Waste::evicted ? 1 : 0;
         }

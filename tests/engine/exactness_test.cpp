@@ -16,17 +16,17 @@ TEST_P(Exactness, LogitsEqualAColdRun) {
     // The run must have been through what it claims to test.
     EXPECT_GT(outcome.reused, outcome.prompt / 4);
     EXPECT_GT(outcome.cancelled, 0);
-    EXPECT_GT(outcome.parked, 0);
+    EXPECT_GT(outcome.swapped_out, 0);
     EXPECT_GT(outcome.evicted, 0);
     std::cout << "largest error " << outcome.error << ", reused " << outcome.reused << " of " << outcome.prompt << '\n';
 }
 
 TEST_P(Exactness, LogitsEqualAColdRunWithClientsOnThreads) {
     engine::Context context(model(), context_settings(0));
-    const std::size_t budget = scheduler_settings(2, context.shape()).cache_bytes;
+    const std::size_t budget = scheduler_settings(2, context.shape()).cache.ram_bytes;
     const TemporaryFolder folder;
     store::DiskStore disk(store::Layout(folder.path), "a model", 2 * budget);
-    scheduler::Worker worker(context, {.cache_bytes = budget, .disk = &disk});
+    scheduler::EngineThread engine_thread(context, {.cache = {.ram_bytes = budget, .disk = &disk}});
     // Two of them make the same requests, and so race for the same prefixes.
     std::array all = {Clients(7, context.size()), Clients(7, context.size()), Clients(8, context.size())};
     {
@@ -35,7 +35,7 @@ TEST_P(Exactness, LogitsEqualAColdRunWithClientsOnThreads) {
         for (Clients& clients : all) {
             threads.emplace_back([&] {
                 while (count(clients.made) < kRequests / 5) {
-                    worker.submit({clients.next_request()});
+                    engine_thread.submit({clients.next_request()});
                     clients.made.back()->ended.wait(false);
                 }
             });
@@ -56,15 +56,15 @@ protected:
         const TemporaryFolder folder;
         Clients clients(seed, 512, album_for(seed));
         int from_disk = 0;
-        std::size_t most_ram = 0;
+        std::size_t max_ram = 0;
         for (unsigned start = 0; start < 4; ++start) {
             engine::Context context(model(), context_settings(seed + start));
             scheduler::Settings settings = scheduler_settings(3 * (seed + start), context.shape());
-            const std::size_t conversation = scheduler_settings(3, context.shape()).cache_bytes;
+            const std::size_t conversation = scheduler_settings(3, context.shape()).cache.ram_bytes;
             store::DiskStore disk(store::Layout(folder.path), "a model", conversation * (seed % 2 == 0 ? 100 : 5));
-            settings.disk = &disk;
-            settings.pinned_costs.read = 1e-10;
-            most_ram = std::max(most_ram, settings.cache_bytes);
+            settings.cache.disk = &disk;
+            settings.cache.pinned_costs.read = 1e-10;
+            max_ram = std::max(max_ram, settings.cache.ram_bytes);
 
             scheduler::Scheduler scheduler(context, settings);
             const int first = count(clients.made);
@@ -75,7 +75,7 @@ protected:
         }
         for (int i = 0; i < count(clients.made); ++i)
             EXPECT_LE(clients.made[i]->report.known, clients.known_since(0, i));
-        judge(clients, most_ram, outcome);
+        judge(clients, max_ram, outcome);
         return from_disk;
     }
 };
@@ -100,7 +100,7 @@ TEST_P(WholeStates, LogitsEqualAColdRun) {
     EXPECT_GT(play_across_starts(0, outcome), 50);
     EXPECT_LE(outcome.error, kTolerance);
     EXPECT_EQ(outcome.failed, 0);
-    EXPECT_GT(outcome.parked, 0);
+    EXPECT_GT(outcome.swapped_out, 0);
 }
 
 class Sensitivity : public Exactness {};

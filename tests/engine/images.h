@@ -5,8 +5,8 @@
 
 #include <random>
 
-#include "base/media.h"
 #include "engine/model.h"
+#include "types/media.h"
 
 namespace reprise::testing {
 

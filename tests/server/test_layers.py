@@ -14,8 +14,8 @@ def read_layers(cmake: str) -> dict[str, set[str]]:
         layer, *words = arguments.split()
         own, public = {layer}, {layer}
         for word in words:
-            if word in ("PUBLIC", "PRIVATE"):
-                is_public = word == "PUBLIC"
+            if word in ("PUBLIC", "PRIVATE", "INTERFACE"):
+                is_public = word != "PRIVATE"
             # Only earlier lines count, so there can be no cycle.
             elif word.startswith("reprise_") and (used := passed_on.get(word.removeprefix("reprise_"))):
                 own |= used
@@ -29,9 +29,9 @@ def stray_includes(root: Path) -> list[str]:
     sources = root / "src"
     return sorted(
         f"{file.relative_to(sources).as_posix()} includes {header}"
-        for file in sources.glob("*/*")
+        for file in sources.glob("*/**/*.*")
         for header, folder in re.findall(r'^#include ["<](([^/">]+)/[^">]+)', file.read_text("utf-8"), re.MULTILINE)
-        if (sources / folder).is_dir() and folder not in allowed[file.parent.name]
+        if (sources / folder).is_dir() and folder not in allowed[file.relative_to(sources).parts[0]]
     )
 
 

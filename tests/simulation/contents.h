@@ -8,7 +8,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "base/token.h"
+#include "types/token.h"
 
 namespace reprise::simulation {
 

@@ -5,7 +5,7 @@
 namespace reprise::simulation {
 namespace {
 
-double seconds_in(std::chrono::milliseconds patience) { return std::chrono::duration<double>(patience).count(); }
+double seconds_in(std::chrono::milliseconds timeout) { return std::chrono::duration<double>(timeout).count(); }
 
 }  // namespace
 
@@ -25,9 +25,9 @@ double FakeDisk::enqueue(Queue& queue, double seconds, std::function<void()> don
     return end;
 }
 
-std::future<bool> FakeDisk::write(store::Head head, std::span<const std::byte> state) {
-    const std::string name = head.name();
-    const std::size_t bytes = head.file_bytes();
+std::future<bool> FakeDisk::write(store::FileHeader header, std::span<const std::byte> state) {
+    const std::string name = header.name();
+    const std::size_t bytes = header.file_bytes();
     const Stamp stamp = contents_.of(state);
     require(!files_.contains(name), "a write of a file that is there");
     const auto written = std::make_shared<std::promise<bool>>();
@@ -36,7 +36,7 @@ std::future<bool> FakeDisk::write(store::Head head, std::span<const std::byte> s
         written->set_value(true);
     });
     files_[name] = {
-        .listed = {.name = name, .head = std::make_shared<store::Head>(std::move(head)), .last_used = now()},
+        .listed = {.name = name, .header = std::make_shared<store::FileHeader>(std::move(header)), .last_used = now()},
         .stamp = stamp,
         .written_at = end};
     bytes_ += bytes;
@@ -51,7 +51,7 @@ std::future<store::Loaded> FakeDisk::read(const std::string& name) {
     const store::Loaded loaded{.state = std::make_shared<store::Buffer>(stamp.bytes),
                                .seconds = static_cast<double>(stamp.bytes) / drive_.read_rate};
     contents_.put(loaded.state->bytes(), stamp);
-    traffic_.rows_read += stamp.is_checkpoint ? 0 : stamp.bytes;
+    traffic_.kv_read += stamp.is_checkpoint ? 0 : stamp.bytes;
     const auto result = std::make_shared<std::promise<store::Loaded>>();
     enqueue(reads_, loaded.seconds, [=] { result->set_value(loaded); });
     return result->get_future();
@@ -60,7 +60,7 @@ std::future<store::Loaded> FakeDisk::read(const std::string& name) {
 void FakeDisk::remove(const std::string& name) {
     const auto file = files_.extract(name);
     if (file.empty()) return;
-    bytes_ -= file.mapped().listed.head->file_bytes();
+    bytes_ -= file.mapped().listed.header->file_bytes();
     ++traffic_.removed;
 }
 
@@ -81,12 +81,12 @@ bool FakeDisk::await(const Queue& queue, const std::future<Result>& result, doub
     return true;
 }
 
-bool FakeDisk::await_write(const std::future<bool>& written, std::optional<std::chrono::milliseconds> patience) {
-    return await(writes_, written, patience ? seconds_in(*patience) : INFINITY);
+bool FakeDisk::await_write(const std::future<bool>& written, std::optional<std::chrono::milliseconds> timeout) {
+    return await(writes_, written, timeout ? seconds_in(*timeout) : INFINITY);
 }
 
-bool FakeDisk::await_read(const std::future<store::Loaded>& read, std::chrono::milliseconds patience) {
-    return await(reads_, read, seconds_in(patience));
+bool FakeDisk::await_read(const std::future<store::Loaded>& read, std::chrono::milliseconds timeout) {
+    return await(reads_, read, seconds_in(timeout));
 }
 
 }  // namespace reprise::simulation

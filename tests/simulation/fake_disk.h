@@ -16,7 +16,7 @@ public:
     // In bytes.
     struct Traffic {
         std::size_t written = 0;
-        std::size_t rows_read = 0;
+        std::size_t kv_read = 0;
         std::size_t peak = 0;
         int removed = 0;  // Files.
     };
@@ -29,13 +29,13 @@ public:
     std::size_t budget() const override { return drive_.budget; }
     std::optional<std::vector<store::Listed>> changed_listing(bool even_unchanged) override;
     bool takes_writes() const override { return true; }
-    std::future<bool> write(store::Head head, std::span<const std::byte> state) override;
+    std::future<bool> write(store::FileHeader header, std::span<const std::byte> state) override;
     std::future<store::Loaded> read(const std::string& name) override;
     void remove(const std::string& name) override;
     void touch(std::vector<std::string> names) override;
     double now() const override { return clock_.now(); }
-    bool await_write(const std::future<bool>& written, std::optional<std::chrono::milliseconds> patience) override;
-    bool await_read(const std::future<store::Loaded>& read, std::chrono::milliseconds patience) override;
+    bool await_write(const std::future<bool>& written, std::optional<std::chrono::milliseconds> timeout) override;
+    bool await_read(const std::future<store::Loaded>& read, std::chrono::milliseconds timeout) override;
 
 private:
     struct File {

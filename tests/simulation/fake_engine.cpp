@@ -35,7 +35,7 @@ struct llama_context {
         const auto first = memory.sequences[sequence].prefixes.begin();
         return {.is_checkpoint = is_checkpoint,
                 .from = from,
-                .bytes = (is_checkpoint ? shape.checkpoint : shape.span).of(to - from),
+                .bytes = (is_checkpoint ? shape.checkpoint : shape.block).of(to - from),
                 .prefixes = {first + from, first + to + 1}};
     }
 
@@ -166,15 +166,15 @@ void Context::begin_restore(int sequence, int donor, int lent, TokenSpan /*token
     restoring_[sequence] = true;
 }
 
-void Context::append_rows(int sequence, const Saved& span) {
+void Context::append_block(int sequence, const Saved& block) {
     require(!held_, "a restore while a checkpoint is held");
-    require(restoring_[sequence] && span.from == length(sequence), "a gap between spans");
-    const std::vector<Fingerprint>& saved = handle_.get()->load(span, false).prefixes;
+    require(restoring_[sequence] && block.from == length(sequence), "a gap between spans");
+    const std::vector<Fingerprint>& saved = handle_.get()->load(block, false).prefixes;
     std::vector<Fingerprint>& prefixes = handle_.get()->memory.sequences[sequence].prefixes;
     require(saved.front() == prefixes.back(), "rows that follow other tokens");
     require(cells(lengths()) + count(saved) - 1 <= size(), "a span that does not fit");
-    prefixes.insert(prefixes.end(), saved.begin() + 1, saved.begin() + 1 + (span.to - span.from));
-    ledger_.resize(sequence, span.to);
+    prefixes.insert(prefixes.end(), saved.begin() + 1, saved.begin() + 1 + (block.to - block.from));
+    ledger_.resize(sequence, block.to);
 }
 
 void Context::finish_restore(int sequence, int length, std::span<const Saved> checkpoint) {
@@ -196,7 +196,7 @@ void Context::finish_restore(int sequence, int length, std::span<const Saved> ch
     restoring_[sequence] = false;
 }
 
-std::size_t Context::save_span(int sequence, int from, int to, std::span<std::byte> out) {
+std::size_t Context::save_block(int sequence, int from, int to, std::span<std::byte> out) {
     require(!held_ && from < to && to <= length(sequence), "a span that cannot be saved");
     handle_.get()->save(handle_.get()->stamp(sequence, from, to, false), out);
     return out.size();

@@ -3,7 +3,7 @@
 
 #include <cstddef>
 
-#include "base/state_shape.h"
+#include "types/state_shape.h"
 
 namespace reprise::simulation {
 
@@ -25,7 +25,7 @@ struct Profile {
 inline constexpr std::size_t kQwenCheckpoint = 1496 * kMiB / 10;
 inline constexpr double kQwenToken = ((512.0 / 2596) - (1.0 / 74)) / 511;
 inline constexpr Profile kQwen{
-    .shape = {.recurrent = true, .span = {.per_token = 64 * kKiB}, .checkpoint = {.fixed = kQwenCheckpoint}},
+    .shape = {.recurrent = true, .block = {.per_token = 64 * kKiB}, .checkpoint = {.fixed = kQwenCheckpoint}},
     .call = (1.0 / 74) - kQwenToken,
     .token = kQwenToken,
     .saved_byte = 0.051 / kQwenCheckpoint,
@@ -33,7 +33,7 @@ inline constexpr Profile kQwen{
 
 // Its speed was not measured: it computes as Qwen does for each parameter, and copies as fast.
 inline constexpr Profile kGemma{
-    .shape = {.window = 1024, .span = {.per_token = 80 * kKiB}, .checkpoint = {.per_token = 800 * kKiB}},
+    .shape = {.window = 1024, .block = {.per_token = 80 * kKiB}, .checkpoint = {.per_token = 800 * kKiB}},
     .call = kQwen.call * 31 / 27,
     .token = kQwen.token * 31 / 27,
     .saved_byte = kQwen.saved_byte,

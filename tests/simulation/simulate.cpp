@@ -29,8 +29,8 @@ Client read_client(const Json& job, const Json& client) {
     for (const Json& request : job.at("traces").at(client.at("trace").get<std::size_t>())) {
         Turn turn{.pause = client.at("pauses").at(turns.size()),
                   .prompt = {.tokens = request.at("tokens"),
-                             .outline = {.message_starts = request.at("message_starts"),
-                                         .next_turn = request.at("next_turn").get<int>()}},
+                             .structure = {.message_starts = request.at("message_starts"),
+                                           .next_turn = request.at("next_turn").get<int>()}},
                   .reply = Tokens(job.at("reply_tokens").get<std::size_t>(), shift + kVariantStep - 1 - count(turns))};
         require(count(turn.prompt.tokens) + count(turn.reply) < job.at("context"), "a turn exceeds the context");
         for (Token& token : turn.prompt.tokens) token += shift;
@@ -52,7 +52,7 @@ Json run(const Json& job) {
     double first_tokens = 0;
     std::size_t peak_ram = 0;
     // Every token once, and a checkpoint for each request.
-    std::size_t state = shape.span.of(simulation.floor().distinct_tokens());
+    std::size_t state = shape.block.of(simulation.floor().distinct_tokens());
     for (const Answer& answer : answers) {
         computed += answer.report.computed;
         floor += answer.floor;

@@ -13,13 +13,13 @@ namespace {
 constexpr double kIdleAfter = 0.05;
 constexpr double kRetryAfter = 30;
 // More calls than this in no time are an endless loop.
-constexpr int kMostFreeCalls = 100000;
+constexpr int kMaxFreeCalls = 100000;
 
 class StallGuard {
 public:
     void check(double now) {
         calls_ = std::exchange(last_, now) == now ? calls_ + 1 : 0;
-        require(calls_ < kMostFreeCalls, "the scheduler makes no progress");
+        require(calls_ < kMaxFreeCalls, "the scheduler makes no progress");
     }
 
 private:
@@ -123,8 +123,9 @@ void Simulation::start() {
     const cache::PinnedCosts costs{
         .token = profile.token, .split = profile.call, .byte = profile.saved_byte, .read = 1 / setup_.drive.read_rate};
     scheduler_ = std::make_unique<scheduler::Scheduler>(
-        *context_, scheduler::Settings{
-                       .cache_bytes = setup_.ram, .pinned_costs = costs, .disk = &disk_, .ranking = setup_.ranking});
+        *context_,
+        scheduler::Settings{
+            .cache = {.ram_bytes = setup_.ram, .pinned_costs = costs, .disk = &disk_, .ranking = setup_.ranking}});
 }
 
 void Simulation::restart(bool orderly) {
@@ -139,7 +140,7 @@ void Simulation::idle_until(double time) {
     clock_.wanted_from(time);
     clock_.pass_until(std::min(time, clock_.now() + kIdleAfter), Activity::idle);
     for (StallGuard guard; clock_.now() < time; guard.check(clock_.now())) {
-        if (scheduler_->tidy()) continue;
+        if (scheduler_->do_idle_work()) continue;
         if (std::isinf(time)) return;
         clock_.pass_until(std::min(time, clock_.now() + kRetryAfter), Activity::idle);
     }

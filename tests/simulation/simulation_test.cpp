@@ -6,7 +6,7 @@
 #include <array>
 #include <random>
 
-#include "cache/filing.h"
+#include "cache/writeback.h"
 
 namespace reprise::simulation {
 namespace {
@@ -41,7 +41,7 @@ private:
     }
 
     void say(int size) {
-        prompt_.outline.message_starts.push_back(count(prompt_.tokens) + 1);
+        prompt_.structure.message_starts.push_back(count(prompt_.tokens) + 1);
         std::ranges::copy(text(size), std::back_inserter(prompt_.tokens));
     }
 
@@ -74,11 +74,11 @@ Chat begin_chat(Simulation& simulation, unsigned seed, int system_tokens) {
 }
 
 // Each new row once and as much again, and the allowance. A hundredth more is for the files' heads.
-double most_written(const Simulation& simulation, const StateShape& shape) {
-    using cache::FilingPolicy;
-    const auto rows = static_cast<double>(shape.span.of(simulation.floor().distinct_tokens()));
+double max_written(const Simulation& simulation, const StateShape& shape) {
+    using cache::WritebackPolicy;
+    const auto rows = static_cast<double>(shape.block.of(simulation.floor().distinct_tokens()));
     const double hours = simulation.clock().now() / 3600;
-    return 1.01 * ((2 * rows) + FilingPolicy::kMostAllowance + (hours * FilingPolicy::kAllowancePerHour));
+    return 1.01 * ((2 * rows) + WritebackPolicy::kMaxAllowance + (hours * WritebackPolicy::kAllowancePerHour));
 }
 
 class Simulated : public testing::TestWithParam<Profile> {
@@ -98,7 +98,7 @@ TEST_P(Simulated, BothTiersEvictStayInBudgetAndWasteLessThanLru) {
             EXPECT_LE(answer.report.cache_bytes, setup.ram);
             wasted += answer.wasted();
         }
-        EXPECT_GT(simulation.disk().rows_read, 0);  // They had left RAM.
+        EXPECT_GT(simulation.disk().kv_read, 0);  // They had left RAM.
         EXPECT_GT(simulation.disk().removed, 0);
         EXPECT_LE(simulation.disk().peak, setup.drive.budget);
         return wasted;
@@ -111,7 +111,7 @@ TEST_P(Simulated, WritesStayWithinTheirBoundOnAnyDisk) {
         Simulation simulation({.profile = GetParam(), .ram = 2 * kGiB, .drive = {.budget = budget}});
         simulation.play(crowd(16, 2));
         EXPECT_GT(simulation.disk().written, 0);
-        EXPECT_LE(simulation.disk().written, most_written(simulation, shape())) << "budget " << budget;
+        EXPECT_LE(simulation.disk().written, max_written(simulation, shape())) << "budget " << budget;
         EXPECT_LE(simulation.disk().peak, budget);
     }
 }
@@ -170,25 +170,25 @@ TEST_P(Simulated, ARestoreReadsOnlyWhatNoLiveSequenceHas) {
     simulation.restart(true);
     play_one(simulation, first.ask(100));
 
-    const std::size_t before = simulation.disk().rows_read;
+    const std::size_t before = simulation.disk().kv_read;
     const Answer answer = play_one(simulation, second.ask(100));
     EXPECT_LE(answer.wasted(), slack());
-    const std::size_t own = shape().span.of(answer.report.reused - 40000);
-    EXPECT_GE(simulation.disk().rows_read - before, own);
-    EXPECT_LE(simulation.disk().rows_read - before, own + (64 * kMiB));  // Spans are read whole, at both ends.
+    const std::size_t own = shape().block.of(answer.report.reused - 40000);
+    EXPECT_GE(simulation.disk().kv_read - before, own);
+    EXPECT_LE(simulation.disk().kv_read - before, own + (64 * kMiB));  // Spans are read whole, at both ends.
 }
 
 TEST_P(Simulated, AConversationLargerThanRamIsRestoredWhole) {
     const simulation::Setup setup{.profile = GetParam(), .ram = 2 * kGiB};
-    ASSERT_GT(shape().span.of(100000), 3 * setup.ram);
+    ASSERT_GT(shape().block.of(100000), 3 * setup.ram);
     Simulation simulation(setup);
     Chat chat = begin_chat(simulation, 1, 100000);
     begin_chat(simulation, 2, 100000);  // The context has no room for both.
 
-    const std::size_t before = simulation.disk().rows_read;
+    const std::size_t before = simulation.disk().kv_read;
     const Answer answer = play_one(simulation, chat.ask(100));
     EXPECT_LE(answer.wasted(), slack());
-    EXPECT_GT(simulation.disk().rows_read - before, 2 * setup.ram);
+    EXPECT_GT(simulation.disk().kv_read - before, 2 * setup.ram);
 }
 
 INSTANTIATE_TEST_SUITE_P(Models, Simulated, testing::Values(kQwen, kGemma),

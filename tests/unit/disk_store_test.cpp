@@ -18,13 +18,13 @@ using Names = std::set<std::string>;
 
 constexpr std::size_t kStateBytes = 100;
 
-Head head_number(int number) {
+FileHeader head_number(int number) {
     return {.scope = digest_of({"scope"}),
-            .anchor = digest_of({"anchor"}),
+            .prefix_hash = digest_of({"anchor"}),
             .from = 5,
             .to = 9,
             .tokens = {number, 2, 3},
-            .chance = 0.25,
+            .reuse_probability = 0.25,
             .in_conversation = true,
             .state_bytes = kStateBytes};
 }
@@ -69,7 +69,7 @@ protected:
         overwrite(path(1), damaged);
         DiskStore restarted = open();
         for (const Listed& file : listing(restarted)) {
-            EXPECT_EQ(file.head->tokens, head_number(1).tokens);
+            EXPECT_EQ(file.header->tokens, head_number(1).tokens);
             EXPECT_EQ(restarted.read(file.name).get().state, nullptr);
         }
         EXPECT_FALSE(fs::exists(path(1)));
@@ -84,7 +84,8 @@ protected:
 TEST_F(DiskStoreTest, QueuedWritesComeBackAfterARestart) {
     std::vector<std::byte> large(300'000);
     for (std::size_t i = 0; i < large.size(); ++i) large[i] = static_cast<std::byte>(i % 251);
-    const Head checkpoint{.kind = Kind::checkpoint, .anchor = "a", .to = 9, .lasting = true, .state_bytes = 300'000};
+    const FileHeader checkpoint{
+        .kind = Kind::checkpoint, .prefix_hash = "a", .to = 9, .lasting = true, .state_bytes = 300'000};
     {
         DiskStore disk = open();
         disk.write(head_number(1), state);
@@ -94,18 +95,18 @@ TEST_F(DiskStoreTest, QueuedWritesComeBackAfterARestart) {
         EXPECT_EQ(names_in(listing(disk)), Names({name(1), checkpoint.name()}));
     }
     DiskStore disk = open();
-    const auto fields = [](const Head& h) {
-        return std::tie(h.kind, h.scope, h.anchor, h.from, h.to, h.tokens, h.chance, h.lasting, h.in_conversation,
-                        h.state_bytes);
+    const auto fields = [](const FileHeader& h) {
+        return std::tie(h.kind, h.scope, h.prefix_hash, h.from, h.to, h.tokens, h.reuse_probability, h.lasting,
+                        h.in_conversation, h.state_bytes);
     };
     const std::vector<Listed> files = listing(disk);
     ASSERT_EQ(files.size(), 2);
     for (const Listed& file : files) {
-        const bool is_span = file.name == name(1);
-        const Head written = is_span ? head_number(1) : checkpoint;
-        EXPECT_TRUE(fields(*file.head) == fields(written));
+        const bool is_block = file.name == name(1);
+        const FileHeader written = is_block ? head_number(1) : checkpoint;
+        EXPECT_TRUE(fields(*file.header) == fields(written));
         EXPECT_EQ(fs::file_size(layout.model_folder("model") / file.name), written.file_bytes());
-        EXPECT_TRUE(std::ranges::equal(disk.read(file.name).get().state->bytes(), is_span ? state : large));
+        EXPECT_TRUE(std::ranges::equal(disk.read(file.name).get().state->bytes(), is_block ? state : large));
     }
     DiskStore other = open("another model");
     EXPECT_TRUE(listing(other).empty());

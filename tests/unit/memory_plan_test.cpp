@@ -1,13 +1,13 @@
-#include "models/memory_plan.h"
+#include "serving/memory_plan.h"
 
 #include <gtest/gtest.h>
 
-namespace reprise::models {
+namespace reprise::serving {
 namespace {
 
 constexpr int kLayers = 41;  // With the output.
 constexpr MemoryPlan kWanted{.context = 131072, .gpu_layers = kLayers, .head = true};
-constexpr Leeway kAll{.least_context = 4096, .drops_head = true, .moves_experts = true, .moves_layers = true};
+constexpr Leeway kAll{.min_context = 4096, .drops_head = true, .moves_experts = true, .moves_layers = true};
 
 // In MiB. A layer has 100 of dense weights, 400 of experts, and one for each 512 tokens.
 int size_of(const MemoryPlan& plan) {
@@ -50,9 +50,9 @@ TEST(MemoryPlan, FitsAndGivesUpNoMoreThanItMust) {
 }
 
 TEST(MemoryPlan, LeavesAloneWhatTheUserHasGiven) {
-    EXPECT_EQ(plan_for(0, {.least_context = kWanted.context}), kWanted);
-    EXPECT_EQ(plan_for(0, {.least_context = 5000}), (MemoryPlan{.context = 5000, .gpu_layers = kLayers, .head = true}));
-    EXPECT_EQ(plan_for(10000, {.least_context = kWanted.context, .moves_layers = true}),
+    EXPECT_EQ(plan_for(0, {.min_context = kWanted.context}), kWanted);
+    EXPECT_EQ(plan_for(0, {.min_context = 5000}), (MemoryPlan{.context = 5000, .gpu_layers = kLayers, .head = true}));
+    EXPECT_EQ(plan_for(10000, {.min_context = kWanted.context, .moves_layers = true}),
               (MemoryPlan{.context = kWanted.context, .gpu_layers = 11, .head = true}));
 }
 
@@ -68,4 +68,4 @@ TEST(MemoryPlan, SpreadsTheLayersThatLoseTheirExperts) {
 }
 
 }  // namespace
-}  // namespace reprise::models
+}  // namespace reprise::serving

@@ -8,8 +8,8 @@ namespace reprise::cache {
 namespace {
 
 constexpr std::size_t kMiB = std::size_t{1} << 20U;
-const StateShape kLargeHybrid{.recurrent = true, .span = {0, 20480}, .checkpoint = {63 * kMiB, 0}};
-const StateShape kLargeWindowed{.window = 1024, .span = {0, 81920}, .checkpoint = {0, 819200}};
+const StateShape kLargeHybrid{.recurrent = true, .block = {0, 20480}, .checkpoint = {63 * kMiB, 0}};
+const StateShape kLargeWindowed{.window = 1024, .block = {0, 81920}, .checkpoint = {0, 819200}};
 const Costs kCheap{.token = 0.01, .split = 0.001, .short_split = 0.001, .byte = 0};
 const Costs kDear{.token = 1.0 / 1200, .split = 1, .short_split = 1, .byte = 0.025 / (63 * kMiB)};
 
@@ -18,24 +18,27 @@ struct Read {
     int calls = 0;
 };
 
-Read read(const StateShape& shape, const Costs& costs, int micro_batch, const Marks& marks, Reading reading) {
+Read read(const StateShape& shape, const Costs& costs, int micro_batch, const CheckpointHints& hints,
+          PrefillProgress prefill) {
     const Placement placement(shape, costs, micro_batch);
     Read result;
-    for (; reading.position < reading.end; ++result.calls) {
-        const Call call = placement.next_call(reading, marks, micro_batch);
-        for (const Mark& mark : call.checkpoints) result.checkpoints.push_back(reading.last_checkpoint = mark.position);
-        reading.position = call.end;
+    for (; prefill.position < prefill.end; ++result.calls) {
+        const Chunk call = placement.next_chunk(prefill, hints, micro_batch);
+        for (const CheckpointHint& hint : call.checkpoints)
+            result.checkpoints.push_back(prefill.last_checkpoint = hint.position);
+        prefill.position = call.end;
     }
     return result;
 }
 
 TEST(Placement, CheapSplitsGiveEveryMessageStartACheckpoint) {
-    const Marks marks = mark_prompt({.message_starts = {1, 40, 90, 196}}, 200, 0, 0);
-    EXPECT_EQ(read(kLargeHybrid, kCheap, 512, marks, {.end = 200}).checkpoints, (std::vector{40, 90, 196}));
+    const CheckpointHints hints = checkpoint_hints({.message_starts = {1, 40, 90, 196}}, 200, 0, 0);
+    EXPECT_EQ(read(kLargeHybrid, kCheap, 512, hints, {.end = 200}).checkpoints, (std::vector{40, 90, 196}));
 }
 
 TEST(Placement, WithoutAGenerationPromptTheLastTokenGetsOne) {
-    EXPECT_EQ(read(kLargeHybrid, kCheap, 512, mark_prompt({}, 100, 0, 0), {.end = 100}).checkpoints, std::vector{99});
+    EXPECT_EQ(read(kLargeHybrid, kCheap, 512, checkpoint_hints({}, 100, 0, 0), {.end = 100}).checkpoints,
+              std::vector{99});
 }
 
 TEST(Placement, LongMessagesGetCheckpointsAtIntervals) {
@@ -43,34 +46,35 @@ TEST(Placement, LongMessagesGetCheckpointsAtIntervals) {
 }
 
 TEST(Placement, ALongMessageGetsOneBeforeItsLastLines) {
-    const Marks marks = mark_prompt({.message_starts = {1, 7000}}, 7004, 0, 0);
-    EXPECT_EQ(read(kLargeHybrid, kDear, 8192, marks, {.end = 7004}).checkpoints.front(), 7000 - 512);
+    const CheckpointHints hints = checkpoint_hints({.message_starts = {1, 7000}}, 7004, 0, 0);
+    EXPECT_EQ(read(kLargeHybrid, kDear, 8192, hints, {.end = 7004}).checkpoints.front(), 7000 - 512);
 }
 
 TEST(Placement, ADivergenceGetsACheckpointAndOneJustBeforeIt) {
-    const Marks marks = mark_prompt({}, 400, 200, 0);
-    EXPECT_EQ(read(kLargeHybrid, kCheap, 512, marks, {.end = 400}).checkpoints, (std::vector{192, 200, 399}));
+    const CheckpointHints hints = checkpoint_hints({}, 400, 200, 0);
+    EXPECT_EQ(read(kLargeHybrid, kCheap, 512, hints, {.end = 400}).checkpoints, (std::vector{192, 200, 399}));
 }
 
 TEST(Placement, DearSplitsLeaveAShortTurnInOneCall) {
-    const Marks marks = mark_prompt({.message_starts = {1, 5000, 5296}}, 5300, 4990, 4990);
-    const Read result = read(kLargeHybrid, kDear, 4096, marks, {.position = 4990, .end = 5300, .last_checkpoint = 4990});
+    const CheckpointHints hints = checkpoint_hints({.message_starts = {1, 5000, 5296}}, 5300, 4990, 4990);
+    const Read result =
+        read(kLargeHybrid, kDear, 4096, hints, {.position = 4990, .end = 5300, .last_checkpoint = 4990});
     EXPECT_EQ(result.calls, 1);
     EXPECT_EQ(result.checkpoints, std::vector{5300});
 }
 
 TEST(Placement, DearSplitsArePaidOnceEnoughIsAtStake) {
-    const Marks marks = mark_prompt({.message_starts = {1, 1996}}, 2000, 0, 0);
-    EXPECT_EQ(read(kLargeHybrid, kDear, 4096, marks, {.end = 2000}).checkpoints, std::vector{1996});
+    const CheckpointHints hints = checkpoint_hints({.message_starts = {1, 1996}}, 2000, 0, 0);
+    EXPECT_EQ(read(kLargeHybrid, kDear, 4096, hints, {.end = 2000}).checkpoints, std::vector{1996});
 }
 
 TEST(Placement, WhereTheTemplateRewritesIsWorthADearSplit) {
-    Outline outline{.message_starts = {1, 10, 1500, 1996}};
+    PromptStructure structure{.message_starts = {1, 10, 1500, 1996}};
     const auto checkpoints = [&] {
-        return read(kLargeHybrid, kDear, 4096, mark_prompt(outline, 2000, 0, 0), {.end = 2000}).checkpoints;
+        return read(kLargeHybrid, kDear, 4096, checkpoint_hints(structure, 2000, 0, 0), {.end = 2000}).checkpoints;
     };
     EXPECT_EQ(checkpoints(), std::vector{1996});
-    outline.next_turn = 1502;
+    structure.next_turn = 1502;
     EXPECT_EQ(checkpoints(), (std::vector{1500, 2000}));
 }
 
@@ -82,7 +86,7 @@ TEST(Placement, MicroBatchEndsCostNoSplit) {
 
 TEST(Placement, AWindowNeedsNoSplit) {
     const Read result =
-        read(kLargeWindowed, kCheap, 512, mark_prompt({.message_starts = {1, 40, 196}}, 200, 0, 0), {.end = 200});
+        read(kLargeWindowed, kCheap, 512, checkpoint_hints({.message_starts = {1, 40, 196}}, 200, 0, 0), {.end = 200});
     EXPECT_EQ(result.checkpoints, (std::vector{40, 196}));
     EXPECT_EQ(result.calls, 1);
 }

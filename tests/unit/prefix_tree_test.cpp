@@ -13,9 +13,9 @@ namespace {
 
 const Scope kAnyone;
 constexpr Costs kCosts{.token = 0.001};
-const StateShape kPlain{.span = {0, 10}};
-const StateShape kHybrid{.recurrent = true, .span = {0, 10}, .checkpoint = {1000, 0}};
-const StateShape kWindowed{.window = 100, .span = {0, 10}, .checkpoint = {0, 50}};
+const StateShape kPlain{.block = {0, 10}};
+const StateShape kHybrid{.recurrent = true, .block = {0, 10}, .checkpoint = {1000, 0}};
+const StateShape kWindowed{.window = 100, .block = {0, 10}, .checkpoint = {0, 50}};
 
 Tokens run_of(int first, int size, Tokens before = {}) {
     for (int i = 0; i < size; ++i) before.push_back(first + i);
@@ -57,20 +57,20 @@ TEST(PrefixTree, AnotherScopeNoticesNothing) {
 TEST(PrefixTree, ASharedPrefixIsStoredOnce) {
     PrefixTree tree(kHybrid, 64);
     for (int user = 1; user <= 16; ++user) compute(tree, run_of(1000 * user, 10, run_of(0, 500)), {500});
-    EXPECT_EQ(tree.booked_bytes(Tier::ram), kHybrid.span.of(500 + (16 * 10)) + 1000);
+    EXPECT_EQ(tree.booked_bytes(Tier::ram), kHybrid.block.of(500 + (16 * 10)) + 1000);
 }
 
 TEST(PrefixTree, NearCheckpointsShareTheirWindowRows) {
     PrefixTree tree(kWindowed, 64);
     compute(tree, run_of(0, 300), {200, 210, 230});
-    EXPECT_EQ(tree.booked_bytes(Tier::ram), kWindowed.span.of(300) + kWindowed.checkpoint.of(99 + 30));
+    EXPECT_EQ(tree.booked_bytes(Tier::ram), kWindowed.block.of(300) + kWindowed.checkpoint.of(99 + 30));
 }
 
 TEST(Eviction, ThinsCheckpointsBeforeItDropsTheEnd) {
     PrefixTree tree(kHybrid, 64);
     const Tokens tokens = run_of(0, 1001);
     compute(tree, tokens, {100, 200, 300, 400, 500, 600, 700, 800, 900, 1000});
-    tree.evict_down_to(kHybrid.span.of(1001) + 5000, Tier::ram, kCosts);
+    tree.evict_down_to(kHybrid.block.of(1001) + 5000, Tier::ram, kCosts);
     EXPECT_EQ(tree.match({kAnyone, tokens}, kCosts).resume, 1000);
     EXPECT_GE(tree.match({kAnyone, run_of(0, 700)}, kCosts).resume, 400);
 }
@@ -101,12 +101,12 @@ TEST(Eviction, APathIsStillKnownWhenItsStateIsGone) {
 
 #ifdef __GLIBC__
 TEST(Eviction, PathsWithoutStateTakeTheMemoryThatTheyAreGiven) {
-    constexpr double kMiB = 1U << 20U;
-    const auto heap = [] { return static_cast<double>(mallinfo2().uordblks) / kMiB; };
+    constexpr double kBytesPerMiB = 1U << 20U;
+    const auto heap = [] { return static_cast<double>(mallinfo2().uordblks) / kBytesPerMiB; };
     const double before = heap();
-    Trie trie;
-    for (int path = 0; path < 40000; ++path) trie.insert(trie.root(kAnyone), run_of(path, 1 + (path % 50)));
-    trie.forget(std::size_t{8} << 20U);
+    RadixTree radix_tree;
+    for (int path = 0; path < 40000; ++path) radix_tree.insert(radix_tree.root(kAnyone), run_of(path, 1 + (path % 50)));
+    radix_tree.forget(std::size_t{8} << 20U);
     EXPECT_NEAR(heap() - before, 8, 0.5);
 }
 #endif
@@ -137,14 +137,14 @@ public:
                 fill({tree_.add_checkpoint(live.tip, {.position = at})}, tokens);
         }
         const auto rows = tree_.first_unsaved(live.tip, true);
-        if (below(3) == 0 && rows.first < rows.second) fill({tree_.add_span(live.tip, rows)}, tokens);
+        if (below(3) == 0 && rows.first < rows.second) fill({tree_.add_block(live.tip, rows)}, tokens);
         seen_.push_back(tokens);
         while (count(live_) > below(4)) end_one();
         ASSERT_LE(tree_.booked_bytes(Tier::ram), kBudget);
 
-        std::vector<Node*> with_rows = tree_.trie().nodes();
-        std::erase_if(with_rows, [](const Node* node) { return !node->has_rows(); });
-        ASSERT_EQ(tree_.trie().nodes_with_rows(), with_rows);
+        std::vector<Node*> with_kv = tree_.radix_tree().nodes();
+        std::erase_if(with_kv, [](const Node* node) { return !node->has_kv(); });
+        ASSERT_EQ(tree_.radix_tree().nodes_with_kv(), with_kv);
     }
 
     int resumed = 0;
@@ -179,12 +179,12 @@ private:
     void check_plan(TokenSpan prefix) {
         int live = 0;
         for (const Live& other : live_) live = std::max(live, common_prefix(other.tokens, prefix));
-        const Plan plan = tree_.plan({kAnyone, prefix}, live);
+        const RestorePlan plan = tree_.plan({kAnyone, prefix}, live);
         ASSERT_LE(plan.lent, live);
         int end = plan.lent;
-        for (const auto& [span, to] : plan.spans) check_part(span, end, to, prefix);
+        for (const auto& [block, to] : plan.blocks) check_part(block, end, to, prefix);
         ASSERT_EQ(end, count(prefix));
-        resumed += plan.spans.empty() ? 0 : 1;
+        resumed += plan.blocks.empty() ? 0 : 1;
         if (!shape_.needs_checkpoints() || prefix.empty()) return;
         end = plan.checkpoint.at(0)->from;
         ASSERT_LE(end, shape_.window_start(count(prefix)));

@@ -1,12 +1,12 @@
 #include <gtest/gtest.h>
 
-#include "models/stop_filter.h"
+#include "generate/stop_filter.h"
 
 namespace reprise {
 namespace {
 
 TEST(StopFilter, HoldsBackWhatMayBeginAStop) {
-    models::StopFilter filter({"END", ""});
+    generate::StopFilter filter({"END", ""});
     EXPECT_EQ(filter.feed("one EN"), "one ");
     EXPECT_EQ(filter.feed("TER E"), "ENTER ");
     EXPECT_EQ(filter.feed("ND two"), "");
@@ -15,13 +15,13 @@ TEST(StopFilter, HoldsBackWhatMayBeginAStop) {
 }
 
 TEST(StopFilter, TheEarliestStopWins) {
-    models::StopFilter filter({"cd", "bcde"});
+    generate::StopFilter filter({"cd", "bcde"});
     EXPECT_EQ(filter.feed("abcdef"), "a");
     EXPECT_EQ(filter.met(), "bcde");
 }
 
 TEST(StopFilter, SendsOnlyWholeCharacters) {
-    models::StopFilter filter({});
+    generate::StopFilter filter({});
     EXPECT_EQ(filter.feed("a\xF0\x9F"), "a");
     EXPECT_EQ(filter.feed("\x98"), "");
     EXPECT_EQ(filter.feed("\x80"), "\xF0\x9F\x98\x80");

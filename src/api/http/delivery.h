@@ -1,0 +1,44 @@
+// Takes an exchange's events to its client, whole or as server-sent events.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "api/dialect.h"
+#include "api/errors.h"
+#include "serving/catalog.h"
+
+namespace reprise::api {
+
+inline constexpr const char* kClientLeft = "the client closed its side of the connection";
+
+struct Connection {
+    std::function<bool()> is_open;
+    std::function<bool(const std::string&)> write;  // Only for a stream.
+};
+
+struct StreamOptions {
+    // `usual_heartbeat` is for a request that sets no interval.
+    StreamOptions(const Field& body, double usual_heartbeat);
+
+    bool stream;
+    bool progress;
+    bool timings_per_token;
+    double heartbeat_seconds;  // There are heartbeats if it is positive.
+};
+
+// Returns nothing if the client has left. Throws if a reply fails.
+std::optional<Json> collect(Exchange& exchange, const Connection& connection);
+
+// Returns whether the client stayed to the end.
+bool stream(Exchange& exchange, const StreamOptions& options, const Connection& connection);
+
+// False if the client has left, or if `seconds` is positive and has passed. Throws if the model will not come.
+bool await_model(const serving::Catalog::Claim& claim, const Connection& connection, double seconds = 0);
+
+// A stream that is due before its model is there. It has heartbeats until it can `begin`, and a refusal is an event.
+bool stream_late(const serving::Catalog::Claim& claim, const std::function<Exchange&()>& begin, ErrorForm form,
+                 const StreamOptions& options, const Connection& connection);
+
+}  // namespace reprise::api

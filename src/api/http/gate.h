@@ -1,0 +1,46 @@
+// What every request passes before any route sees it, and how one is refused.
+#pragma once
+
+#include <httplib.h>
+
+#include <atomic>
+
+#include "api/errors.h"
+#include "api/http/keys.h"
+#include "api/settings.h"
+
+namespace reprise::api {
+
+void send_json(httplib::Response& response, const Json& body, int status = 200);
+
+// Threads may share it.
+class Gate {
+public:
+    // The settings must outlive it.
+    explicit Gate(const Settings& settings) : settings_(settings), keys_(settings.keys) {}
+
+    // It must outlive the server.
+    void guard(httplib::Server& server) const;
+    // From now on every request gets a 503.
+    void close() { closed_ = true; }
+
+    const Keys& keys() const { return keys_; }
+    // The key that a request goes by. Throws a Refusal if it has no valid one.
+    std::string key_of(const httplib::Request& request) const;
+    ErrorForm error_form(const httplib::Request& request) const;
+
+private:
+    bool is_public(const httplib::Request& request) const;
+    void check(const httplib::Request& request) const;
+    // Whether the request may go on. Otherwise it has been answered.
+    bool admit(const httplib::Request& request, httplib::Response& response) const;
+    void refuse(const httplib::Request& request, httplib::Response& response, const std::exception_ptr& thrown) const;
+    void explain_status(const httplib::Request& request, httplib::Response& response) const;
+    void add_cors(const httplib::Request& request, httplib::Response& response) const;
+
+    const Settings& settings_;
+    Keys keys_;
+    std::atomic<bool> closed_ = false;
+};
+
+}  // namespace reprise::api

@@ -1,0 +1,211 @@
+#include "api/http/router.h"
+
+#include "api/http/delivery.h"
+#include "api/http/owner.h"
+#include "base/text.h"
+
+namespace reprise::api {
+namespace {
+
+using httplib::ContentReader;
+using httplib::Request;
+using httplib::Response;
+
+Parameters query_parameters_of(const Request& request) {
+    Parameters parameters;
+    for (const auto& [name, value] : request.path_params) parameters.emplace(name, value);
+    for (const auto& [name, value] : request.params) parameters.emplace(name, value);
+    return parameters;
+}
+
+// A provider is called after the handler has returned, and the library keeps it until the reply is sent.
+void send_stream(Response& response, std::function<bool(const Connection&)> send) {
+    response.set_header("Cache-Control", "no-cache");
+    response.set_header("X-Accel-Buffering", "no");
+    const auto provide = [send = std::move(send)](std::size_t /*offset*/, httplib::DataSink& sink) {
+        const auto write = [&](const std::string& text) { return sink.write(text.data(), text.size()); };
+        if (!send({.is_open = sink.is_writable, .write = write})) return false;
+        sink.done();
+        return true;
+    };
+    response.set_chunked_content_provider("text/event-stream", provide);
+}
+
+}  // namespace
+
+// All that a request holds until its reply has been sent.
+class Router::Visit {
+public:
+    Visit(Router& router, const Request& request)
+        : router_(router), request_(request), parameters_(query_parameters_of(request)) {}
+
+    // False if the library has found fault with it, and has set the status.
+    bool read_body(const ContentReader& read, bool may_be_empty) {
+        if (request_.is_multipart_form_data()) throw InvalidInput("the body must be JSON, not a multipart form");
+        pass_ = std::make_unique<Admission::Pass>(router_.admission_);
+        std::string text;
+        const auto append = [&](const char* data, std::size_t size) {
+            pass_->book({data, size});
+            text.append(data, size);
+            return true;
+        };
+        if (!read(append)) return false;
+        if (!text.empty() || !may_be_empty) body_ = parse_json(text);
+        return true;
+    }
+
+    Field body() const { return {body_, ""}; }
+    ErrorForm error_form() const { return router_.gate_.error_form(request_); }
+    Connection connection() const {
+        return {.is_open = [this] { return !request_.is_connection_closed(); }};
+    }
+
+    CatalogCall catalog_call() const {
+        const serving::Catalog::Rules& rules = router_.catalog_.rules();
+        const auto field = rules.routes ? body().find("model") : std::nullopt;
+        const std::string autoload = value_of(parameters_, "autoload");
+        const bool may_load = autoload.empty() ? rules.loads_on_demand : autoload == "true" || autoload == "1";
+        return {.catalog = router_.catalog_,
+                .name = field ? field->text() : value_of(parameters_, "model"),
+                .may_load = may_load || !rules.routes,
+                .connection = connection()};
+    }
+
+    const serving::Catalog::Claim& claim_model() {
+        const CatalogCall wish = catalog_call();
+        claim_ = wish.catalog.use(wish.name, wish.may_load);
+        return *claim_;
+    }
+
+    // Whether the model is loaded.
+    bool look_at_model() {
+        claim_ = router_.catalog_.look_at(catalog_call().name);
+        return claim_ != nullptr;
+    }
+
+    // Once the model is there. The body is gone afterwards, as a reply may take long.
+    template <class Answer>
+    Answer call(Answer (*route)(const Call&)) {
+        const Owner owner = owner_of(request_, credentials());
+        serving::ServedModel& model = claim_->model();
+        const bool caches = body().flag("cache_prompt", model.defaults().reuse);
+        // No later request could use its state.
+        if (!owner.can_return) body_["cache_prompt"] = false;
+        responses_ = std::make_unique<ResponseStore>(router_.recent_responses_, model.stored_responses(),
+                                                     owner.receiver, caches && owner.can_return);
+        Answer answer = route({owner, body(), caches, model, *responses_, parameters_});
+        body_ = Json::object();
+        if (pass_) pass_->release_body();
+        return answer;
+    }
+
+    Exchange& begin(Exchange (*route)(const Call&)) {
+        exchange_ = std::make_unique<Exchange>(call(route));
+        return *exchange_;
+    }
+
+private:
+    Credentials credentials() const {
+        const bool has_body = request_.method == "POST";
+        return {.key = router_.gate_.key_of(request_),
+                .is_checked = !router_.gate_.keys().is_open(),
+                .salt = has_body ? body().text_or_empty("cache_salt") : value_of(parameters_, "cache_salt")};
+    }
+
+    Router& router_;
+    const Request& request_;
+    Parameters parameters_;
+    std::unique_ptr<Admission::Pass> pass_;
+    Json body_ = Json::object();
+    std::unique_ptr<serving::Catalog::Claim> claim_;
+    std::unique_ptr<ResponseStore> responses_;
+    std::unique_ptr<Exchange> exchange_;
+};
+
+void Router::add_get(Paths paths, const Handler& handle) {
+    for (const char* path : paths) {
+        gets_.emplace_back(settings_.prefix + path, [this, handle](const Request& request, Response& response) {
+            handle(std::make_shared<Visit>(*this, request), response);
+        });
+    }
+}
+
+// With a reader, the library leaves the body alone whatever its type: plain `curl -d` calls it a form.
+void Router::add_post(Paths paths, const Handler& handle) {
+    for (const char* path : paths) {
+        const auto take = [this, handle, path](const Request& request, Response& response, const ContentReader& read) {
+            const auto visit = std::make_shared<Visit>(*this, request);
+            if (visit->read_body(read, contains(path, "/:"))) handle(visit, response);
+        };
+        posts_.emplace_back(settings_.prefix + path, take);
+    }
+}
+
+void Router::serve(httplib::Server& server) const {
+    for (const auto& [path, handle] : gets_) server.Get(path, handle);
+    for (const auto& [path, handle] : posts_) server.Post(path, handle);
+    // Or the library would keep the body of a request that no route takes.
+    server.Post(R"([\s\S]*)", [](const Request& /*request*/, Response& response, const ContentReader& /*read*/) {
+        response.status = 404;
+    });
+}
+
+void Router::post(Paths paths, Json (*route)(const Call&)) {
+    add_post(paths, [route](const auto& visit, Response& response) {
+        if (!await_model(visit->claim_model(), visit->connection())) throw InvalidInput(kClientLeft);
+        send_json(response, visit->call(route));
+    });
+}
+
+void Router::post(Paths paths, Exchange (*route)(const Call&)) {
+    add_post(paths, [this, route](const auto& visit, Response& response) { converse(route, visit, response); });
+}
+
+void Router::get(Paths paths, Json (*route)(const Call&), const Json& absent) {
+    add_get(paths, [route, absent](const auto& visit, Response& response) {
+        send_json(response, visit->look_at_model() ? visit->call(route) : absent);
+    });
+}
+
+void Router::get(Paths paths, Document (*route)(const Call&), const Document& absent) {
+    add_get(paths, [route, absent](const auto& visit, Response& response) {
+        const Document document = visit->look_at_model() ? visit->call(route) : absent;
+        response.set_content(document.text, document.type);
+    });
+}
+
+void Router::get(Paths paths, Json (*route)(const CatalogCall&)) {
+    add_get(paths,
+            [route](const auto& visit, Response& response) { send_json(response, route(visit->catalog_call())); });
+}
+
+void Router::post(Paths paths, Json (*route)(const CatalogCall&)) {
+    add_post(paths,
+             [route](const auto& visit, Response& response) { send_json(response, route(visit->catalog_call())); });
+}
+
+// A stream begins without its model only when a heartbeat is due, because from then on no error can have a status.
+void Router::converse(Exchange (*route)(const Call&), const std::shared_ptr<Visit>& visit, Response& response) const {
+    const StreamOptions options(visit->body(), settings_.heartbeat_seconds);
+    const serving::Catalog::Claim& claim = visit->claim_model();
+    if (!await_model(claim, visit->connection(), options.stream ? options.heartbeat_seconds : 0)) {
+        if (!visit->connection().is_open()) throw InvalidInput(kClientLeft);
+        send_stream(response, [visit, route, options, &claim](const Connection& connection) {
+            const auto begin = [&]() -> Exchange& { return visit->begin(route); };
+            return stream_late(claim, begin, visit->error_form(), options, connection);
+        });
+        return;
+    }
+    Exchange& exchange = visit->begin(route);
+    if (options.stream) {
+        send_stream(response, [visit, &exchange, options](const Connection& connection) {
+            return stream(exchange, options, connection);
+        });
+        return;
+    }
+    const auto whole = collect(exchange, visit->connection());
+    if (!whole) throw InvalidInput(kClientLeft);
+    send_json(response, *whole);
+}
+
+}  // namespace reprise::api

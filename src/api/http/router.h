@@ -1,0 +1,54 @@
+// Takes a request that has passed the gate to its model and its route, and the answer back.
+#pragma once
+
+#include <functional>
+#include <initializer_list>
+
+#include "api/http/admission.h"
+#include "api/http/gate.h"
+#include "api/native/catalog_routes.h"
+#include "api/routes.h"
+
+namespace reprise::api {
+
+class Router {
+public:
+    // A part like "/:id" is a parameter. A POST to a path that has one may come without a body.
+    using Paths = std::initializer_list<const char*>;
+
+    // All must outlive it.
+    Router(const Settings& settings, const Gate& gate, Admission& admission, serving::Catalog& catalog)
+        : settings_(settings), gate_(gate), admission_(admission), catalog_(catalog) {}
+
+    // These wait for their model, and keep it awake.
+    void post(Paths paths, Json (*route)(const Call&));
+    void post(Paths paths, Exchange (*route)(const Call&));
+    // These do neither. `absent` is the answer while the model is not loaded.
+    void get(Paths paths, Json (*route)(const Call&), const Json& absent);
+    void get(Paths paths, Document (*route)(const Call&), const Document& absent);
+    // These need no model.
+    void get(Paths paths, Json (*route)(const CatalogCall&));
+    void post(Paths paths, Json (*route)(const CatalogCall&));
+
+    // Once it has all routes. It must outlive the server.
+    void serve(httplib::Server& server) const;
+
+private:
+    class Visit;
+    using Handler = std::function<void(const std::shared_ptr<Visit>&, httplib::Response&)>;
+
+    void add_get(Paths paths, const Handler& handle);
+    void add_post(Paths paths, const Handler& handle);
+    void converse(Exchange (*route)(const Call&), const std::shared_ptr<Visit>& visit,
+                  httplib::Response& response) const;
+
+    const Settings& settings_;
+    const Gate& gate_;
+    Admission& admission_;
+    serving::Catalog& catalog_;
+    ResponseStore::Recent recent_responses_{ResponseStore::kBudget};
+    std::vector<std::pair<std::string, httplib::Server::Handler>> gets_;
+    std::vector<std::pair<std::string, httplib::Server::HandlerWithContentReader>> posts_;
+};
+
+}  // namespace reprise::api

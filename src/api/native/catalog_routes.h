@@ -1,0 +1,26 @@
+// The routes that are about the server's models, loaded or not.
+#pragma once
+
+#include "api/http/delivery.h"
+#include "serving/catalog.h"
+
+namespace reprise::api {
+
+struct CatalogCall {
+    serving::Catalog& catalog;
+    std::string name;  // The request's `model`, or empty.
+    bool may_load;
+    Connection connection;
+};
+
+// What these routes tell of a model while it is away.
+Json portray(const serving::ServedModel& model);
+
+Json health(const CatalogCall& call);
+Json list_catalog(const CatalogCall& call);
+Json catalog_properties(const CatalogCall& call);
+Json change_properties(const CatalogCall& call);
+Json load_model(const CatalogCall& call);
+Json unload_model(const CatalogCall& call);
+
+}  // namespace reprise::api

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "base/value_store.h"
+#include "chat/json.h"
+
+namespace reprise::api {
+
+// One client's view of the recent responses that `previous_response_id` can name. Threads may share it.
+class ResponseStore {
+public:
+    using Recent = PersistentLru<TextCodec>;
+    static constexpr std::size_t kBudget = std::size_t{256} << 20U;
+
+    // `recent` is the server's, for all models. The shelf, which may be null, is that of the request's model. Without
+    // `writes_to_shelf`, new responses stay in memory.
+    ResponseStore(Recent& recent, ValueStore* values, Digest client, bool writes_to_shelf)
+        : texts_(recent), values_(values), client_(std::move(client)), writes_to_shelf_(writes_to_shelf) {}
+
+    // `input` is only what the request added to `previous`, which is an id or empty.
+    void put(const Json& response, const std::string& previous, Json input);
+
+    // The items of a response and of all before it. Nothing if any is missing.
+    std::optional<Json> history(std::string id);
+    // An item of some response's output.
+    std::optional<Json> item(const std::string& id);
+
+private:
+    std::optional<Json> find(std::string_view kind, const std::string& id);
+    void keep(std::string_view kind, const Json& value);
+
+    Recent& texts_;
+    ValueStore* values_;
+    Digest client_;
+    bool writes_to_shelf_;
+};
+
+}  // namespace reprise::api

@@ -1,0 +1,41 @@
+// Where later requests are likely to part from a prompt.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+namespace reprise::cache {
+
+// What is known of a prompt's structure, in token positions.
+struct PromptStructure {
+    std::vector<int> message_starts;  // In order. Each is just after the token that opens a message.
+    std::optional<int> next_turn;     // Where the template will make the next turn's prompt differ from this one.
+    std::vector<int> image_ends;      // After the last tile of each run of images.
+
+    // More than a system text, a question and the start of the reply.
+    bool has_history() const { return message_starts.size() > 3; }
+};
+
+struct CheckpointHint {
+    int position = 0;
+    double reuse_probability = 0;  // That a later request resumes here.
+    bool lasting = false;          // The chance remains when the conversation moves on.
+};
+
+// In order of position, one mark for each.
+using CheckpointHints = std::vector<CheckpointHint>;
+
+inline constexpr double kCertain = 1;
+inline constexpr double kLikely = 0.5;
+inline constexpr double kPossible = 0.1;
+// One first divergence inside a message is expected for this many new tokens.
+inline constexpr double kTokensPerDivergence = 32768;
+// A last message start this near the end opens the generation prompt.
+inline constexpr int kLongestGenerationPrompt = 16;
+
+void add_hint(CheckpointHints& hints, const CheckpointHint& hint);
+
+// The marks of a prompt of `length` tokens, whose first `known` the cache has seen and which resumes at `resume`.
+CheckpointHints checkpoint_hints(const PromptStructure& structure, int length, int known, int resume);
+
+}  // namespace reprise::cache

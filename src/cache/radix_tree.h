@@ -1,0 +1,51 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <unordered_map>
+#include <vector>
+
+#include "cache/node.h"
+#include "types/scope.h"
+
+namespace reprise::cache {
+
+// The shape of the prefix tree: token sequences with their common prefixes shared, under one root for each scope.
+class RadixTree {
+public:
+    struct Walk {
+        std::vector<Node*> path;  // The last node may match only in part.
+        int length = 0;
+    };
+
+    Walk walk(const Scope& scope, TokenSpan tokens) const;
+    // What came after the part of `tokens` that is known, on the path that was used last.
+    Tokens sequel(const Scope& scope, TokenSpan tokens) const;
+    Node* root(const Scope& scope);
+    // Null if the scope has none yet.
+    const Node* find_root(const Scope& scope) const;
+    const Scope& scope_of(const Node* node) const;
+    // Breadth first, without the roots.
+    std::vector<Node*> nodes() const;
+    // In the same order. On a server that has run for long, most nodes have none.
+    std::vector<Node*> nodes_with_kv() const;
+
+    // Returns the node where `tokens` end below `above`, whether they were known or not.
+    Node* insert(Node* above, TokenSpan tokens);
+    // Splits a node at or above `below` if need be. The lower half keeps its address, so tips stay valid.
+    Node* node_ending_at(Node* below, int position);
+    // Undoes a split that nothing needs any more, so that a reply is one node and not one for each token.
+    void merge_into_child(Node* node);
+    void end_live_paths();
+    // Removes the oldest nodes without rows, until the rest take at most `memory` bytes.
+    void forget(std::size_t memory);
+
+private:
+    static Walk walk(const Node* from, TokenSpan tokens);
+    Node* add_node(Node* parent, TokenSpan tokens);
+
+    std::unordered_map<const Node*, std::unique_ptr<Node>> owned_;
+    std::map<Scope, Node*> roots_;
+};
+
+}  // namespace reprise::cache

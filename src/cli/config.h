@@ -1,0 +1,44 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "api/settings.h"
+#include "cli/logging.h"
+#include "serving/settings.h"
+
+namespace reprise::cli {
+
+// Where the models of a catalog are described.
+struct CatalogSources {
+    std::filesystem::path preset;
+    std::filesystem::path folder;
+};
+
+// As on the command line, where a backslash may begin an escape.
+struct TypedTexts {
+    bool have_escapes = true;
+    std::vector<std::string> stops;
+    std::optional<std::vector<std::string>> sequence_breakers;
+};
+
+struct Config {
+    serving::Settings model;
+    // With a preset or a folder of models: each one's settings. Its first alias is its name.
+    std::optional<std::vector<serving::Settings>> catalog;
+    int max_models = 4;  // Loaded at once. Zero: no limit.
+    bool loads_on_demand = true;
+    std::vector<std::string> rpc_servers;  // The engine has one set of devices for all models.
+    bool uses_kernels = true;
+    api::Settings server;
+    LogSettings log;
+    bool logs_text = false;  // Of conversations.
+    CatalogSources sources;
+    TypedTexts typed;
+};
+
+// Also reads the environment and the preset. Throws InvalidInput, which names the flag, variable or key. Exits after
+// --help and its like.
+Config read_command_line(int argc, const char* const* argv);
+
+}  // namespace reprise::cli

@@ -1,0 +1,58 @@
+// The table of options, which yields flags, environment variables, preset keys, --help and the manual.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "cli/config.h"
+
+namespace reprise::cli {
+
+enum class Standing : std::uint8_t { implemented, needless, refused };
+
+struct Option {
+    std::string names;  // Flags, then environment variables, separated by spaces.
+    std::string value;  // Its name in the help: empty for a switch, in [brackets] if "on" may be left out.
+    std::string help;   // Or why it is needless or refused.
+    // A switch gets "on" or "off". Throws InvalidInput, which says what is wrong with the value.
+    std::function<void(Config&, const std::string&)> apply;
+    bool accumulates = false;  // Otherwise only the last use counts.
+    std::string opposites;     // The flags that turn a switch off.
+    Standing standing = Standing::implemented;
+    std::string_view topic;      // Its heading in the help.
+    bool is_for_server = false;  // As opposed to one of its models, so that it has no place in a preset.
+
+    bool may_stand_alone() const {
+        return value.empty() || (value.starts_with('[') && value.find(']') == value.size() - 1);
+    }
+};
+
+Option toggle(std::string names, std::string opposites, std::string help, std::function<void(Config&, bool)> apply);
+// Accepted with a notice.
+Option needless(std::string names, std::string value, std::string reason, std::string opposites = "");
+// Stops the start. A switch does so only when it is turned on.
+Option refused(std::string names, std::string value, std::string reason, std::string opposites = "");
+
+std::vector<Option> download_options();
+std::vector<Option> cache_options();
+std::vector<Option> server_options();
+std::vector<Option> task_options();
+std::vector<Option> reply_options();
+std::vector<Option> sampling_options();
+std::vector<Option> catalog_options();
+std::vector<Option> log_options();
+std::vector<Option> help_options();
+
+// Every option, in the order of the help.
+const std::vector<Option>& options();
+
+// Each part of `Option::names` or `Option::opposites`.
+std::vector<std::string> flags_in(std::string_view names);
+std::vector<std::string> variables_in(std::string_view names);
+
+// Call it after the last option: whether these texts have escapes may be said after them.
+void settle_typed_texts(Config& config);
+
+}  // namespace reprise::cli

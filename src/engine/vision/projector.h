@@ -1,0 +1,52 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <mutex>
+#include <string>
+
+#include "base/lru.h"
+#include "engine/model.h"
+#include "engine/vision/settings.h"
+#include "types/media.h"
+#include "types/scope.h"
+
+struct mtmd_context;
+
+namespace reprise::engine {
+
+// Turns image files into parts of a prompt. Threads may share it, but only one may call the tiles' encoders.
+class Projector {
+public:
+    // The model must outlive it, and it must outlive its images. Throws with one line that names the file.
+    Projector(const ProjectorSettings& settings, const Model& model, const ContextSettings& context);
+
+    // Encodes nothing yet. Throws InvalidInput, which says what is wrong with the file but not where it is.
+    // Without `keeps`, nothing of the image outlives its request.
+    Image read(std::string file, const Scope& scope, bool keeps);
+
+    std::uint64_t encoded_tiles() const { return encoded_tiles_; }
+
+private:
+    struct Source {
+        std::string file;
+        Digest digest;  // Also of the projector and the scope.
+        bool keeps = true;
+    };
+
+    Tokens lay_out(const Source& source);
+    std::shared_ptr<const EncodedTile> encode(const Source& source, int tile);
+
+    Digest identity_;
+    std::unique_ptr<mtmd_context, void (*)(mtmd_context*)> context_;
+    int width_;
+    int micro_batch_;
+    std::mutex decoding_;  // Decoded images are large, so requests take turns.
+    // Each turn repeats all earlier images.
+    Lru<Tokens> layouts_;
+    // An edit before an image has it read again, but not encoded again.
+    Lru<EncodedTile> encoded_;
+    std::atomic<std::uint64_t> encoded_tiles_ = 0;
+};
+
+}  // namespace reprise::engine

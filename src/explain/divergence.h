@@ -1,0 +1,45 @@
+// Where a request leaves the earlier one that is most like it, and why.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "types/token.h"
+
+namespace reprise::explain {
+
+// Templates rewrite a few tokens around every reply. That many need no explanation.
+inline constexpr int kSlack = 16;
+
+enum class Cause : std::uint8_t {
+    // What the client or the template did.
+    system_text_changed,
+    tools_reordered,
+    tools_changed,
+    reasoning_dropped,
+    reasoning_not_returned,
+    history_edited,
+    regenerated,
+    no_history_sent,
+    new_conversation,
+    settings_changed,
+    rendered_differently,
+    // What the cache did.
+    evicted,
+    restore_failed,
+    slow_disk,
+    cache_off,
+    no_checkpoint,
+};
+
+struct Divergence {
+    std::optional<Cause> cause;  // None if the request extends the earlier one.
+    std::optional<int> message;
+    int token = 0;
+    Tokens rest;                  // The earlier request and its reply, from `token` on.
+    bool is_foreign = false;      // That one came from another author.
+    bool keeps_messages = false;  // All of that one's are there.
+};
+
+}  // namespace reprise::explain

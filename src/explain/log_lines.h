@@ -1,0 +1,16 @@
+// What the server records of each request.
+#pragma once
+
+#include <string>
+
+#include "explain/explanation.h"
+#include "scheduler/request.h"
+
+namespace reprise::explain {
+
+// The request's log line. It holds no text of the user's.
+std::string describe(const scheduler::Report& report);
+// The line that follows it. Text is quoted and escaped.
+std::string describe(std::uint64_t id, const Explanation& explanation, bool with_text);
+
+}  // namespace reprise::explain

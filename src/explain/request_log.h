@@ -1,0 +1,80 @@
+#pragma once
+
+#include <deque>
+#include <future>
+#include <memory>
+#include <mutex>
+
+#include "base/lru.h"
+#include "explain/explanation.h"
+#include "explain/history.h"
+#include "scheduler/request.h"
+#include "scheduler/stats.h"
+
+namespace reprise::explain {
+
+struct Record {
+    scheduler::Report report;
+    std::uint64_t number = 0;  // Among the requests of its scope, so that it tells nothing of others.
+    double time = 0;           // Of its end, in seconds since 1970.
+    std::optional<Explanation> explanation;
+};
+
+Cause fault_of(scheduler::Waste waste);
+
+// Explains requests as they end, and keeps the latest. Threads may share it.
+class RequestLog {
+public:
+    // One reply on its way.
+    class Entry {
+    public:
+        // The conversation is null for a raw prompt. Without `keeps`, only the request's counts outlive it. The
+        // journal must outlive it.
+        Entry(RequestLog& request_log, std::shared_ptr<const cache::Prompt> prompt,
+              std::shared_ptr<const chat::Conversation> conversation, bool is_cached);
+
+        // Compares it with earlier requests. Call it once the engine has its work, so that no token waits for this.
+        void prepare() const { placed_.wait(); }
+        // These are for the scheduler's thread.
+        void note_divergence(TokenSpan rest) { rest_in_tree_.assign(rest.begin(), rest.end()); }
+        void add_reply(const chat::Message& reply, TokenSpan tokens);
+        void close(const scheduler::Report& report);
+
+    private:
+        struct Placed {
+            Profile profile;
+            History::Placed in_history;
+        };
+
+        std::optional<Explanation> explain(const scheduler::Report& report);
+
+        RequestLog& request_log_;
+        std::shared_ptr<const cache::Prompt> prompt_;
+        bool is_cached_;
+        bool names_user_;
+        std::shared_future<Placed> placed_;
+        Tokens rest_in_tree_;
+    };
+
+    explicit RequestLog(Rendering rendering) : rendering_(rendering), history_(std::move(rendering)) {}
+
+    // The latest, in the order of their ends.
+    std::vector<Record> records(const Scope& scope) const;
+    // Only the sums over requests that have ended are filled in.
+    scheduler::Stats totals(const Scope& scope) const;
+
+private:
+    static constexpr std::size_t kBytesOfTotals = std::size_t{2} << 20U;
+
+    // Returns the request's number in its scope.
+    std::uint64_t add_to_totals(const Scope& scope, const scheduler::Report& report);
+    void keep(const Scope& scope, Record record);
+
+    Rendering rendering_;
+    History history_;
+    mutable std::mutex mutex_;  // Guards all below.
+    mutable Lru<scheduler::Stats> totals_{kBytesOfTotals};
+    std::deque<std::pair<Scope, Record>> records_;
+};
+
+}  // namespace reprise::explain

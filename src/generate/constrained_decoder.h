@@ -1,0 +1,63 @@
+// Holds a reply to what the client has asked for: a grammar, a budget for reasoning, no tool calls.
+#pragma once
+
+#include <deque>
+#include <memory>
+
+#include "chat/reply_parser.h"
+#include "engine/sampling/constraint.h"
+#include "engine/sampling/sampler.h"
+#include "generate/reply_settings.h"
+
+namespace reprise::generate {
+
+struct Rules {
+    std::shared_ptr<const engine::Constraint> constraint;       // For all that follows the reasoning.
+    std::shared_ptr<const engine::Constraint> call_constraint;  // Otherwise, from where `call_opener` is written.
+    Tokens call_opener;
+    int budget = -1;
+    Tokens opener;  // By which the model may begin to reason before the constraint holds.
+    Tokens close;
+    Tokens bridge;
+    Tokens budget_message;
+    std::vector<Tokens> banned;
+
+    // Adds those for a chat reply, which `parser` is about to read.
+    void add_for_chat(const ReplySettings& settings, const chat::ReplyFormat& format, const chat::ReplyParser& parser,
+                      const engine::Vocabulary& vocabulary);
+};
+
+class ConstrainedDecoder {
+public:
+    ConstrainedDecoder(const engine::Vocabulary& vocabulary, Rules rules, chat::ReplyParser parser, TokenSpan prompt);
+
+    Token choose(engine::Sampler& sampler, std::span<const float> logits);
+    // With the text that the parser is to see.
+    void accept(Token token, std::string_view text);
+
+private:
+    enum class Phase : std::uint8_t { opening, reasoning, answer };
+
+    void end_reasoning(TokenSpan last_words);
+    void watch_for_call();
+    bool follows(TokenSpan tokens) const;
+    void follow_opener(Token token);
+    bool is_constrained() const { return constraint_ && phase_ != Phase::reasoning; }
+    Tokens banned_now() const;
+    bool allows(Token token);
+    Token choose_again(engine::Sampler& sampler, std::span<const float> logits);
+
+    engine::Vocabulary vocabulary_;
+    Rules rules_;
+    chat::ReplyParser parser_;  // Its own, since stop strings hold text back from the other.
+    std::unique_ptr<engine::Constraint> constraint_;
+    Phase phase_ = Phase::answer;
+    int opened_ = 0;          // Tokens of the opener so far.
+    bool must_open_ = false;  // They are nothing that the constraint allows.
+    int reasoned_ = 0;        // Tokens.
+    std::string last_bytes_;
+    Tokens recent_;
+    std::deque<Token> forced_;
+};
+
+}  // namespace reprise::generate

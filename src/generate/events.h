@@ -1,0 +1,72 @@
+// What happens to the replies of one HTTP request, in no API's dialect.
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <condition_variable>
+#include <deque>
+#include <mutex>
+#include <optional>
+#include <variant>
+
+#include "chat/delta.h"
+#include "engine/sampling/sampler.h"
+#include "scheduler/request.h"
+
+namespace reprise::generate {
+
+// A generated token. Its text may be held back for a later step.
+struct SampledToken {
+    Token token = 0;
+    chat::Delta text;
+    std::optional<engine::Logprobs> logprobs;
+    scheduler::Report so_far;
+};
+
+enum class Stop : std::uint8_t { end_token, word, limit };
+
+struct End {
+    chat::Delta text;
+    Stop stop = Stop::limit;
+    std::string word;
+    bool called = false;  // Whether the reply has tool calls.
+    int reasoning_tokens = 0;
+    scheduler::Report report;
+    int slot = 0;
+};
+
+struct Event {
+    int reply = 0;
+    std::variant<scheduler::Progress, SampledToken, End> what;
+};
+
+// Carries events from the scheduler's thread to the request's, and a cancellation back.
+class Channel {
+public:
+    void send(Event event) {
+        {
+            const std::scoped_lock lock(mutex_);
+            events_.push_back(std::move(event));
+        }
+        arrived_.notify_one();
+    }
+
+    std::optional<Event> receive(std::chrono::milliseconds timeout) {
+        std::unique_lock lock(mutex_);
+        if (!arrived_.wait_for(lock, timeout, [&] { return !events_.empty(); })) return std::nullopt;
+        Event event = std::move(events_.front());
+        events_.pop_front();
+        return event;
+    }
+
+    void cancel() { cancelled_ = true; }
+    bool cancelled() const { return cancelled_; }
+
+private:
+    std::mutex mutex_;
+    std::condition_variable arrived_;
+    std::deque<Event> events_;
+    std::atomic<bool> cancelled_ = false;
+};
+
+}  // namespace reprise::generate

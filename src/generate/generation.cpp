@@ -1,0 +1,144 @@
+#include "generate/generation.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/text.h"
+
+namespace reprise::generate {
+namespace {
+
+constexpr std::size_t kIdSize = 9;  // Mistral's templates take no other.
+
+}  // namespace
+
+Generation::Generation(const engine::Vocabulary& vocabulary, const ReplySettings& settings, ReplyPlan plan,
+                       const cache::Prompt& prompt, int context_size, Address address)
+    : vocabulary_(vocabulary),
+      settings_(settings),
+      plan_(std::move(plan)),
+      sampler_(vocabulary, settings.sampling, prompt.tokens, context_size),
+      decoder_(vocabulary, plan_.rules, plan_.parser, prompt.tokens),
+      filter_(settings.stops),
+      address_(std::move(address)),
+      ticket_(address_.slots->take(prompt.path(), settings.slot, settings.reuse)) {}
+
+void Generation::on_progress(const scheduler::Progress& progress) {
+    if (!first_part_) address_.channel->send({.reply = address_.reply, .what = progress});
+}
+
+std::optional<Token> Generation::on_logits(std::span<const float> logits, const scheduler::Report& so_far) {
+    if (settings_.max_tokens == 0) return std::nullopt;
+    const Token token = decoder_.choose(sampler_, logits);
+    const bool is_end = vocabulary_.ends_reply(token);
+    const std::string text = is_end && !settings_.shows_control_tokens ? "" : text_of(token);
+    sampler_.accept(token);
+    decoder_.accept(token, text);
+    tokens_.push_back(token);
+    if (plan_.parser.is_reasoning()) ++reasoning_tokens_;
+
+    SampledToken step{.token = token,
+                      .text = parse(filter_.feed(text), chat::Flow::open),
+                      .logprobs = {},
+                      .so_far = with_first_part(so_far)};
+    if (const auto rivals = settings_.logprobs) {
+        step.logprobs = settings_.sampled_logprobs ? sampler_.sampled_logprobs(token, *rivals)
+                                                   : engine::model_logprobs(logits, token, *rivals);
+    }
+    address_.channel->send({.reply = address_.reply, .what = std::move(step)});
+
+    if (is_end || plan_.parser.has_all()) stop_ = Stop::end_token;
+    if (filter_.met()) stop_ = Stop::word;
+    if (count(tokens_) == settings_.max_tokens || stop_ != Stop::limit) return std::nullopt;
+    return token;
+}
+
+bool Generation::go_on_from_shorter_prompt(const scheduler::Report& report) {
+    const bool may_go_on = report.context_full && !report.error && !first_part_ && plan_.shorter_prompt;
+    const cache::Prompt* shorter = may_go_on ? plan_.shorter_prompt() : nullptr;
+    if (shorter == nullptr) return false;
+    address_.entry->close(report);
+    address_.slots->give_back(ticket_, tokens_, report);
+    ticket_ = address_.slots->take(shorter->path(), ticket_.slot, settings_.reuse);
+    first_part_ = {.report = report, .shorter_prompt = count(shorter->tokens)};
+
+    scheduler::Request rest{.prompt = *shorter,
+                            .reuse = settings_.reuse,
+                            .max_tokens = settings_.max_tokens < 0 ? -1 : settings_.max_tokens - count(tokens_),
+                            .listener = shared_from_this()};
+    rest.prompt.tokens.insert(rest.prompt.tokens.end(), tokens_.begin(), tokens_.end());
+    rest.prompt.structure.next_turn = count(shorter->tokens);
+    rest_entry_ = address_.enter_rest(rest.prompt);
+    address_.engine_thread->submit({std::move(rest)});
+    return true;
+}
+
+// To its client, a reply is one request, whose prompt is the one that it ended on.
+scheduler::Report Generation::with_first_part(scheduler::Report report) const {
+    if (!first_part_) return report;
+    const scheduler::Report& first = first_part_->report;
+    report.prompt = first_part_->shorter_prompt;
+    report.known = std::min(report.known, report.prompt);
+    report.reused = std::min(report.reused, report.prompt);
+    report.computed += first.computed;
+    report.generated += first.generated;
+    report.drafted += first.drafted;
+    report.accepted += first.accepted;
+    report.prompt_seconds += first.prompt_seconds;
+    report.reply_seconds += first.reply_seconds;
+    return report;
+}
+
+void Generation::on_end(const scheduler::Report& report) {
+    if (go_on_from_shorter_prompt(report)) return;
+    End end{.text = parse(filter_.finish(), stop_ == Stop::end_token ? chat::Flow::complete : chat::Flow::cut_off),
+            .stop = stop_,
+            .word = filter_.met().value_or(""),
+            .called = !said_.calls.empty(),
+            .reasoning_tokens = reasoning_tokens_,
+            .report = with_first_part(report),
+            .slot = ticket_.slot};
+    end.report.generated = count(tokens_);
+    address_.slots->give_back(ticket_, tokens_, end.report);
+    scheduler::Report last_part = report;
+    last_part.generated = count(tokens_) - (first_part_ ? first_part_->report.generated : 0);
+    current_entry().close(last_part);
+    if (plan_.on_outcome && !report.error && !report.cancelled && !tokens_.empty()) {
+        prompt::FinishedReply whole = outcome();
+        // Of several replies, the client may go on with any.
+        if (settings_.choices == 1) address_.entry->add_reply(whole.message, whole.tokens);
+        plan_.on_outcome(std::move(whole));
+    }
+    address_.channel->send({.reply = address_.reply, .what = std::move(end)});
+}
+
+std::string Generation::text_of(Token token) const {
+    const bool hidden = vocabulary_.is_control(token) && std::ranges::count(plan_.shown_controls, token) == 0;
+    return hidden && !settings_.shows_control_tokens ? "" : vocabulary_.piece(token);
+}
+
+chat::Delta Generation::parse(std::string_view text, chat::Flow flow) {
+    chat::Delta delta = std::exchange(plan_.given, {});
+    delta += plan_.parser.feed(text, flow);
+    for (chat::CallPiece& piece : delta.calls) {
+        if (piece.begins()) piece.id = random_word(kIdSize);
+    }
+    said_ += delta;
+    return delta;
+}
+
+prompt::FinishedReply Generation::outcome() const {
+    prompt::FinishedReply outcome{.message = said_.message(),
+                                  .tokens = tokens_,
+                                  .cut_off = stop_ == Stop::limit,
+                                  .changed_prompt = first_part_.has_value()};
+    // Templates tell an empty block of reasoning from none.
+    if (plan_.parser.has_reasoned() && settings_.reasoning.split) outcome.message.reasoning = said_.reasoning;
+    const std::string word = filter_.met().value_or("");
+    for (std::string dropped; !contains(dropped, word) && !outcome.tokens.empty(); outcome.tokens.pop_back()) {
+        dropped.insert(0, text_of(outcome.tokens.back()));
+    }
+    return outcome;
+}
+
+}  // namespace reprise::generate

@@ -1,0 +1,84 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "explain/request_log.h"
+#include "generate/constrained_decoder.h"
+#include "generate/events.h"
+#include "generate/slots.h"
+#include "generate/stop_filter.h"
+#include "prompt/chat_prompts.h"
+#include "scheduler/engine_thread.h"
+
+namespace reprise::generate {
+
+// How to read and steer what the model writes.
+struct ReplyPlan {
+    chat::ReplyParser parser;
+    Tokens shown_controls;  // Other control tokens have no text.
+    chat::Delta given;      // A beginning that the client wrote.
+    Rules rules;
+    // Called on the scheduler's thread if the reply reaches the end of the context. It goes on from the prompt that
+    // this gives, unless that is null.
+    std::function<const cache::Prompt*()> shorter_prompt;
+    // Called on the scheduler's thread, before the client learns of the end.
+    std::function<void(prompt::FinishedReply)> on_outcome;
+};
+
+// One reply: turns logits into tokens for the scheduler, and into events for the client.
+// NOLINTNEXTLINE(misc-multiple-inheritance): the second base only lets a reply submit itself again.
+class Generation : public scheduler::Listener, public std::enable_shared_from_this<Generation> {
+public:
+    struct Address {
+        std::shared_ptr<Channel> channel;
+        int reply = 0;
+        Slots* slots = nullptr;
+        std::shared_ptr<explain::RequestLog::Entry> entry;
+        // These are for a reply that goes on from a shorter prompt, which takes a request of its own.
+        scheduler::EngineThread* engine_thread = nullptr;
+        std::function<std::shared_ptr<explain::RequestLog::Entry>(const cache::Prompt&)> enter_rest;
+    };
+
+    Generation(const engine::Vocabulary& vocabulary, const ReplySettings& settings, ReplyPlan plan,
+               const cache::Prompt& prompt, int context_size, Address address);
+
+    bool cancelled() const override { return address_.channel->cancelled(); }
+    void on_divergence(TokenSpan rest) override { current_entry().note_divergence(rest); }
+    void on_progress(const scheduler::Progress& progress) override;
+    std::optional<Token> on_logits(std::span<const float> logits, const scheduler::Report& so_far) override;
+    void on_end(const scheduler::Report& report) override;
+
+private:
+    // The part of a reply that was generated before it changed to a shorter prompt.
+    struct FirstPart {
+        scheduler::Report report;
+        int shorter_prompt = 0;  // Its length.
+    };
+
+    explain::RequestLog::Entry& current_entry() const { return rest_entry_ ? *rest_entry_ : *address_.entry; }
+    bool go_on_from_shorter_prompt(const scheduler::Report& report);
+    scheduler::Report with_first_part(scheduler::Report report) const;
+    std::string text_of(Token token) const;
+    chat::Delta parse(std::string_view text, chat::Flow flow);
+    prompt::FinishedReply outcome() const;
+
+    engine::Vocabulary vocabulary_;
+    ReplySettings settings_;
+    ReplyPlan plan_;
+    engine::Sampler sampler_;
+    ConstrainedDecoder decoder_;
+    StopFilter filter_;
+    Address address_;
+    Slots::Ticket ticket_;
+    Tokens tokens_;
+    int reasoning_tokens_ = 0;
+    chat::Delta said_;
+    Stop stop_ = Stop::limit;
+    std::optional<FirstPart> first_part_;
+    std::shared_ptr<explain::RequestLog::Entry> rest_entry_;
+};
+
+}  // namespace reprise::generate

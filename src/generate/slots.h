@@ -1,0 +1,58 @@
+#pragma once
+
+#include <map>
+#include <mutex>
+#include <optional>
+#include <vector>
+
+#include "scheduler/request.h"
+#include "types/scope.h"
+
+namespace reprise::generate {
+
+// llama-server's slots, for clients that save and restore them. Here a slot only names the last conversation that it
+// was given: it holds no state, and decides nothing. Each scope has slots of its own. Threads may share it.
+class Slots {
+public:
+    struct Slot {
+        Tokens tokens;
+        int requests = 0;  // In progress.
+        std::uint64_t turn = 0;
+        scheduler::Report last;
+    };
+
+    struct Ticket {
+        Scope scope;
+        int slot = 0;
+        std::optional<std::uint64_t> turn;
+    };
+
+    explicit Slots(int size) : size_(size) {}
+
+    // Numbers wrap around, as in llama-server. Without `keeps`, the slot is busy but names what it did before.
+    Ticket take(const Path& prompt, std::optional<int> wanted, bool is_cached);
+    void give_back(const Ticket& ticket, TokenSpan reply, const scheduler::Report& report);
+
+    Slot get(int slot, const Scope& scope) const;
+    void set(int slot, const Scope& scope, Tokens tokens);
+    int size() const { return size_; }
+
+private:
+    struct Table {
+        std::vector<Slot> slots;
+        std::uint64_t turns = 0;
+        std::uint64_t used = 0;
+
+        int choose(TokenSpan prompt) const;
+    };
+
+    Table& table_of(const Scope& scope);
+    void drop_a_table();
+
+    int size_;
+    mutable std::mutex mutex_;  // Guards all below.
+    std::map<Scope, Table> tables_;
+    std::uint64_t uses_ = 0;
+};
+
+}  // namespace reprise::generate

@@ -1,0 +1,170 @@
+#include "kv/disk_tier.h"
+
+#include <algorithm>
+#include <ranges>
+#include <unordered_set>
+
+#include "kv/rebuild_from_disk.h"
+#include "kv/saved_state.h"
+
+namespace reprise::kv {
+namespace {
+
+// Each keeps its state in RAM until it ends.
+constexpr std::size_t kMaxWrites = 4;
+
+cache::Node* child_with_same_block(const cache::Node& node) {
+    for (cache::Node* child : std::views::values(node.children)) {
+        if (child->ram.block == node.ram.block) return child;
+    }
+    return nullptr;
+}
+
+}  // namespace
+
+DiskTier::DiskTier(store::Disk* disk, cache::PrefixTree& tree, const cache::CostMeter& meter, int cells)
+    : disk_(disk), tree_(tree), meter_(meter), cells_(cells), clock_(disk != nullptr ? disk->now() : 0) {
+    take_listing(true);
+}
+
+DiskTier::~DiskTier() {
+    for (const Write& write : writes_) disk_->await_write(write.written, std::nullopt);
+}
+
+void DiskTier::take_listing(bool even_unchanged) {
+    if (disk_ == nullptr) return;
+    collect();
+    std::optional<std::vector<store::Listed>> files = disk_->changed_listing(even_unchanged);
+    if (!files) return;
+    std::unordered_set<std::string> names;
+    for (const store::Listed& file : *files) names.insert(file.name);
+    // What another process has removed counts as evicted, or the two would write and remove it in turn.
+    std::vector<cache::Node*> on_disk_as = tree_.radix_tree().nodes_with_kv();
+    std::erase_if(on_disk_as, [](const cache::Node* node) { return !node->disk.block; });
+    tree_.discard([&](const cache::Blob& blob) { return blob.on_disk() && !names.contains(blob.file); });
+    for (cache::Node* node : on_disk_as) {
+        if (!node->disk.block) node->disk.block_evicted = tree_.now();
+    }
+    rebuild_from_disk(tree_, std::move(*files), cells_);
+    keep_budget();
+}
+
+void DiskTier::keep_budget() {
+    tree_.evict_down_to(disk_->budget(), cache::Tier::disk, meter_.costs());
+    collect();
+}
+
+void DiskTier::collect() {
+    if (disk_ == nullptr) return;
+    while (!writes_.empty() && writes_.front().written.wait_for(Timeout(0)) == std::future_status::ready) {
+        Write write = std::move(writes_.front());
+        writes_.pop_front();
+        write.file.get()->unwritten = false;
+        if (!write.written.get()) tree_.discard(write.file.get());
+    }
+    for (const std::string& name : tree_.accounting().take_dropped()) disk_->remove(name);
+}
+
+// Parents come last and so look newer: whoever trims by time then starts at the leaves.
+void DiskTier::touch(const cache::Node* tip) {
+    std::vector<std::string> names;
+    const auto add = [&](const cache::BlobRef& blob) {
+        if (blob && (names.empty() || names.back() != blob->file)) names.push_back(blob->file);
+    };
+    for (const cache::Node* node = tip; !node->is_root(); node = node->parent) {
+        if (node->disk.checkpoint) std::ranges::for_each(node->disk.checkpoint->parts, add);
+        add(node->disk.block);
+    }
+    if (!names.empty()) disk_->touch(std::move(names));
+}
+
+bool DiskTier::is_ready() const { return disk_ != nullptr && writes_.size() < kMaxWrites && disk_->takes_writes(); }
+
+bool DiskTier::write_next() {
+    collect();
+    if (!is_ready()) return false;
+    const double now = disk_->now();
+    policy_.pass_time(now - std::exchange(clock_, now));
+    const std::optional<cache::Writeback> writeback = policy_.next(tree_, meter_.costs());
+    if (!writeback) return false;
+
+    std::vector<Booking> bookings =
+        writeback->is_checkpoint ? book_checkpoint(*writeback->node) : book_block(*writeback->node);
+    keep_budget();
+    std::erase_if(bookings, [](const Booking& booking) { return booking.file.expired(); });
+    if (bookings.empty()) return true;
+    policy_.charge(*writeback);
+    for (Booking& booking : bookings) {
+        cache::Pin file(booking.file.lock());
+        file.get()->unwritten = true;
+        writes_.push_back({.source = cache::Pin(booking.source),
+                           .file = std::move(file),
+                           .written = disk_->write(std::move(booking.header), state_of(*booking.source))});
+    }
+    // After a whole span more of the same path is to come.
+    const cache::Blob& last = *bookings.back().source;
+    if (writeback->is_checkpoint || last.to - last.from < tree_.longest_block()) touch(writeback->node);
+    return true;
+}
+
+cache::BlobRef DiskTier::book(store::FileHeader header, const cache::BlobRef& source, std::vector<Booking>& bookings) {
+    header.from = source->from;
+    header.to = source->to;
+    header.state_bytes = state_of(*source).size();
+    const std::string name = header.name();
+    const bool is_new = !tree_.accounting().has_file(name);
+    cache::BlobRef file = tree_.accounting().book_file(name, header.from, header.to, header.file_bytes());
+    source->on_disk_as = file;
+    if (is_new) bookings.push_back({.header = std::move(header), .source = source, .file = file});
+    return file;
+}
+
+Path DiskTier::follow_to(const cache::Node& last) {
+    prefix_hasher_.begin(tree_.radix_tree().scope_of(&last));
+    for (const cache::Node* node : cache::path_to(&last)) prefix_hasher_.follow(node->tokens);
+    return prefix_hasher_.path();
+}
+
+std::vector<DiskTier::Booking> DiskTier::book_block(cache::Node& first) {
+    cache::Node* last = &first;
+    while (cache::Node* child = child_with_same_block(*last)) last = child;
+    const Path path = follow_to(*last);
+    const int from = first.ram.block->from;
+
+    std::vector<Booking> bookings;
+    const cache::BlobRef file = book({.kind = store::Kind::block,
+                                      .scope = path.scope,
+                                      .prefix_hash = prefix_hasher_.hash_at(from),
+                                      .tokens = Tokens(path.tokens.begin() + from, path.tokens.end()),
+                                      .in_conversation = last->in_conversation},
+                                     first.ram.block, bookings);
+    for (cache::Node* node = last; node != first.parent; node = node->parent) node->disk.block = file;
+    return bookings;
+}
+
+std::vector<DiskTier::Booking> DiskTier::book_checkpoint(cache::Node& node) {
+    const Path path = follow_to(node);
+    std::vector<Booking> bookings;
+    node.disk.checkpoint = node.ram.checkpoint;
+    if (!node.disk.checkpoint) return bookings;
+    for (cache::BlobRef& part : node.disk.checkpoint->parts) {
+        const bool is_own = part->to == node.end();
+        part = book({.kind = store::Kind::checkpoint,
+                     .scope = path.scope,
+                     .prefix_hash = prefix_hasher_.hash_at(part->to),
+                     .reuse_probability = is_own ? node.disk.checkpoint->reuse_probability : 0,
+                     .lasting = is_own && node.disk.checkpoint->lasting,
+                     .in_conversation = node.in_conversation},
+                    part, bookings);
+    }
+    return bookings;
+}
+
+bool DiskTier::await_write(std::optional<Timeout> timeout) {
+    if (writes_.empty()) return false;
+    disk_->await_write(writes_.front().written, timeout);
+    collect();
+    return true;
+}
+
+}  // namespace reprise::kv

@@ -1,0 +1,177 @@
+#include "kv/host_tier.h"
+
+#include <spdlog/spdlog.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "base/stopwatch.h"
+#include "kv/saved_state.h"
+
+namespace reprise::kv {
+namespace {
+
+// A span is the unit of eviction, and of the idle work that a new request may have to wait for.
+int longest_block(const StateShape& shape, std::size_t budget) {
+    const std::size_t bytes = std::min(std::size_t{32} << 20U, budget / 16);
+    return static_cast<int>(std::clamp<std::size_t>(bytes / std::max<std::size_t>(1, shape.block.per_token), 64, 4096));
+}
+
+// Whether it is worth holding up the engine while the disk catches up, rather than lose it.
+bool is_expensive(const cache::Candidate& victim) {
+    if (!victim.is_last_copy() || victim.worth <= 0) return false;
+    const auto& checkpoint = victim.node->ram.checkpoint;
+    if (!victim.is_checkpoint) return victim.node->ram.block->content != nullptr;
+    return checkpoint && checkpoint->reuse_probability >= cache::kLikely && checkpoint->parts.back()->content;
+}
+
+}  // namespace
+
+HostTier::HostTier(engine::Context& context, cache::CostMeter& meter, const Settings& settings)
+    : context_(context),
+      meter_(meter),
+      pool_(settings.ram_bytes),
+      tree_(context.shape(), longest_block(context.shape(), settings.ram_bytes), settings.ranking),
+      disk_tier_(settings.disk, tree_, meter, context.usable_cells()) {}
+
+std::size_t HostTier::free_bytes() const {
+    return pool_.budget() - std::min(pool_.budget(), tree_.booked_bytes(cache::Tier::ram));
+}
+
+bool HostTier::disk_pays() const {
+    const cache::Costs costs = meter_.costs();
+    return costs.reading(context_.shape().block.per_token) <= costs.token;
+}
+
+void HostTier::keep_budget() {
+    disk_tier_.collect();
+    while (tree_.booked_bytes(cache::Tier::ram) > pool_.budget()) {
+        pressed_ = true;
+        const std::optional<cache::Candidate> victim = tree_.least_valuable(cache::Tier::ram, meter_.costs());
+        if ((!victim || is_expensive(*victim)) && (disk_tier_.write_next() || disk_tier_.await_write())) continue;
+        if (!victim) return;
+        tree_.evict(*victim);
+    }
+}
+
+// `copy` fills a buffer and returns the bytes it used.
+template <class Copy>
+void HostTier::fill(const cache::BlobRef& blob, const Copy& copy) {
+    try {
+        const Stopwatch watch;
+        const auto buffer = pool_.take(blob->bytes);
+        blob->content = std::make_shared<Content>(Content{buffer, buffer->bytes().first(copy(buffer->bytes()))});
+        meter_.record_copy(blob->bytes, watch.seconds());
+    } catch (const std::exception& error) {
+        spdlog::warn("the state of tokens {} to {} is not kept: {}", blob->from, blob->to, error.what());
+        tree_.discard(blob.get());
+    }
+}
+
+bool HostTier::fill_block(int sequence, const cache::BlobRef& block) {
+    fill(block, [&](std::span<std::byte> out) { return context_.save_block(sequence, block->from, block->to, out); });
+    return block->content != nullptr;
+}
+
+bool HostTier::checkpoint(int sequence, cache::Node* tip, const cache::CheckpointHint& hint) {
+    if (!context_.shape().needs_checkpoints() || !context_.can_rewind(sequence, hint.position)) return false;
+    copy_held();
+    const std::weak_ptr<cache::Blob> part = tree_.add_checkpoint(tip, hint, context_.measure_checkpoint(sequence));
+    keep_budget();
+    const cache::BlobRef kept = part.lock();
+    if (!kept) return false;
+    context_.hold_checkpoint(sequence, kept->from, kept->to);
+    held_ = part;
+    if (!context_.held_can_wait()) copy_held();
+    return true;
+}
+
+bool HostTier::copy_held() {
+    const auto held = std::exchange(held_, std::nullopt);
+    if (!held) return false;
+    if (const cache::BlobRef part = held->lock()) {
+        fill(part, [&](std::span<std::byte> out) { return context_.save_held(out); });
+    }
+    context_.drop_held();
+    return true;
+}
+
+void HostTier::leave(int sequence, cache::Node* tip) {
+    copy_held();
+    // Rows that would crowd RAM pass through it to the disk.
+    while (disk_pays() && tree_.unsaved_bytes(tip, true) > std::max(free_bytes(), pool_.budget() / 4) &&
+           (disk_tier_.write_next() || save_for_disk(sequence, tip, false) || disk_tier_.await_write())) {
+    }
+    const auto blocks = tree_.leave(tip, disk_pays());
+    keep_budget();
+    for (const auto& block : blocks) {
+        if (const cache::BlobRef kept = block.lock()) fill_block(sequence, kept);
+    }
+}
+
+void HostTier::drop_held() {
+    held_.reset();
+    context_.drop_held();
+    tree_.discard([](const cache::Blob& blob) { return !blob.on_disk() && !blob.content; });
+}
+
+bool HostTier::can_keep(const cache::Node* tip) const {
+    const StateShape shape = context_.shape().at_length(tip->end());
+    return tree_.unsaved_bytes(tip, disk_pays()) + shape.whole_checkpoint_bytes() <=
+           std::max(free_bytes(), pool_.budget() / 2);
+}
+
+bool HostTier::save_ahead(int sequence, cache::Node* tip) {
+    copy_held();
+    const auto [from, to] = tree_.first_unsaved(tip, false);
+    return from < to && context_.shape().block.of(to - from) <= free_bytes() &&
+           fill_block(sequence, tree_.add_block(tip, {from, to}));
+}
+
+bool HostTier::save_for_disk(int sequence, cache::Node* tip, bool grows) {
+    if (!disk_tier_.is_ready()) return false;
+    const auto [from, to] = tree_.first_unsaved(tip, true);
+    const std::size_t bytes = context_.shape().block.of(to - from);
+    const bool too_short = grows && to == tip->end() && to - from < tree_.longest_block();
+    if (from == to || too_short || bytes > pool_.budget()) return false;
+    const cache::Node* first = tip;
+    while (first->start > from) first = first->parent;
+    if (!disk_tier_.wants_block(*first, bytes)) return false;
+
+    copy_held();
+    const cache::BlobRef block = tree_.add_block(tip, {from, to});
+    const cache::Pin hold(block);
+    keep_budget();
+    if (tree_.booked_bytes(cache::Tier::ram) <= pool_.budget()) return fill_block(sequence, block);
+    tree_.discard(block.get());
+    return false;
+}
+
+Loading HostTier::load(int sequence, Restore& restore, std::optional<Beginning> beginning, Timeout timeout) {
+    copy_held();
+    while (restore.awaits_write() && disk_tier_.await_write()) {
+    }
+    try {
+        if (beginning) context_.begin_restore(sequence, beginning->donor, restore.plan().lent, beginning->tokens);
+        // A lost file then shows in a later step, after which the request can look for another place.
+        if (beginning && restore.reads_disk()) return Loading::waiting;
+        const Loading status = restore.advance(context_, sequence, disk_tier_.disk(), meter_, timeout);
+        if (status != Loading::failed) return status;
+    } catch (const std::exception& error) {
+        spdlog::warn("the state at token {} is dropped: {}", restore.plan().length, error.what());
+    }
+    tree_.discard(restore.suspect());
+    context_.clear(sequence);
+    return Loading::failed;
+}
+
+bool HostTier::prepare_buffer() {
+    const StateShape& shape = context_.shape();
+    try {
+        return shape.recurrent && !shape.whole && pool_.prepare(shape.whole_checkpoint_bytes());
+    } catch (const std::bad_alloc&) {
+        return false;
+    }
+}
+
+}  // namespace reprise::kv

@@ -1,0 +1,142 @@
+#include "prompt/chat_prompts.h"
+
+#include <future>
+
+#include "chat/billing_header.h"
+#include "prompt/image_tokens.h"
+#include "prompt/recall_budget.h"
+#include "prompt/sampled_token_restorer.h"
+
+namespace reprise::prompt {
+namespace {
+
+constexpr std::size_t kRecallBytes = std::size_t{256} << 20U;
+// In a long conversation, the second rendering would be a fifth of the wait.
+constexpr std::size_t kMessagesWorthAThread = 64;
+
+std::string contents_of(const chat::Conversation& conversation) {
+    std::string all;
+    for (const chat::Message& message : conversation.messages) {
+        if (message.role != "assistant") all += message.content;
+    }
+    return all;
+}
+
+}  // namespace
+
+ChatPrompts::ChatPrompts(const Parts& parts, const ChatSettings& settings, ValueStore* values)
+    : parts_(parts), keeps_billing_header_(settings.keeps_billing_header) {
+    if (settings.recall) recall_.emplace(kRecallBytes, values);
+}
+
+void ChatPrompts::clean(chat::Conversation& conversation) {
+    if (!keeps_billing_header_) chat::drop_billing_header(conversation);
+    if (recall_) recall_->restore_tools(conversation);
+}
+
+chat::Recall::Restored ChatPrompts::restore(chat::Conversation& conversation) {
+    return recall_ ? recall_->restore(conversation) : chat::Recall::Restored();
+}
+
+RenderedPrompt ChatPrompts::rendered(chat::Conversation conversation, const chat::Recall::Memories& replies,
+                                     bool with_next_turn) const {
+    const std::string tools = conversation.callable_tools();
+    const ChatStyle& style = parts_.styles.of(conversation);
+    style.escaper.protect(conversation);
+    const auto launch =
+        conversation.messages.size() < kMessagesWorthAThread ? std::launch::deferred : std::launch::async;
+    std::future<std::string> outlook;
+    if (with_next_turn)
+        outlook = std::async(launch, [&] { return style.chat_template.try_render_next_turn(conversation); });
+    RenderedPrompt rendered{.text = style.chat_template.render(conversation),
+                            .scope = conversation.scope,
+                            .is_cached = conversation.is_cached};
+    if (const std::string next = with_next_turn ? outlook.get() : ""; !next.empty()) {
+        std::string lasting(rendered.text.begin(), std::ranges::mismatch(rendered.text, next).in1);
+        style.escaper.lift(lasting);
+        rendered.lasting = lasting.size();
+    }
+    rendered.cuts = style.escaper.lift(rendered.text);
+    if (rendered.lasting) rendered.lasting = std::min(*rendered.lasting, rendered.text.size());
+    SampledTokenRestorer(parts_.vocabulary, style.format, style.escaper.markers(), tools).splice(rendered, replies);
+    fix_image_tokens(rendered, conversation.images);
+    return rendered;
+}
+
+void ChatPrompts::write(Turn& turn, RenderedPrompt written) const {
+    turn.prompt = parts_.maker.from_draft(written);
+    turn.text = std::move(written.text);
+}
+
+void ChatPrompts::write_without_recall(Turn& turn, bool with_next_turn) const {
+    turn.place.first_recalled = turn.conversation.messages.size();
+    write(turn, rendered(turn.conversation, {}, with_next_turn));
+}
+
+Turn ChatPrompts::prepare(chat::Conversation conversation, bool with_next_turn) {
+    parts_.maker.refuse_if_huge(contents_of(conversation));
+    clean(conversation);
+    Turn turn{.conversation = conversation};
+    const chat::Recall::Restored restored = restore(conversation);
+    turn.place = restored.next;
+    try {
+        write(turn, rendered(std::move(conversation), restored.replies, with_next_turn));
+        turn.has_recalled = restored.changed;
+        turn.has_recalled_reasoning = restored.added_reasoning;
+    } catch (const InvalidInput&) {
+        if (!restored.changed) throw;
+        // What the client has sent may fit the context, and suit the template.
+        write_without_recall(turn, with_next_turn);
+    }
+    return turn;
+}
+
+std::optional<Turn> ChatPrompts::without_recall(const Turn& turn) const {
+    if (!turn.has_recalled) return std::nullopt;
+    Turn bare{.conversation = turn.conversation, .place = turn.place};
+    try {
+        write_without_recall(bare, false);
+    } catch (const std::exception&) {
+        return std::nullopt;  // The reply is under way by now, and can do without.
+    }
+    return bare;
+}
+
+std::string ChatPrompts::text_of(const chat::Conversation& conversation) {
+    try {
+        return prepare(conversation).text;
+    } catch (const TooLong&) {
+        chat::Conversation cleaned = conversation;
+        clean(cleaned);
+        return parts_.styles.of(cleaned).chat_template.render(cleaned);
+    }
+}
+
+int ChatPrompts::count_tokens(const chat::Conversation& conversation) {
+    try {
+        return count(prepare(conversation).prompt.tokens);
+    } catch (const TooLong& error) {
+        return error.tokens;
+    }
+}
+
+std::string ChatPrompts::sketch(chat::Conversation conversation) {
+    const chat::Recall::Memories replies = restore(conversation).replies;
+    return rendered(std::move(conversation), replies, false).text;
+}
+
+void ChatPrompts::remember(const Turn& turn, const Turn& bare, const FinishedReply& outcome) {
+    if (!recall_) return;
+    Hasher hasher;
+    hasher.add(turn.text);
+    recall_->remember(turn.place, outcome.message,
+                      {.prompt_bytes = turn.text.size(), .prompt = hasher.digest(), .tokens = outcome.tokens},
+                      affordable_extent(turn, bare, outcome, parts_.styles.of(turn.conversation), parts_.vocabulary,
+                                        parts_.maker.context_size()));
+}
+
+void ChatPrompts::let_go(const chat::Recall::Position& next) {
+    if (recall_) recall_->let_go(next);
+}
+
+}  // namespace reprise::prompt

@@ -1,0 +1,125 @@
+#include "prompt/next_turn_predictor.h"
+
+#include <spdlog/spdlog.h>
+
+#include "base/log_text.h"
+#include "base/text.h"
+#include "prompt/recall_budget.h"
+
+namespace reprise::prompt {
+namespace {
+
+constexpr std::size_t kMaxTasks = 4;
+// A reply that was cut off seldom comes back, so only the history before it is worth the work.
+constexpr int kMinWorkAfterCutOff = 32;
+// The made-up message has to fit wherever a short real one does.
+constexpr std::size_t kUnknownSize = 8;
+
+// The reply as the client will return it, and results for its calls or else a question.
+chat::Conversation next_turn(chat::Conversation conversation, chat::Message reply, const std::string& unknown) {
+    std::vector<chat::Message>& messages = conversation.messages;
+    if (std::ranges::none_of(messages, [](const chat::Message& it) { return it.reasoning.has_value(); })) {
+        reply.reasoning.reset();
+    }
+    messages.push_back(reply);
+    for (const chat::ToolCall& call : reply.tool_calls) {
+        messages.push_back({.role = "tool", .content = unknown, .tool_call_id = call.id});
+    }
+    if (reply.tool_calls.empty()) messages.push_back({.role = "user", .content = unknown});
+    return conversation;
+}
+
+// Ends a prompt after the start of the message that `position` is in, and one token more.
+void cut_at_message(cache::Prompt& prompt, int position) {
+    std::vector<int>& starts = prompt.structure.message_starts;
+    starts.erase(std::ranges::upper_bound(starts, position), starts.end());
+    const bool is_near = !starts.empty() && position - starts.back() <= cache::kLongestGenerationPrompt;
+    prompt.tokens.resize(is_near ? starts.back() + 1 : position);
+    // The client may yet return the reply in another form.
+    prompt.structure.next_turn = starts.size() > 1 ? std::optional(starts[starts.size() - 2]) : std::nullopt;
+}
+
+}  // namespace
+
+NextTurnPredictor::NextTurnPredictor(ChatPrompts& chat, const PromptMaker& maker, const engine::Vocabulary& vocabulary,
+                                     Deliver deliver)
+    : chat_(chat),
+      maker_(maker),
+      vocabulary_(vocabulary),
+      deliver_(std::move(deliver)),
+      unknown_(random_word(kUnknownSize)),
+      thread_([this](const std::stop_token& stop) { work(stop); }) {}
+
+void NextTurnPredictor::consider(std::shared_ptr<const Turn> turn, FinishedReply outcome, int max_reply_tokens) {
+    const std::scoped_lock lock(mutex_);
+    if (tasks_.size() == kMaxTasks) tasks_.pop_front();
+    tasks_.push_back({std::move(turn), std::move(outcome), max_reply_tokens});
+    wake_.notify_one();
+}
+
+void NextTurnPredictor::work(const std::stop_token& stop) {
+    std::unique_lock lock(mutex_);
+    while (wake_.wait(lock, stop, [&] { return !tasks_.empty(); }) && !stop.stop_requested()) {
+        const Task task = std::move(tasks_.front());
+        tasks_.pop_front();
+        lock.unlock();
+        try {
+            if (auto predicted = predict_rewrite(task)) deliver_(std::move(*predicted));
+            if (auto predicted = predict_letting_go(task)) deliver_(std::move(*predicted));
+        } catch (const std::exception& error) {
+            spdlog::debug("the next turn cannot be foreseen: {:?}",
+                          std::string_view(may_log_text() ? error.what() : "--log-text logs why"));
+        }
+        lock.lock();
+    }
+}
+
+std::optional<cache::PredictedPrompt> NextTurnPredictor::predict_rewrite(const Task& task) const {
+    const Turn& turn = *task.turn;
+    const FinishedReply& outcome = task.outcome;
+    const bool calls = !outcome.message.tool_calls.empty();
+    // Inside a tool loop, only results are expected. But a client that made one call a question may ask the next.
+    if (calls && turn.conversation.messages.back().role != "user") return std::nullopt;
+    chat::Conversation next = next_turn(turn.conversation, outcome.message, unknown_);
+    if (calls) next.messages.push_back({.role = "user", .content = unknown_});
+    // A reply's last token is never computed.
+    const TokenSpan computed = TokenSpan(outcome.tokens).first(std::max(0, count(outcome.tokens) - 1));
+    if (chat_.sketch(next).starts_with(turn.text + vocabulary_.text(computed))) return std::nullopt;
+
+    std::optional<cache::PredictedPrompt> predicted = prediction_of(turn, chat_.prepare(std::move(next)));
+    if (!predicted) return std::nullopt;
+    predicted->min_work = outcome.cut_off ? kMinWorkAfterCutOff : 1;
+    predicted->doubtful = outcome.cut_off || calls || !chat_.recalls();
+    return predicted;
+}
+
+std::optional<cache::PredictedPrompt> NextTurnPredictor::predict_letting_go(const Task& task) const {
+    const Turn& turn = *task.turn;
+    const int context = maker_.context_size();
+    // No conversation has to let go this early, so most are spared the rendering.
+    if (!chat_.recalls() || count(turn.prompt.tokens) + count(task.outcome.tokens) < context / 5) return std::nullopt;
+    const Turn expected = chat_.prepare(next_turn(turn.conversation, task.outcome.message, unknown_));
+    std::optional<Turn> bare = chat_.without_recall(expected);
+    // Where the next prompt will not fit with recall, it is without already.
+    const bool has_to = !expected.has_recalled && expected.place.first_recalled > turn.place.first_recalled;
+    if (!has_to && !(bare && should_let_go(expected, *bare, task.max_reply_tokens, context))) return std::nullopt;
+
+    std::optional<cache::PredictedPrompt> predicted = prediction_of(turn, std::move(bare).value_or(expected));
+    if (!predicted) return std::nullopt;
+    // Until all is computed, the conversation goes on from the state that it has.
+    predicted->doubtful = !has_to;
+    predicted->on_ready = [&chat = chat_, place = expected.place] { chat.let_go(place); };
+    return predicted;
+}
+
+std::optional<cache::PredictedPrompt> NextTurnPredictor::prediction_of(const Turn& last, Turn expected) const {
+    const std::size_t known = expected.text.find(unknown_);
+    if (known == std::string::npos) return std::nullopt;
+    cache::Prompt& prompt = expected.prompt;
+    cut_at_message(prompt, maker_.position_from_end(prompt.tokens, expected.text.size() - known));
+    const int fork = common_prefix(prompt.tokens, last.prompt.tokens);
+    if (fork + 1 >= count(prompt.tokens)) return std::nullopt;
+    return cache::PredictedPrompt{.prompt = std::move(prompt), .fork = fork};
+}
+
+}  // namespace reprise::prompt

@@ -1,0 +1,16 @@
+// How much longer recall may make a prompt than the client has counted, and when that has to be given back.
+#pragma once
+
+#include "chat/recall.h"
+#include "prompt/chat_prompts.h"
+
+namespace reprise::prompt {
+
+// What is to be put back of the reply to a turn. `bare` is the same turn without recall.
+chat::Extent affordable_extent(const Turn& turn, const Turn& bare, const FinishedReply& outcome, const ChatStyle& style,
+                               const engine::Vocabulary& vocabulary, int context);
+
+// Whether the end of the context is so near that the history should be prepared without recall.
+bool should_let_go(const Turn& turn, const Turn& bare, int max_reply_tokens, int context);
+
+}  // namespace reprise::prompt

@@ -1,0 +1,157 @@
+// The models that a server offers, and which of them are loaded.
+//
+// One thread, the keeper, loads and unloads them one at a time, in the order in which they were asked for. A model is
+// never unloaded while it is claimed. If room is needed and all are busy, one takes no new claims until it has left.
+#pragma once
+
+#include <chrono>
+#include <condition_variable>
+#include <list>
+#include <memory>
+#include <mutex>
+#include <stdexcept>
+#include <thread>
+
+#include "base/stopwatch.h"
+#include "serving/served_model.h"
+
+namespace reprise::serving {
+
+// Not the request's fault: it may be tried again.
+class Unavailable : public std::runtime_error {
+public:
+    using std::runtime_error::runtime_error;
+};
+
+inline constexpr const char* kShuttingDown = "the server is shutting down";
+
+// Threads may share it.
+class Catalog {
+    struct Entry;
+
+public:
+    struct Rules {
+        bool routes = false;  // Otherwise there is one model, which answers to every name.
+        int max_loaded = 0;   // Zero: no limit.
+        bool loads_on_demand = true;
+    };
+
+    enum class Status : std::uint8_t { unloaded, loading, loaded, sleeping };
+
+    struct Listing {
+        const Settings& settings;
+        Status status;
+        bool failed;                           // Its last load.
+        std::shared_ptr<const Json> portrait;  // Null until it has been loaded once.
+    };
+
+    // A request's hold on a model, or its place in the queue for one. It must not outlive the catalog.
+    class Claim {
+    public:
+        Claim(Catalog& catalog, Entry& entry, bool is_use) : catalog_(catalog), entry_(entry), is_use_(is_use) {}
+        Claim(const Claim&) = delete;
+        Claim& operator=(const Claim&) = delete;
+        ~Claim();
+
+        // Whether the model is there. Throws if it will not come.
+        bool wait(std::chrono::milliseconds timeout) const;
+        // Once it is there.
+        ServedModel& model() const { return *model_; }
+
+    private:
+        friend Catalog;
+
+        Catalog& catalog_;
+        Entry& entry_;
+        bool is_use_;  // As opposed to a look, which does not keep the model awake.
+        ServedModel* model_ = nullptr;
+        std::exception_ptr failure_;
+    };
+
+    using Load = std::function<std::unique_ptr<ServedModel>(const Settings&, const std::stop_token&)>;
+    // What can still be told of a model once it has gone.
+    using Portray = std::function<Json(const ServedModel&)>;
+
+    Catalog(const std::vector<Settings>& models, Rules rules, Load load, Portray portray);
+    ~Catalog() { close(); }
+
+    const Rules& rules() const { return rules_; }
+    // Whether requests can be taken. The only model of a server must have been loaded once.
+    bool is_ready() const;
+    std::vector<Listing> list() const;
+    bool has(const std::string& name) const { return named(name) != nullptr; }
+
+    // These throw InvalidInput for an unknown name, and Unavailable before the start or after the end.
+    Listing describe(const std::string& name) const;
+    std::unique_ptr<Claim> use(const std::string& name, bool may_load);
+    // Null unless the model is loaded.
+    std::unique_ptr<Claim> look_at(const std::string& name);
+    // These return at once. Requests in progress finish before their model goes.
+    void load(const std::string& name);
+    void unload(const std::string& name);
+
+    // Returns once it is ready or closed. Throws if the only model cannot be loaded.
+    void start();
+    // Refuses all claims that have not been granted, and any later ones.
+    void close();
+    void wait_until_closed() const;
+    // Ends every reply with an error, and has the caches written.
+    void stop_models();
+    // Once no claim is left: returns when the caches are written. False if a load, which cannot be interrupted, goes
+    // on.
+    bool finish();
+
+private:
+    struct Entry {
+        Settings settings;
+        std::unique_ptr<ServedModel> model;
+        std::shared_ptr<const Json> portrait;
+        std::exception_ptr failure;
+        int claims = 0;  // Granted ones.
+        Stopwatch since_use;
+        bool dismissed = false;
+        bool asleep = false;
+    };
+
+    struct LoadRequest {
+        Entry* entry;
+        Claim* claim;  // Null if nobody waits.
+    };
+
+    Entry* named(const std::string& name) const;
+    void keep(const std::stop_token& stop);
+
+    // The rest needs the mutex.
+    Entry& find(const std::string& name) const;
+    Status status_of(const Entry& entry) const;
+    Listing listing_of(const Entry& entry) const;
+    bool takes_claims(const Entry& entry) const;
+    void answer_wishes(const std::function<bool(const Entry&)>& is_due, const std::exception_ptr& failure = nullptr);
+    bool has_room() const;
+    Entry* choose_victim() const;
+    Entry* next_to_leave();
+    double seconds_to_next_sleep() const;
+    static void grant(Claim& claim);
+    static double seconds_to_sleep(const Entry& entry);
+    // These let go of it meanwhile.
+    void bring_in(Entry& entry, std::unique_lock<std::mutex>& lock, const std::stop_token& stop);
+    void put_out(Entry& entry, std::unique_lock<std::mutex>& lock);
+
+    Rules rules_;
+    Load load_;
+    Portray portray_;
+    std::vector<std::unique_ptr<Entry>> entries_;
+
+    mutable std::mutex mutex_;  // Guards what follows, the claims, and the entries but for their settings.
+    mutable std::condition_variable changed_;
+    std::list<LoadRequest> load_requests_;
+    Entry* victim_ = nullptr;  // It makes room for the first wish.
+    Entry* arriving_ = nullptr;
+    std::stop_source arrival_;  // Ends its download.
+    int leaving_ = 0;
+    bool closed_ = false;
+    std::stop_source stop_;
+    std::jthread keeper_;
+};
+
+}  // namespace reprise::serving

@@ -1,0 +1,46 @@
+#include "serving/disk_cache.h"
+
+#include <spdlog/spdlog.h>
+
+#include "store/disk_store.h"
+#include "store/file_value_store.h"
+
+namespace reprise::serving {
+
+DiskCache::DiskCache(const CacheSettings& settings, const engine::Identity& identity, std::string_view chat_template) {
+    if (settings.disk == std::size_t{0}) return;
+    const store::Layout layout(settings.folder);
+    if (layout.root().empty()) {
+        spdlog::warn("there is no folder for the disk cache: set HOME, or give --cache-dir");
+        return;
+    }
+    if (!identity.weights.unchanged()) {
+        spdlog::warn("the model's file changed while it was loading, so the disk cache cannot be used");
+        return;
+    }
+    root_ = layout.root();
+    budget_ = settings.disk ? *settings.disk : layout.default_budget();
+    const store::Shares shares(budget_);
+    states_ = std::make_unique<store::DiskStore>(layout, identity.text, shares.state);
+    const auto values = [&](std::string_view name, const Digest& section) {
+        return std::make_unique<store::FileValueStore>(layout.values_folder(name), shares.each_value_store, section);
+    };
+    // Recall holds token ids and what a template printed. A response can go on under any model.
+    recall_ = values(store::kRecallStore, digest_of({identity.weights.stamp, chat_template}));
+    responses_ = values(store::kResponseStore, "");
+}
+
+void DiskCache::log_start() const {
+    if (states_) {
+        spdlog::info("conversations are stored on disk in {}: {} (--cache-disk 0 turns this off)", root_.string(),
+                     describe_budget(budget_));
+    } else {
+        spdlog::info("the disk cache is off: nothing is stored");
+    }
+}
+
+std::string describe_budget(std::size_t bytes) {
+    return bytes == SIZE_MAX ? "no limit" : fmt::format("up to {} MiB", bytes >> 20U);
+}
+
+}  // namespace reprise::serving

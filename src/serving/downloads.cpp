@@ -1,0 +1,47 @@
+#include "serving/downloads.h"
+
+#include <spdlog/spdlog.h>
+
+#include "base/errors.h"
+#include "hub/hub.h"
+
+namespace reprise::serving {
+namespace {
+
+void take_from_hub(Settings& settings, const std::stop_token& stop) {
+    const hub::Settings& from = settings.download;
+    if (!settings.model.path.empty()) spdlog::warn("-m is not used: --hf-repo names the model");
+    const bool wants_projector = from.finds_projector && settings.projector.path.empty() && from.projector_url.empty();
+    const hub::Fetched fetched = hub::fetch_from_hub(
+        {.repository = from.repository, .file = from.file, .wants_projector = wants_projector}, from, stop);
+    settings.model.path = fetched.model;
+    if (wants_projector) settings.projector.path = fetched.projector;
+    if (settings.aliases.empty()) settings.aliases = {from.repository};
+}
+
+void take_draft_from_hub(const hub::Settings& from, std::filesystem::path& draft, const std::stop_token& stop) {
+    if (std::filesystem::is_regular_file(draft)) {
+        spdlog::warn("--hf-repo-draft is not used: -md names a local file");
+        return;
+    }
+    draft =
+        hub::fetch_from_hub({.repository = from.draft_repository, .file = draft.generic_string()}, from, stop).model;
+}
+
+}  // namespace
+
+Settings with_downloads(Settings settings, const std::stop_token& stop) {
+    const hub::Settings& from = settings.download;
+    if (!from.repository.empty() && !from.url.empty())
+        throw InvalidInput("--hf-repo and --model-url both name the model: give one of them");
+    if (from.repository.empty() && !from.file.empty()) spdlog::warn("--hf-file is not used without --hf-repo");
+
+    if (!from.repository.empty()) take_from_hub(settings, stop);
+    if (!from.url.empty()) settings.model.path = hub::fetch_url(from.url, settings.model.path, from, stop);
+    if (!from.projector_url.empty())
+        settings.projector.path = hub::fetch_url(from.projector_url, settings.projector.path, from, stop);
+    if (!from.draft_repository.empty()) take_draft_from_hub(from, settings.drafts.draft_model.path, stop);
+    return settings;
+}
+
+}  // namespace reprise::serving

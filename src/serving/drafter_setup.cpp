@@ -1,0 +1,149 @@
+#include "serving/drafter_setup.h"
+
+#include <fmt/ranges.h>
+#include <spdlog/spdlog.h>
+
+#include "base/errors.h"
+#include "base/os.h"
+#include "engine/devices.h"
+#include "engine/runtime.h"
+#include "speculation/drafters/model_drafter.h"
+#include "speculation/drafters/mtp_drafter.h"
+
+namespace reprise::serving {
+namespace {
+
+constexpr int kMaxSequencesWithBackups = 127;
+constexpr int kProbeSize = 256;
+// For the buffers that calls compute in.
+constexpr std::size_t kMemoryMargin = std::size_t{768} << 20U;
+
+// Vocabularies of one family may be padded to different sizes.
+int shared_tokens(const engine::Vocabulary& own, const engine::Vocabulary& draft) {
+    const int size = std::min(own.size(), draft.size());
+    for (Token token = 0; token < size; ++token) {
+        // A family's models name some of their markers differently.
+        if (own.piece(token) == draft.piece(token) || own.is_marker(token) || draft.is_marker(token)) continue;
+        throw InvalidInput(fmt::format("-md, --model-draft: its token {} is not the model's", token));
+    }
+    return size;
+}
+
+std::optional<std::size_t> free_memory(const engine::Model& model) {
+    std::optional<std::size_t> on_gpus;
+    for (const engine::Device& gpu : engine::gpus_for(model.settings())) on_gpus = on_gpus.value_or(0) + gpu.free;
+    return on_gpus ? on_gpus : os::spare_memory();
+}
+
+}  // namespace
+
+DrafterSetup::DrafterSetup(const DraftSettings& settings, const engine::Model& model, engine::ContextSettings context)
+    : settings_(settings), context_(std::move(context)) {
+    const Kinds kinds = settings.kinds();
+    if (context_.size == 0) context_.size = model.facts().trained_context;
+    if (kinds.model) load_draft_model(model);
+    if (!kinds.model && !settings.draft_model.path.empty())
+        spdlog::warn("-md is not used: --spec-type lacks draft-simple, or --spec-draft-n-max is 0");
+    if (settings.has_model_options && settings.draft_model.path.empty())
+        spdlog::warn("the flags for a draft model are not used: there is no -md");
+    context_.head = model.head() == engine::HeadStatus::loaded;
+    if (model.head() == engine::HeadStatus::untested)
+        leave_head_off("it is untested on this architecture; --spec-type draft-mtp,ngram-mod tries it");
+    if (kinds.head && !context_.head && settings.asked) leave_head_off("the model has no MTP head");
+    if (context_.head && !engine::MtpHead::is_supported()) leave_head_off("this llama.cpp lacks the nextn functions");
+    if (context_.head || kinds.model) fit_to_memory(model);
+    if (context_.head || kinds.model || kinds.copier) context_.verify_size = speculation::kLongestDraft + 1;
+}
+
+void DrafterSetup::load_draft_model(const engine::Model& model) {
+    if (settings_.draft_model.path.empty()) throw InvalidInput("--spec-type draft-simple needs a model: give -md FILE");
+    if (context_.sequences > kMaxSequencesWithBackups)
+        throw InvalidInput(fmt::format("-md, --model-draft: needs -np {} or less", kMaxSequencesWithBackups));
+    const engine::Model& draft = draft_model_.emplace(settings_.draft_model_beside(model.settings()));
+    shared_tokens_ = shared_tokens(model.vocabulary(), draft.vocabulary());
+    if (draft_context_.emplace(draft, settings_.draft_context_beside(context_)).shape().whole)
+        throw InvalidInput("-md, --model-draft: this model's memory cannot take a draft back");
+}
+
+void DrafterSetup::leave_head_off(std::string_view reason) {
+    spdlog::warn("MTP is off: {}", reason);
+    context_.head = false;
+    if (!draft_model_) context_.rollback = 0;
+}
+
+// A small context tells what the real one will weigh.
+void DrafterSetup::fit_to_memory(const engine::Model& model) {
+    engine::ContextSettings small = context_;
+    small.size = small.batch = small.micro_batch = kProbeSize;
+    small.sequences = 1;
+    small.expert_cache_bytes = 0;
+    StateShape shape;
+    try {
+        shape = engine::Context(model, small).shape();
+    } catch (const engine::Error& error) {
+        if (context_.head) leave_head_off(error.what());
+        return;
+    }
+    const std::size_t states = shape.recurrent ? shape.checkpoint.fixed * (context_.sequences + 1) : 0;
+    const auto needed = [&](int rollback) {
+        return shape.block.of(context_.size) + (states * (1 + rollback)) + context_.expert_cache_bytes + kMemoryMargin;
+    };
+    context_.rollback = settings_.rollback();
+    const std::size_t free = free_memory(model).value_or(needed(context_.rollback));
+    while (context_.rollback > 0 && needed(context_.rollback) > free) --context_.rollback;
+    if (context_.rollback > 0 && context_.rollback < settings_.rollback())
+        spdlog::info("memory has room for {} of {} levels of rollback", context_.rollback, settings_.rollback());
+    if (context_.rollback > 0 || !context_.head) return;
+    if (settings_.asked) {
+        context_.rollback = 1;
+    } else {
+        leave_head_off(
+            fmt::format("the context would need {} MiB with it, and {} are free; try a smaller -c or -np, or "
+                        "--spec-type ngram-mod to leave its weights out",
+                        needed(1) >> 20U, free >> 20U));
+    }
+}
+
+engine::Context DrafterSetup::make_context(const engine::Model& model) {
+    try {
+        return {model, context_};
+    } catch (const engine::Error& error) {
+        if (!context_.head && context_.rollback == 0) throw;
+        if (context_.head) leave_head_off(error.what());
+        context_.rollback = 0;
+        return {model, context_};
+    }
+}
+
+scheduler::Settings DrafterSetup::join(engine::Context& context, scheduler::Settings scheduling) {
+    std::vector<std::string_view> names;
+    if (context.shape().whole) {
+        spdlog::info("drafts: none, since this model's memory cannot take one back");
+        scheduling.speculation.copies = false;
+        return scheduling;
+    }
+    if (engine::MtpHead* head = context.head()) {
+        drafters_.push_back(std::make_unique<speculation::MtpDrafter>(*head));
+        names.emplace_back("the MTP head");
+    }
+    if (draft_context_) {
+        const auto weight = [](const engine::Context& of) {
+            return static_cast<double>(of.shape().block.of(of.size()) + of.shape().whole_checkpoint_bytes());
+        };
+        const double share = weight(*draft_context_) / (weight(*draft_context_) + weight(context));
+        kv::Settings own = scheduling.cache;
+        own.ram_bytes = static_cast<std::size_t>(share * static_cast<double>(own.ram_bytes));
+        own.disk = nullptr;
+        scheduling.cache.ram_bytes -= own.ram_bytes;
+        drafters_.push_back(std::make_unique<speculation::ModelDrafter>(*draft_context_, own, shared_tokens_));
+        names.emplace_back("the draft model");
+    }
+    scheduling.speculation = settings_.control;
+    scheduling.speculation.copies = settings_.kinds().copier;
+    if (scheduling.speculation.copies) names.emplace_back("copies from the context");
+    for (const auto& drafter : drafters_) scheduling.drafters.push_back(drafter.get());
+    spdlog::info("drafts: {}", names.empty() ? "none" : fmt::to_string(fmt::join(names, ", ")));
+    return scheduling;
+}
+
+}  // namespace reprise::serving

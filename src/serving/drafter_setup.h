@@ -1,0 +1,37 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "engine/context.h"
+#include "scheduler/settings.h"
+#include "serving/draft_settings.h"
+
+namespace reprise::serving {
+
+// What drafts for one model: as much of what the settings ask for as the model, the engine and the memory allow.
+class DrafterSetup {
+public:
+    // Loads the draft model, if there is one. Throws InvalidInput.
+    DrafterSetup(const DraftSettings& settings, const engine::Model& model, engine::ContextSettings context);
+
+    // The model's context, with what verifying needs.
+    engine::Context make_context(const engine::Model& model);
+    // Adds the drafters to `scheduling`, and takes their share of its RAM. Call it once, with that context.
+    scheduler::Settings join(engine::Context& context, scheduler::Settings scheduling);
+
+private:
+    void load_draft_model(const engine::Model& model);
+    void fit_to_memory(const engine::Model& model);
+    void leave_head_off(std::string_view reason);
+
+    DraftSettings settings_;
+    engine::ContextSettings context_;
+    std::optional<engine::Model> draft_model_;
+    std::optional<engine::Context> draft_context_;
+    int shared_tokens_ = 0;
+    std::vector<std::unique_ptr<speculation::Drafter>> drafters_;
+};
+
+}  // namespace reprise::serving

@@ -1,0 +1,94 @@
+#include "serving/runner.h"
+
+#include <spdlog/spdlog.h>
+
+#include <future>
+
+#include "base/os.h"
+
+namespace reprise::serving {
+namespace {
+
+// Call it once the weights and the context have taken their memory.
+std::size_t default_ram_budget(const StateShape& shape, int sharers) {
+    // With less, nothing could pass through to the disk.
+    const std::size_t least = (std::size_t{64} << 20U) + (2 * shape.whole_checkpoint_bytes());
+    return std::max(least, os::spare_memory().value_or(0) / 3 / sharers);
+}
+
+}  // namespace
+
+Runner::Runner(const Settings& settings, const engine::Weights& weights, const engine::Model& model,
+               std::string_view chat_template)
+    : drafters_(settings.drafts, model, settings.context),
+      context_(drafters_.make_context(model)),
+      context_size_(context_.size()),
+      ram_budget_(settings.cache.ram.value_or(default_ram_budget(context_.shape(), settings.cache.ram_sharers))),
+      identity_(engine::Identity::of(weights, model, settings.context, context_size_)),
+      disk_cache_(settings.cache, identity_, chat_template),
+      engine_thread_(context_, drafters_.join(context_, {.cache = {.ram_bytes = ram_budget_,
+                                                                   .pinned_costs = settings.cache.pinned_costs,
+                                                                   .disk = disk_cache_.states(),
+                                                                   .warms_up = settings.warms_up},
+                                                         .stats = &stats_})) {
+    log_start(model);
+}
+
+void Runner::log_start(const engine::Model& model) const {
+    const StateShape& shape = context_.shape();
+    const cache::Costs& costs = engine_thread_.first_costs();
+    const std::size_t checkpoint = shape.whole_checkpoint_bytes();
+    spdlog::info("model: {}, {} tokens of context for up to {} requests at once", model.facts().description,
+                 context_size_, context_.sequences());
+    spdlog::info("state: {} bytes a token, checkpoint {} bytes", shape.bytes_per_token(), checkpoint);
+    if (shape.whole) spdlog::info("this model's memory cannot be cut, so each checkpoint holds all tokens before it");
+    spdlog::info("costs: {:.3f} ms a prompt token, {:.2f} ms a split, {:.3f} ms a MiB copied", 1e3 * costs.token,
+                 1e3 * costs.split, 1e3 * costs.copy(std::size_t{1} << 20U));
+    spdlog::info("RAM for saved state: {} (--cache-ram)", describe_budget(ram_budget_));
+    disk_cache_.log_start();
+    if (checkpoint > ram_budget_) {
+        spdlog::warn("--cache-ram cannot hold one checkpoint: a prompt is reused only if it continues a live one");
+    }
+}
+
+Runner::CacheView Runner::view_cache(const Scope& scope) {
+    const store::Disk* disk = disk_cache_.states();
+    return {.snapshot = engine_thread_.snapshot(scope),
+            .ram = {.used = totals().ram_bytes, .budget = ram_budget_},
+            .disk = {.used = totals().disk_bytes, .budget = disk == nullptr ? 0 : disk->budget()}};
+}
+
+kv::SlotContents Runner::run(const Attempt& attempt) {
+    auto outcome = std::make_shared<std::promise<kv::SlotContents>>();
+    std::future<kv::SlotContents> result = outcome->get_future();
+    engine_thread_.run_task([&attempt, outcome = std::move(outcome)](const kv::EngineAccess& access) {
+        try {
+            std::optional<kv::SlotContents> done = attempt(access);
+            if (!done) return false;
+            outcome->set_value(std::move(*done));
+        } catch (...) {
+            outcome->set_exception(std::current_exception());
+        }
+        return true;
+    });
+    return result.get();
+}
+
+kv::SlotContents Runner::save(const std::filesystem::path& file, const Scope& scope, const Tokens& tokens) {
+    return run([&](const auto& access) { return export_slot(access, {file, identity_.text, scope}, tokens); });
+}
+
+kv::SlotContents Runner::load(const std::filesystem::path& file, const Scope& scope) {
+    return run([&](const auto& access) { return import_slot(access, {file, identity_.text, scope}); });
+}
+
+int Runner::erase(const Path& path) {
+    int erased = 0;
+    run([&](const kv::EngineAccess& access) {
+        erased = access.sequences.erase(path);
+        return kv::SlotContents();
+    });
+    return erased;
+}
+
+}  // namespace reprise::serving

@@ -1,0 +1,59 @@
+#pragma once
+
+#include "engine/context.h"
+#include "scheduler/engine_thread.h"
+#include "serving/disk_cache.h"
+#include "serving/drafter_setup.h"
+#include "serving/settings.h"
+
+namespace reprise::serving {
+
+// What a model needs to generate: its context, drafters and cache, and the thread that runs them. Threads may share it.
+class Runner {
+public:
+    struct Use {
+        std::size_t used = 0;
+        std::size_t budget = 0;
+    };
+
+    // The bytes are those of all scopes.
+    struct CacheView {
+        cache::TreeSnapshot snapshot;
+        Use ram;
+        Use disk;
+    };
+
+    // The model must outlive it. `weights` are as they were before its load.
+    Runner(const Settings& settings, const engine::Weights& weights, const engine::Model& model,
+           std::string_view chat_template);
+
+    scheduler::EngineThread& engine_thread() { return engine_thread_; }
+    const DiskCache& disk_cache() const { return disk_cache_; }
+    const StateShape& shape() const { return context_.shape(); }
+    int context_size() const { return context_size_; }
+    bool drafts() const { return context_.verify_size() > 0; }
+    scheduler::Stats totals() const { return stats_.get(); }
+    CacheView view_cache(const Scope& scope);
+
+    // These wait for their turn. See scheduler/snapshots.h.
+    kv::SlotContents save(const std::filesystem::path& file, const Scope& scope, const Tokens& tokens);
+    kv::SlotContents load(const std::filesystem::path& file, const Scope& scope);
+    int erase(const Path& path);
+
+private:
+    using Attempt = std::function<std::optional<kv::SlotContents>(const kv::EngineAccess&)>;
+
+    kv::SlotContents run(const Attempt& attempt);
+    void log_start(const engine::Model& model) const;
+
+    DrafterSetup drafters_;
+    engine::Context context_;
+    int context_size_;
+    std::size_t ram_budget_;
+    engine::Identity identity_;
+    DiskCache disk_cache_;
+    scheduler::SharedStats stats_;
+    scheduler::EngineThread engine_thread_;
+};
+
+}  // namespace reprise::serving

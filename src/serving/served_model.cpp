@@ -1,0 +1,225 @@
+#include "serving/served_model.h"
+
+#include <spdlog/spdlog.h>
+
+#include <future>
+
+#include "base/os.h"
+#include "base/text.h"
+
+#include "serving/fitting.h"
+
+namespace reprise::serving {
+namespace {
+
+Settings completed(Settings settings) {
+    settings.model.heads = settings.drafts.heads();
+    if (settings.aliases.empty()) settings.aliases = {settings.model.path.string()};
+    // A projector's buffers are about as large as its weights.
+    const std::size_t reserved =
+        settings.projector.offloads ? 2 * os::status_of(settings.projector.path).value_or(os::FileStatus()).bytes : 0;
+    return fitted(std::move(settings), reserved);
+}
+
+void check_demands(const grammar::Demands& demands, const grammar::Compiler& compiler) {
+    if (!demands.gbnf.empty() && !demands.schema.empty())
+        throw InvalidInput("--grammar cannot go together with --json-schema");
+    try {
+        compiler.compile(demands, "", "");
+    } catch (const InvalidInput& error) {
+        throw InvalidInput(fmt::format("{}: {}", demands.gbnf.empty() ? "--json-schema" : "--grammar", error.what()));
+    }
+}
+
+generate::ReplySettings reply_defaults(const Settings& settings, const engine::Model& model,
+                                       const grammar::Compiler& compiler) {
+    check_demands(settings.demands, compiler);
+    generate::ReplySettings defaults{.stops = settings.stops,
+                                     .max_tokens = settings.max_tokens,
+                                     .reuse = settings.reuses_prompts,
+                                     .shows_control_tokens = settings.shows_control_tokens,
+                                     .reasoning = settings.reasoning,
+                                     .demands = settings.demands};
+    const auto advised = [&](std::string_view key, const auto& apply) {
+        const std::string name = fmt::format("general.sampling.{}", key);
+        try {
+            if (const auto value = model.metadata(name)) apply(*value);
+        } catch (const std::exception& error) {
+            spdlog::warn("the model's {} is ignored: {}", name, error.what());
+        }
+    };
+    for (const engine::SamplingNumber& number : engine::sampling_numbers()) {
+        advised(number.gguf_key, [&](const std::string& value) { number.set(defaults.sampling, std::stod(value)); });
+    }
+    advised("sequence", [&](const std::string& value) { defaults.sampling.stages = engine::stages_from_list(value); });
+    for (const auto& change : settings.sampling) change(defaults.sampling);
+    for (const engine::LogitBias& entry : defaults.sampling.logit_bias) {
+        if (!model.vocabulary().contains(entry.token))
+            throw InvalidInput(fmt::format("--logit-bias: unknown token {}", entry.token));
+    }
+    return defaults;
+}
+
+std::unique_ptr<engine::Embedder> make_embedder(const Settings& settings, const engine::Model& model) {
+    if (!settings.tasks.embeds) return nullptr;
+    engine::ContextSettings context = settings.context;
+    context.pooling = settings.tasks.pooling;
+    return std::make_unique<engine::Embedder>(model, context);
+}
+
+}  // namespace
+
+ServedModel::ServedModel(const Settings& settings)
+    : settings_(completed(settings)),
+      prompt_log_(settings.prompt_log),
+      weights_(engine::Weights::of(settings.model.path)),
+      model_(settings_.model),
+      vocabulary_(model_.vocabulary()),
+      styles_(settings.chat, model_),
+      defaults_(reply_defaults(settings, model_, styles_.plain().compiler)),
+      projector_(settings.projector.path.empty()
+                     ? nullptr
+                     : std::make_unique<engine::Projector>(settings.projector, model_, settings_.context)),
+      embedder_(make_embedder(settings_, model_)),
+      request_log_(
+          {.spell = [this](TokenSpan tokens) { return vocabulary_.text(tokens); }, .recalls = settings.chat.recall}),
+      runner_(embedder_ && engine::Embedder::is_all_that(model_)
+                  ? nullptr
+                  : std::make_unique<Runner>(settings_, weights_, model_, chat_template().source())),
+      context_size_(runner_ ? runner_->context_size() : embedder_->longest() + 1),
+      slots_(settings.context.sequences),
+      prompts_(vocabulary_, styles_.seams(), context_size_),
+      chat_prompts_({vocabulary_, styles_, prompts_}, settings.chat,
+                    runner_ ? runner_->disk_cache().recall() : nullptr),
+      predictor_(chat_prompts_, prompts_, vocabulary_,
+                 [this](cache::PredictedPrompt predicted) { runner_->engine_thread().expect(std::move(predicted)); }) {}
+
+ServedModel::~ServedModel() {
+    predictor_.stop();
+    if (runner_) runner_->engine_thread().join();
+}
+
+void ServedModel::stop() {
+    if (runner_) runner_->engine_thread().stop();
+}
+
+Runner& ServedModel::runner() {
+    if (!runner_) throw InvalidInput("this model gives only embeddings");
+    return *runner_;
+}
+
+Replies ServedModel::complete(const std::vector<cache::Prompt>& prompts, const generate::ReplySettings& settings) {
+    if (prompt_log_.enabled()) {
+        std::string text;
+        for (const cache::Prompt& prompt : prompts)
+            text += (text.empty() ? "" : "\n") + vocabulary_.text(prompt.tokens);
+        prompt_log_.write(text);
+    }
+    return start(prompts, settings,
+                 {.rules = {.constraint = styles_.plain().compiler.compile(settings.demands, "", "")}});
+}
+
+Replies ServedModel::chat(chat::Conversation conversation, const generate::ReplySettings& settings) {
+    const bool cannot_rewind = runner().shape().needs_checkpoints();
+    const auto turn =
+        std::make_shared<const prompt::Turn>(chat_prompts_.prepare(std::move(conversation), cannot_rewind));
+    generate::ReplyPlan plan = plan_reply(*turn, settings);
+    if (prompt_log_.enabled()) prompt_log_.write(turn->text);
+    if (!turn->conversation.tools.empty() && !tool_template().prints_tools()) {
+        spdlog::warn(
+            "the request has tools, but the chat template does not show them to the model; give one that does with "
+            "--chat-template-file");
+    }
+    // The turn without recall is made once the engine has its work, so that the prefill does not wait for it.
+    const std::shared_future<std::shared_ptr<const prompt::Turn>> bare =
+        std::async(std::launch::deferred, [this, turn] {
+            std::optional<prompt::Turn> made = chat_prompts_.without_recall(*turn);
+            return made ? std::make_shared<const prompt::Turn>(std::move(*made)) : turn;
+        });
+    plan.shorter_prompt = [turn, bare] {
+        const cache::Prompt& prompt = bare.get()->prompt;
+        return prompt.tokens.size() < turn->prompt.tokens.size() ? &prompt : nullptr;
+    };
+    if (settings.reuse && turn->conversation.add_generation_prompt && !turn->conversation.continues_reply()) {
+        const bool works_ahead = settings_.chat.works_ahead && settings.choices == 1;
+        plan.on_outcome = [this, turn, bare, works_ahead,
+                           max_tokens = settings.max_tokens](prompt::FinishedReply outcome) {
+            const std::shared_ptr<const prompt::Turn>& answered = outcome.changed_prompt ? bare.get() : turn;
+            chat_prompts_.remember(*answered, *bare.get(), outcome);
+            if (works_ahead) predictor_.consider(answered, std::move(outcome), max_tokens);
+        };
+    }
+    Replies replies = start({turn->prompt}, settings, plan, {turn, &turn->conversation});
+    bare.wait();
+    return replies;
+}
+
+generate::ReplyPlan ServedModel::plan_reply(const prompt::Turn& turn, const generate::ReplySettings& settings) const {
+    const chat::Conversation& conversation = turn.conversation;
+    const prompt::ChatStyle& style = styles_.of(conversation);
+    const bool continues = conversation.continues_reply();
+    const bool parses = settings_.chat.parses_replies;
+    const bool may_call =
+        !conversation.callable_tools().empty() && settings.demands.tool_choice != grammar::ToolChoice::none;
+    generate::ReplyPlan plan{
+        .shown_controls = may_call ? style.all_markup : style.reasoning_markup,
+        .rules = {.constraint = style.compiler.compile(
+                      settings.demands, conversation.callable_tools(),
+                      continues ? std::optional(conversation.messages.back().content) : std::nullopt)}};
+    if (!plan.rules.constraint)
+        plan.rules.call_constraint = style.compiler.compile_calls(settings.demands, conversation.callable_tools());
+    plan.parser = {
+        style.format,
+        turn.text,
+        {.tools = may_call && parses ? std::make_shared<chat::Tools>(conversation.callable_tools()) : nullptr,
+         .single_call = !settings.demands.parallel_calls,
+         .calls_end_reasoning = !plan.rules.constraint && !plan.rules.call_constraint,
+         .inline_reasoning = !settings.reasoning.split || !parses,
+         .continues_content = continues}};
+    plan.rules.add_for_chat(settings, style.format, plan.parser, vocabulary_);
+    if (continues && settings.repeats_beginning) {
+        const chat::Message& begun = conversation.messages.back();
+        plan.given = {.reasoning = begun.reasoning.value_or(""), .content = begun.content};
+    }
+    return plan;
+}
+
+Replies ServedModel::start(const std::vector<cache::Prompt>& prompts, const generate::ReplySettings& settings,
+                           const generate::ReplyPlan& plan, std::shared_ptr<const chat::Conversation> conversation) {
+    scheduler::EngineThread& engine_thread = runner().engine_thread();
+    const auto channel = std::make_shared<generate::Channel>();
+    const auto enter_rest = [this, is_cached = settings.reuse](const cache::Prompt& rest) {
+        return std::make_shared<explain::RequestLog::Entry>(request_log_, std::make_shared<const cache::Prompt>(rest),
+                                                            nullptr, is_cached);
+    };
+    std::vector<scheduler::Request> requests;
+    std::vector<std::shared_ptr<explain::RequestLog::Entry>> entries;
+    for (const cache::Prompt& prompt : prompts) {
+        generate::ReplySettings own = settings;
+        const auto kept = std::make_shared<const cache::Prompt>(prompt);
+        for (int choice = 0; choice < settings.choices; ++choice) {
+            // Further choices are only the same prompt again.
+            entries.push_back(std::make_shared<explain::RequestLog::Entry>(
+                request_log_, kept, std::exchange(conversation, nullptr), own.reuse));
+            auto generation =
+                std::make_shared<generate::Generation>(vocabulary_, own, plan, prompt, context_size_,
+                                                       generate::Generation::Address{.channel = channel,
+                                                                                     .reply = count(requests),
+                                                                                     .slots = &slots_,
+                                                                                     .entry = entries.back(),
+                                                                                     .engine_thread = &engine_thread,
+                                                                                     .enter_rest = enter_rest});
+            requests.push_back({.prompt = prompt,
+                                .reuse = own.reuse,
+                                .max_tokens = own.max_tokens,
+                                .listener = std::move(generation)});
+            if (own.sampling.seed != engine::SamplingSettings::kRandomSeed) ++own.sampling.seed;
+        }
+    }
+    Replies replies(channel, count(requests));
+    engine_thread.submit(std::move(requests));
+    for (const auto& entry : entries) entry->prepare();
+    return replies;
+}
+
+}  // namespace reprise::serving

@@ -1,0 +1,97 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "engine/embedder.h"
+#include "engine/vision/projector.h"
+#include "generate/generation.h"
+#include "generate/slots.h"
+#include "prompt/chat_style.h"
+#include "prompt/next_turn_predictor.h"
+#include "prompt/prompt_maker.h"
+#include "serving/prompt_log.h"
+#include "serving/runner.h"
+
+namespace reprise::serving {
+
+// The replies to one request while they are generated: for each prompt, its choices. Dropping it cancels them.
+class Replies {
+public:
+    Replies(std::shared_ptr<generate::Channel> channel, int size) : channel_(std::move(channel)), size_(size) {}
+    Replies(Replies&&) = default;
+    Replies& operator=(Replies&&) = delete;
+    ~Replies() {
+        if (channel_) channel_->cancel();
+    }
+
+    int size() const { return size_; }
+    std::optional<generate::Event> next(std::chrono::milliseconds timeout) { return channel_->receive(timeout); }
+
+private:
+    std::shared_ptr<generate::Channel> channel_;
+    int size_;
+};
+
+// A loaded model with its scheduler. Threads may share it.
+class ServedModel {
+public:
+    explicit ServedModel(const Settings& settings);
+    ~ServedModel();
+
+    // These throw InvalidInput before anything is computed.
+    Replies complete(const std::vector<cache::Prompt>& prompts, const generate::ReplySettings& settings);
+    Replies chat(chat::Conversation conversation, const generate::ReplySettings& settings);
+    // Ends every reply with an error.
+    void stop();
+
+    const Settings& settings() const { return settings_; }
+    const std::string& name() const { return settings_.aliases.front(); }
+    engine::ModelFacts facts() const { return model_.facts(); }
+    const engine::Vocabulary& vocabulary() const { return vocabulary_; }
+    const chat::Template& chat_template() const { return styles_.plain().chat_template; }
+    // The same, unless the model's file has another for conversations with tools.
+    const chat::Template& tool_template() const { return styles_.with_tools().chat_template; }
+    const prompt::PromptMaker& prompts() const { return prompts_; }
+    prompt::ChatPrompts& chat_prompts() { return chat_prompts_; }
+    const generate::ReplySettings& defaults() const { return defaults_; }
+    int context_size() const { return context_size_; }
+    ValueStore* stored_responses() const { return runner_ ? runner_->disk_cache().responses() : nullptr; }
+    bool drafts() const { return runner_ && runner_->drafts(); }
+    scheduler::Stats totals() const { return runner_ ? runner_->totals() : scheduler::Stats(); }
+    Runner::CacheView view_cache(const Scope& scope) {
+        return runner_ ? runner_->view_cache(scope) : Runner::CacheView();
+    }
+    const explain::RequestLog& request_log() const { return request_log_; }
+    generate::Slots& slots() { return slots_; }
+    // These are null without their flags.
+    engine::Projector* projector() const { return projector_.get(); }
+    engine::Embedder* embedder() const { return embedder_.get(); }
+    // Throws InvalidInput for a model that gives only embeddings.
+    Runner& runner();
+
+private:
+    generate::ReplyPlan plan_reply(const prompt::Turn& turn, const generate::ReplySettings& settings) const;
+    Replies start(const std::vector<cache::Prompt>& prompts, const generate::ReplySettings& settings,
+                  const generate::ReplyPlan& plan, std::shared_ptr<const chat::Conversation> conversation = nullptr);
+
+    Settings settings_;
+    PromptLog prompt_log_;
+    engine::Weights weights_;  // As they were before the load.
+    engine::Model model_;
+    engine::Vocabulary vocabulary_;
+    prompt::ChatStyles styles_;
+    generate::ReplySettings defaults_;
+    std::unique_ptr<engine::Projector> projector_;
+    std::unique_ptr<engine::Embedder> embedder_;
+    explain::RequestLog request_log_;
+    std::unique_ptr<Runner> runner_;
+    int context_size_;
+    generate::Slots slots_;
+    prompt::PromptMaker prompts_;
+    prompt::ChatPrompts chat_prompts_;
+    prompt::NextTurnPredictor predictor_;
+};
+
+}  // namespace reprise::serving

@@ -1,0 +1,79 @@
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "cache/cost_meter.h"
+#include "engine/settings.h"
+#include "engine/vision/settings.h"
+#include "generate/reply_settings.h"
+#include "hub/settings.h"
+#include "prompt/settings.h"
+#include "serving/draft_settings.h"
+
+namespace reprise::serving {
+
+// Sizes are in bytes. What is not given follows the machine.
+struct CacheSettings {
+    std::optional<std::size_t> ram;
+    std::optional<std::size_t> disk;
+    std::filesystem::path folder;
+    cache::PinnedCosts pinned_costs;
+    int ram_sharers = 1;  // The models that may be loaded at once. They share the default for `ram`.
+};
+
+// What a request may name as an image, besides its own data.
+struct ImageSources {
+    std::filesystem::path folder;  // Canonical, or empty.
+    bool fetches = false;
+};
+
+struct TaskSettings {
+    bool has_metrics = false;
+    bool has_slots = true;
+    std::filesystem::path slot_folder;
+    bool suffix_first = false;  // For infill.
+    bool embeds = false;
+    engine::Pooling pooling = engine::Pooling::automatic;
+    int embedding_norm = 2;
+};
+
+struct FitSettings {
+    bool enabled = true;
+    bool wants_whole_context = false;
+    int min_context = 4096;
+    std::vector<std::size_t> margins = {std::size_t{1024} << 20U};  // For each device. One serves for all.
+};
+
+struct Settings {
+    engine::ModelSettings model;
+    engine::ContextSettings context;
+    engine::ProjectorSettings projector;
+    ImageSources images;
+    TaskSettings tasks;
+    hub::Settings download;
+    CacheSettings cache;
+    DraftSettings drafts;
+    FitSettings fit;
+    bool warms_up = true;
+    std::vector<std::string> aliases;
+    std::filesystem::path prompt_log;
+    int max_tokens = -1;
+    bool loads_at_start = false;       // As one of several.
+    double sleeps_after_seconds = -1;  // Never, unless it is positive.
+    std::vector<std::string> tags;
+    generate::ReasoningSettings reasoning;
+    // Defaults for requests.
+    std::vector<std::string> stops;
+    grammar::Demands demands;
+    bool reuses_prompts = true;
+    bool shows_control_tokens = false;
+    prompt::ChatSettings chat;
+    // The flags' changes to the sampling defaults. They apply after the model file's.
+    std::vector<std::function<void(engine::SamplingSettings&)>> sampling;
+};
+
+}  // namespace reprise::serving
