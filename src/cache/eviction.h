@@ -12,7 +12,7 @@ namespace reprise::cache {
 
 // State that can be dropped without breaking the tree's invariants.
 struct Candidate {
-    Node* node = nullptr;
+    const Node* node = nullptr;
     Tier tier = Tier::ram;
     bool is_checkpoint = false;  // Otherwise the node's span.
     double worth = 0;            // The tokens that it is expected to save, per byte.

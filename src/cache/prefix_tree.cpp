@@ -7,11 +7,11 @@
 namespace reprise::cache {
 namespace {
 
-// Nodes without rows may take this much memory; it is looked at once in kForgetEvery requests.
+// Nodes without KV may take this much memory, which is checked once in kForgetEvery requests.
 constexpr std::size_t kPathMemory = std::size_t{8} << 20U;
 constexpr Tick kForgetEvery = 32;
 
-// A request passes the checkpoint: the turn that it was taken for is over, and the request's own marks count.
+// A request passes the checkpoint: the turn that it was taken for is over, and the request's own hints count.
 void reassess(Checkpoint& checkpoint, int position, const CheckpointHints& hints, Tick now) {
     if (!checkpoint.lasting) checkpoint.reuse_probability = 0;
     const auto hint = std::ranges::lower_bound(hints, position, {}, &CheckpointHint::position);
@@ -39,7 +39,7 @@ void end_path(Node* tip) {
 
 int RestorePlan::peak_cells() const {
     int peak = length;
-    for (const Block& rows : blocks) peak = std::max(peak, rows.block->to);
+    for (const Block& part : blocks) peak = std::max(peak, part.block->to);
     return peak;
 }
 
@@ -84,7 +84,7 @@ RestorePlan PrefixTree::plan(const Path& prefix, int live) const {
     if (!path.empty()) {
         if (const auto& checkpoint = path.back()->checkpoint()) plan.checkpoint = checkpoint->parts;
     }
-    // A span's rows are used from its start, even where they are live: it then fits any context that it came from.
+    // A block is used from its start, even where its KV is live: it then fits any context that it came from.
     for (const Node* node : std::views::reverse(path)) {
         if (plan.lent <= live) break;
         if (node->start >= plan.lent) continue;
@@ -95,7 +95,7 @@ RestorePlan PrefixTree::plan(const Path& prefix, int live) const {
     return plan;
 }
 
-Node* PrefixTree::enter(const Path& prefix, const CheckpointHints& hints, bool in_conversation) {
+const Node* PrefixTree::enter(const Path& prefix, const CheckpointHints& hints, bool in_conversation) {
     if (tick() % kForgetEvery == 0) radix_tree_.forget(kPathMemory);
     Node* root = radix_tree_.root(prefix.scope);
     ++root->live;
@@ -110,9 +110,9 @@ Node* PrefixTree::enter(const Path& prefix, const CheckpointHints& hints, bool i
     return tip;
 }
 
-Node* PrefixTree::extend(Node* tip, TokenSpan tokens, bool in_conversation) {
-    Node* next = advance(tip, tokens, in_conversation);
-    if (next != tip) radix_tree_.merge_into_child(tip);
+const Node* PrefixTree::extend(const Node* tip, TokenSpan tokens, bool in_conversation) {
+    Node* next = advance(writable(tip), tokens, in_conversation);
+    if (next != tip) radix_tree_.merge_into_child(writable(tip));
     return next;
 }
 
@@ -126,25 +126,25 @@ Node* PrefixTree::advance(Node* tip, TokenSpan tokens, bool in_conversation) {
     return last;
 }
 
-Node* PrefixTree::retreat(Node* tip, int length) {
-    Node* next = radix_tree_.node_ending_at(tip, length);
-    for (Node* node = tip; node != next; node = node->parent) --node->live;
+const Node* PrefixTree::retreat(const Node* tip, int length) {
+    Node* next = radix_tree_.node_ending_at(writable(tip), length);
+    for (Node* node = writable(tip); node != next; node = node->parent) --node->live;
     return next;
 }
 
-std::vector<std::weak_ptr<Blob>> PrefixTree::leave(Node* tip, bool trusts_disk) {
+std::vector<std::weak_ptr<Blob>> PrefixTree::leave(const Node* tip, bool trusts_disk) {
     std::vector<std::weak_ptr<Blob>> blocks;
-    for (Range rows = first_unsaved(tip, trusts_disk, 1); rows.first < rows.second;
-         rows = first_unsaved(tip, trusts_disk, 1)) {
-        blocks.emplace_back(add_block(tip, rows));
+    for (Range range = first_unsaved(tip, trusts_disk, 1); range.first < range.second;
+         range = first_unsaved(tip, trusts_disk, 1)) {
+        blocks.emplace_back(add_block(tip, range));
     }
-    end_path(tip);
-    radix_tree_.merge_into_child(tip);
+    end_path(writable(tip));
+    radix_tree_.merge_into_child(writable(tip));
     return blocks;
 }
 
-void PrefixTree::abandon(Node* tip) {
-    end_path(tip);
+void PrefixTree::abandon(const Node* tip) {
+    end_path(writable(tip));
     drop_unreachable();
 }
 
@@ -158,9 +158,9 @@ int PrefixTree::last_checkpoint(const Node* tip) {
     return tip->end();
 }
 
-std::weak_ptr<Blob> PrefixTree::add_checkpoint(Node* tip, const CheckpointHint& hint,
+std::weak_ptr<Blob> PrefixTree::add_checkpoint(const Node* tip, const CheckpointHint& hint,
                                                std::optional<std::size_t> bytes) {
-    Node* node = radix_tree_.node_ending_at(tip, hint.position);
+    Node* node = radix_tree_.node_ending_at(writable(tip), hint.position);
     if (node->is_root() || node->ram.checkpoint) return {};
 
     Checkpoint checkpoint{
@@ -182,7 +182,7 @@ PrefixTree::Range PrefixTree::first_unsaved(const Node* tip, bool trusts_disk) c
     return first_unsaved(tip, trusts_disk, std::numeric_limits<int>::max());
 }
 
-// Among the rows with at most `most_live` holders.
+// It looks only at KV that at most `max_live` sequences hold.
 PrefixTree::Range PrefixTree::first_unsaved(const Node* tip, bool trusts_disk, int max_live) const {
     int from = tip->end();
     int to = from;
@@ -197,10 +197,10 @@ PrefixTree::Range PrefixTree::first_unsaved(const Node* tip, bool trusts_disk, i
     return {from, last->start + whole_above(last->tokens, from + longest_block_ - last->start)};
 }
 
-BlobRef PrefixTree::add_block(Node* tip, Range rows) {
-    const auto [from, to] = rows;
+BlobRef PrefixTree::add_block(const Node* tip, Range range) {
+    const auto [from, to] = range;
     BlobRef block = accounting_.book(from, to, shape_.block.of(to - from));
-    for (Node* node = radix_tree_.node_ending_at(tip, to); node->end() > from; node = node->parent)
+    for (Node* node = radix_tree_.node_ending_at(writable(tip), to); node->end() > from; node = node->parent)
         node->ram.block = block;
     return block;
 }
@@ -219,7 +219,7 @@ std::optional<Candidate> PrefixTree::least_valuable(Tier tier, const Costs& cost
 }
 
 void PrefixTree::evict(const Candidate& candidate) const {
-    TierState& kept = candidate.node->in(candidate.tier);
+    TierState& kept = writable(candidate.node)->in(candidate.tier);
     if (candidate.is_checkpoint) {
         kept.checkpoint.reset();
         kept.checkpoint_evicted = now_;

@@ -14,43 +14,49 @@ namespace reprise::cache {
 struct Match {
     int known = 0;           // The longest prefix that was ever computed.
     int resume = 0;          // The best resume point that leaves a token to compute.
-    bool evicted = false;    // A later resume point has been lost.
-    bool slow_disk = false;  // A later one would take longer to read than to compute.
+    bool evicted = false;    // A later resume point has been evicted.
+    bool slow_disk = false;  // A later resume point would take longer to read than to prefill.
 };
 
 // What brings a sequence to a resume point.
 struct RestorePlan {
     struct Block {
         BlobRef block;
-        int to = 0;  // They begin where the span does.
+        int to = 0;  // The block is used from its start up to here.
     };
 
     int length = 0;
-    int lent = 0;               // Rows taken from a live sequence.
-    std::vector<Block> blocks;  // The rest, in order.
+    int lent = 0;               // The KV of this many tokens comes from a live sequence.
+    std::vector<Block> blocks;  // These hold the rest, in order.
     std::vector<BlobRef> checkpoint;
 
-    // A span is loaded whole, so for a moment a sequence can need more cells than `length`.
+    // A block is loaded whole, so for a moment a sequence can need more cells than `length`.
     int peak_cells() const;
-    // The spans, then the checkpoint's parts.
+    // Returns the blocks, then the checkpoint's parts.
     std::vector<BlobRef> blobs() const;
 };
 
 // Every prompt that was computed, and what is left of its state in RAM and on disk. It knows no engine, and books
-// bytes without touching them.
+// bytes without touching them. Only this class changes nodes.
 //
-// Invariants:
-// - A node has rows if it is live or has a span. If a node has rows, so has its parent.
-// - Only a node with rows has a checkpoint.
-// - What is on disk stands alone: a node with a span or a checkpoint there has all its rows there.
-// - A node without rows keeps its tokens for a while, so that a divergence from it is still noticed.
+// Its invariants, which check_invariants() tests:
+// - A node has KV if it is live or has a block. If a node has KV, so has its parent.
+// - Only a node with KV has a checkpoint.
+// - What is on disk stands alone: a node with a block or a checkpoint there has all the KV before it there.
 //
-// A live path runs from a root to a tip, which stands for it. Other nodes may split or merge in any call.
+// A node without KV keeps its tokens for a while, so that a divergence from it is still noticed. A live path runs from
+// a root to a tip, which stands for it and stays valid. Other nodes may split or merge in any call.
 class PrefixTree {
 public:
     using Range = std::pair<int, int>;
 
-    // No span gets more than `longest_span` tokens, except to finish a tile.
+    // The last use of a file that was found on disk.
+    struct Use {
+        Tick time = 0;
+        bool in_conversation = false;
+    };
+
+    // No block gets more than `longest_block` tokens, except to finish an image tile.
     PrefixTree(const StateShape& shape, int longest_block, Ranking ranking = by_worth)
         : shape_(shape), longest_block_(longest_block), ranking_(ranking) {}
 
@@ -59,29 +65,29 @@ public:
     RestorePlan plan(const Path& prefix, int live) const;
 
     // Begins a request: makes a known prefix live, and returns its tip.
-    Node* enter(const Path& prefix, const CheckpointHints& hints, bool in_conversation);
-    // These return the new tip. A path retreats only from rows that are kept elsewhere.
-    Node* extend(Node* tip, TokenSpan tokens, bool in_conversation);
-    Node* retreat(Node* tip, int length);
-    // Ends a live path, and books spans for rows that only it held. The caller fills those that survive eviction.
-    std::vector<std::weak_ptr<Blob>> leave(Node* tip, bool trusts_disk);
-    // Ends a live path whose rows are gone.
-    void abandon(Node* tip);
+    const Node* enter(const Path& prefix, const CheckpointHints& hints, bool in_conversation);
+    // These return the new tip. A path retreats only from KV that is kept elsewhere.
+    const Node* extend(const Node* tip, TokenSpan tokens, bool in_conversation);
+    const Node* retreat(const Node* tip, int length);
+    // Ends a live path, and books blocks for KV that only it held. The caller fills those that survive eviction.
+    std::vector<std::weak_ptr<Blob>> leave(const Node* tip, bool trusts_disk);
+    // Ends a live path whose KV is gone.
+    void abandon(const Node* tip);
     void abandon_all();
 
-    // The position of the last checkpoint on a live path, or zero.
+    // Returns the position of the last checkpoint on a live path, or zero.
     static int last_checkpoint(const Node* tip);
     // Books a checkpoint in RAM on a live path. Returns the part to fill, or nothing if there is one already.
     // `bytes` is its size where the shape has only an estimate.
-    std::weak_ptr<Blob> add_checkpoint(Node* tip, const CheckpointHint& hint,
+    std::weak_ptr<Blob> add_checkpoint(const Node* tip, const CheckpointHint& hint,
                                        std::optional<std::size_t> bytes = std::nullopt);
-    // The first rows of a live path, at most a span of them, that are neither in RAM nor on a disk that is trusted.
+    // Returns the first KV of a live path, at most a block of it, that is neither in RAM nor on a trusted disk.
     Range first_unsaved(const Node* tip, bool trusts_disk) const;
-    BlobRef add_block(Node* tip, Range rows);
-    // The bytes that leave() would book.
+    BlobRef add_block(const Node* tip, Range range);
+    // Returns the bytes that leave() would book.
     std::size_t unsaved_bytes(const Node* tip, bool trusts_disk) const;
 
-    // What a tier should drop first, if it can drop anything.
+    // Returns what a tier should evict first, if it can evict anything.
     std::optional<Candidate> least_valuable(Tier tier, const Costs& costs) const;
     void evict(const Candidate& candidate) const;
     void evict_down_to(std::size_t budget, Tier tier, const Costs& costs);
@@ -90,12 +96,23 @@ public:
     void discard(const Blob* blob);
     // Drops the state at the end of a path that no other prompt shares. Returns how many tokens that is.
     int erase(const Path& path);
-    // Drops the last spans of a known prefix from every tier, with all state that was computed after them. Nothing may
+    // Drops the last blocks of a known prefix from every tier, with all state that was computed after them. Nothing may
     // be live.
     void erase_from_last_block(const Path& prefix);
 
-    // For those who put state on disk, or find it there. They keep the invariants.
-    RadixTree& radix_tree() { return radix_tree_; }
+    // These record the file of a block in RAM that ends at `last`, and the files of a node's checkpoint.
+    void add_block_copy(const Node* last, const BlobRef& file);
+    void add_checkpoint_copy(const Node* node, Checkpoint files);
+    // These take in files that were found on disk, parents first. `book` is called only if the block adds anything.
+    const Node* root(const Scope& scope) { return radix_tree_.root(scope); }
+    const Node* node_ending_at(const Node* below, int position) {
+        return radix_tree_.node_ending_at(writable(below), position);
+    }
+    const Node* adopt_block(const Node* above, TokenSpan tokens, const Use& use, const std::function<BlobRef()>& book);
+    void adopt_checkpoint(const Node* node, Checkpoint files, bool in_conversation);
+    // Files that another process has removed count as evicted, or the two would write and remove them in turn.
+    void evict_files(const std::function<bool(const std::string&)>& is_gone);
+
     BlobAccounting& accounting() { return accounting_; }
     Tick tick() { return ++now_; }
 
@@ -106,6 +123,8 @@ public:
     std::size_t booked_bytes(Tier tier) const { return accounting_.bytes(tier); }
 
 private:
+    // Callers get only constant pointers to the nodes that this tree owns.
+    static Node* writable(const Node* node) { return const_cast<Node*>(node); }
     Range first_unsaved(const Node* tip, bool trusts_disk, int max_live) const;
     Node* advance(Node* tip, TokenSpan tokens, bool in_conversation);
     void drop_unreachable();
@@ -113,7 +132,7 @@ private:
     StateShape shape_;
     int longest_block_;
     Ranking ranking_;
-    BlobAccounting accounting_;  // Declared before the nodes, whose blobs report to it.
+    BlobAccounting accounting_;  // It is declared before the nodes, whose blobs report to it.
     RadixTree radix_tree_;
     Tick now_ = 0;
 };

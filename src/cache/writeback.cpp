@@ -20,8 +20,8 @@ void WritebackPolicy::pass_time(double seconds) {
         allowance_ = std::min(kMaxAllowance, allowance_ + (seconds * kAllowancePerHour / 3600));
 }
 
-std::optional<Writeback> WritebackPolicy::next(PrefixTree& tree, const Costs& costs) {
-    for (Node* node : tree.radix_tree().nodes_with_kv()) {
+std::optional<Writeback> WritebackPolicy::next(const PrefixTree& tree, const Costs& costs) {
+    for (const Node* node : tree.radix_tree().nodes_with_kv()) {
         if (auto writeback = node->disk.block ? weigh_checkpoint(*node, tree.shape(), costs) : weigh_block(*node))
             return writeback;
     }
@@ -35,7 +35,7 @@ bool WritebackPolicy::wants_block(const Node& node, std::size_t bytes) const {
     return evicted == 0 || (node.last_used > evicted && static_cast<double>(bytes) <= allowance_);
 }
 
-std::optional<Writeback> WritebackPolicy::weigh_block(Node& node) {
+std::optional<Writeback> WritebackPolicy::weigh_block(const Node& node) {
     const BlobRef& block = node.ram.block;
     if (!block || !block->content || !wants_block(node, block->bytes)) return std::nullopt;
     return Writeback{.node = &node,
@@ -44,7 +44,8 @@ std::optional<Writeback> WritebackPolicy::weigh_block(Node& node) {
                      .account = node.disk.block_evicted > 0 ? &allowance_ : nullptr};
 }
 
-std::optional<Writeback> WritebackPolicy::weigh_checkpoint(Node& node, const StateShape& shape, const Costs& costs) {
+std::optional<Writeback> WritebackPolicy::weigh_checkpoint(const Node& node, const StateShape& shape,
+                                                           const Costs& costs) {
     const std::optional<Checkpoint>& checkpoint = node.ram.checkpoint;
     if (!checkpoint || node.disk.checkpoint || checkpoint->last_used <= node.disk.checkpoint_evicted)
         return std::nullopt;

@@ -10,7 +10,7 @@ namespace reprise::cache {
 
 // State in RAM that is to be copied to disk.
 struct Writeback {
-    Node* node = nullptr;
+    const Node* node = nullptr;
     bool is_checkpoint = false;  // Otherwise the span, for all nodes from this one down that share it.
     std::size_t bytes = 0;
     double* account = nullptr;  // What pays for it. Nothing does for rows that were never on disk.
@@ -30,15 +30,15 @@ public:
     void lift_limit() { allowance_ = INFINITY; }
 
     // The first thing, from the roots down, that is worth writing and can be paid for.
-    std::optional<Writeback> next(PrefixTree& tree, const Costs& costs);
+    std::optional<Writeback> next(const PrefixTree& tree, const Costs& costs);
     // Whether next() would take rows of this node, if they were in RAM.
     bool wants_block(const Node& node, std::size_t bytes) const;
     // Call when it is written.
     void charge(const Writeback& writeback);
 
 private:
-    std::optional<Writeback> weigh_block(Node& node);
-    std::optional<Writeback> weigh_checkpoint(Node& node, const StateShape& shape, const Costs& costs);
+    std::optional<Writeback> weigh_block(const Node& node);
+    std::optional<Writeback> weigh_checkpoint(const Node& node, const StateShape& shape, const Costs& costs);
 
     double allowance_ = kMaxAllowance;
     double earned_ = 0;

@@ -13,8 +13,8 @@ namespace {
 // Each keeps its state in RAM until it ends.
 constexpr std::size_t kMaxWrites = 4;
 
-cache::Node* child_with_same_block(const cache::Node& node) {
-    for (cache::Node* child : std::views::values(node.children)) {
+const cache::Node* child_with_same_block(const cache::Node& node) {
+    for (const cache::Node* child : std::views::values(node.children)) {
         if (child->ram.block == node.ram.block) return child;
     }
     return nullptr;
@@ -38,13 +38,7 @@ void DiskTier::take_listing(bool even_unchanged) {
     if (!files) return;
     std::unordered_set<std::string> names;
     for (const store::Listed& file : *files) names.insert(file.name);
-    // What another process has removed counts as evicted, or the two would write and remove it in turn.
-    std::vector<cache::Node*> on_disk_as = tree_.radix_tree().nodes_with_kv();
-    std::erase_if(on_disk_as, [](const cache::Node* node) { return !node->disk.block; });
-    tree_.discard([&](const cache::Blob& blob) { return blob.on_disk() && !names.contains(blob.file); });
-    for (cache::Node* node : on_disk_as) {
-        if (!node->disk.block) node->disk.block_evicted = tree_.now();
-    }
+    tree_.evict_files([&](const std::string& name) { return !names.contains(name); });
     rebuild_from_disk(tree_, std::move(*files), cells_);
     keep_budget();
 }
@@ -101,7 +95,7 @@ bool DiskTier::write_next() {
                            .file = std::move(file),
                            .written = disk_->write(std::move(booking.header), state_of(*booking.source))});
     }
-    // After a whole span more of the same path is to come.
+    // After a whole block more of the same path is to come.
     const cache::Blob& last = *bookings.back().source;
     if (writeback->is_checkpoint || last.to - last.from < tree_.longest_block()) touch(writeback->node);
     return true;
@@ -125,9 +119,9 @@ Path DiskTier::follow_to(const cache::Node& last) {
     return prefix_hasher_.path();
 }
 
-std::vector<DiskTier::Booking> DiskTier::book_block(cache::Node& first) {
-    cache::Node* last = &first;
-    while (cache::Node* child = child_with_same_block(*last)) last = child;
+std::vector<DiskTier::Booking> DiskTier::book_block(const cache::Node& first) {
+    const cache::Node* last = &first;
+    while (const cache::Node* child = child_with_same_block(*last)) last = child;
     const Path path = follow_to(*last);
     const int from = first.ram.block->from;
 
@@ -138,25 +132,26 @@ std::vector<DiskTier::Booking> DiskTier::book_block(cache::Node& first) {
                                       .tokens = Tokens(path.tokens.begin() + from, path.tokens.end()),
                                       .in_conversation = last->in_conversation},
                                      first.ram.block, bookings);
-    for (cache::Node* node = last; node != first.parent; node = node->parent) node->disk.block = file;
+    tree_.add_block_copy(last, file);
     return bookings;
 }
 
-std::vector<DiskTier::Booking> DiskTier::book_checkpoint(cache::Node& node) {
+std::vector<DiskTier::Booking> DiskTier::book_checkpoint(const cache::Node& node) {
     const Path path = follow_to(node);
     std::vector<Booking> bookings;
-    node.disk.checkpoint = node.ram.checkpoint;
-    if (!node.disk.checkpoint) return bookings;
-    for (cache::BlobRef& part : node.disk.checkpoint->parts) {
+    if (!node.ram.checkpoint) return bookings;
+    cache::Checkpoint files = *node.ram.checkpoint;
+    for (cache::BlobRef& part : files.parts) {
         const bool is_own = part->to == node.end();
         part = book({.kind = store::Kind::checkpoint,
                      .scope = path.scope,
                      .prefix_hash = prefix_hasher_.hash_at(part->to),
-                     .reuse_probability = is_own ? node.disk.checkpoint->reuse_probability : 0,
-                     .lasting = is_own && node.disk.checkpoint->lasting,
+                     .reuse_probability = is_own ? files.reuse_probability : 0,
+                     .lasting = is_own && files.lasting,
                      .in_conversation = node.in_conversation},
                     part, bookings);
     }
+    tree_.add_checkpoint_copy(&node, std::move(files));
     return bookings;
 }
 

@@ -55,8 +55,8 @@ private:
     void take_listing(bool even_unchanged);
     cache::BlobRef book(store::FileHeader header, const cache::BlobRef& source, std::vector<Booking>& bookings);
     Path follow_to(const cache::Node& last);
-    std::vector<Booking> book_block(cache::Node& first);
-    std::vector<Booking> book_checkpoint(cache::Node& node);
+    std::vector<Booking> book_block(const cache::Node& first);
+    std::vector<Booking> book_checkpoint(const cache::Node& node);
     void keep_budget();
 
     store::Disk* disk_;

@@ -11,7 +11,7 @@
 namespace reprise::kv {
 namespace {
 
-// A span is the unit of eviction, and of the idle work that a new request may have to wait for.
+// A block is the unit of eviction, and of the idle work that a new request may have to wait for.
 int longest_block(const StateShape& shape, std::size_t budget) {
     const std::size_t bytes = std::min(std::size_t{32} << 20U, budget / 16);
     return static_cast<int>(std::clamp<std::size_t>(bytes / std::max<std::size_t>(1, shape.block.per_token), 64, 4096));
@@ -33,6 +33,10 @@ HostTier::HostTier(engine::Context& context, cache::CostMeter& meter, const Sett
       pool_(settings.ram_bytes),
       tree_(context.shape(), longest_block(context.shape(), settings.ram_bytes), settings.ranking),
       disk_tier_(settings.disk, tree_, meter, context.usable_cells()) {}
+
+cache::Placement HostTier::placement(int length) const {
+    return {context_.shape().at_length(length), costs(), context_.micro_batch_size()};
+}
 
 std::size_t HostTier::free_bytes() const {
     return pool_.budget() - std::min(pool_.budget(), tree_.booked_bytes(cache::Tier::ram));
@@ -69,11 +73,12 @@ void HostTier::fill(const cache::BlobRef& blob, const Copy& copy) {
 }
 
 bool HostTier::fill_block(int sequence, const cache::BlobRef& block) {
-    fill(block, [&](std::span<std::byte> out) { return context_.save_block(sequence, block->from, block->to, out); });
+    engine::Context& context = with_free_spare();
+    fill(block, [&](std::span<std::byte> out) { return context.save_block(sequence, block->from, block->to, out); });
     return block->content != nullptr;
 }
 
-bool HostTier::checkpoint(int sequence, cache::Node* tip, const cache::CheckpointHint& hint) {
+bool HostTier::checkpoint(int sequence, const cache::Node* tip, const cache::CheckpointHint& hint) {
     if (!context_.shape().needs_checkpoints() || !context_.can_rewind(sequence, hint.position)) return false;
     copy_held();
     const std::weak_ptr<cache::Blob> part = tree_.add_checkpoint(tip, hint, context_.measure_checkpoint(sequence));
@@ -86,6 +91,11 @@ bool HostTier::checkpoint(int sequence, cache::Node* tip, const cache::Checkpoin
     return true;
 }
 
+engine::Context& HostTier::with_free_spare() {
+    copy_held();
+    return context_;
+}
+
 bool HostTier::copy_held() {
     const auto held = std::exchange(held_, std::nullopt);
     if (!held) return false;
@@ -96,9 +106,9 @@ bool HostTier::copy_held() {
     return true;
 }
 
-void HostTier::leave(int sequence, cache::Node* tip) {
+void HostTier::leave(int sequence, const cache::Node* tip) {
     copy_held();
-    // Rows that would crowd RAM pass through it to the disk.
+    // KV that would crowd RAM passes through it to the disk.
     while (disk_pays() && tree_.unsaved_bytes(tip, true) > std::max(free_bytes(), pool_.budget() / 4) &&
            (disk_tier_.write_next() || save_for_disk(sequence, tip, false) || disk_tier_.await_write())) {
     }
@@ -121,14 +131,13 @@ bool HostTier::can_keep(const cache::Node* tip) const {
            std::max(free_bytes(), pool_.budget() / 2);
 }
 
-bool HostTier::save_ahead(int sequence, cache::Node* tip) {
-    copy_held();
+bool HostTier::save_ahead(int sequence, const cache::Node* tip) {
     const auto [from, to] = tree_.first_unsaved(tip, false);
     return from < to && context_.shape().block.of(to - from) <= free_bytes() &&
            fill_block(sequence, tree_.add_block(tip, {from, to}));
 }
 
-bool HostTier::save_for_disk(int sequence, cache::Node* tip, bool grows) {
+bool HostTier::save_for_disk(int sequence, const cache::Node* tip, bool grows) {
     if (!disk_tier_.is_ready()) return false;
     const auto [from, to] = tree_.first_unsaved(tip, true);
     const std::size_t bytes = context_.shape().block.of(to - from);
@@ -140,22 +149,35 @@ bool HostTier::save_for_disk(int sequence, cache::Node* tip, bool grows) {
 
     copy_held();
     const cache::BlobRef block = tree_.add_block(tip, {from, to});
-    const cache::Pin hold(block);
+    const cache::Pin pin(block);
     keep_budget();
     if (tree_.booked_bytes(cache::Tier::ram) <= pool_.budget()) return fill_block(sequence, block);
     tree_.discard(block.get());
     return false;
 }
 
-Loading HostTier::load(int sequence, Restore& restore, std::optional<Beginning> beginning, Timeout timeout) {
-    copy_held();
+Loading HostTier::begin_restore(int sequence, Restore& restore, int donor, TokenSpan tokens) {
+    return restore_step(sequence, restore, [&](engine::Context& context) {
+        context.begin_restore(sequence, donor, restore.plan().lent, tokens);
+        // A lost file then shows in a later step, after which the request can look for another resume point.
+        return restore.reads_disk() ? Loading::waiting
+                                    : restore.advance(context, sequence, nullptr, meter_, Timeout(0));
+    });
+}
+
+Loading HostTier::continue_restore(int sequence, Restore& restore, Timeout timeout) {
+    return restore_step(sequence, restore, [&](engine::Context& context) {
+        return restore.advance(context, sequence, disk_tier_.disk(), meter_, timeout);
+    });
+}
+
+template <class Step>
+Loading HostTier::restore_step(int sequence, const Restore& restore, const Step& step) {
+    engine::Context& context = with_free_spare();
     while (restore.awaits_write() && disk_tier_.await_write()) {
     }
     try {
-        if (beginning) context_.begin_restore(sequence, beginning->donor, restore.plan().lent, beginning->tokens);
-        // A lost file then shows in a later step, after which the request can look for another place.
-        if (beginning && restore.reads_disk()) return Loading::waiting;
-        const Loading status = restore.advance(context_, sequence, disk_tier_.disk(), meter_, timeout);
+        const Loading status = step(context);
         if (status != Loading::failed) return status;
     } catch (const std::exception& error) {
         spdlog::warn("the state at token {} is dropped: {}", restore.plan().length, error.what());

@@ -2,8 +2,7 @@
 
 #include <memory>
 
-#include "cache/cost_meter.h"
-#include "cache/prefix_tree.h"
+#include "cache/placement.h"
 #include "engine/context.h"
 #include "kv/disk_tier.h"
 #include "kv/restore.h"
@@ -12,10 +11,11 @@
 
 namespace reprise::kv {
 
-// Moves state between the engine and RAM as the tree books it, and keeps it within the budget.
+// Copies state between the engine and RAM as the tree books it, and evicts to keep the RAM budget. It is private to
+// kv/. A failed copy costs only that state.
 //
-// A checkpoint is at first only held in the engine, and copied when the spare sequence is next needed or the server is
-// idle. A failed copy costs only that state.
+// A new checkpoint is at first only held in the engine's spare sequence, which copies nothing. It is copied to RAM when
+// the spare is next needed, or the server is idle.
 class HostTier {
 public:
     HostTier(engine::Context& context, cache::CostMeter& meter, const Settings& settings);
@@ -23,41 +23,43 @@ public:
     cache::PrefixTree& tree() { return tree_; }
     const cache::PrefixTree& tree() const { return tree_; }
     DiskTier& disk_tier() { return disk_tier_; }
+    cache::Costs costs() const { return meter_.costs(); }
+    cache::Placement placement(int length) const;
     std::size_t held_bytes() const { return pool_.held_bytes(); }
     // Whether RAM has run short since the last call.
     bool take_pressure() { return std::exchange(pressed_, false); }
 
-    // In each of these, `tip` is the tree's path for `sequence`.
-    // Returns whether a checkpoint was taken.
-    bool checkpoint(int sequence, cache::Node* tip, const cache::CheckpointHint& hint);
-    // Ends the path, saving the rows that no other sequence holds. The engine's sequence stays as it is.
-    void leave(int sequence, cache::Node* tip);
+    // Every save and restore passes through the spare sequence, and so gets the context from here.
+    engine::Context& with_free_spare();
+    // Copies the held checkpoint to RAM. Returns whether there was one.
+    bool copy_held();
     // After a failure, gives up the held checkpoint and all else that is booked but not copied.
     void drop_held();
-    // Whether leave() would not have to give up much for want of memory.
+
+    // In each of these, `tip` is the end of the sequence's live path. This one returns whether a checkpoint was taken.
+    bool checkpoint(int sequence, const cache::Node* tip, const cache::CheckpointHint& hint);
+    // Ends the path, and saves the KV that no other sequence holds. The engine's sequence stays as it is.
+    void leave(int sequence, const cache::Node* tip);
+    // Whether leave() would not have to give up much for want of RAM.
     bool can_keep(const cache::Node* tip) const;
-    // Saves one span ahead of need, if there is free memory. Returns whether it did.
-    bool save_ahead(int sequence, cache::Node* tip);
-    // Saves one span that the disk is waiting for; a short one only if no more rows are to come. Returns whether it
-    // did.
-    bool save_for_disk(int sequence, cache::Node* tip, bool grows);
+    // Saves one block ahead of need, if there is free RAM. Returns whether it did.
+    bool save_ahead(int sequence, const cache::Node* tip);
+    // Saves one block that the disk lacks; a short one only if the sequence will not grow. Returns whether it did.
+    bool save_for_disk(int sequence, const cache::Node* tip, bool grows);
 
-    struct Beginning {
-        int donor = 0;
-        TokenSpan tokens;
-    };
-    // With a beginning, this is the first step. On failure the sequence is empty, and the state at fault has been
-    // dropped.
-    Loading load(int sequence, Restore& restore, std::optional<Beginning> beginning, Timeout timeout);
+    // After a failure of these, the sequence is empty and the state at fault has been dropped.
+    Loading begin_restore(int sequence, Restore& restore, int donor, TokenSpan tokens);
+    Loading continue_restore(int sequence, Restore& restore, Timeout timeout);
 
-    // These return whether there was anything to do.
-    bool copy_held();
+    // Touches the pages of a buffer for the next checkpoint. Returns whether that took any work.
     bool prepare_buffer();
 
 private:
     template <class Copy>
     void fill(const cache::BlobRef& blob, const Copy& copy);
     bool fill_block(int sequence, const cache::BlobRef& block);
+    template <class Step>
+    Loading restore_step(int sequence, const Restore& restore, const Step& step);
     void keep_budget();
     bool disk_pays() const;
     std::size_t free_bytes() const;

@@ -35,7 +35,7 @@ public:
     }
 
     void run() {
-        for (const Scope& scope : scopes_) arrive(tree_.radix_tree().root(scope), 0, PrefixHash({scope, {}}));
+        for (const Scope& scope : scopes_) arrive(tree_.root(scope), 0, PrefixHash({scope, {}}));
         while (!blocks_.empty()) {
             const Pending block = std::move(blocks_.back());
             blocks_.pop_back();
@@ -47,15 +47,15 @@ public:
 private:
     struct Pending {
         File file;
-        Node* above;
+        const Node* above;
         PrefixHash prefix_hash;
     };
 
     // Takes the files that hang at `position`, on the path to `below`.
-    void arrive(Node* below, int position, const PrefixHash& prefix_hash) {
+    void arrive(const Node* below, int position, const PrefixHash& prefix_hash) {
         const auto found = by_hash_.extract(prefix_hash.digest());
         if (found.empty()) return;
-        Node* node = tree_.radix_tree().node_ending_at(below, position);
+        const Node* node = tree_.node_ending_at(below, position);
         for (File& file : found.mapped()) {
             if (file.header->kind == store::Kind::block && file.header->from == position) {
                 blocks_.push_back({.file = std::move(file), .above = node, .prefix_hash = prefix_hash});
@@ -67,12 +67,8 @@ private:
 
     void add_block(const Pending& block) {
         const store::FileHeader& header = *block.file.header;
-        Node* last = tree_.radix_tree().insert(block.above, header.tokens);
-        for (Node* node = last; node != block.above; node = node->parent) {
-            if (node->disk.block) continue;
-            node->disk.block = book(block.file);
-            mark_used(node, block.file);
-        }
+        const Node* last = tree_.adopt_block(block.above, header.tokens, {block.file.last_used, header.in_conversation},
+                                             [&] { return book(block.file); });
 
         PrefixHash prefix_hash = block.prefix_hash;
         int reached = header.from;
@@ -84,11 +80,11 @@ private:
     }
 
     // A window may lie in several parts, which end at nodes further up.
-    void add_checkpoint(Node& node, const std::vector<File>& own) {
+    void add_checkpoint(const Node& node, const std::vector<File>& own) {
         if (node.disk.checkpoint) return;
         const auto from = [](const File& part) { return part.header->from; };
         std::vector<const File*> chain = {&*std::ranges::min_element(own, {}, from)};
-        for (Node* above = &node; from(*chain.back()) > tree_.shape().window_start(node.end());) {
+        for (const Node* above = &node; from(*chain.back()) > tree_.shape().window_start(node.end());) {
             while (above->end() > from(*chain.back())) above = above->parent;
             const auto earlier = parts_.find(above);
             if (above->end() != from(*chain.back()) || earlier == parts_.end()) return;
@@ -96,24 +92,16 @@ private:
         }
 
         const File& newest = *chain.front();
-        cache::Checkpoint& checkpoint =
-            node.disk.checkpoint.emplace(cache::Checkpoint{.parts = {},
-                                                           .reuse_probability = newest.header->reuse_probability,
-                                                           .lasting = newest.header->lasting,
-                                                           .last_used = newest.last_used});
+        cache::Checkpoint checkpoint{.parts = {},
+                                     .reuse_probability = newest.header->reuse_probability,
+                                     .lasting = newest.header->lasting,
+                                     .last_used = newest.last_used};
         for (const File* part : std::views::reverse(chain)) checkpoint.parts.push_back(book(*part));
-        mark_used(&node, newest);
+        tree_.adopt_checkpoint(&node, std::move(checkpoint), newest.header->in_conversation);
     }
 
     cache::BlobRef book(const File& file) {
         return tree_.accounting().book_file(file.name, file.header->from, file.header->to, file.header->file_bytes());
-    }
-
-    static void mark_used(Node* last, const File& file) {
-        for (Node* node = last; node != nullptr; node = node->parent) {
-            node->last_used = std::max(node->last_used, file.last_used);
-            node->in_conversation = node->in_conversation || file.header->in_conversation;
-        }
     }
 
     cache::PrefixTree& tree_;
@@ -121,16 +109,16 @@ private:
     std::set<int> positions_;  // Where files hang.
     std::unordered_map<Digest, std::vector<File>> by_hash_;
     std::vector<Pending> blocks_;
-    std::unordered_map<Node*, std::vector<File>> parts_;
+    std::unordered_map<const Node*, std::vector<File>> parts_;
 };
 
 bool fits(const store::FileHeader& header, const StateShape& shape, int cells) {
     if (header.from < 0 || header.from > header.to || header.to > cells) return false;
-    const int rows = header.to - header.from;
+    const int size = header.to - header.from;
     if (header.kind == store::Kind::checkpoint)
-        return shape.needs_checkpoints() && header.to > 0 && (rows > 0 || shape.window <= 1);
-    const std::size_t min_bytes = shape.block.of(rows) - shape.mtp_kv.of(rows);
-    return !header.tokens.empty() && count(header.tokens) <= rows && header.state_bytes >= min_bytes;
+        return shape.needs_checkpoints() && header.to > 0 && (size > 0 || shape.window <= 1);
+    const std::size_t min_bytes = shape.block.of(size) - shape.mtp_kv.of(size);
+    return !header.tokens.empty() && count(header.tokens) <= size && header.state_bytes >= min_bytes;
 }
 
 }  // namespace

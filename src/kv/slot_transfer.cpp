@@ -20,27 +20,14 @@ Digest owner_of(const SlotFile& place) { return digest_of({place.identity, place
 template <class Work>
 std::optional<SlotContents> with_sequence(const EngineAccess& access, const Path& path, const CacheLookup& lookup,
                                           const Work& work) {
-    KvManager& sequences = access.sequences;
-    const cache::CheckpointHints hints;
-    if (sequences.all_busy()) return std::nullopt;
-    const std::optional<int> sequence = sequences.open({.prompt = path,
-                                                        .lookup = lookup,
-                                                        .hints = &hints,
-                                                        .in_conversation = true,
-                                                        .reserved_cells = access.reserved_cells});
-    if (!sequence) return std::nullopt;
-    while (sequences.is_loading(*sequence)) {
-        if (sequences.load(*sequence, kIdleTimeout) == Loading::failed) return std::nullopt;
+    const Lease lease = access.kv.acquire(
+        {.prompt = path, .lookup = lookup, .in_conversation = true, .reserved_cells = access.reserved_cells});
+    while (lease && lease->is_restoring()) {
+        if (lease->continue_restore(kIdleTimeout) == Loading::failed) return std::nullopt;
     }
-    sequences.copy_held();
-    try {
-        SlotContents contents = work(*sequence);
-        sequences.close(*sequence);
-        return contents;
-    } catch (...) {
-        sequences.close(*sequence);
-        throw;
-    }
+    if (!lease) return std::nullopt;
+    access.kv.with_free_spare();
+    return work(*lease);
 }
 
 void write_state(engine::Context& context, int sequence, TokenSpan tokens, store::SlotFileWriter& file) {
@@ -74,7 +61,8 @@ std::optional<SlotContents> export_slot(const EngineAccess& access, const SlotFi
     tokens.resize(whole_below(tokens, std::min(count(tokens), access.context.usable_cells() - 1)));
     tokens.push_back(0);  // A prompt's last token is never reused.
     const Path path{place.scope, tokens};
-    return with_sequence(access, path, access.sequences.look_up(path), [&](int sequence) {
+    return with_sequence(access, path, access.kv.look_up(path), [&](Sequence& leased) {
+        const int sequence = leased.id();
         const TokenSpan held = path.tokens.first(access.context.length(sequence));
         const Digest owner = owner_of(place);
         store::SlotFileWriter file(place.file);
@@ -96,14 +84,15 @@ std::optional<SlotContents> import_slot(const EngineAccess& access, const SlotFi
     if (count(contents.tokens) > access.context.usable_cells())
         throw InvalidInput("names a file with more tokens than the context has; raise -c");
 
-    return with_sequence(access, {place.scope, contents.tokens}, {}, [&](int sequence) {
+    return with_sequence(access, {place.scope, contents.tokens}, {}, [&](Sequence& leased) {
+        const int sequence = leased.id();
         try {
             read_state(access.context, sequence, contents.tokens, file);
         } catch (...) {
             access.context.clear(sequence);
             throw;
         }
-        access.sequences.advance(sequence, contents.tokens);
+        leased.advance(contents.tokens);
         return contents;
     });
 }

@@ -11,7 +11,7 @@ namespace reprise::kv {
 // What an errand may use, between two engine calls.
 struct EngineAccess {
     engine::Context& context;
-    KvManager& sequences;
+    KvManager& kv;
     int reserved_cells = 0;
 };
 

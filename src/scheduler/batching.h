@@ -1,10 +1,8 @@
-// What goes into the next engine call.
+// Decides what goes into the next engine call.
 #pragma once
 
-#include <list>
 #include <vector>
 
-#include "kv/kv_manager.h"
 #include "scheduler/job.h"
 
 namespace reprise::scheduler {
@@ -12,18 +10,21 @@ namespace reprise::scheduler {
 struct BatchItem {
     Job* job = nullptr;
     int tokens = 0;
-    cache::CheckpointHints checkpoints;  // To take after the call.
+    cache::CheckpointHints checkpoints;  // These are taken after the call.
 };
 
 class Batcher {
 public:
-    // One token for each job that generates, and a chunk of the most urgent prompts. Never empty if a job runs.
-    std::vector<BatchItem> next(std::list<Job>& running, const kv::KvManager& sequences, const cache::Costs& costs);
-    // Counts drafts that took the replies' time too.
+    explicit Batcher(const engine::Context& context) : context_(context) {}
+
+    // Returns a token of each decoding job, and chunks of the most urgent prefills. It is never empty if a job runs.
+    std::vector<BatchItem> next(Jobs& running, const cache::Costs& costs);
+    // Counts the time that drafts took as part of the replies' share.
     void charge(double seconds) { owed_to_replies_ -= seconds; }
 
 private:
-    double owed_to_replies_ = 0;  // Seconds in which they have the engine to themselves.
+    const engine::Context& context_;
+    double owed_to_replies_ = 0;  // For this many seconds, calls carry no long prefill.
 };
 
 }  // namespace reprise::scheduler

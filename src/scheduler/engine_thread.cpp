@@ -67,7 +67,7 @@ cache::TreeSnapshot EngineThread::snapshot(const Scope& scope) {
 
 void EngineThread::answer_snapshot_requests(const Scheduler& scheduler) {
     for (auto& [scope, answer] : std::exchange(snapshot_requests_, {}))
-        answer.set_value(cache::TreeSnapshot::of(scheduler.radix_tree(), scope));
+        answer.set_value(scheduler.kv_manager().snapshot(scope));
 }
 
 void EngineThread::stop() {

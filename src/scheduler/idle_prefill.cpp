@@ -15,10 +15,10 @@ bool is_offer(const cache::PredictedPrompt& predicted) { return predicted.on_rea
 
 }  // namespace
 
-void IdlePrefill::add(cache::PredictedPrompt predicted, kv::KvManager& sequences) {
-    drop_outdated(predicted.prompt.path(), sequences);
+void IdlePrefill::add(cache::PredictedPrompt predicted) {
+    drop_outdated(predicted.prompt.path());
     if (predictions_.size() == kMaxPredictions) {
-        // To lose an offer costs a whole history, so the oldest other forecast goes first.
+        // To lose an offer costs a whole history, so the oldest other prediction goes first.
         const auto offers = std::ranges::find_if(predictions_, is_offer);
         predictions_.erase(std::prev(offers == predictions_.begin() ? predictions_.end() : offers));
     }
@@ -26,73 +26,64 @@ void IdlePrefill::add(cache::PredictedPrompt predicted, kv::KvManager& sequences
     predictions_.insert(place, std::move(predicted));
 }
 
-void IdlePrefill::drop_outdated(const Path& newer, kv::KvManager& sequences) {
-    pause(sequences);
+void IdlePrefill::drop_outdated(const Path& newer) {
+    pause();
     predictions_.remove_if(
         [&](const cache::PredictedPrompt& old) { return newer.shared_with(old.prompt.path()) >= old.fork; });
 }
 
-void IdlePrefill::clear(kv::KvManager& sequences) {
-    pause(sequences);
+void IdlePrefill::clear() {
+    pause();
     predictions_.clear();
 }
 
-void IdlePrefill::pause(kv::KvManager& sequences) {
+void IdlePrefill::pause() {
     if (!run_) return;
-    sequences.close(run_->sequence);
     const int end = end_of(predictions_.front());
     spdlog::info("ahead: prompt {}, reused {}, computed {}, {:.3f} s{}", end, run_->reused,
                  run_->position - run_->reused, run_->watch.seconds(), run_->position < end ? "; interrupted" : "");
     run_.reset();
 }
 
-std::optional<IdlePrefill::Run> IdlePrefill::start(const cache::PredictedPrompt& predicted,
-                                                   kv::KvManager& sequences) const {
+std::optional<IdlePrefill::Run> IdlePrefill::start(const cache::PredictedPrompt& predicted) const {
     const Path path = predicted.prompt.path();
     const cache::PromptStructure& structure = predicted.prompt.structure;
-    const kv::CacheLookup lookup = sequences.look_up(path);
+    const kv::CacheLookup lookup = kv_.look_up(path);
     const cache::Match& match = lookup.match;
     const int done = is_offer(predicted) ? match.resume : match.known;
     if (end_of(predicted) - done < predicted.min_work) return std::nullopt;
     const auto own = predicted.doubtful ? std::nullopt : std::optional(path.first(predicted.fork));
-    if ((predicted.doubtful && match.evicted) || !sequences.can_swap_out_idle(own)) return std::nullopt;
+    if ((predicted.doubtful && match.evicted) || !kv_.can_swap_out_idle(own)) return std::nullopt;
 
-    // That it leaves a known path says nothing of what clients do.
+    // A predicted prompt's divergence is no sign that a client will branch there, so it gets no checkpoint.
     Run run{.hints = cache::checkpoint_hints(structure, count(path.tokens), 0, match.resume)};
-    const std::optional<int> sequence = sequences.open(
-        {.prompt = path, .lookup = lookup, .hints = &run.hints, .in_conversation = structure.has_history()});
-    if (!sequence) return std::nullopt;
-    run.sequence = *sequence;
-    run.position = run.reused = context_.length(*sequence);
+    run.lease =
+        kv_.acquire({.prompt = path, .lookup = lookup, .hints = run.hints, .in_conversation = structure.has_history()});
+    if (!run.lease) return std::nullopt;
+    run.position = run.reused = run.lease->length();
     return run;
 }
 
-void IdlePrefill::load(Run& run, kv::KvManager& sequences) {
-    if (sequences.load(run.sequence, kv::kIdleTimeout) == kv::Loading::failed) {
-        run_.reset();
-    } else {
-        run.position = run.reused = context_.length(run.sequence);
-    }
-}
-
-bool IdlePrefill::advance(kv::KvManager& sequences, int limit) {
+bool IdlePrefill::advance(int limit) {
     if (predictions_.empty()) return false;
     const cache::PredictedPrompt& predicted = predictions_.front();
-    if (!run_) run_ = start(predicted, sequences);
-    if (run_ && sequences.is_loading(run_->sequence)) {
-        load(*run_, sequences);
+    if (!run_) run_ = start(predicted);
+    if (run_ && run_->lease->is_restoring()) {
+        const bool has_failed = run_->lease->continue_restore(kv::kIdleTimeout) == kv::Loading::failed;
+        run_->position = run_->reused = run_->lease->length();
+        if (has_failed) run_.reset();
         return true;
     }
     if (run_) {
-        sequences.read(run_->sequence, predicted.prompt, run_->hints, limit);
-        computed_ += context_.length(run_->sequence) - run_->position;
-        run_->position = context_.length(run_->sequence);
+        run_->lease->prefill(predicted.prompt, run_->hints, limit);
+        computed_ += run_->lease->length() - run_->position;
+        run_->position = run_->lease->length();
         if (run_->position < end_of(predicted)) return true;
     }
     const bool is_ready =
-        is_offer(predicted) && (run_ || sequences.look_up(predicted.prompt.path()).match.resume >= end_of(predicted));
+        is_offer(predicted) && (run_ || kv_.look_up(predicted.prompt.path()).match.resume >= end_of(predicted));
     if (is_ready) predicted.on_ready();
-    pause(sequences);
+    pause();
     predictions_.pop_front();
     return true;
 }

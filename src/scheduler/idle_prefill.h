@@ -9,36 +9,34 @@
 
 namespace reprise::scheduler {
 
-// Computes forecasts while nothing else runs, the latest first. Every call must get the same sequences.
+// Prefills predicted prompts while no request runs, the latest first.
 class IdlePrefill {
 public:
-    explicit IdlePrefill(engine::Context& context) : context_(context) {}
+    explicit IdlePrefill(kv::KvManager& kv) : kv_(kv) {}
 
-    // These pause the work.
-    void add(cache::PredictedPrompt predicted, kv::KvManager& sequences);
-    void drop_outdated(const Path& newer, kv::KvManager& sequences);
-    void clear(kv::KvManager& sequences);
+    // These three pause the work, and so end its lease.
+    void add(cache::PredictedPrompt predicted);
+    void drop_outdated(const Path& newer);
+    void clear();
 
-    // Computes at most `limit` tokens. Returns whether there was anything to do.
-    bool advance(kv::KvManager& sequences, int limit);
+    // Prefills at most `limit` tokens. Returns whether there was anything to do.
+    bool advance(int limit);
     std::int64_t computed() const { return computed_; }
 
 private:
-    // Of the first forecast.
+    // The work on the first prediction.
     struct Run {
-        int sequence = 0;
+        kv::Lease lease;
         cache::CheckpointHints hints;
         int reused = 0;
         int position = 0;
         Stopwatch watch;
     };
 
-    std::optional<Run> start(const cache::PredictedPrompt& predicted, kv::KvManager& sequences) const;
-    void load(Run& run, kv::KvManager& sequences);
-    // Gives up its sequence, which keeps what has been computed.
-    void pause(kv::KvManager& sequences);
+    std::optional<Run> start(const cache::PredictedPrompt& predicted) const;
+    void pause();
 
-    engine::Context& context_;
+    kv::KvManager& kv_;
     std::list<cache::PredictedPrompt> predictions_;
     std::optional<Run> run_;
     std::int64_t computed_ = 0;

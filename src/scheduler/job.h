@@ -1,7 +1,9 @@
 #pragma once
 
+#include <list>
+
 #include "base/stopwatch.h"
-#include "cache/prefix_tree.h"
+#include "kv/sequence.h"
 #include "scheduler/request.h"
 #include "speculation/controller.h"
 
@@ -14,7 +16,7 @@ struct Job {
     cache::CheckpointHints hints;
     cache::Match match;  // When it last got a sequence.
     speculation::History history;
-    int sequence = 0;
+    kv::Lease lease;  // Null while the job waits.
     bool has_run = false;
     bool has_ended = false;  // For its listener.
     int position = 0;        // Its tokens that are computed; while it waits, those that it could reuse.
@@ -30,6 +32,8 @@ struct Job {
 
     const Tokens& tokens() const { return request.prompt.tokens; }
     Path path() const { return request.prompt.path(); }
+    bool is_cached() const { return request.prompt.is_cached; }
+    int sequence() const { return lease->id(); }
     int pending() const { return count(tokens()) - position; }
     bool is_suspect() const { return suspected_until > 0; }
     // As opposed to generating.
@@ -49,5 +53,6 @@ struct Job {
             {.total = report.prompt, .reused = report.reused, .done = position, .seconds = seconds()});
     }
 };
+using Jobs = std::list<Job>;
 
 }  // namespace reprise::scheduler

@@ -21,7 +21,7 @@ void Scheduler::recover(const std::exception& error) {
     // A failure outside any call is one of our own. Someone must fail for it, or it would repeat for ever.
     if (call_ends.empty() && active() == 0 && !waiting_.empty()) waiting_.front().report.error = error.what();
 
-    for (Jobs* jobs : {&loading_, &running_}) {
+    for (Jobs* jobs : {&restoring_, &running_}) {
         for (Job& job : *jobs) {
             const auto end = call_ends.find(job.report.id);
             const bool was_in_call = end != call_ends.end();
@@ -40,12 +40,12 @@ void Scheduler::recover(const std::exception& error) {
 }
 
 void Scheduler::reset_engine() {
-    idle_prefill_.clear(*sequences_);
-    for (Jobs* jobs : {&loading_, &running_}) {
+    idle_prefill_.clear();
+    for (Jobs* jobs : {&restoring_, &running_}) {
         for (Job& job : *jobs) job.swapped_out_at = job.position;
-        waiting_.splice(waiting_.end(), *jobs);
+        while (!jobs->empty()) requeue(*jobs, jobs->begin());
     }
-    sequences_->recover();
+    kv_.reset_after_failure();
     for (speculation::Drafter* drafter : settings_.drafters) drafter->start();
     for (auto next = waiting_.begin(); next != waiting_.end();) {
         Job& job = *next++;
@@ -59,7 +59,7 @@ bool Scheduler::admit_suspect() {
         waiting_, {}, [](const Job& job) { return std::pair(job.is_suspect(), job.report.generated == 0); });
     if (suspect->is_suspect() && active() == 0) start(suspect);
     const auto has_suspect = [](const Jobs* jobs) { return std::ranges::any_of(*jobs, &Job::is_suspect); };
-    return std::ranges::any_of(std::array{&waiting_, &loading_, &running_}, has_suspect);
+    return std::ranges::any_of(std::array{&waiting_, &restoring_, &running_}, has_suspect);
 }
 
 // Tells a restored state that holds NaN from a new token that causes it, by feeding the state a token that is already
@@ -74,16 +74,16 @@ bool Scheduler::try_restored_state() {
 
     call_ends_[job.report.id] = job.position + 1;
     try {
-        context_.decode(std::array{engine::Feed{.sequence = job.sequence, .tokens = {known, 1}}});
-        sequences_->abandon(job.sequence);
-        waiting_.splice(waiting_.end(), running_);
+        context_.decode(std::array{engine::Feed{.sequence = job.sequence(), .tokens = {known, 1}}});
+        kv::KvManager::discard(std::move(job.lease));
+        requeue(running_, running_.begin());
     } catch (const engine::NonFiniteLogits&) {
         spdlog::warn("the saved state at token {} is not finite, and is dropped", job.position);
         job.has_unproven_state = true;
         job.has_run = job.report.generated > 0;  // Its prompt's counts and checkpoints are to be planned again.
         job.report.cause = Waste::restore_failed;
         reset_engine();
-        sequences_->erase_from_last_block(restored);
+        kv_.erase_from_last_block(restored);
     }
     call_ends_.clear();
     return true;

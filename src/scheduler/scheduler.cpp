@@ -7,17 +7,17 @@
 #include <numeric>
 
 #include "kv/calibration.h"
+#include "kv/chunk_size.h"
+#include "scheduler/admission.h"
 
 namespace reprise::scheduler {
 namespace {
 
-// Cells left free for each running reply, so that a newcomer is not parked at once.
+// Cells left free for each running reply, so that a newcomer is not swapped out at once.
 constexpr int kHeadroom = 32;
-// A running prompt makes way for one that is this many times shorter.
-constexpr double kPreemptionRatio = 4;
 // A second of waiting earns this much credit. At 1, two long prompts would take turns, and both finish late.
 constexpr double kCreditRate = 0.5;
-// The length assumed of a reply that has no limit.
+// A reply without a limit is assumed to be this long.
 constexpr int kTypicalReply = 256;
 
 cache::CostMeter calibrated(engine::Context& context, const Settings& settings) {
@@ -32,11 +32,11 @@ Scheduler::Scheduler(engine::Context& context, const Settings& settings)
     : context_(context),
       meter_(calibrated(context, settings)),
       settings_(settings),
-      idle_prefill_(context),
+      kv_(context, meter_, settings.cache),
+      batcher_(context),
+      idle_prefill_(kv_),
       verifier_(context, settings, meter_) {
     for (speculation::Drafter* drafter : settings_.drafters) drafter->start();
-    sequences_ =
-        std::make_unique<kv::KvManager>(context_, meter_, settings_.cache);  // It may evict, which takes costs.
     publish();
 }
 
@@ -46,22 +46,22 @@ void Scheduler::submit(Request request) {
     job.request.prompt.is_cached = job.request.reuse;
     job.report.id = ++submitted_;
     job.report.prompt = count(job.tokens());
-    idle_prefill_.drop_outdated(job.path(), *sequences_);
+    idle_prefill_.drop_outdated(job.path());
 }
 
-void Scheduler::expect(cache::PredictedPrompt predicted) { idle_prefill_.add(std::move(predicted), *sequences_); }
+void Scheduler::expect(cache::PredictedPrompt predicted) { idle_prefill_.add(std::move(predicted)); }
 
 void Scheduler::step() {
     try {
         drop_cancelled();
         run_tasks();
         admit();
-        load();
+        continue_restores();
         make_room();
         publish();  // Also before the engine call, which may be long, so that its requests count as running.
-        if (!running_.empty() && !try_restored_state()) compute(batcher_.next(running_, *sequences_, costs()));
+        if (!running_.empty() && !try_restored_state()) compute(batcher_.next(running_, costs()));
         clear_suspicion();
-        sequences_->write_back();
+        kv_.write_back();
     } catch (const std::exception& error) {
         recover(error);
     }
@@ -70,31 +70,30 @@ void Scheduler::step() {
 
 void Scheduler::run_tasks() {
     if (tasks_.empty()) return;
-    idle_prefill_.clear(*sequences_);
-    const kv::EngineAccess access{.context = context_, .sequences = *sequences_, .reserved_cells = reserved_cells()};
+    idle_prefill_.clear();
+    const kv::EngineAccess access{.context = context_, .kv = kv_, .reserved_cells = reserved_cells()};
     tasks_.remove_if([&](const ControlTask& task) { return task(access); });
 }
 
 void Scheduler::publish() {
     if (settings_.stats == nullptr) return;
-    totals_.ahead = idle_prefill_.computed();
-    totals_.running_requests = active();
-    totals_.waiting_requests = count(waiting_);
-    totals_.live = context_.cells(context_.lengths());
-    totals_.ram_bytes = sequences_->booked_bytes(cache::Tier::ram);
-    totals_.disk_bytes = sequences_->booked_bytes(cache::Tier::disk);
-    settings_.stats->set(totals_);
+    stats_.ahead = idle_prefill_.computed();
+    stats_.running_requests = active();
+    stats_.waiting_requests = count(waiting_);
+    stats_.live = context_.cells(context_.lengths());
+    stats_.ram_bytes = kv_.usage().ram;
+    stats_.disk_bytes = kv_.usage().disk;
+    settings_.stats->set(stats_);
 }
 
 bool Scheduler::do_idle_work() {
     publish();
     try {
-        return sequences_->do_idle_work() || idle_prefill_.advance(*sequences_, sequences_->chunk_size(1)) ||
-               std::ranges::any_of(settings_.drafters, &speculation::Drafter::do_idle_work) ||
-               sequences_->disk_tier().await_write(kv::kIdleTimeout);
+        return kv_.do_idle_work() || idle_prefill_.advance(kv::max_chunk_size(context_, costs(), 1)) ||
+               std::ranges::any_of(settings_.drafters, &speculation::Drafter::do_idle_work) || kv_.await_write();
     } catch (const engine::ImageFailure& error) {
         spdlog::warn("nothing is computed ahead: {}", error.what());
-        idle_prefill_.clear(*sequences_);
+        idle_prefill_.clear();
         return true;
     } catch (const std::exception& error) {
         spdlog::error("idle work failed: {}", error.what());
@@ -105,14 +104,14 @@ bool Scheduler::do_idle_work() {
 
 void Scheduler::flush() {
     try {
-        sequences_->flush();
+        kv_.flush();
     } catch (const std::exception& error) {
         spdlog::error("the last state is not stored: {}", error.what());
     }
 }
 
 void Scheduler::drop_cancelled() {
-    for (Jobs* jobs : {&waiting_, &loading_, &running_}) {
+    for (Jobs* jobs : {&waiting_, &restoring_, &running_}) {
         for (auto next = jobs->begin(); next != jobs->end();) {
             Job& job = *next++;
             job.report.cancelled = job.request.listener->cancelled();
@@ -123,101 +122,80 @@ void Scheduler::drop_cancelled() {
 
 void Scheduler::admit() {
     if (waiting_.empty() || admit_suspect()) return;
-    if (sequences_->all_busy() && std::ranges::none_of(running_, &Job::is_prefilling)) return;
-    sequences_->disk_tier().refresh();
+    if (kv_.all_leased() && std::ranges::none_of(running_, &Job::is_prefilling)) return;
+    kv_.refresh();
     for (Job& job : waiting_) job.position = look_up(job).match.resume;
     waiting_.sort([now = costs()](const Job& a, const Job& b) { return a.rank(now) < b.rank(now); });
 
     bool blocked = false;
     for (auto next = waiting_.begin(); next != waiting_.end();) {
         const auto job = next++;
-        if (waits_for_shared_prefix(*job) || blocked) continue;
-        if (start(job) || (preempt_for(*job) && start(job))) continue;
-        // Others pass a job that finds no room only while an older one runs, or it might never find any.
-        blocked = std::ranges::none_of(running_, [&](const Job& other) { return other.report.id < job->report.id; });
+        const cache::Placement placement = kv_.placement(count(job->tokens()) - 1);
+        if (waits_for_shared_prefix(*job, restoring_, running_, placement) || blocked) continue;
+        if (!start(job) && !(preempt_for(*job) && start(job))) blocked = blocks_the_queue(*job, running_);
     }
 }
 
 kv::CacheLookup Scheduler::look_up(const Job& job) const {
     const Path path = job.path();
-    if (job.request.reuse) return sequences_->look_up(path);
-    return {.match = {.known = sequences_->look_up(path).match.known}, .live = std::nullopt};
-}
-
-// If a running job is about to compute a prefix of this one, asks it for a checkpoint there.
-bool Scheduler::waits_for_shared_prefix(const Job& job) {
-    if (!job.request.reuse) return false;
-    const Path reusable = job.path().reusable();
-    const cache::Placement placement = sequences_->placement(count(reusable.tokens));
-    // Rows that are on their way from the disk need not be read, or held, twice.
-    bool waits = std::ranges::any_of(loading_, [&](const Job& other) {
-        return placement.worth_waiting(reusable.shared_with(other.path()) - other.position);
-    });
-    for (Job& other : running_) {
-        const int common = other.is_prefilling() && other.request.reuse ? reusable.shared_with(other.path()) : 0;
-        if (common <= other.position || !placement.worth_waiting(common - job.position)) continue;
-        cache::add_hint(other.hints, {.position = common, .reuse_probability = cache::kCertain, .lasting = true});
-        other.awaited = other.awaited > other.position ? std::min(other.awaited, common) : common;
-        waits = true;
-    }
-    return waits;
+    if (job.is_cached()) return kv_.look_up(path);
+    return {.match = {.known = kv_.look_up(path).match.known}, .live = std::nullopt};
 }
 
 bool Scheduler::start(Jobs::iterator job) {
-    if (sequences_->all_busy()) return false;
+    if (kv_.all_leased()) return false;
     const Stopwatch watch;
     const Request& request = job->request;
     const kv::CacheLookup lookup = look_up(*job);
     const cache::Match match = lookup.match;
     if (!job->has_run) {
         job->hints = cache::checkpoint_hints(request.prompt.structure, job->report.prompt, match.known, match.resume);
-        request.listener->on_divergence(radix_tree().sequel(request.prompt.scope, job->tokens()));
+        request.listener->on_divergence(kv_.sequel(job->path()));
     }
     const int reply = request.max_tokens < 0 ? kTypicalReply : std::min(request.max_tokens, kTypicalReply);
-    const std::optional<int> sequence = sequences_->open({
+    job->lease = kv_.acquire({
         .prompt = job->path(),
         .lookup = lookup,
-        .hints = &job->hints,
+        .hints = job->hints,
         .in_conversation = request.prompt.structure.has_history(),
-        .is_cached = request.reuse,
+        .is_cached = job->is_cached(),
         .reserved_cells = active() == 0 ? 0 : reserved_cells() + (kHeadroom * (active() + 1)),
         .seconds = costs().call(count(job->tokens()) - match.resume) + (reply * costs().call(1)),
     });
-    if (!sequence) return false;
+    if (!job->lease) return false;
 
-    job->sequence = *sequence;
-    job->position = context_.length(*sequence);
+    job->position = job->lease->length();
     job->match = match;
     if (!job->run) job->run = watch;
     if (match.slow_disk) meter_.doubt_reads();
-    if (sequences_->is_loading(*sequence)) {
-        loading_.splice(loading_.end(), waiting_, job);
+    if (job->lease->is_restoring()) {
+        restoring_.splice(restoring_.end(), waiting_, job);
     } else {
         begin_running(waiting_, job);
     }
     return true;
 }
 
-// Replies never wait for the disk. Prompts share the time with it, or one long call would pass for every few files.
-void Scheduler::load() {
-    if (loading_.empty()) return;
+// Decoding never waits for a read. Prefills share the time with reads, or a long call would pass for every few files.
+void Scheduler::continue_restores() {
+    if (restoring_.empty()) return;
     const bool can_wait = std::ranges::all_of(running_, &Job::is_prefilling);
     const store::Disk& disk = *settings_.cache.disk;
     const double until = disk.now() + (can_wait && !running_.empty() ? costs().call(last_call_) : 0);
-    load_each(can_wait ? kv::kIdleTimeout : kv::Timeout(0));
-    for (const int jobs = count(loading_); jobs > 0 && count(loading_) == jobs && disk.now() < until;)
-        load_each(kv::kIdleTimeout);
+    restore_each(can_wait ? kv::kIdleTimeout : kv::Timeout(0));
+    for (const int jobs = count(restoring_); jobs > 0 && count(restoring_) == jobs && disk.now() < until;)
+        restore_each(kv::kIdleTimeout);
 }
 
-void Scheduler::load_each(kv::Timeout timeout) {
-    for (auto next = loading_.begin(); next != loading_.end();) {
+void Scheduler::restore_each(kv::Timeout timeout) {
+    for (auto next = restoring_.begin(); next != restoring_.end();) {
         const auto job = next++;
-        const kv::Loading status = sequences_->load(job->sequence, timeout);
-        job->position = context_.length(job->sequence);
-        if (status == kv::Loading::done) begin_running(loading_, job);
+        const kv::Loading status = job->lease->continue_restore(timeout);
+        job->position = job->lease->length();
+        if (status == kv::Loading::done) begin_running(restoring_, job);
         if (status != kv::Loading::failed) continue;
         job->report.cause = Waste::restore_failed;
-        waiting_.splice(waiting_.end(), loading_, job);
+        requeue(restoring_, job);
     }
 }
 
@@ -231,7 +209,7 @@ void Scheduler::begin_running(Jobs& jobs, Jobs::iterator job) {
         report.reused = job->position;
         job->tell_progress();
     }
-    if (!job->request.reuse) {
+    if (!job->is_cached()) {
         report.cause = Waste::cache_off;
     } else if (job->position < match.resume || report.cause == Waste::restore_failed) {
         report.cause = Waste::restore_failed;
@@ -243,50 +221,44 @@ void Scheduler::begin_running(Jobs& jobs, Jobs::iterator job) {
     running_.splice(running_.end(), jobs, job);
 }
 
-// Parks the longest running prompt, if `job` is much shorter.
 bool Scheduler::preempt_for(const Job& job) {
-    const cache::Costs now = costs();
-    const auto work = [&](const Job& other) { return other.is_prefilling() ? other.work(now) : 0; };
-    const auto longest = std::ranges::max_element(running_, {}, work);
-    if (longest == running_.end() || longest->pending() <= context_.micro_batch_size()) return false;
-    const StateShape shape = context_.shape().at_length(longest->position);
-    const double swapping = 2 * now.copy(shape.block.of(longest->position) + shape.whole_checkpoint_bytes());
-    if (work(*longest) <= kPreemptionRatio * (now.call(job.pending()) + swapping)) return false;
-    // Otherwise a stream of short requests would have it moved in and out, and never read.
-    if (longest->swapped_out_at > 0 && (longest->position - longest->swapped_out_at) * now.token <= swapping)
-        return false;
-    if (!sequences_->can_swap_out(longest->sequence)) return false;
-    swap_out(longest);
+    const auto victim = find_preemptable(job, running_, context_.shape(), costs(), context_.micro_batch_size());
+    if (victim == running_.end() || !victim->lease->can_swap_out()) return false;
+    swap_out(victim);
     return true;
 }
 
 int Scheduler::reserved_cells() const {
     int cells = 0;
-    for (const Jobs* jobs : {&loading_, &running_}) {
+    for (const Jobs* jobs : {&restoring_, &running_}) {
         for (const Job& job : *jobs) cells += job.pending();
     }
     return cells;
 }
 
-// A job that is loading yields first, as it loses only reading time. Then the youngest, so that the oldest is sure to
-// finish.
+// Frees cells for the running jobs. A restoring job yields first, as it loses only reading time. Then the youngest is
+// swapped out, so that the oldest is sure to finish.
 void Scheduler::make_room() {
-    while (!sequences_->make_room(reserved_cells()) && active() > 1) {
-        if (loading_.empty()) {
+    while (!kv_.make_room(reserved_cells()) && active() > 1) {
+        if (restoring_.empty()) {
             swap_out(std::ranges::max_element(running_, {}, [](const Job& job) { return job.report.id; }));
         } else {
-            sequences_->close(loading_.back().sequence);
-            waiting_.splice(waiting_.end(), loading_, std::prev(loading_.end()));
+            requeue(restoring_, std::prev(restoring_.end()));
         }
     }
 }
 
 void Scheduler::swap_out(Jobs::iterator job) {
     release_drafters(*job);
-    sequences_->swap_out(job->sequence);
+    kv::KvManager::swap_out(std::move(job->lease));
     job->swapped_out_at = job->position;
     ++job->report.swapped_out;
-    waiting_.splice(waiting_.end(), running_, job);
+    requeue(running_, job);
+}
+
+void Scheduler::requeue(Jobs& jobs, Jobs::iterator job) {
+    job->lease.reset();
+    waiting_.splice(waiting_.end(), jobs, job);
 }
 
 void Scheduler::compute(const std::vector<BatchItem>& batch) {
@@ -299,7 +271,7 @@ void Scheduler::compute(const std::vector<BatchItem>& batch) {
         if (drafts) {
             decode_with_drafts(batch);
         } else {
-            run(batch);
+            run_batch(batch);
         }
     } catch (const engine::ImageFailure& error) {
         Job& job = *std::ranges::find(running_, error.sequence, &Job::sequence);
@@ -318,11 +290,11 @@ void Scheduler::compute(const std::vector<BatchItem>& batch) {
     call_ends_.clear();
 }
 
-void Scheduler::run(const std::vector<BatchItem>& batch) {
+void Scheduler::run_batch(const std::vector<BatchItem>& batch) {
     std::vector<engine::Feed> feeds;
     feeds.reserve(batch.size());
     for (const auto& [job, tokens, checkpoints] : batch) {
-        feeds.push_back({.sequence = job->sequence,
+        feeds.push_back({.sequence = job->sequence(),
                          .tokens = TokenSpan(job->tokens()).subspan(job->position, tokens),
                          .wants_logits = tokens == job->pending(),
                          .tiles = &job->request.prompt.tiles});
@@ -344,7 +316,7 @@ void Scheduler::run(const std::vector<BatchItem>& batch) {
     std::vector<Job*> done;
     for (int feed = 0; feed < count(feeds); ++feed) {
         Job& job = *batch[feed].job;
-        sequences_->advance(job.sequence, feeds[feed].tokens);
+        job.lease->advance(feeds[feed].tokens);
         job.position += batch[feed].tokens;
         job.spend_credit(costs());
         if (job.report.generated == 0) job.tell_progress();
@@ -352,7 +324,7 @@ void Scheduler::run(const std::vector<BatchItem>& batch) {
     }
     for (const auto& [job, tokens, checkpoints] : batch) {
         for (const cache::CheckpointHint& hint : checkpoints)
-            job->report.checkpoints += sequences_->checkpoint(job->sequence, hint) ? 1 : 0;
+            job->report.checkpoints += job->lease->checkpoint(hint) ? 1 : 0;
     }
     for (Job* job : done) finish(running_, *job);
 }
@@ -362,9 +334,10 @@ void Scheduler::decode_with_drafts(const std::vector<BatchItem>& batch) {
     std::ranges::transform(batch, std::back_inserter(jobs), &BatchItem::job);
     const bool others_wait = count(jobs) < active();
     // Drafts take only cells that are free: they must not cost another conversation its state.
-    const Verifier::Room room{.call_tokens = others_wait ? sequences_->chunk_size(1) : context_.verify_size(),
-                              .cells = std::max(0, sequences_->free_cells() - reserved_cells())};
-    const int tokens = verifier_.step(jobs, room, *sequences_, [this](Job& job, std::span<const float> logits) {
+    const Verifier::Room room{
+        .call_tokens = others_wait ? kv::max_chunk_size(context_, costs(), 1) : context_.verify_size(),
+        .cells = std::max(0, kv_.free_cells() - reserved_cells())};
+    const int tokens = verifier_.step(jobs, room, [this](Job& job, std::span<const float> logits) {
         // Taking back the rest of a draft can cost a call, which the client need not wait for.
         if (!deliver(job, logits)) tell_end(job);
         return !job.has_ended;
@@ -384,15 +357,15 @@ void Scheduler::account(const std::vector<BatchItem>& batch, int total) {
         ++job->report.calls;
     }
     last_call_ = total;
-    ++totals_.calls;
-    totals_.requests_in_calls += count(batch);
+    ++stats_.calls;
+    stats_.requests_in_calls += count(batch);
     const double credit = kCreditRate * costs().call(total);
-    for (Jobs* jobs : {&waiting_, &loading_, &running_}) {
+    for (Jobs* jobs : {&waiting_, &restoring_, &running_}) {
         for (Job& job : *jobs) job.credit += std::ranges::count(batch, &job, &BatchItem::job) == 0 ? credit : 0;
     }
 }
 
-// Returns whether the job goes on.
+// Hands the logits to the job's listener, and returns whether the job goes on.
 bool Scheduler::deliver(Job& job, std::span<const float> logits) {
     Report& report = job.report;
     if (report.generated++ == 0) report.prompt_seconds = job.seconds();
@@ -411,14 +384,14 @@ bool Scheduler::deliver(Job& job, std::span<const float> logits) {
 }
 
 void Scheduler::release_drafters(const Job& job) {
-    for (speculation::Drafter* drafter : settings_.drafters) drafter->release(job.sequence);
+    for (speculation::Drafter* drafter : settings_.drafters) drafter->release(job.sequence());
 }
 
 void Scheduler::tell_end(Job& job) {
     if (std::exchange(job.has_ended, true)) return;
     if (job.report.generated == 0) job.report.prompt_seconds = job.seconds();
-    job.report.cache_bytes = sequences_->cache_bytes();
-    totals_.add(job.report);
+    job.report.cache_bytes = kv_.usage().ram_held;
+    stats_.add(job.report);
     publish();
     job.request.listener->on_end(job.report);
 }
@@ -426,15 +399,15 @@ void Scheduler::tell_end(Job& job) {
 // What a running job has computed stays in its sequence.
 void Scheduler::finish(Jobs& jobs, Job& job) {
     if (&jobs == &running_) release_drafters(job);
-    if (&jobs != &waiting_) sequences_->close(job.sequence);
+    job.lease.reset();
     tell_end(job);
     jobs.remove_if([&](const Job& other) { return &other == &job; });
 }
 
 void Scheduler::fail_all(const std::string& reason) {
-    idle_prefill_.clear(*sequences_);
+    idle_prefill_.clear();
     tasks_.clear();
-    for (Jobs* jobs : {&waiting_, &loading_, &running_}) {
+    for (Jobs* jobs : {&waiting_, &restoring_, &running_}) {
         while (!jobs->empty()) {
             jobs->front().report.error = reason;
             finish(*jobs, jobs->front());

@@ -2,7 +2,6 @@
 
 #include <list>
 #include <map>
-#include <memory>
 #include <string>
 
 #include "kv/kv_manager.h"
@@ -18,8 +17,8 @@ namespace reprise::scheduler {
 // Work on the cache that is no request. It is tried at each step until it returns true.
 using ControlTask = std::function<bool(const kv::EngineAccess&)>;
 
-// Runs requests on one context. It is for one thread, and with pinned costs and no disk its decisions do not depend on
-// the clock.
+// Runs requests on one engine context, with continuous batching. Only the engine thread may use it. With pinned costs
+// and no disk, its decisions do not depend on the clock.
 class Scheduler {
 public:
     Scheduler(engine::Context& context, const Settings& settings);
@@ -33,31 +32,29 @@ public:
     // Does a little of the work that was put off for idle time. Returns whether there was any.
     bool do_idle_work();
     void fail_all(const std::string& reason);
-    // Before a stop: returns when all that is worth keeping is on disk.
+    // Call this before a stop. It returns when all that is worth keeping is on disk.
     void flush();
 
     cache::Costs costs() const { return meter_.costs(); }
-    const cache::RadixTree& radix_tree() const { return sequences_->radix_tree(); }
+    const kv::KvManager& kv_manager() const { return kv_; }
 
 private:
-    using Jobs = std::list<Job>;
-
     void drop_cancelled();
     void run_tasks();
     void admit();
     kv::CacheLookup look_up(const Job& job) const;
-    bool waits_for_shared_prefix(const Job& job);
     bool start(Jobs::iterator job);
-    void load();
-    void load_each(kv::Timeout timeout);
+    void continue_restores();
+    void restore_each(kv::Timeout timeout);
     void begin_running(Jobs& jobs, Jobs::iterator job);
-    int active() const { return count(loading_) + count(running_); }
+    int active() const { return count(restoring_) + count(running_); }
     bool preempt_for(const Job& job);
     int reserved_cells() const;
     void make_room();
     void swap_out(Jobs::iterator job);
+    void requeue(Jobs& jobs, Jobs::iterator job);
     void compute(const std::vector<BatchItem>& batch);
-    void run(const std::vector<BatchItem>& batch);
+    void run_batch(const std::vector<BatchItem>& batch);
     void decode_with_drafts(const std::vector<BatchItem>& batch);
     void account(const std::vector<BatchItem>& batch, int total);
     bool deliver(Job& job, std::span<const float> logits);
@@ -76,18 +73,18 @@ private:
     engine::Context& context_;
     cache::CostMeter meter_;
     Settings settings_;
-    std::unique_ptr<kv::KvManager> sequences_;
+    kv::KvManager kv_;
     Batcher batcher_;
     IdlePrefill idle_prefill_;
     Verifier verifier_;
     Jobs waiting_;
-    Jobs loading_;  // They have a sequence, and wait for the disk.
+    Jobs restoring_;  // These have a lease, and wait for the disk.
     Jobs running_;
     std::list<ControlTask> tasks_;
     std::map<std::uint64_t, int> call_ends_;  // By request, where the engine call under way is to end.
-    Stats totals_;
+    Stats stats_;
     std::uint64_t submitted_ = 0;
-    int last_call_ = 0;  // In tokens.
+    int last_call_ = 0;  // Its size in tokens.
 };
 
 }  // namespace reprise::scheduler

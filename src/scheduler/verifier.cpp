@@ -9,29 +9,29 @@ Verifier::Verifier(engine::Context& context, const Settings& settings, cache::Co
       controller_(settings.speculation, settings.drafters, meter.costs(),
                   is_pinned_ ? std::optional(speculation::kUsualDraftCost) : std::nullopt) {}
 
-int Verifier::step(std::span<Job* const> jobs, const Room& room, kv::KvManager& sequences, const Deliver& deliver) {
+int Verifier::step(std::span<Job* const> jobs, const Room& room, const Deliver& deliver) {
     std::vector<speculation::Reply> replies;
     for (Job* job : jobs) {
-        const int most = job->request.max_tokens;
-        replies.push_back({.sequence = job->sequence,
+        const int limit = job->request.max_tokens;
+        replies.push_back({.sequence = job->sequence(),
                            .so_far = &job->request.prompt,
-                           .longest_draft = most < 0 ? room.cells : std::max(0, most - job->report.generated - 1),
-                           .undo = context_.undo(job->sequence),
+                           .longest_draft = limit < 0 ? room.cells : std::max(0, limit - job->report.generated - 1),
+                           .undo = context_.undo(job->sequence()),
                            .history = &job->history});
     }
-    speculation::Round step =
+    speculation::Round round =
         controller_.plan(std::move(replies), {.call_tokens = std::min(room.call_tokens, context_.verify_size()),
                                               .cells = room.cells,
                                               .equal_lengths = context_.shape().recurrent});
     int computed = 0;
-    for (const std::vector<int>& call : step.calls) {
+    for (const std::vector<int>& call : round.calls) {
         std::vector<engine::Feed> feeds;
         int size = 0;
         for (const int i : call) {
-            Tokens& tokens = step.drafts[i];
-            if (count(tokens) > context_.undo(jobs[i]->sequence).free) sequences.copy_held();
+            Tokens& tokens = round.drafts[i];
+            jobs[i]->lease->prepare_undo(count(tokens));
             tokens.insert(tokens.begin(), jobs[i]->tokens().back());
-            feeds.push_back({.sequence = jobs[i]->sequence, .tokens = tokens});
+            feeds.push_back({.sequence = jobs[i]->sequence(), .tokens = tokens});
             size += count(tokens);
         }
         const Stopwatch watch;
@@ -43,7 +43,7 @@ int Verifier::step(std::span<Job* const> jobs, const Room& room, kv::KvManager& 
         for (int i = 0; i < count(feeds); ++i)
             feeds[i].tokens = feeds[i].tokens.first(walk(*jobs[call[i]], i, feeds[i].tokens, deliver));
         context_.keep(feeds);
-        for (const engine::Feed& feed : feeds) sequences.advance(feed.sequence, feed.tokens);
+        for (int i = 0; i < count(feeds); ++i) jobs[call[i]]->lease->advance(feeds[i].tokens);
     }
     return computed;
 }

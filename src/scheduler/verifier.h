@@ -3,7 +3,6 @@
 #include <functional>
 #include <span>
 
-#include "kv/kv_manager.h"
 #include "scheduler/job.h"
 #include "scheduler/settings.h"
 #include "speculation/controller.h"
@@ -26,8 +25,8 @@ public:
     Verifier(engine::Context& context, const Settings& settings, cache::CostMeter& meter);
 
     bool is_on() const { return controller_.has_sources(); }
-    // All jobs must be generating. Returns the tokens computed.
-    int step(std::span<Job* const> jobs, const Room& room, kv::KvManager& sequences, const Deliver& deliver);
+    // All jobs must be decoding. Returns the tokens computed.
+    int step(std::span<Job* const> jobs, const Room& room, const Deliver& deliver);
 
 private:
     int walk(Job& job, int feed, TokenSpan tokens, const Deliver& deliver);

@@ -85,7 +85,7 @@ kv::SlotContents Runner::load(const std::filesystem::path& file, const Scope& sc
 int Runner::erase(const Path& path) {
     int erased = 0;
     run([&](const kv::EngineAccess& access) {
-        erased = access.sequences.erase(path);
+        erased = access.kv.erase(path);
         return kv::SlotContents();
     });
     return erased;

@@ -8,8 +8,8 @@ constexpr double kReplyFade = 0.97;
 
 }  // namespace
 
-Acceptance::Counts Acceptance::assume(double reuse_probability) {
-    return {.hits = reuse_probability * kAssumedTrials, .trials = kAssumedTrials};
+Acceptance::Counts Acceptance::assume(double chance) {
+    return {.hits = chance * kAssumedTrials, .trials = kAssumedTrials};
 }
 
 Acceptance::Acceptance(const Chances& assumed, double fade) : all_(assume(assumed[kGrades / 2])), fade_(fade) {
@@ -18,7 +18,7 @@ Acceptance::Acceptance(const Chances& assumed, double fade) : all_(assume(assume
 
 Acceptance Acceptance::fresh() const {
     Chances chances{};
-    std::ranges::transform(tallies_, chances.begin(), &Counts::reuse_probability);
+    std::ranges::transform(tallies_, chances.begin(), &Counts::chance);
     Acceptance copy(chances, kReplyFade);
     copy.all_ = assume(usual_chance());
     return copy;

@@ -24,9 +24,9 @@ public:
     // For a new reply: it begins with these chances, and soon follows its own.
     Acceptance fresh() const;
 
-    double reuse_probability(int grade) const { return tallies_.at(grade).reuse_probability(); }
+    double chance(int grade) const { return tallies_.at(grade).chance(); }
     // Of a token that is yet to be drafted.
-    double usual_chance() const { return all_.reuse_probability(); }
+    double usual_chance() const { return all_.chance(); }
     // Holds a guess against the tokens that came, whether it was verified or not.
     void score(const Guess& guess, TokenSpan truth);
 
@@ -36,10 +36,10 @@ private:
         double trials = 0;
 
         // No run of hits makes a draft certain, or the longest would always seem best.
-        double reuse_probability() const { return std::min(0.99, hits / trials); }
+        double chance() const { return std::min(0.99, hits / trials); }
     };
 
-    static Counts assume(double reuse_probability);
+    static Counts assume(double chance);
 
     std::array<Counts, kGrades> tallies_;
     Counts all_;

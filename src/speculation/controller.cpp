@@ -31,7 +31,7 @@ Record& record(const Reply& reply, int source) { return reply.history->records[s
 
 Offer offer_of(const Record& own) {
     Offer offer{.drafted = count(own.guess.tokens)};
-    for (const int grade : own.guess.grades) offer.chances.push_back(own.acceptance.reuse_probability(grade));
+    for (const int grade : own.guess.grades) offer.chances.push_back(own.acceptance.chance(grade));
     return offer;
 }
 

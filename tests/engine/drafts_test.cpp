@@ -93,7 +93,7 @@ private:
             scheduler.submit(clients.crowding_request());
             scheduler.submit(clients.crowding_request());
         }
-        while (scheduler.has_work()) scheduler.step();
+        while (scheduler.has_work()) step_and_check(scheduler);
         scheduler.flush();
         return std::move(prompter.drafts);
     }

@@ -71,17 +71,25 @@ struct Outcome {
     int accepted = 0;
 };
 
+inline void step_and_check(scheduler::Scheduler& scheduler) {
+    scheduler.step();
+    scheduler.kv_manager().check_invariants();
+}
+
 // Until the clients have made `requests` in all.
 inline void serve(scheduler::Scheduler& scheduler, Clients& clients, int requests) {
     while (count(clients.made) < requests) {
         for (int burst = clients.between(1, 4); burst > 0; --burst) scheduler.submit(clients.next_request());
         for (int steps = clients.chance(0.5) ? clients.between(1, 10) : kEndless; steps > 0 && scheduler.has_work();
              --steps) {
-            scheduler.step();
+            step_and_check(scheduler);
         }
-        while (!scheduler.has_work() && clients.chance(0.7)) scheduler.do_idle_work();
+        while (!scheduler.has_work() && clients.chance(0.7)) {
+            scheduler.do_idle_work();
+            scheduler.kv_manager().check_invariants();
+        }
     }
-    while (scheduler.has_work()) scheduler.step();
+    while (scheduler.has_work()) step_and_check(scheduler);
 }
 
 class Exactness : public ::testing::TestWithParam<std::string> {
@@ -112,7 +120,7 @@ protected:
         serve(scheduler, clients, kRequests);
         scheduler.submit(clients.crowding_request());
         scheduler.submit(clients.crowding_request());
-        while (scheduler.has_work()) scheduler.step();
+        while (scheduler.has_work()) step_and_check(scheduler);
         failures.reset();
         judge(clients, settings.cache.ram_bytes, outcome);
     }

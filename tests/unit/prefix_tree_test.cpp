@@ -4,6 +4,8 @@
 
 #include <random>
 
+#include "cache/invariants.h"
+
 #ifdef __GLIBC__
 #include <malloc.h>
 #endif
@@ -25,7 +27,7 @@ Tokens run_of(int first, int size, Tokens before = {}) {
 // Plays a request from its resume point to its end, and lets its sequence go.
 void compute(PrefixTree& tree, const Tokens& tokens, const std::vector<int>& checkpoints, bool in_conversation = true) {
     const int resume = tree.match({kAnyone, tokens}, kCosts).resume;
-    Node* tip = tree.enter({kAnyone, TokenSpan(tokens).first(resume)}, {}, in_conversation);
+    const Node* tip = tree.enter({kAnyone, TokenSpan(tokens).first(resume)}, {}, in_conversation);
     tip = tree.extend(tip, TokenSpan(tokens).subspan(resume), in_conversation);
     for (const int position : checkpoints) tree.add_checkpoint(tip, {.position = position});
     tree.leave(tip, true);
@@ -135,12 +137,14 @@ public:
             at += size;
             if (shape_.needs_checkpoints() && below(2) == 0)
                 fill({tree_.add_checkpoint(live.tip, {.position = at})}, tokens);
+            check();
         }
         const auto rows = tree_.first_unsaved(live.tip, true);
         if (below(3) == 0 && rows.first < rows.second) fill({tree_.add_block(live.tip, rows)}, tokens);
         seen_.push_back(tokens);
         while (count(live_) > below(4)) end_one();
         ASSERT_LE(tree_.booked_bytes(Tier::ram), kBudget);
+        check();
 
         std::vector<Node*> with_kv = tree_.radix_tree().nodes();
         std::erase_if(with_kv, [](const Node* node) { return !node->has_kv(); });
@@ -154,8 +158,14 @@ private:
 
     struct Live {
         Tokens tokens;
-        Node* tip;
+        const Node* tip;
     };
+
+    void check() const {
+        std::vector<const Node*> tips;
+        std::ranges::transform(live_, std::back_inserter(tips), &Live::tip);
+        check_invariants(tree_, tips);
+    }
 
     int below(int limit) { return static_cast<int>(random_() % limit); }
 
@@ -174,6 +184,7 @@ private:
             fill(tree_.leave(live->tip, true), live->tokens);
         }
         live_.erase(live);
+        check();
     }
 
     void check_plan(TokenSpan prefix) {

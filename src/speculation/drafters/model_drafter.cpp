@@ -3,12 +3,13 @@
 #include <ranges>
 
 #include "kv/calibration.h"
+#include "kv/chunk_size.h"
 #include "speculation/settings.h"
 
 namespace reprise::speculation {
 namespace {
 
-constexpr int kMaxUnread = 64;
+constexpr int kMaxPending = 64;
 
 }  // namespace
 
@@ -17,56 +18,56 @@ ModelDrafter::ModelDrafter(engine::Context& context, const kv::Settings& setting
 
 void ModelDrafter::start() {
     followers_.clear();
-    if (sequences_) {
-        sequences_->recover();
+    if (kv_) {
+        kv_->reset_after_failure();
         return;
     }
     kv::calibrate(context_, meter_, settings_.warms_up);
-    sequences_ = std::make_unique<kv::KvManager>(context_, meter_, settings_);
+    kv_.emplace(context_, meter_, settings_);
 }
 
-TokenSpan ModelDrafter::unread(const Follower& follower) const {
-    return TokenSpan(follower.so_far->tokens).subspan(context_.length(follower.sequence));
+TokenSpan ModelDrafter::pending(const Follower& follower) const {
+    return TokenSpan(follower.so_far->tokens).subspan(follower.lease->length());
 }
 
-// With the longest drafts that may follow.
+// This counts the longest drafts that may follow.
 int ModelDrafter::cells_to_come() const {
     int cells = 0;
-    for (const Follower& follower : std::views::values(followers_)) cells += count(unread(follower)) + kLongestDraft;
+    for (const Follower& follower : std::views::values(followers_)) cells += count(pending(follower)) + kLongestDraft;
     return cells;
 }
 
-// Null if there is no room.
+// Returns null if there is no room.
 ModelDrafter::Follower* ModelDrafter::follow(int sequence, const cache::Prompt& so_far) {
     if (const auto known = followers_.find(sequence); known != followers_.end()) return &known->second;
     const Path path = so_far.path();
-    const kv::CacheLookup lookup = so_far.is_cached ? sequences_->look_up(path) : kv::CacheLookup();
+    const kv::CacheLookup lookup = so_far.is_cached ? kv_->look_up(path) : kv::CacheLookup();
     // The prompt proper ends before the reply's first token.
     cache::CheckpointHints hints =
         cache::checkpoint_hints(so_far.structure, count(path.tokens) - 1, lookup.match.known, lookup.match.resume);
-    const std::optional<int> own = sequences_->open({.prompt = path,
-                                                     .lookup = lookup,
-                                                     .hints = &hints,
-                                                     .in_conversation = so_far.structure.has_history(),
-                                                     .is_cached = so_far.is_cached,
-                                                     .reserved_cells = cells_to_come()});
-    if (!own) return nullptr;
-    return &(followers_[sequence] = {.so_far = &so_far, .sequence = *own, .hints = std::move(hints)});
+    kv::Lease lease = kv_->acquire({.prompt = path,
+                                    .lookup = lookup,
+                                    .hints = hints,
+                                    .in_conversation = so_far.structure.has_history(),
+                                    .is_cached = so_far.is_cached,
+                                    .reserved_cells = cells_to_come()});
+    if (!lease) return nullptr;
+    return &(followers_[sequence] = {.so_far = &so_far, .lease = std::move(lease), .hints = std::move(hints)});
 }
 
 bool ModelDrafter::keep_up(int sequence, const cache::Prompt& so_far) {
     if (!so_far.tiles.empty()) return false;  // They are encoded for the other model.
     Follower* follower = follow(sequence, so_far);
-    if (follower == nullptr || !sequences_->make_room(cells_to_come())) return false;
-    if (std::ranges::max(unread(*follower)) >= vocabulary_size_) return false;
-    // Once the prompt is read, a few tokens can wait, and go along with the next draft.
+    if (follower == nullptr || !kv_->make_room(cells_to_come())) return false;
+    if (std::ranges::max(pending(*follower)) >= vocabulary_size_) return false;
+    // Once the prompt is prefilled, a few tokens can wait, and go along with the next draft.
     const int can_wait =
-        follower->has_read ? std::min(kMaxUnread, context_.micro_batch_size() / context_.sequences()) : 1;
-    if (count(unread(*follower)) > can_wait) {
-        sequences_->read(follower->sequence, so_far, follower->hints, sequences_->chunk_size(1));
+        follower->has_prefilled ? std::min(kMaxPending, context_.micro_batch_size() / context_.sequences()) : 1;
+    if (count(pending(*follower)) > can_wait) {
+        follower->lease->prefill(so_far, follower->hints, kv::max_chunk_size(context_, meter_.costs(), 1));
     }
-    const bool is_ready = count(unread(*follower)) <= can_wait;
-    follower->has_read = follower->has_read || is_ready;
+    const bool is_ready = count(pending(*follower)) <= can_wait;
+    follower->has_prefilled = follower->has_prefilled || is_ready;
     return is_ready;
 }
 
@@ -75,9 +76,9 @@ std::vector<std::span<const float>> ModelDrafter::draft(std::span<const Proposal
     for (const Proposal& proposal : proposals) {
         Follower& follower = followers_.at(proposal.sequence);
         const bool is_guess = follower.proposals++ > 0;
-        if (follower.proposals == 2) context_.begin_trial(follower.sequence);
-        feeds.push_back({.sequence = follower.sequence,
-                         .tokens = is_guess ? TokenSpan(&proposal.token, 1) : unread(follower),
+        if (follower.proposals == 2) context_.begin_trial(follower.lease->id());
+        feeds.push_back({.sequence = follower.lease->id(),
+                         .tokens = is_guess ? TokenSpan(&proposal.token, 1) : pending(follower),
                          .wants_logits = true});
     }
     context_.decode(feeds);
@@ -85,7 +86,7 @@ std::vector<std::span<const float>> ModelDrafter::draft(std::span<const Proposal
     std::vector<std::span<const float>> logits;
     for (int i = 0; i < count(feeds); ++i) {
         if (followers_.at(proposals[i].sequence).proposals == 1)
-            sequences_->advance(feeds[i].sequence, feeds[i].tokens);
+            followers_.at(proposals[i].sequence).lease->advance(feeds[i].tokens);
         logits.push_back(context_.logits(i).first(vocabulary_size_));
     }
     return logits;
@@ -93,13 +94,11 @@ std::vector<std::span<const float>> ModelDrafter::draft(std::span<const Proposal
 
 void ModelDrafter::drop_drafts() {
     for (Follower& follower : std::views::values(followers_)) {
-        context_.undo_trial(follower.sequence);
+        context_.undo_trial(follower.lease->id());
         follower.proposals = 0;
     }
 }
 
-void ModelDrafter::release(int sequence) {
-    if (const auto gone = followers_.extract(sequence)) sequences_->close(gone.mapped().sequence);
-}
+void ModelDrafter::release(int sequence) { followers_.erase(sequence); }
 
 }  // namespace reprise::speculation

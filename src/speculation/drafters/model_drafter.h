@@ -1,14 +1,14 @@
 #pragma once
 
 #include <map>
-#include <memory>
+#include <optional>
 
 #include "kv/kv_manager.h"
 #include "speculation/drafter.h"
 
 namespace reprise::speculation {
 
-// A smaller model with the same tokens. It has a cache of its own, in RAM, and reads what that lacks of a prompt
+// A smaller model with the same tokens. It has a cache of its own, in RAM, and prefills what that lacks of a prompt
 // between the first steps of the reply.
 class ModelDrafter : public Drafter {
 public:
@@ -19,27 +19,27 @@ public:
     std::vector<std::span<const float>> draft(std::span<const Proposal> proposals) override;
     void drop_drafts() override;
     void release(int sequence) override;
-    bool do_idle_work() override { return sequences_->do_idle_work(); }
+    bool do_idle_work() override { return kv_ && kv_->do_idle_work(); }
     void start() override;
 
 private:
     struct Follower {
         const cache::Prompt* so_far = nullptr;
-        int sequence = 0;  // In this model's context.
+        kv::Lease lease;  // In this model's own context.
         cache::CheckpointHints hints;
-        bool has_read = false;  // The whole prompt.
-        int proposals = 0;      // Since the last drop.
+        bool has_prefilled = false;
+        int proposals = 0;  // Since the last drop.
     };
 
     Follower* follow(int sequence, const cache::Prompt& so_far);
-    TokenSpan unread(const Follower& follower) const;
+    TokenSpan pending(const Follower& follower) const;
     int cells_to_come() const;
 
     engine::Context& context_;
     kv::Settings settings_;
     int vocabulary_size_;
     cache::CostMeter meter_;
-    std::unique_ptr<kv::KvManager> sequences_;
+    std::optional<kv::KvManager> kv_;
     std::map<int, Follower> followers_;
 };
 

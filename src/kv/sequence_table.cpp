@@ -1,0 +1,201 @@
+#include "kv/sequence_table.h"
+
+#include <algorithm>
+#include <functional>
+#include <tuple>
+#include <utility>
+
+namespace reprise::kv {
+namespace {
+
+// One idle cell slows every engine call by this share, as measured on a CPU.
+constexpr double kDragWithFlashAttention = 4e-6;
+constexpr double kDragWithout = 2.5e-4;
+
+}  // namespace
+
+SequenceTable::SequenceTable(engine::Context& context, HostTier& host) : context_(context), host_(host) {
+    for (int id = 0; id < context.sequences(); ++id) sequences_.emplace_back(id, context, host, ended_leases_);
+}
+
+CacheLookup SequenceTable::look_up(const Path& prompt) const {
+    CacheLookup lookup{.match = host_.tree().match(prompt, host_.costs()), .live = std::nullopt};
+    if (!context_.shape().needs_checkpoints()) return lookup;  // The match counts live KV already.
+    for (const Sequence& sequence : sequences_) {
+        if (!sequence.is_idle()) continue;
+        const int common = sequence.shared_with(prompt.reusable());
+        // Taking over another conversation's sequence must gain more than a few tokens, and lose nothing.
+        const int gain = common - lookup.match.resume;
+        const bool better = sequence.is_next_turn(common) ? gain >= 0 : gain >= kTurnSlack && sequence.can_swap_out();
+        if (common > 0 && better && context_.can_rewind(sequence.id(), common)) {
+            lookup.match.resume = common;
+            lookup.live = sequence.id();
+        }
+    }
+    return lookup;
+}
+
+Lease SequenceTable::acquire(const Demand& demand) {
+    if (!oldest_free([](const Sequence&) { return true; })) return nullptr;
+    const Path prefix = demand.prompt.first(demand.lookup.match.resume);
+    const std::optional<int> live = demand.lookup.live;
+    const auto [donor, common] = live ? std::pair(*live, count(prefix.tokens)) : best_donor(prefix);
+    cache::RestorePlan plan = host_.tree().plan(prefix, common);
+    if (live) plan.checkpoint.clear();
+    const std::optional<Seat> seat = find_seat(demand, donor, plan);
+    if (!seat) return nullptr;
+
+    Sequence& sequence = sequences_[seat->sequence];
+    if (demand.is_cached) return resume(sequence, demand, *seat, std::make_unique<Restore>(std::move(plan)));
+    for_each_displaced(*seat, 0, std::mem_fn(&Sequence::swap_out));
+    sequence.swap_out();
+    sequence.state_.is_leased = true;
+    return Lease(&sequence);
+}
+
+// Saves what the sequence held before, and brings it to the demand's resume point.
+Lease SequenceTable::resume(Sequence& sequence, const Demand& demand, const Seat& seat,
+                            std::unique_ptr<Restore> restore) {
+    cache::PrefixTree& tree = host_.tree();
+    const int length = restore->plan().length;
+    const int lent = restore->plan().lent;
+    const Path prefix = demand.prompt.first(length);
+    const bool is_live = demand.lookup.live.has_value();
+    const cache::Node* tip = tree.enter(prefix, demand.hints, demand.in_conversation);
+    host_.disk_tier().touch(tip);
+    // Other requests must not count on KV that is still on its way from the disk.
+    if (restore->reads_disk()) tip = tree.retreat(tip, lent);
+    for_each_displaced(seat, lent, std::mem_fn(&Sequence::swap_out));
+
+    const bool continues = is_live && length == sequence.length();
+    if (continues) {
+        // Nothing is lost, so nothing has to be copied, unless the new message is likely to be edited.
+        sequence.offer_checkpoint(cache::kPossible);
+        tree.leave(sequence.state_.tip, true);
+    } else {
+        // A conversation seldom returns to a reply that it has just replaced.
+        const bool replaced = seat.sequence == seat.donor && sequence.is_next_turn(sequence.shared_with(prefix));
+        sequence.leave_tree(replaced ? cache::kPossible : cache::kLikely);
+    }
+
+    Loading status = Loading::done;
+    if (!is_live) {
+        status = host_.begin_restore(sequence.id(), *restore, seat.donor, prefix.tokens);
+    } else if (context_.can_rewind(sequence.id(), length)) {
+        context_.rewind(sequence.id(), length);
+    } else {
+        // Saving the old tail has recycled window KV that the rewind needs. The next lookup finds a checkpoint.
+        host_.leave(sequence.id(), tip);
+        context_.clear(sequence.id());
+        return nullptr;
+    }
+    if (status == Loading::failed) {
+        tree.abandon(tip);
+        tip = tree.enter(prefix.first(0), {}, demand.in_conversation);
+    }
+
+    const TokenSpan present = prefix.tokens.first(sequence.length());
+    sequence.state_ = {.scope = prefix.scope,
+                       .tokens = {present.begin(), present.end()},
+                       .tip = tree.extend(tip, present.subspan(tip->end()), demand.in_conversation),
+                       .is_leased = true,
+                       .in_conversation = demand.in_conversation,
+                       .prompt_length = count(demand.prompt.tokens)};
+    if (status == Loading::waiting) {
+        sequence.state_.awaited.assign(prefix.tokens.begin(), prefix.tokens.end());
+        sequence.state_.restore = std::move(restore);
+    }
+    restore.reset();  // Its pins would keep the checkpoint below from evicting anything of the plan.
+    Lease lease(&sequence);
+    // The next request that diverges here may come too late for a rewind.
+    if (is_live && !continues) sequence.offer_checkpoint(cache::kLikely);
+    return lease;
+}
+
+// Returns the sequence that holds most of `prefix`, and how much. Of equals it prefers the prefix's last turn, then a
+// leased one, then the least recently used.
+std::pair<int, int> SequenceTable::best_donor(const Path& prefix) const {
+    const Sequence& best = *std::ranges::max_element(sequences_, {}, [&](const Sequence& sequence) {
+        const int common = sequence.shared_with(prefix);
+        return std::tuple(common, sequence.is_idle() && sequence.is_next_turn(common), sequence.state_.is_leased,
+                          ~sequence.state_.last_used);
+    });
+    return {best.id(), best.shared_with(prefix)};
+}
+
+// Among the sequences that are not leased and are eligible, returns an empty one or else the least recently used.
+template <class Predicate>
+std::optional<int> SequenceTable::oldest_free(const Predicate& eligible) const {
+    std::optional<int> oldest;
+    for (const Sequence& sequence : sequences_) {
+        if (sequence.state_.is_leased || !eligible(sequence)) continue;
+        if (!oldest || sequence.state_.last_used < sequences_[*oldest].state_.last_used) oldest = sequence.id();
+    }
+    return oldest;
+}
+
+// The request takes over its donor if that has no other future, and otherwise forks it into a free sequence.
+std::optional<SequenceTable::Seat> SequenceTable::find_seat(const Demand& demand, int donor,
+                                                            const cache::RestorePlan& plan) const {
+    // Idle sequences go first if their cells would slow the request by more than copying them out and in takes.
+    const double drag = context_.has_flash_attention() ? kDragWithFlashAttention : kDragWithout;
+    const bool is_crowded = demand.seconds * drag > 2 * host_.costs().copy(context_.shape().bytes_per_token());
+    const int own_cells = std::max(count(demand.prompt.tokens), plan.peak_cells()) + demand.reserved_cells;
+    const Seat in_place{.sequence = donor, .donor = donor, .cells = own_cells - plan.lent, .clears_idle = is_crowded};
+    Seat forked = in_place;
+    forked.sequence = oldest_free([](const Sequence&) { return true; }).value_or(donor);
+    if (!context_.forks_share_cells()) forked.cells = own_cells;
+
+    std::vector<int> lengths = context_.lengths();
+    for (const Sequence& sequence : sequences_) {
+        if (!sequence.state_.is_leased && sequence.id() != donor) lengths[sequence.id()] = 0;
+    }
+    const Sequence& lender = sequences_[donor];
+    if (lender.state_.is_leased) return fits(forked.cells, lengths) ? std::optional(forked) : std::nullopt;
+
+    const bool is_spent =
+        demand.lookup.live || lender.is_next_turn(plan.length) || (is_crowded && lender.can_swap_out());
+    if (!is_spent && forked.sequence != donor && fits(forked.cells, lengths)) return forked;
+    lengths[donor] = plan.lent;
+    return fits(in_place.cells, lengths) ? std::optional(in_place) : std::nullopt;
+}
+
+// Calls `action` for the other idle sequences that have to go for the seat. The donor keeps at least `lent` tokens.
+template <class Action>
+void SequenceTable::for_each_displaced(const Seat& seat, int lent, const Action& action) {
+    std::vector<int> lengths = context_.lengths();
+    lengths[seat.sequence] = seat.sequence == seat.donor ? lent : 0;
+    std::vector<bool> is_left(sequences_.size(), true);
+    is_left[seat.sequence] = is_left[seat.donor] = false;
+    const auto may_go = [&](const Sequence& other) { return other.is_idle() && is_left[other.id()]; };
+    const auto displace = [&](int other) {
+        is_left[other] = false;
+        lengths[other] = 0;
+        action(sequences_[other]);
+    };
+    for (const Sequence& other : sequences_) {
+        if (seat.clears_idle && may_go(other) && other.can_swap_out()) displace(other.id());
+    }
+    for (auto oldest = oldest_free(may_go); oldest && !fits(seat.cells, lengths); oldest = oldest_free(may_go))
+        displace(*oldest);
+}
+
+int SequenceTable::free_cells(const std::vector<int>& lengths) const {
+    int cells = context_.cells(lengths);
+    for (const Sequence& sequence : sequences_) {
+        if (const auto& restore = sequence.state_.restore)
+            cells += restore->plan().peak_cells() - restore->plan().length;
+    }
+    return context_.usable_cells() - cells;
+}
+
+bool SequenceTable::make_room(int cells) {
+    while (!fits(cells, context_.lengths())) {
+        const std::optional<int> oldest = oldest_free(std::mem_fn(&Sequence::is_idle));
+        if (!oldest) return false;
+        sequences_[*oldest].swap_out();
+    }
+    return true;
+}
+
+}  // namespace reprise::kv

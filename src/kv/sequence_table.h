@@ -1,0 +1,65 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "kv/sequence.h"
+
+namespace reprise::kv {
+
+// Where a prompt could resume.
+struct CacheLookup {
+    cache::Match match;       // Its resume point counts live state too.
+    std::optional<int> live;  // An idle sequence that can stand at the resume point with nothing restored.
+};
+
+// What a request asks of the cache.
+struct Demand {
+    Path prompt;
+    CacheLookup lookup;
+    cache::CheckpointHints hints;
+    bool in_conversation = false;
+    bool is_cached = true;   // Otherwise the tree never learns of the prompt, and it must start from nothing.
+    int reserved_cells = 0;  // These stay free for running requests.
+    double seconds = 0;      // A guess at how long the request will run.
+};
+
+// Decides which sequence serves a prompt, and which idle ones are swapped out to make room. It is private to kv/.
+class SequenceTable {
+public:
+    SequenceTable(engine::Context& context, HostTier& host);
+
+    std::span<Sequence> all() { return sequences_; }
+    std::span<const Sequence> all() const { return sequences_; }
+
+    CacheLookup look_up(const Path& prompt) const;
+    Lease acquire(const Demand& demand);
+    int free_cells() const { return free_cells(context_.lengths()); }
+    bool make_room(int cells);
+
+private:
+    // A sequence for a request, and the one that lends it the live part of its prefix. They may be the same.
+    struct Seat {
+        int sequence = 0;
+        int donor = 0;
+        int cells = 0;  // The request needs these beyond what the donor lends.
+        bool clears_idle = false;
+    };
+
+    std::pair<int, int> best_donor(const Path& prefix) const;
+    template <class Predicate>
+    std::optional<int> oldest_free(const Predicate& eligible) const;
+    std::optional<Seat> find_seat(const Demand& demand, int donor, const cache::RestorePlan& plan) const;
+    template <class Action>
+    void for_each_displaced(const Seat& seat, int lent, const Action& action);
+    Lease resume(Sequence& sequence, const Demand& demand, const Seat& seat, std::unique_ptr<Restore> restore);
+    int free_cells(const std::vector<int>& lengths) const;
+    bool fits(int cells, const std::vector<int>& lengths) const { return cells <= free_cells(lengths); }
+
+    engine::Context& context_;
+    HostTier& host_;
+    cache::Tick ended_leases_ = 0;
+    std::vector<Sequence> sequences_;
+};
+
+}  // namespace reprise::kv
