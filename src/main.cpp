@@ -14,6 +14,7 @@
 #include "cli/config.h"
 #include "engine/rpc.h"
 #include "engine/runtime.h"
+#include "kv/unwritten.h"
 #include "serving/downloads.h"
 
 namespace reprise {
@@ -29,6 +30,11 @@ std::unique_ptr<serving::ServedModel> load_model(const serving::Settings& settin
 }
 
 [[noreturn]] void exit_now() {
+    if (const std::optional<std::size_t> bytes = kv::Unwritten::in_process()) {
+        spdlog::warn("the stop has run out of time: {} not written to disk, and will be prefilled again",
+                     *bytes > 0 ? fmt::format("{:.1f} MiB of KV cache are", static_cast<double>(*bytes) / (1U << 20U))
+                                : "the newest KV cache is");
+    }
     spdlog::default_logger()->flush();
     std::_Exit(0);
 }

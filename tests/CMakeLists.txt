@@ -17,7 +17,7 @@ target_link_libraries(fakes PUBLIC $<TARGET_FILE:reprise_scheduler> $<TARGET_FIL
 add_dependencies(fakes reprise_scheduler reprise_speculation reprise_kv)
 add_executable(simulate simulation/simulate.cpp)
 target_link_libraries(simulate PRIVATE fakes nlohmann_json::nlohmann_json ${REPRISE_DEBIAN_RUNTIME})
-add_executable(simulated simulation/simulation_test.cpp)
+add_executable(simulated simulation/admission_test.cpp simulation/simulation_test.cpp)
 target_link_libraries(simulated PRIVATE fakes GTest::gtest_main ${REPRISE_DEBIAN_RUNTIME})
 
 optimize_less(-O1 unit simulate simulated)

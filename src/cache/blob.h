@@ -16,22 +16,22 @@ struct Blob {
     int from = 0;
     int to = 0;
     std::size_t bytes = 0;
-    int pins = 0;  // While it is being read, evicting it would free nothing.
+    int pins = 0;  // A restore or a write is reading it, so evicting it would free nothing.
 
-    // In RAM:
-    std::shared_ptr<void> content;   // Opaque to the cache. Null until it is copied.
-    std::weak_ptr<Blob> on_disk_as;  // Its copy on disk.
+    // These are for a blob in RAM.
+    std::shared_ptr<void> content;   // The cache does not look inside. It is null until the state is copied.
+    std::weak_ptr<Blob> on_disk_as;  // This is its file, if it has been written.
 
-    // On disk:
+    // These are for a blob on disk.
     std::string file;
-    bool unwritten = false;
-    bool stranded = false;  // A file before it is missing. That may come back, so this one is left where it is.
+    std::weak_ptr<Blob> source;  // While the file is being written, this is its state in RAM.
+    bool stranded = false;       // A file before it is missing. That may come back, so this one is left where it is.
 
     bool on_disk() const { return !file.empty(); }
 };
 using BlobRef = std::shared_ptr<Blob>;
 
-// Shields a blob from eviction.
+// Keeps a blob from being evicted.
 class Pin {
 public:
     explicit Pin(BlobRef blob) : blob_(std::move(blob)) { ++blob_->pins; }

@@ -21,7 +21,7 @@ public:
 
     std::size_t bytes(Tier tier) const { return tier == Tier::ram ? in_ram_ : on_disk_; }
     bool has_file(const std::string& name) const { return files_.contains(name); }
-    // The files whose blobs have gone since the last call.
+    // Returns the files whose blobs have gone since the last call.
     std::vector<std::string> take_dropped();
 
 private:

@@ -9,14 +9,16 @@ namespace {
 
 // A template that rewrites a message leaves its first few tokens, the role, as they were.
 constexpr int kLongestRole = 8;
-// Two texts can agree by chance a little past where they part: the next may not ("10:17", "10:27", "11:07").
+// Two texts can agree by chance a little past their true divergence, where the next text will not ("10:17", "10:27",
+// "11:07").
 constexpr int kChanceAgreement = 8;
 // A long message is mostly a document or standing instructions. What varies, the question or the date, comes last.
 constexpr int kLongMessage = 2048;
 constexpr int kVaryingEnd = 512;
 constexpr double kEndVaries = 0.25;
 
-// The message start at most `reach` before `position`, or else the token before it, which may merge with what follows.
+// Returns the message start at most `reach` before `position`. Without one it returns the token before `position`,
+// which may merge with what follows.
 int start_before(const PromptStructure& structure, int position, int reach) {
     const auto after = std::ranges::upper_bound(structure.message_starts, position);
     const bool near = after != structure.message_starts.begin() && position - *(after - 1) <= reach;

@@ -1,4 +1,4 @@
-// Where later requests are likely to part from a prompt.
+// Predicts where later requests will diverge from a prompt, and so where a checkpoint would be of use.
 #pragma once
 
 #include <optional>
@@ -8,21 +8,21 @@ namespace reprise::cache {
 
 // What is known of a prompt's structure, in token positions.
 struct PromptStructure {
-    std::vector<int> message_starts;  // In order. Each is just after the token that opens a message.
+    std::vector<int> message_starts;  // They are in order, each just after the token that opens a message.
     std::optional<int> next_turn;     // Where the template will make the next turn's prompt differ from this one.
     std::vector<int> image_ends;      // After the last tile of each run of images.
 
-    // More than a system text, a question and the start of the reply.
+    // Whether the prompt is more than a system text, a question and the start of the reply.
     bool has_history() const { return message_starts.size() > 3; }
 };
 
 struct CheckpointHint {
     int position = 0;
-    double reuse_probability = 0;  // That a later request resumes here.
-    bool lasting = false;          // The chance remains when the conversation moves on.
+    double reuse_probability = 0;  // The probability that a later request resumes here.
+    bool lasting = false;          // That probability remains when the conversation moves on.
 };
 
-// In order of position, one mark for each.
+// They are in order of position, with at most one for each.
 using CheckpointHints = std::vector<CheckpointHint>;
 
 inline constexpr double kCertain = 1;
@@ -35,7 +35,8 @@ inline constexpr int kLongestGenerationPrompt = 16;
 
 void add_hint(CheckpointHints& hints, const CheckpointHint& hint);
 
-// The marks of a prompt of `length` tokens, whose first `known` the cache has seen and which resumes at `resume`.
+// Returns the hints for a prompt of `length` tokens, whose first `known` the cache has seen and which resumes at
+// `resume`.
 CheckpointHints checkpoint_hints(const PromptStructure& structure, int length, int known, int resume);
 
 }  // namespace reprise::cache

@@ -28,13 +28,14 @@ public:
     explicit CostMeter(const PinnedCosts& pinned) : pinned_(pinned) {}
 
     void record_call(int tokens, double seconds);
-    // For a call that is no fair sample, since it did more than read one prompt.
+    // Records a call that is no fair sample, since it did more than prefill one prompt.
     void record_upper_bound(int tokens, double seconds);
-    // The calls until now were those of the start.
+    // Marks the calls so far as those of the warm-up.
     void end_start();
     void record_copy(std::size_t bytes, double seconds);
     void record_read(std::size_t bytes, double seconds);
-    // A disk that seems too slow is not read, and so not measured. This has it tried again after a while.
+    // A disk that seems too slow is not read, and so not measured. Each call raises its estimate a little, until it is
+    // tried.
     void doubt_reads();
     Costs costs() const;
 
@@ -51,7 +52,7 @@ private:
     Costs measured() const;
 
     PinnedCosts pinned_;
-    std::map<int, Sample> fastest_;  // By the logarithm of their size.
+    std::map<int, Sample> fastest_;  // The key is the logarithm of the call's size.
     Sample recent_;                  // Fading sums over long calls.
     double recent_calls_ = 0;
     Sample copy_;

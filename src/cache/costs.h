@@ -10,8 +10,8 @@ inline constexpr int kShortCall = 32;
 
 // What work takes on this machine, in seconds.
 struct Costs {
-    double token = 0;        // A prompt token in a long call.
-    double split = 0;        // One more call.
+    double token = 0;        // The prefill of one token in a long call.
+    double split = 0;        // The fixed cost of an engine call, which splitting a prefill adds.
     double short_split = 0;  // One more call of fewer than kShortCall tokens.
     double byte = 0;         // A byte of state, copied out of the engine.
     double read = 0;         // A byte of state, read from disk.

@@ -1,8 +1,7 @@
-// What to give up when a tier is full.
+// Decides what a full tier evicts: the state that is expected to save the fewest prefill tokens per byte.
 #pragma once
 
-#include <span>
-#include <vector>
+#include <optional>
 
 #include "cache/costs.h"
 #include "cache/node.h"
@@ -10,29 +9,40 @@
 
 namespace reprise::cache {
 
-// State that can be dropped without breaking the tree's invariants.
+// State that was last used this many requests ago is worth a quarter. Worth falls with the square of age, or finished
+// conversations would crowd out the checkpoints of those that go on.
+inline constexpr Tick kQuarteringAge = 20;
+
+// State that can be evicted without breaking the tree's invariants.
 struct Candidate {
     const Node* node = nullptr;
     Tier tier = Tier::ram;
-    bool is_checkpoint = false;  // Otherwise the node's span.
-    double worth = 0;            // The tokens that it is expected to save, per byte.
+    bool is_checkpoint = false;  // Otherwise it is the node's block.
+    double worth = 0;            // The prefill tokens that it is expected to save, per byte.
 
-    // Whether dropping it from RAM loses it.
+    // Whether evicting it from RAM loses it.
     bool is_last_copy() const {
         return is_checkpoint ? !node->disk.checkpoint : node->live == 0 && node->disk.block == nullptr;
     }
 };
 
-// The lowest goes first.
+// The candidate with the lowest rank is evicted first.
 using Ranking = double (*)(const Candidate&);
 inline double by_worth(const Candidate& candidate) { return candidate.worth; }
 
-// How much state counts, up to 1. A title or a tag is rarely continued, and must not push out a conversation. But the
-// longer a first request is, the more likely it opens one.
+// Returns how much a node's state counts, up to 1. A request for a title or a tag is rarely continued, and must not
+// push out a conversation. But the longer a first request is, the more likely it opens one.
 double weight(const Node& node);
 
-// `nodes` is those of a trie that have rows, in its order. The result keeps that order.
-std::vector<Candidate> candidates(std::span<Node* const> nodes, Tier tier, const StateShape& shape, const Costs& costs,
-                                  Tick now);
+// Prices the state of one tier at one moment. It looks only at a node's neighbourhood.
+struct Appraiser {
+    Tier tier;
+    StateShape shape;
+    Costs costs;
+    Tick now;
+
+    // Returns nothing for state that is absent, or has to stay.
+    std::optional<Candidate> appraise(const Node& node, bool is_checkpoint) const;
+};
 
 }  // namespace reprise::cache

@@ -51,7 +51,11 @@ void check_invariants(const PrefixTree& tree, std::span<const Node* const> tips)
     }
     for (const Tier tier : {Tier::ram, Tier::disk}) {
         std::unordered_set<const Blob*> blobs;
-        for (const Node* node : nodes) check_tier(*node, tier, tree.shape(), blobs);
+        for (const Node* node : nodes) {
+            check_tier(*node, tier, tree.shape(), blobs);
+            const bool has_state = node->in(tier).block || node->in(tier).checkpoint;
+            expect(!has_state || tree.can_find(*node, tier), *node, "eviction can find all state");
+        }
         std::size_t bytes = 0;
         for (const Blob* blob : blobs) bytes += blob->bytes;
         // A restore or a write may still hold blobs that the tree has dropped.

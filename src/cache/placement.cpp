@@ -32,7 +32,7 @@ bool Placement::pays(double reuse_probability, int gap, double split) const {
 
 bool Placement::worth_waiting(int gap) const { return pays(kCertain, gap, costs_.split); }
 
-// A cut is free if the rest of the prompt takes no more micro-batches with it. A window needs no cut: its rows outlive
+// A cut is free if the rest of the prompt takes no more micro-batches with it. A window needs no cut: its KV outlives
 // the call.
 double Placement::split_cost(const PrefillProgress& prefill, int position) const {
     const int head = position - prefill.position;
@@ -61,11 +61,12 @@ int Placement::next_interval(const PrefillProgress& prefill, int last) const {
     return uncut - cut < spacing(costs_.split) ? uncut : cut;
 }
 
-// The first position that is due for a checkpoint. It may lie beyond `last`, where the call ends at the latest.
+// Returns the first position that is due for a checkpoint. It may lie beyond `last`, where the chunk ends at the
+// latest.
 CheckpointHint Placement::next_checkpoint(const PrefillProgress& prefill, const CheckpointHints& hints,
                                           int last) const {
     const int interval = next_interval(prefill, last);
-    const int reach = interval + ((interval - prefill.last_checkpoint) / 4);  // A mark this near does its job too.
+    const int reach = interval + ((interval - prefill.last_checkpoint) / 4);  // A hint this near does its job too.
     auto hint = std::ranges::upper_bound(hints, prefill.position, {}, &CheckpointHint::position);
     for (; hint != hints.end() && hint->position <= reach; ++hint) {
         if (pays(hint->reuse_probability, hint->position - prefill.last_checkpoint,
@@ -86,7 +87,7 @@ Chunk Placement::next_chunk(const PrefillProgress& prefill, const CheckpointHint
         hint.position = whole_above(prefill.tokens, hint.position);
         add_hint(call.checkpoints, hint);
     }
-    // A call that ends with a tile needs no split for the mark after it.
+    // A call that ends with a tile needs no split for the hint after it.
     const auto reached = std::ranges::find(hints, call.end, &CheckpointHint::position);
     if (call.end > planned.end && reached != hints.end() && shape_.needs_checkpoints())
         add_hint(call.checkpoints, *reached);
@@ -106,8 +107,8 @@ Chunk Placement::plan_chunk(const PrefillProgress& prefill, const CheckpointHint
         }
         rest.position = rest.last_checkpoint = next.position;
     }
-    // The split before the generation prompt was too dear. The end of the prompt needs none, and serves if the next
-    // turn keeps the generation prompt.
+    // The split before the generation prompt was too expensive. The end of the prompt needs none, and serves if the
+    // next turn keeps the generation prompt.
     const int gap = prefill.end - prefill.last_checkpoint;
     if (shape_.recurrent && call.end == prefill.end && gap > kLongestGenerationPrompt && worth_copying(kLikely, gap)) {
         call.checkpoints.push_back({.position = prefill.end, .reuse_probability = kLikely, .lasting = false});

@@ -1,4 +1,4 @@
-// Which checkpoints are worth their time.
+// Decides where a prefill is split for checkpoints: wherever one is expected to save more time than it takes.
 #pragma once
 
 #include "cache/checkpoint_hints.h"
@@ -8,15 +8,16 @@
 
 namespace reprise::cache {
 
-// A prompt that is partly read.
+// How far a prefill has come.
 struct PrefillProgress {
     int position = 0;
     int end = 0;
     int last_checkpoint = 0;  // Zero if there is none.
-    TokenSpan tokens;         // Needed only if they have tiles.
+    TokenSpan tokens;         // These are needed only if the prompt has image tiles.
 };
 
-// One engine call, and the checkpoints to take after it. Recurrent state has at most one, at the end.
+// The part of a prefill in one engine call, and the checkpoints to take after it. A recurrent model has at most one, at
+// the end.
 struct Chunk {
     int end = 0;
     CheckpointHints checkpoints;
@@ -27,8 +28,8 @@ public:
     Placement(const StateShape& shape, const Costs& costs, int micro_batch)
         : shape_(shape), costs_(costs), micro_batch_(micro_batch) {}
 
-    // The next call, of at most `limit` tokens, except to finish a tile. With a window, `limit` must not exceed the
-    // micro-batch.
+    // Plans the next chunk, of at most `limit` tokens, except to finish a tile. With a window, `limit` must not exceed
+    // the micro-batch.
     Chunk next_chunk(const PrefillProgress& prefill, const CheckpointHints& hints, int limit) const;
 
     // Whether to keep the state at the end of a call, `gap` tokens after the last checkpoint.

@@ -7,9 +7,11 @@
 namespace reprise::cache {
 namespace {
 
-// Nodes without KV may take this much memory, which is checked once in kForgetEvery requests.
+// Nodes without KV may take this much memory, which is checked now and then. A check walks all nodes, so a larger tree
+// gets fewer of them.
 constexpr std::size_t kPathMemory = std::size_t{8} << 20U;
-constexpr Tick kForgetEvery = 32;
+constexpr Tick kMinRequestsPerCheck = 32;
+constexpr std::size_t kCheckedNodesPerRequest = 32;
 
 // A request passes the checkpoint: the turn that it was taken for is over, and the request's own hints count.
 void reassess(Checkpoint& checkpoint, int position, const CheckpointHints& hints, Tick now) {
@@ -35,7 +37,35 @@ void end_path(Node* tip) {
     for (Node* node = tip; node != nullptr; node = node->parent) --node->live;
 }
 
+// Drops the node's state that has lost what it rests on. Its parent must have been through this before.
+void drop_if_unreachable(Node* node) {
+    TierState& disk = node->disk;
+    if (disk.block && !node->has_parent_on_disk()) std::exchange(disk.block, nullptr)->stranded = true;
+    if (disk.checkpoint && !disk.block) {
+        for (const BlobRef& part : disk.checkpoint->parts) part->stranded = true;
+        disk.checkpoint.reset();
+    }
+    if (!node->parent->is_root() && !node->parent->has_kv()) node->ram.block.reset();
+    if (!node->has_kv()) node->ram.checkpoint.reset();
+}
+
+// Visits a node and all below it, parents first.
+void for_subtree(Node* top, void (*visit)(Node*)) {
+    for (std::vector<Node*> open = {top}; !open.empty();) {
+        Node* node = open.back();
+        open.pop_back();
+        visit(node);
+        std::ranges::copy(std::views::values(node->children), std::back_inserter(open));
+    }
+}
+
 }  // namespace
+
+PrefixTree::PrefixTree(const StateShape& shape, int longest_block, Ranking ranking)
+    : shape_(shape),
+      longest_block_(longest_block),
+      radix_tree_([this](const Node& upper) { note_state(upper); }),
+      queues_{{{Tier::ram, radix_tree_, ranking}, {Tier::disk, radix_tree_, ranking}}} {}
 
 int RestorePlan::peak_cells() const {
     int peak = length;
@@ -95,17 +125,22 @@ RestorePlan PrefixTree::plan(const Path& prefix, int live) const {
     return plan;
 }
 
-const Node* PrefixTree::enter(const Path& prefix, const CheckpointHints& hints, bool in_conversation) {
-    if (tick() % kForgetEvery == 0) radix_tree_.forget(kPathMemory);
+const Node* PrefixTree::enter(const Path& prefix, const std::optional<CheckpointHints>& hints, bool in_conversation) {
+    if (tick() - forgot_at_ >= std::max<Tick>(kMinRequestsPerCheck, radix_tree_.size() / kCheckedNodesPerRequest)) {
+        forgot_at_ = now_;
+        radix_tree_.forget(kPathMemory);
+        for (EvictionQueue& tier : queues_) tier.members();
+    }
     Node* root = radix_tree_.root(prefix.scope);
     ++root->live;
     Node* tip = advance(root, prefix.tokens, in_conversation);
     for (Node* node : path_to(tip)) {
         for (TierState* kept : {&node->ram, &node->disk}) {
             if (!kept->checkpoint) continue;
-            reassess(*kept->checkpoint, node->end(), hints, now_);
+            if (hints) reassess(*kept->checkpoint, node->end(), *hints, now_);
             if (node == tip) kept->checkpoint->last_used = now_;
         }
+        on_unwritten_(*node);
     }
     return tip;
 }
@@ -145,12 +180,14 @@ std::vector<std::weak_ptr<Blob>> PrefixTree::leave(const Node* tip, bool trusts_
 
 void PrefixTree::abandon(const Node* tip) {
     end_path(writable(tip));
-    drop_unreachable();
+    const std::vector<Node*> path = path_to(writable(tip));
+    const auto first_lost = std::ranges::find_if_not(path, &Node::has_kv);
+    if (first_lost != path.end()) for_subtree(*first_lost, drop_if_unreachable);
 }
 
 void PrefixTree::abandon_all() {
     radix_tree_.end_live_paths();
-    drop_unreachable();
+    std::ranges::for_each(radix_tree_.nodes(), drop_if_unreachable);
 }
 
 int PrefixTree::last_checkpoint(const Node* tip) {
@@ -175,7 +212,9 @@ std::weak_ptr<Blob> PrefixTree::add_checkpoint(const Node* tip, const Checkpoint
     }
     checkpoint.parts.push_back(
         accounting_.book(from, hint.position, bytes.value_or(shape_.checkpoint.of(hint.position - from))));
-    return node->ram.checkpoint.emplace(std::move(checkpoint)).parts.back();
+    const BlobRef own_part = node->ram.checkpoint.emplace(std::move(checkpoint)).parts.back();
+    note_state(*node);
+    return own_part;
 }
 
 PrefixTree::Range PrefixTree::first_unsaved(const Node* tip, bool trusts_disk) const {
@@ -200,9 +239,18 @@ PrefixTree::Range PrefixTree::first_unsaved(const Node* tip, bool trusts_disk, i
 BlobRef PrefixTree::add_block(const Node* tip, Range range) {
     const auto [from, to] = range;
     BlobRef block = accounting_.book(from, to, shape_.block.of(to - from));
-    for (Node* node = radix_tree_.node_ending_at(writable(tip), to); node->end() > from; node = node->parent)
+    for (Node* node = radix_tree_.node_ending_at(writable(tip), to); node->end() > from; node = node->parent) {
         node->ram.block = block;
+        note_state(*node);
+    }
     return block;
+}
+
+std::size_t PrefixTree::unsaved_bytes_from(const Node* tip, int from) const {
+    int tokens = 0;
+    for (const Node* node = tip; node->end() > from; node = node->parent)
+        tokens += is_saved(*node, true) ? 0 : node->end() - std::max(from, node->start);
+    return shape_.block.of(tokens);
 }
 
 std::size_t PrefixTree::unsaved_bytes(const Node* tip, bool trusts_disk) const {
@@ -212,13 +260,12 @@ std::size_t PrefixTree::unsaved_bytes(const Node* tip, bool trusts_disk) const {
     return shape_.block.of(tokens);
 }
 
-std::optional<Candidate> PrefixTree::least_valuable(Tier tier, const Costs& costs) const {
-    const std::vector<Candidate> all = candidates(radix_tree_.nodes_with_kv(), tier, shape_, costs, now_);
-    if (all.empty()) return std::nullopt;
-    return std::ranges::min(std::views::reverse(all), {}, ranking_);  // Of equals, the deepest goes.
+std::optional<Candidate> PrefixTree::least_valuable(Tier tier, const Costs& costs) {
+    return queue(tier).least_valuable({.tier = tier, .shape = shape_, .costs = costs, .now = now_});
 }
 
-void PrefixTree::evict(const Candidate& candidate) const {
+void PrefixTree::evict(const Candidate& candidate) {
+    queue(candidate.tier).reconsider(*candidate.node);
     TierState& kept = writable(candidate.node)->in(candidate.tier);
     if (candidate.is_checkpoint) {
         kept.checkpoint.reset();
@@ -245,7 +292,7 @@ void PrefixTree::discard(const std::function<bool(const Blob&)>& is_lost) {
             if (kept->checkpoint && std::ranges::any_of(kept->checkpoint->parts, is_hit)) kept->checkpoint.reset();
         }
     }
-    drop_unreachable();
+    std::ranges::for_each(radix_tree_.nodes(), drop_if_unreachable);
 }
 
 void PrefixTree::discard(const Blob* blob) {
@@ -273,26 +320,14 @@ void PrefixTree::erase_from_last_block(const Path& prefix) {
         return first->in(tier).block && first->in(tier).block == first->parent->in(tier).block;
     };
     while (continues(Tier::ram) || continues(Tier::disk)) first = first->parent;
-    for (std::vector<Node*> below = {first}; !below.empty();) {
-        Node* node = below.back();
-        below.pop_back();
-        node->ram = {};
-        node->disk = {};
-        std::ranges::copy(std::views::values(node->children), std::back_inserter(below));
-    }
+    for_subtree(first, [](Node* node) { node->ram = node->disk = {}; });
 }
 
-void PrefixTree::drop_unreachable() {
-    for (Node* node : radix_tree_.nodes()) {
-        TierState& disk = node->disk;
-        if (disk.block && !node->has_parent_on_disk()) std::exchange(disk.block, nullptr)->stranded = true;
-        if (disk.checkpoint && !disk.block) {
-            for (const BlobRef& part : disk.checkpoint->parts) part->stranded = true;
-            disk.checkpoint.reset();
-        }
-        if (!node->parent->is_root() && !node->parent->has_kv()) node->ram.block.reset();
-        if (!node->has_kv()) node->ram.checkpoint.reset();
+void PrefixTree::note_state(const Node& node) {
+    for (const Tier tier : {Tier::ram, Tier::disk}) {
+        if (node.in(tier).block || node.in(tier).checkpoint) queue(tier).add(node);
     }
+    on_unwritten_(node);
 }
 
 }  // namespace reprise::cache

@@ -1,11 +1,12 @@
 #pragma once
 
+#include <array>
 #include <functional>
 #include <optional>
 #include <vector>
 
 #include "cache/blob_accounting.h"
-#include "cache/eviction.h"
+#include "cache/eviction_queue.h"
 #include "cache/radix_tree.h"
 #include "types/state_shape.h"
 
@@ -43,6 +44,7 @@ struct RestorePlan {
 // - A node has KV if it is live or has a block. If a node has KV, so has its parent.
 // - Only a node with KV has a checkpoint.
 // - What is on disk stands alone: a node with a block or a checkpoint there has all the KV before it there.
+// - A tier's eviction queue knows every node that has state in it.
 //
 // A node without KV keeps its tokens for a while, so that a divergence from it is still noticed. A live path runs from
 // a root to a tip, which stands for it and stays valid. Other nodes may split or merge in any call.
@@ -57,15 +59,18 @@ public:
     };
 
     // No block gets more than `longest_block` tokens, except to finish an image tile.
-    PrefixTree(const StateShape& shape, int longest_block, Ranking ranking = by_worth)
-        : shape_(shape), longest_block_(longest_block), ranking_(ranking) {}
+    PrefixTree(const StateShape& shape, int longest_block, Ranking ranking = by_worth);
+
+    // `observer` is called for each node whose state in RAM may have become ready to be written to disk.
+    void observe_unwritten(std::function<void(const Node&)> observer) { on_unwritten_ = std::move(observer); }
 
     Match match(const Path& prompt, const Costs& costs) const;
     // `prefix` must end at a resume point, and `live` be the most of it that any live path holds.
     RestorePlan plan(const Path& prefix, int live) const;
 
-    // Begins a request: makes a known prefix live, and returns its tip.
-    const Node* enter(const Path& prefix, const CheckpointHints& hints, bool in_conversation);
+    // Begins a request: makes a known prefix live, and returns its tip. With hints, the request is a new turn, and they
+    // take the place of what the checkpoints on its way were taken for.
+    const Node* enter(const Path& prefix, const std::optional<CheckpointHints>& hints, bool in_conversation);
     // These return the new tip. A path retreats only from KV that is kept elsewhere.
     const Node* extend(const Node* tip, TokenSpan tokens, bool in_conversation);
     const Node* retreat(const Node* tip, int length);
@@ -84,12 +89,14 @@ public:
     // Returns the first KV of a live path, at most a block of it, that is neither in RAM nor on a trusted disk.
     Range first_unsaved(const Node* tip, bool trusts_disk) const;
     BlobRef add_block(const Node* tip, Range range);
+    // Returns the bytes of a live path from `from` on that are neither in RAM nor on disk, whoever else holds them.
+    std::size_t unsaved_bytes_from(const Node* tip, int from) const;
     // Returns the bytes that leave() would book.
     std::size_t unsaved_bytes(const Node* tip, bool trusts_disk) const;
 
     // Returns what a tier should evict first, if it can evict anything.
-    std::optional<Candidate> least_valuable(Tier tier, const Costs& costs) const;
-    void evict(const Candidate& candidate) const;
+    std::optional<Candidate> least_valuable(Tier tier, const Costs& costs);
+    void evict(const Candidate& candidate);
     void evict_down_to(std::size_t budget, Tier tier, const Costs& costs);
     // Drops blobs that could not be filled, written or loaded, and all that depends on them.
     void discard(const std::function<bool(const Blob&)>& is_lost);
@@ -119,6 +126,9 @@ public:
     const RadixTree& radix_tree() const { return radix_tree_; }
     const StateShape& shape() const { return shape_; }
     int longest_block() const { return longest_block_; }
+    // Returns the nodes that have state in a tier.
+    std::vector<const Node*> nodes_in(Tier tier) { return queue(tier).members(); }
+    bool can_find(const Node& node, Tier tier) const { return queues_.at(static_cast<std::size_t>(tier)).knows(node); }
     Tick now() const { return now_; }
     std::size_t booked_bytes(Tier tier) const { return accounting_.bytes(tier); }
 
@@ -127,13 +137,16 @@ private:
     static Node* writable(const Node* node) { return const_cast<Node*>(node); }
     Range first_unsaved(const Node* tip, bool trusts_disk, int max_live) const;
     Node* advance(Node* tip, TokenSpan tokens, bool in_conversation);
-    void drop_unreachable();
+    void note_state(const Node& node);
+    EvictionQueue& queue(Tier tier) { return queues_.at(static_cast<std::size_t>(tier)); }
 
     StateShape shape_;
     int longest_block_;
-    Ranking ranking_;
     BlobAccounting accounting_;  // It is declared before the nodes, whose blobs report to it.
     RadixTree radix_tree_;
+    std::array<EvictionQueue, 2> queues_;
+    std::function<void(const Node&)> on_unwritten_ = [](const Node&) {};
+    Tick forgot_at_ = 0;
     Tick now_ = 0;
 };
 

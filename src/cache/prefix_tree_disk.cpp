@@ -18,12 +18,16 @@ void note_use(Node* last, const PrefixTree::Use& use) {
 
 void PrefixTree::add_block_copy(const Node* last, const BlobRef& file) {
     const BlobRef source = last->ram.block;
-    for (Node* node = writable(last); node->ram.block == source && !node->disk.block; node = node->parent)
+    for (Node* node = writable(last); node->ram.block == source && !node->disk.block; node = node->parent) {
         node->disk.block = file;
+        note_state(*node);
+        for (const Node* child : std::views::values(node->children)) on_unwritten_(*child);
+    }
 }
 
 void PrefixTree::add_checkpoint_copy(const Node* node, Checkpoint files) {
     writable(node)->disk.checkpoint = std::move(files);
+    note_state(*node);
 }
 
 const Node* PrefixTree::adopt_block(const Node* above, TokenSpan tokens, const Use& use,
@@ -32,6 +36,7 @@ const Node* PrefixTree::adopt_block(const Node* above, TokenSpan tokens, const U
     for (Node* node = last; node != above; node = node->parent) {
         if (node->disk.block) continue;
         node->disk.block = book();
+        note_state(*node);
         note_use(node, use);
     }
     return last;

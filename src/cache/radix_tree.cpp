@@ -6,7 +6,7 @@
 namespace reprise::cache {
 namespace {
 
-// A node's entries in two maps, and the heap's headers of those, the node and its tokens.
+// A node also takes its entries in two maps, and a heap header for each allocation.
 constexpr std::size_t kNodeOverhead = 160;
 
 std::size_t memory_of(const Node& node) {
@@ -28,6 +28,11 @@ std::vector<Node*> breadth_first(const std::map<Scope, Node*>& roots, const auto
 RadixTree::Walk RadixTree::walk(const Scope& scope, TokenSpan tokens) const {
     const Node* root = find_root(scope);
     return root == nullptr ? Walk() : walk(root, tokens);
+}
+
+const Node* RadixTree::find(NodeId id) const {
+    const auto found = owned_.find(id);
+    return found == owned_.end() ? nullptr : found->second.get();
 }
 
 Tokens RadixTree::sequel(const Scope& scope, TokenSpan tokens) const {
@@ -88,7 +93,8 @@ Node* RadixTree::insert(Node* above, TokenSpan tokens) {
 Node* RadixTree::add_node(Node* parent, TokenSpan tokens) {
     auto owner = std::make_unique<Node>();
     Node* node = owner.get();
-    owned_.emplace(node, std::move(owner));
+    node->id = ++last_id_;
+    owned_.emplace(node->id, std::move(owner));
     node->parent = parent;
     node->tokens.assign(tokens.begin(), tokens.end());
     if (parent != nullptr) {
@@ -115,6 +121,7 @@ Node* RadixTree::node_ending_at(Node* below, int position) {
     lower->start = position;
     lower->parent = upper;
     upper->children[key_of_first(lower->tokens)] = lower;
+    on_split_(*upper);
     return upper;
 }
 
@@ -132,8 +139,10 @@ void RadixTree::merge_into_child(Node* node) {
     child->last_used = std::max(child->last_used, node->last_used);
     child->in_conversation = child->in_conversation || node->in_conversation;
     child->parent->children[key_of_first(child->tokens)] = child;
-    owned_.erase(node);
+    remove(node);
 }
+
+bool RadixTree::remove(const Node* node) { return !owned_.extract(node->id).empty(); }
 
 void RadixTree::end_live_paths() {
     for (const auto& node : std::views::values(owned_)) node->live = 0;
@@ -142,7 +151,7 @@ void RadixTree::end_live_paths() {
 void RadixTree::forget(std::size_t memory) {
     std::vector<Node*> without_kv = nodes();
     std::erase_if(without_kv, [](const Node* node) { return node->has_kv(); });
-    // Newest first. A parent is never older than its child, and stays ahead of it.
+    // The newest come first. A parent is never older than its child, and stays ahead of it.
     std::ranges::stable_sort(without_kv, std::greater{}, &Node::last_used);
     std::size_t used = 0;
     auto kept = without_kv.begin();
@@ -153,11 +162,11 @@ void RadixTree::forget(std::size_t memory) {
     for (const Node* node : std::ranges::subrange(kept, without_kv.end()) | std::views::reverse) {
         if (!node->children.empty()) continue;
         node->parent->children.erase(key_of_first(node->tokens));
-        owned_.erase(node);
+        remove(node);
     }
     std::erase_if(roots_, [this](const auto& entry) {
         const Node* root = entry.second;
-        return root->live == 0 && root->children.empty() && owned_.erase(root) > 0;
+        return root->live == 0 && root->children.empty() && remove(root);
     });
 }
 

@@ -1,4 +1,4 @@
-// A copy of one scope's part of the tree, to be shown.
+// A copy of one scope's part of the tree, which /cache/tree and the page show.
 #pragma once
 
 #include <cstdint>
@@ -8,7 +8,7 @@
 
 namespace reprise::cache {
 
-// The fastest place that holds something.
+// The fastest tier that holds some state.
 enum class Location : std::uint8_t { live, ram, disk, nowhere };
 
 struct TreeSnapshot {
@@ -21,8 +21,8 @@ struct TreeSnapshot {
         Tokens first_tokens;
     };
 
-    std::vector<Run> runs;  // Parents first.
-    int omitted = 0;        // The least recently used.
+    std::vector<Run> runs;  // Parents come first.
+    int omitted = 0;        // This many of the least recently used are left out.
 
     static TreeSnapshot of(const RadixTree& radix_tree, const Scope& scope);
 };

@@ -10,8 +10,11 @@
 namespace reprise::kv {
 namespace {
 
-// Each keeps its state in RAM until it ends.
+// Each write pins its state in RAM until it ends.
 constexpr std::size_t kMaxWrites = 4;
+// A write counts as stalled after this long, plus the time that a slow hard disk would take for it.
+constexpr double kStallSeconds = 2;
+constexpr double kSlowBytesPerSecond = 50e6;
 
 const cache::Node* child_with_same_block(const cache::Node& node) {
     for (const cache::Node* child : std::views::values(node.children)) {
@@ -22,8 +25,16 @@ const cache::Node* child_with_same_block(const cache::Node& node) {
 
 }  // namespace
 
-DiskTier::DiskTier(store::Disk* disk, cache::PrefixTree& tree, const cache::CostMeter& meter, int cells)
-    : disk_(disk), tree_(tree), meter_(meter), cells_(cells), clock_(disk != nullptr ? disk->now() : 0) {
+DiskTier::DiskTier(const Settings& settings, cache::PrefixTree& tree, const cache::CostMeter& meter, int cells)
+    : disk_(settings.disk),
+      tree_(tree),
+      meter_(meter),
+      cells_(cells),
+      ram_budget_(settings.ram_bytes),
+      policy_(tree, settings.ram_bytes) {
+    if (disk_ == nullptr) return;
+    clock_ = disk_->now();
+    tree.observe_unwritten([this](const cache::Node& node) { policy_.consider(node); });
     take_listing(true);
 }
 
@@ -40,6 +51,7 @@ void DiskTier::take_listing(bool even_unchanged) {
     for (const store::Listed& file : *files) names.insert(file.name);
     tree_.evict_files([&](const std::string& name) { return !names.contains(name); });
     rebuild_from_disk(tree_, std::move(*files), cells_);
+    policy_.consider_all();
     keep_budget();
 }
 
@@ -50,16 +62,22 @@ void DiskTier::keep_budget() {
 
 void DiskTier::collect() {
     if (disk_ == nullptr) return;
+    const double now = disk_->now();
+    policy_.pass_time(now - std::exchange(clock_, now));
     while (!writes_.empty() && writes_.front().written.wait_for(Timeout(0)) == std::future_status::ready) {
         Write write = std::move(writes_.front());
         writes_.pop_front();
-        write.file.get()->unwritten = false;
-        if (!write.written.get()) tree_.discard(write.file.get());
+        oldest_began_ = now;
+        bytes_in_flight_ -= write.source.get()->bytes;
+        write.file.get()->source.reset();
+        if (write.written.get()) continue;
+        tree_.discard(write.file.get());
+        policy_.consider_all();
     }
     for (const std::string& name : tree_.accounting().take_dropped()) disk_->remove(name);
 }
 
-// Parents come last and so look newer: whoever trims by time then starts at the leaves.
+// Parents come last and so look newer. Whoever trims the folder by time then starts at the leaves.
 void DiskTier::touch(const cache::Node* tip) {
     std::vector<std::string> names;
     const auto add = [&](const cache::BlobRef& blob) {
@@ -72,25 +90,40 @@ void DiskTier::touch(const cache::Node* tip) {
     if (!names.empty()) disk_->touch(std::move(names));
 }
 
-bool DiskTier::is_ready() const { return disk_ != nullptr && writes_.size() < kMaxWrites && disk_->takes_writes(); }
+bool DiskTier::is_ready() const {
+    return disk_ != nullptr && writes_.size() < kMaxWrites && disk_->takes_writes() && !is_stalled();
+}
+
+bool DiskTier::is_stalled() const {
+    if (writes_.empty()) return false;
+    const auto bytes = static_cast<double>(writes_.front().source.get()->bytes);
+    return disk_->now() - oldest_began_ > kStallSeconds + (bytes / kSlowBytesPerSecond);
+}
 
 bool DiskTier::write_next() {
     collect();
-    if (!is_ready()) return false;
-    const double now = disk_->now();
-    policy_.pass_time(now - std::exchange(clock_, now));
-    const std::optional<cache::Writeback> writeback = policy_.next(tree_, meter_.costs());
-    if (!writeback) return false;
+    return is_ready() && start(policy_.next(meter_.costs()));
+}
 
+// Pinned state makes no room, so half of the RAM is left for eviction to choose from.
+bool DiskTier::write_before_eviction(const cache::Node& node) {
+    const bool may_queue = is_ready() || (is_writing() && disk_->takes_writes() && bytes_in_flight_ < ram_budget_ / 2);
+    return may_queue && start(policy_.next_for(node, meter_.costs()));
+}
+
+bool DiskTier::start(const std::optional<cache::Writeback>& writeback) {
+    if (!writeback) return false;
     std::vector<Booking> bookings =
         writeback->is_checkpoint ? book_checkpoint(*writeback->node) : book_block(*writeback->node);
     keep_budget();
     std::erase_if(bookings, [](const Booking& booking) { return booking.file.expired(); });
     if (bookings.empty()) return true;
     policy_.charge(*writeback);
+    if (writes_.empty()) oldest_began_ = disk_->now();
     for (Booking& booking : bookings) {
         cache::Pin file(booking.file.lock());
-        file.get()->unwritten = true;
+        file.get()->source = booking.source;
+        bytes_in_flight_ += booking.source->bytes;
         writes_.push_back({.source = cache::Pin(booking.source),
                            .file = std::move(file),
                            .written = disk_->write(std::move(booking.header), state_of(*booking.source))});
@@ -155,7 +188,7 @@ std::vector<DiskTier::Booking> DiskTier::book_checkpoint(const cache::Node& node
     return bookings;
 }
 
-bool DiskTier::await_write(std::optional<Timeout> timeout) {
+bool DiskTier::await_write(Timeout timeout) {
     if (writes_.empty()) return false;
     disk_->await_write(writes_.front().written, timeout);
     collect();

@@ -7,21 +7,22 @@
 #include "cache/writeback.h"
 #include "kv/prefix_hash.h"
 #include "kv/restore.h"
-#include "store/disk.h"
+#include "kv/settings.h"
 
 namespace reprise::kv {
 
-// Keeps the files on a disk and the tree's disk tier in step, and copies state from RAM to disk in the background.
-// Without a disk it does nothing.
+// Keeps a disk's files and the tree's disk tier in step, and starts the writes from RAM, which the disk's own thread
+// carries out. It is private to kv/. Without a disk it does nothing.
 class DiskTier {
 public:
     // Files that need more than `cells` are ignored.
-    DiskTier(store::Disk* disk, cache::PrefixTree& tree, const cache::CostMeter& meter, int cells);
+    DiskTier(const Settings& settings, cache::PrefixTree& tree, const cache::CostMeter& meter, int cells);
     DiskTier(const DiskTier&) = delete;
     DiskTier& operator=(const DiskTier&) = delete;
     ~DiskTier();
 
     store::Disk* disk() const { return disk_; }
+    cache::WritebackPolicy& policy() { return policy_; }
 
     // Takes note of files that other processes have written or removed.
     void refresh() { take_listing(false); }
@@ -32,12 +33,18 @@ public:
 
     // Whether a write could start now.
     bool is_ready() const;
-    bool wants_block(const cache::Node& node, std::size_t bytes) const { return policy_.wants_block(node, bytes); }
-    // Starts to write the next thing that should be on disk, if it is ready. Returns whether there was any.
+    // Whether the oldest write has taken so long that nothing should wait for it any more.
+    bool is_stalled() const;
+    // Whether writes are under way, and likely to end soon.
+    bool is_writing() const { return !writes_.empty() && !is_stalled(); }
+    // The writes that are under way pin this many bytes in RAM.
+    std::size_t bytes_in_flight() const { return bytes_in_flight_; }
+
+    // These start a write and return whether they did. The second is for state that RAM is about to evict.
     bool write_next();
-    // Waits for the oldest write, for a while or to its end. Returns whether there was any.
-    bool await_write(std::optional<Timeout> timeout = std::nullopt);
-    void lift_limit() { policy_.lift_limit(); }
+    bool write_before_eviction(const cache::Node& node);
+    // Waits for the oldest write, at most for `timeout`. Returns whether there was any.
+    bool await_write(Timeout timeout);
 
 private:
     struct Write {
@@ -53,6 +60,7 @@ private:
     };
 
     void take_listing(bool even_unchanged);
+    bool start(const std::optional<cache::Writeback>& writeback);
     cache::BlobRef book(store::FileHeader header, const cache::BlobRef& source, std::vector<Booking>& bookings);
     Path follow_to(const cache::Node& last);
     std::vector<Booking> book_block(const cache::Node& first);
@@ -63,9 +71,12 @@ private:
     cache::PrefixTree& tree_;
     const cache::CostMeter& meter_;
     int cells_;
+    std::size_t ram_budget_;
     cache::WritebackPolicy policy_;
-    double clock_ = 0;  // Up to when the policy has been told of the time.
+    double clock_ = 0;         // The policy has been told of the time up to here.
+    double oldest_began_ = 0;  // The oldest write got the disk at this time.
     std::deque<Write> writes_;
+    std::size_t bytes_in_flight_ = 0;
     PrefixHasher prefix_hasher_;
 };
 

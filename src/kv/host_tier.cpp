@@ -17,7 +17,7 @@ int longest_block(const StateShape& shape, std::size_t budget) {
     return static_cast<int>(std::clamp<std::size_t>(bytes / std::max<std::size_t>(1, shape.block.per_token), 64, 4096));
 }
 
-// Whether it is worth holding up the engine while the disk catches up, rather than lose it.
+// Whether a victim should be written to disk rather than lost.
 bool is_expensive(const cache::Candidate& victim) {
     if (!victim.is_last_copy() || victim.worth <= 0) return false;
     const auto& checkpoint = victim.node->ram.checkpoint;
@@ -32,10 +32,14 @@ HostTier::HostTier(engine::Context& context, cache::CostMeter& meter, const Sett
       meter_(meter),
       pool_(settings.ram_bytes),
       tree_(context.shape(), longest_block(context.shape(), settings.ram_bytes), settings.ranking),
-      disk_tier_(settings.disk, tree_, meter, context.usable_cells()) {}
+      disk_tier_(settings, tree_, meter, context.usable_cells()) {}
 
 cache::Placement HostTier::placement(int length) const {
     return {context_.shape().at_length(length), costs(), context_.micro_batch_size()};
+}
+
+std::size_t HostTier::checkpoint_bytes(int length) const {
+    return context_.shape().at_length(length).whole_checkpoint_bytes();
 }
 
 std::size_t HostTier::free_bytes() const {
@@ -52,10 +56,42 @@ void HostTier::keep_budget() {
     while (tree_.booked_bytes(cache::Tier::ram) > pool_.budget()) {
         pressed_ = true;
         const std::optional<cache::Candidate> victim = tree_.least_valuable(cache::Tier::ram, meter_.costs());
-        if ((!victim || is_expensive(*victim)) && (disk_tier_.write_next() || disk_tier_.await_write())) continue;
         if (!victim) return;
+        if (is_expensive(*victim) && disk_tier_.write_before_eviction(*victim->node)) continue;
+        if (!disk_tier_.is_stalled()) {
+            has_warned_ = false;
+        } else if (victim->is_last_copy() && !std::exchange(has_warned_, true)) {
+            spdlog::warn("the disk does not finish a write: until it does, KV cache that RAM cannot hold is dropped");
+        }
         tree_.evict(*victim);
     }
+}
+
+// Whether writes pin so much of the RAM that `bytes` more would evict valuable state, or not fit at all.
+bool HostTier::is_blocked_by_writes(std::size_t bytes) const {
+    return bytes > free_bytes() && disk_tier_.is_writing() && disk_tier_.bytes_in_flight() + bytes > pool_.budget() / 2;
+}
+
+bool HostTier::awaits_disk(std::size_t bytes) {
+    if (disk_tier_.disk() == nullptr || bytes <= free_bytes() || bytes > pool_.budget()) return false;
+    copy_held();
+    while (disk_tier_.write_next()) {
+    }
+    return is_blocked_by_writes(bytes);
+}
+
+bool HostTier::is_crowding(const cache::Node* tip, int from) const {
+    return disk_pays() && tree_.unsaved_bytes_from(tip, from) > std::max(free_bytes(), pool_.budget() / 4);
+}
+
+bool HostTier::awaits_disk_to_leave(int sequence, const cache::Node* tip, int from) {
+    if (disk_tier_.disk() == nullptr) return false;
+    // KV that would crowd RAM passes through it to the disk, a block at a time.
+    if (is_crowding(tip, from) &&
+        (disk_tier_.write_next() || save_for_disk(sequence, tip, false) || disk_tier_.is_writing()))
+        return true;
+    const bool has_checkpoint = tip->checkpoint().has_value();
+    return awaits_disk(tree_.unsaved_bytes_from(tip, from) + (has_checkpoint ? 0 : checkpoint_bytes(tip->end())));
 }
 
 // `copy` fills a buffer and returns the bytes it used.
@@ -108,10 +144,6 @@ bool HostTier::copy_held() {
 
 void HostTier::leave(int sequence, const cache::Node* tip) {
     copy_held();
-    // KV that would crowd RAM passes through it to the disk.
-    while (disk_pays() && tree_.unsaved_bytes(tip, true) > std::max(free_bytes(), pool_.budget() / 4) &&
-           (disk_tier_.write_next() || save_for_disk(sequence, tip, false) || disk_tier_.await_write())) {
-    }
     const auto blocks = tree_.leave(tip, disk_pays());
     keep_budget();
     for (const auto& block : blocks) {
@@ -126,8 +158,7 @@ void HostTier::drop_held() {
 }
 
 bool HostTier::can_keep(const cache::Node* tip) const {
-    const StateShape shape = context_.shape().at_length(tip->end());
-    return tree_.unsaved_bytes(tip, disk_pays()) + shape.whole_checkpoint_bytes() <=
+    return tree_.unsaved_bytes(tip, disk_pays()) + checkpoint_bytes(tip->end()) <=
            std::max(free_bytes(), pool_.budget() / 2);
 }
 
@@ -145,7 +176,8 @@ bool HostTier::save_for_disk(int sequence, const cache::Node* tip, bool grows) {
     if (from == to || too_short || bytes > pool_.budget()) return false;
     const cache::Node* first = tip;
     while (first->start > from) first = first->parent;
-    if (!disk_tier_.wants_block(*first, bytes)) return false;
+    if (!disk_tier_.policy().wants_block(*first, bytes)) return false;
+    if (is_blocked_by_writes(bytes)) return false;
 
     copy_held();
     const cache::BlobRef block = tree_.add_block(tip, {from, to});
@@ -174,8 +206,6 @@ Loading HostTier::continue_restore(int sequence, Restore& restore, Timeout timeo
 template <class Step>
 Loading HostTier::restore_step(int sequence, const Restore& restore, const Step& step) {
     engine::Context& context = with_free_spare();
-    while (restore.awaits_write() && disk_tier_.await_write()) {
-    }
     try {
         const Loading status = step(context);
         if (status != Loading::failed) return status;

@@ -25,6 +25,7 @@ public:
     DiskTier& disk_tier() { return disk_tier_; }
     cache::Costs costs() const { return meter_.costs(); }
     cache::Placement placement(int length) const;
+    std::size_t checkpoint_bytes(int length) const;
     std::size_t held_bytes() const { return pool_.held_bytes(); }
     // Whether RAM has run short since the last call.
     bool take_pressure() { return std::exchange(pressed_, false); }
@@ -47,6 +48,13 @@ public:
     // Saves one block that the disk lacks; a short one only if the sequence will not grow. Returns whether it did.
     bool save_for_disk(int sequence, const cache::Node* tip, bool grows);
 
+    // These start the writes that would make room for `bytes`, or for leave() beyond `from`. They return whether the
+    // caller should do other work and ask again. Otherwise there is room, or the disk is of no help.
+    bool awaits_disk(std::size_t bytes);
+    bool awaits_disk_to_leave(int sequence, const cache::Node* tip, int from);
+    // Whether the path's unsaved KV beyond `from` is too much for RAM to take at once.
+    bool is_crowding(const cache::Node* tip, int from) const;
+
     // After a failure of these, the sequence is empty and the state at fault has been dropped.
     Loading begin_restore(int sequence, Restore& restore, int donor, TokenSpan tokens);
     Loading continue_restore(int sequence, Restore& restore, Timeout timeout);
@@ -61,6 +69,7 @@ private:
     template <class Step>
     Loading restore_step(int sequence, const Restore& restore, const Step& step);
     void keep_budget();
+    bool is_blocked_by_writes(std::size_t bytes) const;
     bool disk_pays() const;
     std::size_t free_bytes() const;
 
@@ -71,6 +80,7 @@ private:
     DiskTier disk_tier_;
     std::optional<std::weak_ptr<cache::Blob>> held_;
     bool pressed_ = false;
+    bool has_warned_ = false;  // Of the present stall of the disk.
 };
 
 }  // namespace reprise::kv

@@ -14,6 +14,8 @@ constexpr int kMinReply = 2;
 constexpr double kMaxUnwrittenSeconds = 30;
 // This bounds the copying between two engine calls.
 constexpr int kMaxWritebackSteps = 8;
+// A flush counts what is left this often, in case the process is ended before it is done.
+constexpr double kCountSeconds = 0.25;
 
 }  // namespace
 
@@ -28,6 +30,11 @@ Usage KvManager::usage() const {
     return {.ram = host_.tree().booked_bytes(cache::Tier::ram),
             .ram_held = host_.held_bytes(),
             .disk = host_.tree().booked_bytes(cache::Tier::disk)};
+}
+
+Lease KvManager::acquire(const Demand& demand) {
+    if (demand.is_cached && host_.disk_tier().disk() != nullptr && !unwritten_) unwritten_.emplace();
+    return table_.acquire(demand);
 }
 
 void KvManager::swap_out(Lease lease) {
@@ -52,7 +59,12 @@ void KvManager::write_back() {
     DiskTier& tier = host_.disk_tier();
     if (tier.disk() == nullptr) return;
     tier.collect();
-    catching_up_ = host_.take_pressure() || catching_up_ || tier.disk()->now() - written_at_ > kMaxUnwrittenSeconds;
+    // A decoding request may need such a sequence's cells at any step, and cannot wait for the disk then.
+    const bool is_crowded = std::ranges::any_of(table_.all(), [&](const Sequence& sequence) {
+        return sequence.state_.tip != nullptr && host_.is_crowding(sequence.state_.tip, 0);
+    });
+    catching_up_ =
+        host_.take_pressure() || is_crowded || catching_up_ || tier.disk()->now() - written_at_ > kMaxUnwrittenSeconds;
     for (int steps = 0; catching_up_ && steps < kMaxWritebackSteps && tier.is_ready(); ++steps) {
         catching_up_ = step_towards_disk();
         if (!catching_up_) written_at_ = tier.disk()->now();
@@ -69,31 +81,41 @@ bool KvManager::do_idle_work() {
 
 void KvManager::flush() {
     DiskTier& tier = host_.disk_tier();
-    if (tier.disk() == nullptr) return;
-    tier.lift_limit();
-    while (checkpoint_idle_ends() || step_towards_disk() || tier.await_write()) {
+    if (!unwritten_) return;
+    tier.policy().lift_limits();
+    // Live sequences were used last, so their state is copied out before older state is written.
+    for (double counted_at = -kCountSeconds;
+         checkpoint_idle_ends() || copy_for_disk() || tier.write_next() || tier.await_write(kIdleTimeout);) {
+        if (tier.disk()->now() - counted_at < kCountSeconds) continue;
+        counted_at = tier.disk()->now();
+        std::size_t bytes = tier.bytes_in_flight() + tier.policy().unwritten_bytes();
+        for (const Sequence& sequence : table_.all())
+            bytes += sequence.is_idle() ? host_.tree().unsaved_bytes(sequence.state_.tip, true) : 0;
+        unwritten_->set_bytes(bytes);
     }
+    unwritten_.reset();
 }
 
 // Takes one step, and returns whether there was any. Idle time is free, so these checkpoints are not priced.
 bool KvManager::checkpoint_idle_ends() {
     if (host_.copy_held()) return true;
     for (Sequence& sequence : table_.all()) {
-        if (!sequence.is_idle() || !std::exchange(sequence.state_.end_unsaved, false)) continue;
-        if (sequence.uncheckpointed() < kMinReply) continue;
+        bool& end_unsaved = sequence.state_.end_unsaved;
+        end_unsaved = end_unsaved && sequence.is_idle() && sequence.uncheckpointed() >= kMinReply;
+        if (!end_unsaved || host_.awaits_disk(host_.checkpoint_bytes(sequence.length()))) continue;
+        end_unsaved = false;
         sequence.checkpoint({.position = sequence.length(), .reuse_probability = cache::kLikely});
         return true;
     }
     return false;
 }
 
-// Starts a write, or copies a block out of the engine for one. Returns whether there was either to do.
-bool KvManager::step_towards_disk() {
-    return host_.disk_tier().write_next() || std::ranges::any_of(table_.all(), [&](const Sequence& sequence) {
-               const Sequence::State& state = sequence.state_;
-               return state.tip != nullptr && !state.restore &&
-                      host_.save_for_disk(sequence.id(), state.tip, state.is_leased);
-           });
+// Copies a block that the disk lacks out of the engine. Returns whether there was any.
+bool KvManager::copy_for_disk() {
+    return std::ranges::any_of(table_.all(), [&](const Sequence& sequence) {
+        const Sequence::State& state = sequence.state_;
+        return state.tip != nullptr && !state.restore && host_.save_for_disk(sequence.id(), state.tip, state.is_leased);
+    });
 }
 
 int KvManager::erase(const Path& path) {

@@ -4,6 +4,7 @@
 
 #include "cache/tree_snapshot.h"
 #include "kv/sequence_table.h"
+#include "kv/unwritten.h"
 
 namespace reprise::kv {
 
@@ -31,9 +32,12 @@ public:
     // Prices checkpoints for a sequence of about that length.
     cache::Placement placement(int length) const { return host_.placement(length); }
 
+    // Whether acquire() would now lose state that is on its way to the disk. The caller should then do other work, and
+    // ask again with a new lookup. A disk that has stalled is not waited for.
+    bool awaits_disk(const Demand& demand) { return table_.awaits_disk(demand); }
     // The leased sequence stands at the lookup's resume point, or is restoring, or stands at zero if the restore has
     // failed. The lease is null if there is no room, or the lookup has turned out stale.
-    Lease acquire(const Demand& demand) { return table_.acquire(demand); }
+    Lease acquire(const Demand& demand);
     // These end a lease and free its cells at once. The first saves its state in RAM.
     static void swap_out(Lease lease);
     static void discard(Lease lease) { lease.release()->discard(); }
@@ -51,9 +55,9 @@ public:
     void write_back();
     // Does a little of the copying and writing that was put off. Returns whether there was any.
     bool do_idle_work();
-    // Waits a moment for a write that is under way. Returns whether there was any.
+    // Sleeps a moment if a write is under way. Call it only with nothing to compute. Returns whether there was any.
     bool await_write() { return host_.disk_tier().await_write(kIdleTimeout); }
-    // Returns when all that is worth keeping is on disk.
+    // Returns when all that is worth keeping is on disk. The conversations that were used last are written first.
     void flush();
 
     // Drops what only this path has, from every tier. Returns how many tokens that is.
@@ -67,16 +71,15 @@ public:
     // Throws std::logic_error if the tree is inconsistent, or disagrees with the sequences. It walks the whole tree.
     void check_invariants() const;
 
-    // Only slot files use this.
-    engine::Context& with_free_spare() { return host_.with_free_spare(); }
-
 private:
     bool checkpoint_idle_ends();
-    bool step_towards_disk();
+    bool copy_for_disk();
+    bool step_towards_disk() { return host_.disk_tier().write_next() || copy_for_disk(); }
 
     engine::Context& context_;
     HostTier host_;
     SequenceTable table_;
+    std::optional<Unwritten> unwritten_;
     double written_at_ = 0;  // When the disk last had everything, by its clock.
     bool catching_up_ = false;
 };

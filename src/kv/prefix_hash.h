@@ -6,7 +6,8 @@
 
 namespace reprise::kv {
 
-// Names a place in the tree by all that leads to it. Files find their way back into the tree by it.
+// The hash of a scope and a token prefix. A file carries that of the prefix before it, and so finds its place in the
+// tree.
 class PrefixHash {
 public:
     explicit PrefixHash(const Path& path) {
@@ -21,7 +22,7 @@ private:
     Hasher hasher_;
 };
 
-// The path that was last followed, with anchors along it. A long path has hundreds of files, and without these each
+// Keeps the hash states along the path that was last followed. A long path has hundreds of files, and without them each
 // would be hashed from the root.
 class PrefixHasher {
 public:
@@ -45,7 +46,7 @@ public:
         length_ += tokens.size();
     }
 
-    // All that was followed since begin().
+    // Returns all that was followed since begin().
     Path path() const { return {scope_, TokenSpan(tokens_).first(length_)}; }
 
     // `position` must be on path().
@@ -67,7 +68,7 @@ private:
     Scope scope_;
     Tokens tokens_;
     std::size_t length_ = 0;
-    std::vector<PrefixHash> milestones_;  // After each kStride of tokens_, from none on.
+    std::vector<PrefixHash> milestones_;  // There is one at the root, and one after each kStride of tokens.
 };
 
 }  // namespace reprise::kv

@@ -51,7 +51,7 @@ private:
         PrefixHash prefix_hash;
     };
 
-    // Takes the files that hang at `position`, on the path to `below`.
+    // Takes the files whose prefix ends at `position`, on the path to `below`.
     void arrive(const Node* below, int position, const PrefixHash& prefix_hash) {
         const auto found = by_hash_.extract(prefix_hash.digest());
         if (found.empty()) return;
@@ -106,7 +106,7 @@ private:
 
     cache::PrefixTree& tree_;
     std::set<Scope> scopes_;
-    std::set<int> positions_;  // Where files hang.
+    std::set<int> positions_;  // The files' prefixes end at these.
     std::unordered_map<Digest, std::vector<File>> by_hash_;
     std::vector<Pending> blocks_;
     std::unordered_map<const Node*, std::vector<File>> parts_;
@@ -125,7 +125,8 @@ bool fits(const store::FileHeader& header, const StateShape& shape, int cells) {
 
 void rebuild_from_disk(cache::PrefixTree& tree, std::vector<store::Listed> files, int cells) {
     std::ranges::sort(files, {}, &store::Listed::last_used);
-    // At the start, the files' times stand in for the requests that used them. Later ones are news.
+    // At the start, the files' times stand in for the requests that used them. Files that appear later count as used
+    // now.
     const bool at_start = tree.now() == 0;
     Rebuild rebuild(tree);
     double tick_began = std::numeric_limits<double>::lowest();

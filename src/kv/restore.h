@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <functional>
 #include <future>
 #include <vector>
 
@@ -13,39 +14,43 @@ namespace reprise::kv {
 
 enum class Loading : std::uint8_t { done, waiting, failed };
 using Timeout = std::chrono::milliseconds;
-// How long the scheduler waits for the disk when it has nothing else to do. A new request may have to wait as long.
+// With nothing to compute, the engine thread sleeps this long before it looks at the disk and its inbox again.
 inline constexpr Timeout kIdleTimeout{2};
 
-// Carries out a plan, as far at a time as its files have been read. The plan's state is not evicted meanwhile.
+// Loads a plan's state into a sequence, as far at a time as its files have been read. That state is pinned meanwhile.
 //
-// Only a few spans are in memory at once, outside the RAM budget, so a conversation may be larger than that budget.
+// Only a few blocks are in memory at once, outside the RAM budget, so a conversation may be larger than that budget.
 class Restore {
 public:
-    explicit Restore(cache::RestorePlan plan);
+    // Starts to read a blob that is not in RAM. It is called in the order of the plan.
+    using Read = std::function<std::future<store::Loaded>(const cache::Blob&)>;
+
+    Restore(cache::RestorePlan plan, Read read);
 
     const cache::RestorePlan& plan() const { return plan_; }
     bool reads_disk() const;
-    bool awaits_write() const;
 
-    // Returns `failed` if a file is lost. Throws if the engine refuses.
+    // Returns `failed` if a file is lost. Throws if the engine refuses. The disk may be null, and only keeps the time.
     Loading advance(engine::Context& context, int sequence, store::Disk* disk, cache::CostMeter& meter,
                     Timeout timeout);
-    // After a failure, the blob that it came at, if there are any.
+    // After a failure, returns the blob that it came at, if there are any.
     const cache::Blob* suspect() const;
 
 private:
     struct Item {
-        cache::Pin blob;
+        cache::Pin planned;
+        cache::Pin source;  // The same, except for a file that is still being written: then it is the state in RAM.
         std::future<store::Loaded> read;
         std::shared_ptr<store::Buffer> buffer;
 
         engine::Saved saved(int to) const;
     };
 
-    void read_ahead(store::Disk* disk);
+    void read_ahead();
 
     cache::RestorePlan plan_;
-    std::vector<Item> items_;  // The spans, then the checkpoint's parts.
+    Read read_;
+    std::vector<Item> items_;  // The blocks come first, then the checkpoint's parts.
     std::size_t next_ = 0;
     std::size_t asked_ = 0;
 };

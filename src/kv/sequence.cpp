@@ -28,6 +28,10 @@ cache::Chunk Sequence::next_chunk(TokenSpan tokens, const cache::CheckpointHints
     return host_.placement(progress.end).next_chunk(progress, hints, limit);
 }
 
+bool Sequence::awaits_disk(const cache::Chunk& chunk) {
+    return !chunk.checkpoints.empty() && host_.awaits_disk(host_.checkpoint_bytes(chunk.end));
+}
+
 void Sequence::advance(TokenSpan tokens) {
     if (state_.tip == nullptr) return;
     state_.tokens.insert(state_.tokens.end(), tokens.begin(), tokens.end());
@@ -41,6 +45,10 @@ bool Sequence::checkpoint(const cache::CheckpointHint& hint) {
 void Sequence::prefill(const cache::Prompt& prompt, const cache::CheckpointHints& hints, int limit) {
     const TokenSpan tokens = prompt.path().reusable().tokens;
     const cache::Chunk chunk = next_chunk(tokens, hints, limit);
+    if (awaits_disk(chunk)) {
+        host_.disk_tier().await_write(kIdleTimeout);
+        return;
+    }
     const engine::Feed feed{
         .sequence = id_, .tokens = tokens.first(chunk.end).subspan(length()), .tiles = &prompt.tiles};
     context_.decode({&feed, 1});
@@ -50,6 +58,29 @@ void Sequence::prefill(const cache::Prompt& prompt, const cache::CheckpointHints
 
 void Sequence::prepare_undo(int drafts) {
     if (drafts > context_.undo(id_).free) host_.with_free_spare();
+}
+
+std::vector<std::byte> Sequence::copy_block(int from, int to) {
+    std::vector<std::byte> bytes(context_.shape().block.of(to - from));
+    bytes.resize(host_.with_free_spare().save_block(id_, from, to, bytes));
+    return bytes;
+}
+
+std::vector<std::byte> Sequence::copy_checkpoint() {
+    engine::Context& context = host_.with_free_spare();
+    const int from = context.shape().window_start(length());
+    std::vector<std::byte> bytes(
+        context.measure_checkpoint(id_).value_or(context.shape().checkpoint.of(length() - from)));
+    context.hold_checkpoint(id_, from, length());
+    bytes.resize(context.save_held(bytes));
+    return bytes;
+}
+
+void Sequence::begin_import(TokenSpan tokens, std::unique_ptr<Restore> restore) {
+    host_.with_free_spare().begin_restore(id_, id_, 0, tokens);
+    state_.awaited.assign(tokens.begin(), tokens.end());
+    state_.restore = std::move(restore);
+    state_.is_import = true;
 }
 
 // Whether a prompt that shares `common` tokens with this sequence continues its conversation.

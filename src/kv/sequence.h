@@ -30,14 +30,22 @@ public:
 
     // Plans the next chunk of a prefill of `tokens`, with the checkpoints to take after it.
     cache::Chunk next_chunk(TokenSpan tokens, const cache::CheckpointHints& hints, int limit) const;
+    // Whether the chunk should wait, because its checkpoints find room in RAM only once a write has ended.
+    bool awaits_disk(const cache::Chunk& chunk);
     // Records tokens that the engine has just computed.
     void advance(TokenSpan tokens);
     // Returns whether the checkpoint was taken.
     bool checkpoint(const cache::CheckpointHint& hint);
-    // Does those three for one chunk, in an engine call of its own. The prompt's last token is left out.
+    // Does all that for one chunk, in an engine call of its own. The prompt's last token is left out.
     void prefill(const cache::Prompt& prompt, const cache::CheckpointHints& hints, int limit);
     // Call this before drafts are verified. Undoing many of them takes the engine's spare sequence.
     void prepare_undo(int drafts);
+
+    // These copy state out for a slot file. The checkpoint is that at the sequence's end.
+    std::vector<std::byte> copy_block(int from, int to);
+    std::vector<std::byte> copy_checkpoint();
+    // Makes an empty sequence restore state from outside the cache, which belongs to `tokens`.
+    void begin_import(TokenSpan tokens, std::unique_ptr<Restore> restore);
 
     bool can_swap_out() const { return state_.tip != nullptr && host_.can_keep(state_.tip); }
 
@@ -59,7 +67,8 @@ private:
         int prompt_length = 0;
         cache::Tick last_used = 0;
         std::unique_ptr<Restore> restore;
-        Tokens awaited;  // The tokens that it will hold once the restore is done.
+        Tokens awaited;          // The tokens that it will hold once the restore is done.
+        bool is_import = false;  // Then no request has reserved their cells.
     };
 
     bool is_idle() const { return state_.tip != nullptr && !state_.is_leased; }

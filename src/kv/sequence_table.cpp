@@ -35,18 +35,29 @@ CacheLookup SequenceTable::look_up(const Path& prompt) const {
     return lookup;
 }
 
+bool SequenceTable::awaits_disk(const Demand& demand) {
+    const std::optional<Seat> seat = host_.disk_tier().disk() != nullptr ? find_seat(demand) : std::nullopt;
+    if (!seat) return false;
+    const Path prefix = demand.prompt.first(seat->plan.lent);
+    const Restore pins(seat->plan, nullptr);  // The writes below must not evict what the request is about to use.
+    bool awaits = false;
+    const auto ask = [&](const Sequence& leaving) {
+        awaits = awaits || host_.awaits_disk_to_leave(leaving.id(), leaving.state_.tip, leaving.shared_with(prefix));
+    };
+    const Sequence& own = sequences_[seat->sequence];
+    if (own.is_idle() && own.shared_with(prefix) < own.length()) ask(own);
+    for_each_displaced(*seat, seat->plan.lent, ask);
+    // A write that has failed meanwhile may have taken the resume point with it.
+    const int resume = demand.lookup.match.resume;
+    return awaits || (resume > 0 && look_up(demand.prompt).match.resume != resume);
+}
+
 Lease SequenceTable::acquire(const Demand& demand) {
-    if (!oldest_free([](const Sequence&) { return true; })) return nullptr;
-    const Path prefix = demand.prompt.first(demand.lookup.match.resume);
-    const std::optional<int> live = demand.lookup.live;
-    const auto [donor, common] = live ? std::pair(*live, count(prefix.tokens)) : best_donor(prefix);
-    cache::RestorePlan plan = host_.tree().plan(prefix, common);
-    if (live) plan.checkpoint.clear();
-    const std::optional<Seat> seat = find_seat(demand, donor, plan);
+    std::optional<Seat> seat = find_seat(demand);
     if (!seat) return nullptr;
 
     Sequence& sequence = sequences_[seat->sequence];
-    if (demand.is_cached) return resume(sequence, demand, *seat, std::make_unique<Restore>(std::move(plan)));
+    if (demand.is_cached) return resume(sequence, demand, std::move(*seat));
     for_each_displaced(*seat, 0, std::mem_fn(&Sequence::swap_out));
     sequence.swap_out();
     sequence.state_.is_leased = true;
@@ -54,8 +65,10 @@ Lease SequenceTable::acquire(const Demand& demand) {
 }
 
 // Saves what the sequence held before, and brings it to the demand's resume point.
-Lease SequenceTable::resume(Sequence& sequence, const Demand& demand, const Seat& seat,
-                            std::unique_ptr<Restore> restore) {
+Lease SequenceTable::resume(Sequence& sequence, const Demand& demand, Seat seat) {
+    store::Disk* disk = host_.disk_tier().disk();
+    auto restore = std::make_unique<Restore>(std::exchange(seat.plan, {}),
+                                             [disk](const cache::Blob& blob) { return disk->read(blob.file); });
     cache::PrefixTree& tree = host_.tree();
     const int length = restore->plan().length;
     const int lent = restore->plan().lent;
@@ -135,15 +148,23 @@ std::optional<int> SequenceTable::oldest_free(const Predicate& eligible) const {
 }
 
 // The request takes over its donor if that has no other future, and otherwise forks it into a free sequence.
-std::optional<SequenceTable::Seat> SequenceTable::find_seat(const Demand& demand, int donor,
-                                                            const cache::RestorePlan& plan) const {
+std::optional<SequenceTable::Seat> SequenceTable::find_seat(const Demand& demand) const {
+    const std::optional<int> vacant = oldest_free([](const Sequence&) { return true; });
+    if (!vacant) return std::nullopt;
+    const Path prefix = demand.prompt.first(demand.lookup.match.resume);
+    const std::optional<int> live = demand.lookup.live;
+    const auto [donor, common] = live ? std::pair(*live, count(prefix.tokens)) : best_donor(prefix);
+    cache::RestorePlan plan = host_.tree().plan(prefix, common);
+    if (live) plan.checkpoint.clear();
+
     // Idle sequences go first if their cells would slow the request by more than copying them out and in takes.
     const double drag = context_.has_flash_attention() ? kDragWithFlashAttention : kDragWithout;
     const bool is_crowded = demand.seconds * drag > 2 * host_.costs().copy(context_.shape().bytes_per_token());
     const int own_cells = std::max(count(demand.prompt.tokens), plan.peak_cells()) + demand.reserved_cells;
-    const Seat in_place{.sequence = donor, .donor = donor, .cells = own_cells - plan.lent, .clears_idle = is_crowded};
+    const Seat in_place{
+        .sequence = donor, .donor = donor, .cells = own_cells - plan.lent, .clears_idle = is_crowded, .plan = plan};
     Seat forked = in_place;
-    forked.sequence = oldest_free([](const Sequence&) { return true; }).value_or(donor);
+    forked.sequence = *vacant;
     if (!context_.forks_share_cells()) forked.cells = own_cells;
 
     std::vector<int> lengths = context_.lengths();
@@ -153,8 +174,7 @@ std::optional<SequenceTable::Seat> SequenceTable::find_seat(const Demand& demand
     const Sequence& lender = sequences_[donor];
     if (lender.state_.is_leased) return fits(forked.cells, lengths) ? std::optional(forked) : std::nullopt;
 
-    const bool is_spent =
-        demand.lookup.live || lender.is_next_turn(plan.length) || (is_crowded && lender.can_swap_out());
+    const bool is_spent = live || lender.is_next_turn(plan.length) || (is_crowded && lender.can_swap_out());
     if (!is_spent && forked.sequence != donor && fits(forked.cells, lengths)) return forked;
     lengths[donor] = plan.lent;
     return fits(in_place.cells, lengths) ? std::optional(in_place) : std::nullopt;
@@ -183,8 +203,10 @@ void SequenceTable::for_each_displaced(const Seat& seat, int lent, const Action&
 int SequenceTable::free_cells(const std::vector<int>& lengths) const {
     int cells = context_.cells(lengths);
     for (const Sequence& sequence : sequences_) {
-        if (const auto& restore = sequence.state_.restore)
-            cells += restore->plan().peak_cells() - restore->plan().length;
+        const Sequence::State& state = sequence.state_;
+        if (state.restore)
+            cells += state.restore->plan().peak_cells() -
+                     (state.is_import ? sequence.length() : state.restore->plan().length);
     }
     return context_.usable_cells() - cells;
 }

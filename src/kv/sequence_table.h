@@ -17,7 +17,7 @@ struct CacheLookup {
 struct Demand {
     Path prompt;
     CacheLookup lookup;
-    cache::CheckpointHints hints;
+    std::optional<cache::CheckpointHints> hints;  // There are none for work that is no turn of a conversation.
     bool in_conversation = false;
     bool is_cached = true;   // Otherwise the tree never learns of the prompt, and it must start from nothing.
     int reserved_cells = 0;  // These stay free for running requests.
@@ -33,6 +33,7 @@ public:
     std::span<const Sequence> all() const { return sequences_; }
 
     CacheLookup look_up(const Path& prompt) const;
+    bool awaits_disk(const Demand& demand);
     Lease acquire(const Demand& demand);
     int free_cells() const { return free_cells(context_.lengths()); }
     bool make_room(int cells);
@@ -44,15 +45,16 @@ private:
         int donor = 0;
         int cells = 0;  // The request needs these beyond what the donor lends.
         bool clears_idle = false;
+        cache::RestorePlan plan;
     };
 
     std::pair<int, int> best_donor(const Path& prefix) const;
     template <class Predicate>
     std::optional<int> oldest_free(const Predicate& eligible) const;
-    std::optional<Seat> find_seat(const Demand& demand, int donor, const cache::RestorePlan& plan) const;
+    std::optional<Seat> find_seat(const Demand& demand) const;
     template <class Action>
     void for_each_displaced(const Seat& seat, int lent, const Action& action);
-    Lease resume(Sequence& sequence, const Demand& demand, const Seat& seat, std::unique_ptr<Restore> restore);
+    Lease resume(Sequence& sequence, const Demand& demand, Seat seat);
     int free_cells(const std::vector<int>& lengths) const;
     bool fits(int cells, const std::vector<int>& lengths) const { return cells <= free_cells(lengths); }
 

@@ -1,24 +1,21 @@
-// One prompt's whole state in a file that the user names.
+// Exports one prompt's whole state to a slot file that the user names, and imports it again.
+//
+// Call these from any thread but the engine's. That one only copies a few records between its calls, and a thread of
+// the transfer's own reads or writes the file.
 #pragma once
 
 #include <filesystem>
-#include <optional>
 
-#include "kv/kv_manager.h"
+#include "kv/control_task.h"
 
 namespace reprise::kv {
 
-// What an errand may use, between two engine calls.
-struct EngineAccess {
-    engine::Context& context;
-    KvManager& kv;
-    int reserved_cells = 0;
-};
-
 struct SlotFile {
-    std::filesystem::path file;
-    std::string identity;  // Of the model. A file opens only with the one, and the scope, that it was saved with.
+    std::filesystem::path path;
+    std::string identity;  // A file opens only with the model and the scope that it was saved with.
     Scope scope;
+    StateShape shape;
+    int usable_cells = 0;
 };
 
 struct SlotContents {
@@ -26,10 +23,9 @@ struct SlotContents {
     std::size_t bytes = 0;
 };
 
-// These return nothing while there is no room for a sequence.
 // Saves as much of `tokens` as the cache can resume from.
-std::optional<SlotContents> export_slot(const EngineAccess& access, const SlotFile& place, Tokens tokens);
-// Puts the state in the cache. Throws InvalidInput, which says what is wrong with the file.
-std::optional<SlotContents> import_slot(const EngineAccess& access, const SlotFile& place);
+SlotContents export_slot(const SubmitTask& submit, const SlotFile& slot, Tokens tokens);
+// Puts the file's state in the cache. Throws InvalidInput, which says what is wrong with the file.
+SlotContents import_slot(const SubmitTask& submit, const SlotFile& slot);
 
 }  // namespace reprise::kv

@@ -36,6 +36,7 @@ std::vector<BatchItem> Batcher::next(Jobs& running, const cache::Costs& costs) {
         // Others join the first only if they finish in this call, and keep it short.
         if (job != prefilling.front() && job->pending() > room) break;
         cache::Chunk chunk = job->lease->next_chunk(job->tokens(), job->hints, room);
+        if (job->lease->awaits_disk(chunk)) break;
         const int tokens = chunk.end - job->position;
         batch.push_back({.job = job, .tokens = tokens, .checkpoints = std::move(chunk.checkpoints)});
         if (job->pending() > room) owed_to_replies_ = kReplyShare * costs.call(tokens);

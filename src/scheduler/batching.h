@@ -17,7 +17,7 @@ class Batcher {
 public:
     explicit Batcher(const engine::Context& context) : context_(context) {}
 
-    // Returns a token of each decoding job, and chunks of the most urgent prefills. It is never empty if a job runs.
+    // Returns a token of each decoding job, and chunks of the most urgent prefills. A prefill may have to sit out.
     std::vector<BatchItem> next(Jobs& running, const cache::Costs& costs);
     // Counts the time that drafts took as part of the replies' share.
     void charge(double seconds) { owed_to_replies_ -= seconds; }

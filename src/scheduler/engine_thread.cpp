@@ -10,7 +10,7 @@ namespace {
 
 // An agent's next request often follows at once, and should not have to wait for a copy that it may not need.
 constexpr std::chrono::milliseconds kIdleAfter{50};
-// A disk that was full, or an allowance that was spent, may take writes again.
+// An idle server wakes this often, since deferred checkpoints fall due and a full disk may take writes again.
 constexpr std::chrono::seconds kRetryAfter{30};
 constexpr const char* kStopping = "the server is shutting down";
 
@@ -32,7 +32,7 @@ EngineThread::EngineThread(engine::Context& context, const Settings& settings) {
 }
 
 void EngineThread::submit(std::vector<Request> requests) {
-    const std::scoped_lock lock(mutex_);
+    const Lock lock(mutex_);
     for (Request& request : requests) {
         if (stopping_) {
             request.listener->on_end({.error = kStopping});
@@ -44,24 +44,26 @@ void EngineThread::submit(std::vector<Request> requests) {
 }
 
 void EngineThread::expect(cache::PredictedPrompt predicted) {
-    const std::scoped_lock lock(mutex_);
+    const Lock lock(mutex_);
     predictions_.push_back(std::move(predicted));
     wake_.notify_one();
 }
 
-void EngineThread::run_task(ControlTask task) {
-    const std::scoped_lock lock(mutex_);
-    if (!stopping_) tasks_.push_back(std::move(task));
+void EngineThread::run_task(kv::ControlTask task) {
+    const Lock lock(mutex_);
+    if (stopping_) throw std::runtime_error(kStopping);
+    tasks_.push_back(std::move(task));
     wake_.notify_one();
 }
 
 cache::TreeSnapshot EngineThread::snapshot(const Scope& scope) {
-    std::unique_lock lock(mutex_);
-    if (stopping_) return {};
-    std::future<cache::TreeSnapshot> answer =
-        snapshot_requests_.emplace_back(scope, std::promise<cache::TreeSnapshot>()).second.get_future();
-    wake_.notify_one();
-    lock.unlock();
+    std::future<cache::TreeSnapshot> answer;
+    {
+        const Lock lock(mutex_);
+        if (stopping_) return {};
+        answer = snapshot_requests_.emplace_back(scope, std::promise<cache::TreeSnapshot>()).second.get_future();
+        wake_.notify_one();
+    }
     return answer.get();
 }
 
@@ -71,7 +73,7 @@ void EngineThread::answer_snapshot_requests(const Scheduler& scheduler) {
 }
 
 void EngineThread::stop() {
-    const std::scoped_lock lock(mutex_);
+    const Lock lock(mutex_);
     stopping_ = true;
     wake_.notify_one();
 }
@@ -81,38 +83,39 @@ void EngineThread::join() {
     if (thread_.joinable()) thread_.join();
 }
 
+void EngineThread::take_predictions(Scheduler& scheduler) {
+    for (cache::PredictedPrompt& predicted : std::exchange(predictions_, {})) scheduler.expect(std::move(predicted));
+}
+
+// Tree snapshots do not count as activity, or a polling page would block idle work.
+bool EngineThread::is_called(const Scheduler& scheduler) {
+    answer_snapshot_requests(scheduler);
+    return stopping_ || !inbox_.empty() || !tasks_.empty();
+}
+
+// Does the idle work, and then sleeps until there is something new.
+void EngineThread::idle(Scheduler& scheduler) {
+    const auto called = [&]() REQUIRES(mutex_) { return is_called(scheduler); };
+    const auto has_news = [&]() REQUIRES(mutex_) { return is_called(scheduler) || !predictions_.empty(); };
+    if (wake_.wait_for(mutex_, kIdleAfter, called)) return;
+    take_predictions(scheduler);
+    for (bool more = true; more && !has_news();) {
+        const Unlock unlock(mutex_);
+        more = scheduler.do_idle_work();
+    }
+    wake_.wait_for(mutex_, kRetryAfter, has_news);
+}
+
 void EngineThread::serve(Scheduler& scheduler) {
-    const auto called = [&] {
-        answer_snapshot_requests(
-            scheduler);  // They are no call: an open page must not keep the server from its idle work.
-        return stopping_ || !inbox_.empty() || !tasks_.empty();
-    };
-    const auto told = [&] { return called() || !predictions_.empty(); };
-    const auto take_predictions = [&] {
-        for (cache::PredictedPrompt& predicted : std::exchange(predictions_, {}))
-            scheduler.expect(std::move(predicted));
-    };
-    std::unique_lock lock(mutex_);
-    for (;;) {
-        if (!scheduler.has_work() && !wake_.wait_for(lock, kIdleAfter, called)) {
-            take_predictions();
-            for (bool more = true; more && !told();) {
-                lock.unlock();
-                more = scheduler.do_idle_work();
-                lock.lock();
-            }
-            wake_.wait_for(lock, kRetryAfter, told);
-        }
-        take_predictions();
+    for (;; scheduler.step()) {
+        const Lock lock(mutex_);
+        if (!scheduler.has_work()) idle(scheduler);
+        take_predictions(scheduler);
         for (Request& request : std::exchange(inbox_, {})) scheduler.submit(std::move(request));
-        for (ControlTask& task : std::exchange(tasks_, {})) scheduler.run_task(std::move(task));
+        for (kv::ControlTask& task : std::exchange(tasks_, {})) scheduler.run_task(std::move(task));
         answer_snapshot_requests(scheduler);
         if (stopping_) break;
-        lock.unlock();
-        scheduler.step();
-        lock.lock();
     }
-    lock.unlock();
     scheduler.fail_all(kStopping);
     scheduler.flush();
 }

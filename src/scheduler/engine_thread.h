@@ -1,11 +1,10 @@
 #pragma once
 
-#include <condition_variable>
 #include <future>
-#include <mutex>
 #include <thread>
 #include <vector>
 
+#include "base/mutex.h"
 #include "cache/tree_snapshot.h"
 #include "scheduler/scheduler.h"
 
@@ -14,7 +13,7 @@ namespace reprise::scheduler {
 // The one thread that drives a scheduler, and so the engine. Any thread may call these.
 class EngineThread {
 public:
-    // Returns once the engine is warmed up. The context then belongs to the worker's thread.
+    // Returns once the engine is warmed up. The context then belongs to the engine thread.
     EngineThread(engine::Context& context, const Settings& settings);
     EngineThread(const EngineThread&) = delete;
     EngineThread& operator=(const EngineThread&) = delete;
@@ -23,9 +22,9 @@ public:
     // The requests arrive together, so that they can share their prefixes.
     void submit(std::vector<Request> requests);
     void expect(cache::PredictedPrompt predicted);
-    // A stop drops errands that are not done.
-    void run_task(ControlTask task);
-    // Waits for the engine call under way, and changes nothing. Empty after a stop.
+    // Throws after a stop, which also drops the tasks that are not done.
+    void run_task(kv::ControlTask task);
+    // Waits for the engine call under way, and changes nothing. The snapshot is empty after a stop.
     cache::TreeSnapshot snapshot(const Scope& scope);
     // Ends every request, and any later one, with an error, and writes out the cache. The destructor waits for that.
     void stop();
@@ -36,16 +35,19 @@ public:
 
 private:
     void serve(Scheduler& scheduler);
-    void answer_snapshot_requests(const Scheduler& scheduler);
+    void answer_snapshot_requests(const Scheduler& scheduler) REQUIRES(mutex_);
+    void take_predictions(Scheduler& scheduler) REQUIRES(mutex_);
+    bool is_called(const Scheduler& scheduler) REQUIRES(mutex_);
+    void idle(Scheduler& scheduler) REQUIRES(mutex_);
 
     cache::Costs first_costs_;
-    std::mutex mutex_;  // Guards the inboxes and stopping_.
-    std::condition_variable wake_;
-    std::vector<Request> inbox_;
-    std::vector<cache::PredictedPrompt> predictions_;
-    std::vector<ControlTask> tasks_;
-    std::vector<std::pair<Scope, std::promise<cache::TreeSnapshot>>> snapshot_requests_;
-    bool stopping_ = false;
+    Mutex mutex_;
+    Condition wake_;
+    std::vector<Request> inbox_ GUARDED_BY(mutex_);
+    std::vector<cache::PredictedPrompt> predictions_ GUARDED_BY(mutex_);
+    std::vector<kv::ControlTask> tasks_ GUARDED_BY(mutex_);
+    std::vector<std::pair<Scope, std::promise<cache::TreeSnapshot>>> snapshot_requests_ GUARDED_BY(mutex_);
+    bool stopping_ GUARDED_BY(mutex_) = false;
     std::jthread thread_;
 };
 

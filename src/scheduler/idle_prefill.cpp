@@ -45,29 +45,35 @@ void IdlePrefill::pause() {
     run_.reset();
 }
 
-std::optional<IdlePrefill::Run> IdlePrefill::start(const cache::PredictedPrompt& predicted) const {
+bool IdlePrefill::start(const cache::PredictedPrompt& predicted) {
     const Path path = predicted.prompt.path();
     const cache::PromptStructure& structure = predicted.prompt.structure;
     const kv::CacheLookup lookup = kv_.look_up(path);
     const cache::Match& match = lookup.match;
     const int done = is_offer(predicted) ? match.resume : match.known;
-    if (end_of(predicted) - done < predicted.min_work) return std::nullopt;
+    if (end_of(predicted) - done < predicted.min_work) return true;
     const auto own = predicted.doubtful ? std::nullopt : std::optional(path.first(predicted.fork));
-    if ((predicted.doubtful && match.evicted) || !kv_.can_swap_out_idle(own)) return std::nullopt;
+    if ((predicted.doubtful && match.evicted) || !kv_.can_swap_out_idle(own)) return true;
 
     // A predicted prompt's divergence is no sign that a client will branch there, so it gets no checkpoint.
     Run run{.hints = cache::checkpoint_hints(structure, count(path.tokens), 0, match.resume)};
-    run.lease =
-        kv_.acquire({.prompt = path, .lookup = lookup, .hints = run.hints, .in_conversation = structure.has_history()});
-    if (!run.lease) return std::nullopt;
+    const kv::Demand demand{
+        .prompt = path, .lookup = lookup, .hints = run.hints, .in_conversation = structure.has_history()};
+    if (kv_.awaits_disk(demand)) return false;
+    run.lease = kv_.acquire(demand);
+    if (!run.lease) return true;
     run.position = run.reused = run.lease->length();
-    return run;
+    run_ = std::move(run);
+    return true;
 }
 
 bool IdlePrefill::advance(int limit) {
     if (predictions_.empty()) return false;
     const cache::PredictedPrompt& predicted = predictions_.front();
-    if (!run_) run_ = start(predicted);
+    if (!run_ && !start(predicted)) {
+        kv_.await_write();
+        return true;
+    }
     if (run_ && run_->lease->is_restoring()) {
         const bool has_failed = run_->lease->continue_restore(kv::kIdleTimeout) == kv::Loading::failed;
         run_->position = run_->reused = run_->lease->length();

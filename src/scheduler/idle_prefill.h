@@ -33,7 +33,8 @@ private:
         Stopwatch watch;
     };
 
-    std::optional<Run> start(const cache::PredictedPrompt& predicted) const;
+    // Returns false if the start has to wait for the disk. It leaves `run_` empty if there is nothing worth doing.
+    bool start(const cache::PredictedPrompt& predicted);
     void pause();
 
     kv::KvManager& kv_;

@@ -41,6 +41,7 @@ void Scheduler::recover(const std::exception& error) {
 
 void Scheduler::reset_engine() {
     idle_prefill_.clear();
+    tasks_.clear();
     for (Jobs* jobs : {&restoring_, &running_}) {
         for (Job& job : *jobs) job.swapped_out_at = job.position;
         while (!jobs->empty()) requeue(*jobs, jobs->begin());

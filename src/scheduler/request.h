@@ -29,11 +29,11 @@ struct Report {
     int computed = 0;  // More than prompt - reused only if the request lost its state on the way.
     int generated = 0;
     int drafted = 0;
-    int accepted = 0;  // Of those.
+    int accepted = 0;  // This many of the drafted tokens were right.
     int drafts = 0;
-    int calls = 0;        // Engine calls that read the prompt.
-    int checkpoints = 0;  // Taken meanwhile.
-    int swapped_out = 0;  // Times.
+    int calls = 0;        // The prefill took this many engine calls.
+    int checkpoints = 0;  // The prefill took this many checkpoints.
+    int swapped_out = 0;  // The request was swapped out this many times.
     Waste cause = Waste::no_checkpoint;
     double prompt_seconds = 0;
     double reply_seconds = 0;
@@ -45,25 +45,25 @@ struct Report {
     int wasted() const { return std::max(0, computed - std::max(1, prompt - known)); }
 };
 
-// The one who waits for a request. Every call comes from the scheduler's thread, and must not block.
+// Receives a request's progress and logits. Every call comes from the engine thread, and must not block.
 class Listener {
 public:
     virtual ~Listener() = default;
 
     virtual bool cancelled() const = 0;
-    // Before the prompt is read: what the cache had after the part of it that is known. A later call overrules it.
+    // Before the prefill, this gets the tokens that the cache had after the divergence. A later call overrules it.
     virtual void on_divergence(TokenSpan /*rest*/) {}
     virtual void on_progress(const Progress& progress) = 0;
     // Returns the next token to feed, or nothing when the reply is complete.
     virtual std::optional<Token> on_logits(std::span<const float> logits, const Report& so_far) = 0;
-    // The last call.
+    // This is the last call.
     virtual void on_end(const Report& report) = 0;
 };
 
 struct Request {
-    cache::Prompt prompt;  // Not empty, and shorter than the context.
+    cache::Prompt prompt;  // It is not empty, and shorter than the context.
     bool reuse = true;     // Otherwise it takes nothing from the cache, and leaves nothing in it.
-    int max_tokens = -1;   // Only a hint at the reply's length; negative if unknown.
+    int max_tokens = -1;   // This only hints at the reply's length, and is negative if that is unknown.
     std::shared_ptr<Listener> listener;
 };
 

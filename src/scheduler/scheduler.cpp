@@ -13,7 +13,7 @@
 namespace reprise::scheduler {
 namespace {
 
-// Cells left free for each running reply, so that a newcomer is not swapped out at once.
+// This many cells stay free for each running reply, so that a newcomer is not swapped out at once.
 constexpr int kHeadroom = 32;
 // A second of waiting earns this much credit. At 1, two long prompts would take turns, and both finish late.
 constexpr double kCreditRate = 0.5;
@@ -58,8 +58,8 @@ void Scheduler::step() {
         admit();
         continue_restores();
         make_room();
-        publish();  // Also before the engine call, which may be long, so that its requests count as running.
-        if (!running_.empty() && !try_restored_state()) compute(batcher_.next(running_, costs()));
+        publish();  // The engine call may be long, and its requests should count as running meanwhile.
+        if (running_.empty() || !try_restored_state()) compute(batcher_.next(running_, costs()));
         clear_suspicion();
         kv_.write_back();
     } catch (const std::exception& error) {
@@ -71,8 +71,9 @@ void Scheduler::step() {
 void Scheduler::run_tasks() {
     if (tasks_.empty()) return;
     idle_prefill_.clear();
-    const kv::EngineAccess access{.context = context_, .kv = kv_, .reserved_cells = reserved_cells()};
-    tasks_.remove_if([&](const ControlTask& task) { return task(access); });
+    const kv::EngineAccess access{
+        .kv = kv_, .reserved_cells = reserved_cells(), .timeout = running_.empty() ? kv::kIdleTimeout : kv::Timeout(0)};
+    tasks_.remove_if([&](const kv::ControlTask& task) { return task(access); });
 }
 
 void Scheduler::publish() {
@@ -132,7 +133,9 @@ void Scheduler::admit() {
         const auto job = next++;
         const cache::Placement placement = kv_.placement(count(job->tokens()) - 1);
         if (waits_for_shared_prefix(*job, restoring_, running_, placement) || blocked) continue;
-        if (!start(job) && !(preempt_for(*job) && start(job))) blocked = blocks_the_queue(*job, running_);
+        Start outcome = start(job);
+        if (outcome == Start::no_room && preempt_for(*job)) outcome = start(job);
+        if (outcome != Start::started) blocked = blocks_the_queue(*job, running_);
     }
 }
 
@@ -142,8 +145,8 @@ kv::CacheLookup Scheduler::look_up(const Job& job) const {
     return {.match = {.known = kv_.look_up(path).match.known}, .live = std::nullopt};
 }
 
-bool Scheduler::start(Jobs::iterator job) {
-    if (kv_.all_leased()) return false;
+Scheduler::Start Scheduler::start(Jobs::iterator job) {
+    if (kv_.all_leased()) return Start::no_room;
     const Stopwatch watch;
     const Request& request = job->request;
     const kv::CacheLookup lookup = look_up(*job);
@@ -153,7 +156,7 @@ bool Scheduler::start(Jobs::iterator job) {
         request.listener->on_divergence(kv_.sequel(job->path()));
     }
     const int reply = request.max_tokens < 0 ? kTypicalReply : std::min(request.max_tokens, kTypicalReply);
-    job->lease = kv_.acquire({
+    const kv::Demand demand{
         .prompt = job->path(),
         .lookup = lookup,
         .hints = job->hints,
@@ -161,8 +164,10 @@ bool Scheduler::start(Jobs::iterator job) {
         .is_cached = job->is_cached(),
         .reserved_cells = active() == 0 ? 0 : reserved_cells() + (kHeadroom * (active() + 1)),
         .seconds = costs().call(count(job->tokens()) - match.resume) + (reply * costs().call(1)),
-    });
-    if (!job->lease) return false;
+    };
+    if (kv_.awaits_disk(demand)) return Start::awaits_disk;
+    job->lease = kv_.acquire(demand);
+    if (!job->lease) return Start::no_room;
 
     job->position = job->lease->length();
     job->match = match;
@@ -173,7 +178,7 @@ bool Scheduler::start(Jobs::iterator job) {
     } else {
         begin_running(waiting_, job);
     }
-    return true;
+    return Start::started;
 }
 
 // Decoding never waits for a read. Prefills share the time with reads, or a long call would pass for every few files.
@@ -236,9 +241,10 @@ int Scheduler::reserved_cells() const {
     return cells;
 }
 
-// Frees cells for the running jobs. A restoring job yields first, as it loses only reading time. Then the youngest is
-// swapped out, so that the oldest is sure to finish.
+// Frees cells for the running jobs. Control tasks and restoring jobs yield first, as they lose only reading time. Then
+// the youngest job is swapped out, so that the oldest is sure to finish.
 void Scheduler::make_room() {
+    if (!tasks_.empty() && !kv_.make_room(reserved_cells())) tasks_.clear();
     while (!kv_.make_room(reserved_cells()) && active() > 1) {
         if (restoring_.empty()) {
             swap_out(std::ranges::max_element(running_, {}, [](const Job& job) { return job.report.id; }));
@@ -262,6 +268,10 @@ void Scheduler::requeue(Jobs& jobs, Jobs::iterator job) {
 }
 
 void Scheduler::compute(const std::vector<BatchItem>& batch) {
+    if (batch.empty()) {
+        if (restoring_.empty() && has_work()) kv_.await_write();  // Whatever is left waits for room in RAM.
+        return;
+    }
     for (const BatchItem& item : batch) call_ends_[item.job->report.id] = item.job->position + item.tokens;
     const std::vector<int> lengths = context_.lengths();
     // Drafts need calls of their own.

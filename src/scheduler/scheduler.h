@@ -4,8 +4,8 @@
 #include <map>
 #include <string>
 
+#include "kv/control_task.h"
 #include "kv/kv_manager.h"
-#include "kv/slot_transfer.h"
 #include "scheduler/batching.h"
 #include "scheduler/idle_prefill.h"
 #include "scheduler/job.h"
@@ -13,9 +13,6 @@
 #include "scheduler/verifier.h"
 
 namespace reprise::scheduler {
-
-// Work on the cache that is no request. It is tried at each step until it returns true.
-using ControlTask = std::function<bool(const kv::EngineAccess&)>;
 
 // Runs requests on one engine context, with continuous batching. Only the engine thread may use it. With pinned costs
 // and no disk, its decisions do not depend on the clock.
@@ -25,7 +22,7 @@ public:
 
     void submit(Request request);
     void expect(cache::PredictedPrompt predicted);
-    void run_task(ControlTask task) { tasks_.push_back(std::move(task)); }
+    void run_task(kv::ControlTask task) { tasks_.push_back(std::move(task)); }
     bool has_work() const { return !waiting_.empty() || active() > 0 || !tasks_.empty(); }
     // Admits what fits, and makes one engine call, or those that verify one round of drafts.
     void step();
@@ -39,11 +36,13 @@ public:
     const kv::KvManager& kv_manager() const { return kv_; }
 
 private:
+    enum class Start : std::uint8_t { started, no_room, awaits_disk };
+
     void drop_cancelled();
     void run_tasks();
     void admit();
     kv::CacheLookup look_up(const Job& job) const;
-    bool start(Jobs::iterator job);
+    Start start(Jobs::iterator job);
     void continue_restores();
     void restore_each(kv::Timeout timeout);
     void begin_running(Jobs& jobs, Jobs::iterator job);
@@ -80,8 +79,8 @@ private:
     Jobs waiting_;
     Jobs restoring_;  // These have a lease, and wait for the disk.
     Jobs running_;
-    std::list<ControlTask> tasks_;
-    std::map<std::uint64_t, int> call_ends_;  // By request, where the engine call under way is to end.
+    std::list<kv::ControlTask> tasks_;
+    std::map<std::uint64_t, int> call_ends_;  // Each request's part of the call under way ends here.
     Stats stats_;
     std::uint64_t submitted_ = 0;
     int last_call_ = 0;  // Its size in tokens.

@@ -2,8 +2,8 @@
 
 #include <array>
 #include <cstdint>
-#include <mutex>
 
+#include "base/mutex.h"
 #include "scheduler/request.h"
 
 namespace reprise::scheduler {
@@ -13,7 +13,7 @@ struct Stats {
     std::int64_t requests = 0;
     std::int64_t computed = 0;
     std::int64_t reused = 0;
-    std::array<std::int64_t, 5> wasted{};  // By Waste.
+    std::array<std::int64_t, 5> wasted{};  // These are indexed by Waste.
     std::int64_t ahead = 0;
     std::int64_t generated = 0;
     std::int64_t drafted = 0;
@@ -25,7 +25,7 @@ struct Stats {
     double reply_seconds = 0;
     int longest = 0;
 
-    // These are for now.
+    // These describe the present.
     int running_requests = 0;
     int waiting_requests = 0;
     int live = 0;
@@ -47,22 +47,22 @@ struct Stats {
     }
 };
 
-// Lets any thread read the totals without waiting for an engine call.
+// Lets any thread read the stats without waiting for an engine call.
 class SharedStats {
 public:
-    void set(const Stats& totals) {
-        const std::scoped_lock lock(mutex_);
-        totals_ = totals;
+    void set(const Stats& stats) {
+        const Lock lock(mutex_);
+        stats_ = stats;
     }
 
     Stats get() const {
-        const std::scoped_lock lock(mutex_);
-        return totals_;
+        const Lock lock(mutex_);
+        return stats_;
     }
 
 private:
-    mutable std::mutex mutex_;
-    Stats totals_;
+    mutable Mutex mutex_;
+    Stats stats_ GUARDED_BY(mutex_);
 };
 
 }  // namespace reprise::scheduler

@@ -2,8 +2,6 @@
 
 #include <spdlog/spdlog.h>
 
-#include <future>
-
 #include "base/os.h"
 
 namespace reprise::serving {
@@ -58,37 +56,32 @@ Runner::CacheView Runner::view_cache(const Scope& scope) {
             .disk = {.used = totals().disk_bytes, .budget = disk == nullptr ? 0 : disk->budget()}};
 }
 
-kv::SlotContents Runner::run(const Attempt& attempt) {
-    auto outcome = std::make_shared<std::promise<kv::SlotContents>>();
-    std::future<kv::SlotContents> result = outcome->get_future();
-    engine_thread_.run_task([&attempt, outcome = std::move(outcome)](const kv::EngineAccess& access) {
-        try {
-            std::optional<kv::SlotContents> done = attempt(access);
-            if (!done) return false;
-            outcome->set_value(std::move(*done));
-        } catch (...) {
-            outcome->set_exception(std::current_exception());
-        }
-        return true;
-    });
-    return result.get();
+kv::SubmitTask Runner::submitter() {
+    return [this](kv::ControlTask task) { engine_thread_.run_task(std::move(task)); };
+}
+
+kv::SlotFile Runner::slot_file(const std::filesystem::path& path, const Scope& scope) const {
+    return {
+        .path = path, .identity = identity_.text, .scope = scope, .shape = shape(), .usable_cells = context_size_ - 1};
 }
 
 kv::SlotContents Runner::save(const std::filesystem::path& file, const Scope& scope, const Tokens& tokens) {
-    return run([&](const auto& access) { return export_slot(access, {file, identity_.text, scope}, tokens); });
+    return kv::export_slot(submitter(), slot_file(file, scope), tokens);
 }
 
 kv::SlotContents Runner::load(const std::filesystem::path& file, const Scope& scope) {
-    return run([&](const auto& access) { return import_slot(access, {file, identity_.text, scope}); });
+    return kv::import_slot(submitter(), slot_file(file, scope));
 }
 
 int Runner::erase(const Path& path) {
-    int erased = 0;
-    run([&](const kv::EngineAccess& access) {
-        erased = access.kv.erase(path);
-        return kv::SlotContents();
-    });
-    return erased;
+    std::optional<int> erased;
+    while (!erased) {
+        kv::run_to_end(submitter(), [&](const kv::EngineAccess& access) {
+            erased = access.kv.erase(path);
+            return true;
+        });
+    }
+    return *erased;
 }
 
 }  // namespace reprise::serving

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "engine/context.h"
+#include "kv/slot_transfer.h"
 #include "scheduler/engine_thread.h"
 #include "serving/disk_cache.h"
 #include "serving/drafter_setup.h"
@@ -35,15 +36,14 @@ public:
     scheduler::Stats totals() const { return stats_.get(); }
     CacheView view_cache(const Scope& scope);
 
-    // These wait for their turn. See scheduler/snapshots.h.
+    // These wait for a free sequence. See kv/slot_transfer.h.
     kv::SlotContents save(const std::filesystem::path& file, const Scope& scope, const Tokens& tokens);
     kv::SlotContents load(const std::filesystem::path& file, const Scope& scope);
     int erase(const Path& path);
 
 private:
-    using Attempt = std::function<std::optional<kv::SlotContents>(const kv::EngineAccess&)>;
-
-    kv::SlotContents run(const Attempt& attempt);
+    kv::SubmitTask submitter();
+    kv::SlotFile slot_file(const std::filesystem::path& path, const Scope& scope) const;
     void log_start(const engine::Model& model) const;
 
     DrafterSetup drafters_;

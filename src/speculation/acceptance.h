@@ -21,13 +21,13 @@ public:
 
     // `fade` is the weight that a trial keeps at each later one of its grade.
     Acceptance(const Chances& assumed, double fade);
-    // For a new reply: it begins with these chances, and soon follows its own.
+    // Returns the start for a new reply, which begins with these chances and soon follows its own.
     Acceptance fresh() const;
 
     double chance(int grade) const { return tallies_.at(grade).chance(); }
-    // Of a token that is yet to be drafted.
+    // Returns the chance of a token that is yet to be drafted.
     double usual_chance() const { return all_.chance(); }
-    // Holds a guess against the tokens that came, whether it was verified or not.
+    // Scores a guess against the tokens that were then sampled, whether it was verified or not.
     void score(const Guess& guess, TokenSpan truth);
 
 private:

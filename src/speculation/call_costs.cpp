@@ -12,7 +12,7 @@ namespace reprise::speculation {
 namespace {
 
 constexpr double kHope = 0.8;
-// Larger calls are dear to try, so they are hoped to be only a little better by the token than the smaller ones.
+// Larger calls are expensive to try, so they are hoped to be only a little better by the token than the smaller ones.
 constexpr int kMaxSmallCall = 4;
 constexpr double kHopeOfLarge = 0.9;
 constexpr double kLowSlope = 0.3;
@@ -22,7 +22,7 @@ constexpr int kHabit = 12;
 constexpr double kHabitSurcharge = 1.2;
 constexpr double kLevelPace = 0.3;
 constexpr double kMaxEvidence = 12;
-constexpr double kEvidenceFade = 0.997;  // By the call.
+constexpr double kEvidenceFade = 0.997;  // Evidence fades by this factor with each call.
 constexpr double kEvidenceOfGuess = 0.15;
 // The factors by which one call can seem off: for a size that is known, and for a new one.
 constexpr double kMaxSurprise = 1.25;
@@ -69,7 +69,7 @@ void CallCosts::record(int tokens, double seconds) {
 
 void CallCosts::update_beliefs() {
     if (hoped_slope_ > kLowSlope) hoped_slope_ *= kSlopeFade;
-    std::optional<double> best_slope;  // Of the smaller sizes that are known.
+    std::optional<double> best_slope;  // It is the best among the smaller sizes that are known.
     for (int i = 1; i < count(bands_); ++i) {
         const Band& below = bands_[i - 1];
         Band& band = bands_[i];

@@ -11,7 +11,7 @@ constexpr float kReach = 12;
 constexpr std::size_t kBlock = 256;
 constexpr std::size_t kLanes = 16;
 
-// In lanes, which the compiler turns into vector instructions.
+// These work in lanes, which the compiler turns into vector instructions.
 float highest(std::span<const float> values) {
     std::array<float, kLanes> lanes{};
     lanes.fill(-INFINITY);

@@ -35,7 +35,7 @@ Offer offer_of(const Record& own) {
     return offer;
 }
 
-// The drafts so far.
+// Returns each reply's drafts so far.
 std::vector<Bid> bids_of(std::span<const Reply> replies) {
     std::vector<Bid> bids;
     for (const Reply& reply : replies) {
@@ -126,7 +126,7 @@ Plan Controller::best_plan(std::span<const Reply> replies, const Limits& limits)
     return planner.best_at(bids_of(replies), rate);
 }
 
-// One that is due for another try, or else the best, if it does better than `speed_up`.
+// Picks a drafter that is due for another try, or else the best one, if it does better than `speed_up`.
 std::optional<int> Controller::source_to_ask(std::span<const Reply> replies, double speed_up) const {
     std::optional<int> best;
     for (int source = 1; source < count(records_); ++source) {
@@ -189,7 +189,7 @@ std::vector<int> Controller::extend(int source, std::span<const Reply> replies, 
     return still_open;
 }
 
-// With what its drafts would gain on their own.
+// Updates a source's record with what its drafts would gain on their own.
 void Controller::credit(int source, std::span<const Reply> replies, const Plan& plan, int calls) {
     const double tokens = plan.tokens / count(replies);
     const double time = (plan.seconds + (calls * draft_seconds(source))) / costs_.of(count(replies));

@@ -16,7 +16,7 @@ struct Record {
     // Fading sums over the steps in which it was asked, in units of a step without drafts.
     double tokens = 0;
     double time = 0;
-    int rested = 0;  // Steps since.
+    int rested = 0;  // It was last asked this many steps ago.
     bool is_ready = false;
     Guess guess;  // The last one, until it is scored.
 
@@ -72,7 +72,7 @@ private:
     std::vector<Drafter*> drafters_;
     bool is_pinned_;
     CallCosts costs_;
-    // By source, as in a History.
+    // There is one for each source, in the order of a History's records.
     std::vector<Record> records_;
     std::vector<double> draft_costs_;  // As shares of a call of one token.
 };

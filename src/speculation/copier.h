@@ -11,7 +11,7 @@ class Copier {
 public:
     static constexpr Acceptance::Chances kAssumed = {0.2, 0.3, 0.4, 0.55, 0.7, 0.85, 0.93, 0.97};
 
-    // `size` tokens, or none. Each call's text must extend that of the last.
+    // Drafts `size` tokens, or none. Each call's text must extend that of the last.
     Guess guess(TokenSpan text, int size);
 
 private:
@@ -20,7 +20,7 @@ private:
     // Chains of the positions that follow equal hashes, the latest first. Zero ends one.
     std::vector<int> latest_;
     std::vector<int> earlier_;
-    int distance_ = 0;  // Back to the source of the last guess.
+    int distance_ = 0;  // The last guess was copied from this far back.
 };
 
 }  // namespace reprise::speculation

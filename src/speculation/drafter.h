@@ -21,7 +21,7 @@ public:
     virtual std::vector<std::span<const float>> draft(std::span<const Proposal> proposals) = 0;
     virtual void drop_drafts() = 0;
 
-    // The reply has ended or is parked. Until then the prompt given to keep_up() stays valid.
+    // The reply has ended or is swapped out. Until then the prompt given to keep_up() stays valid.
     virtual void release(int /*sequence*/) {}
     // Does a little of the work that was put off for idle time. Returns whether there was any.
     virtual bool do_idle_work() { return false; }

@@ -18,7 +18,7 @@ int tokens_in(std::span<const int> call, std::span<const Pick> picks) {
     return std::accumulate(call.begin(), call.end(), 0, [&](int sum, int i) { return sum + 1 + picks[i].length; });
 }
 
-// As much of an offer as could be taken back.
+// Returns as much of an offer's length as could be undone.
 int usable_length(const Bid& bid, int offer) {
     return std::min(count(bid.offers[offer].chances), bid.undo.can_replay ? kLongestDraft : bid.undo.free);
 }

@@ -1,4 +1,4 @@
-// Which drafts are worth verifying in one step, and in which calls. Pure arithmetic.
+// Decides which drafts are worth verifying in one step, and in which engine calls. It needs no model.
 #pragma once
 
 #include <span>
@@ -10,8 +10,8 @@
 namespace reprise::speculation {
 
 struct Limits {
-    int call_tokens = 0;         // In a call that has drafts.
-    int cells = 0;               // For all drafts of the step.
+    int call_tokens = 0;         // A call that has drafts may be this long.
+    int cells = 0;               // All drafts of the step may take this many.
     bool equal_lengths = false;  // Whether one call takes only drafts of one length.
 };
 
@@ -37,7 +37,7 @@ using Calls = std::vector<std::vector<int>>;
 
 struct Plan {
     std::vector<Pick> picks;  // One for each bid.
-    double tokens = 0;        // Expected.
+    double tokens = 0;        // This is the expected number.
     double seconds = 0;
     bool needs_drafting = false;
 
@@ -62,7 +62,7 @@ private:
     struct Prospect {
         int bid = 0;
         Pick pick;
-        double accepted = 0;  // Expected.
+        double accepted = 0;  // This is the expected number.
         double replay_seconds = 0;
         int missing = 0;  // Tokens to draft.
     };

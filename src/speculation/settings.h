@@ -8,9 +8,9 @@ inline constexpr int kLongestDraft = 63;
 
 struct Settings {
     bool copies = false;          // Whether to draft from the context.
-    std::optional<int> length;    // Of every draft, whether it pays or not.
+    std::optional<int> length;    // If it is set, every draft is this long, whether it pays or not.
     double min_confidence = 0;    // A model's draft ends before a token that it finds less likely.
-    int longest = kLongestDraft;  // Of drafts whose length is chosen.
+    int longest = kLongestDraft;  // This bounds the drafts whose length the controller chooses.
 };
 
 }  // namespace reprise::speculation

@@ -1,4 +1,4 @@
-// The disk tier as the scheduler sees it: named files of state, written and read in the background.
+// The disk tier as the KV manager sees it: named files of state, written and read in the background.
 #pragma once
 
 #include <chrono>
@@ -23,16 +23,16 @@ enum class Kind : std::uint8_t { block, checkpoint };
 struct FileHeader {
     Kind kind = Kind::block;
     Scope scope;
-    Digest prefix_hash;  // Of the scope and the tokens before `from` (a span) or before `to` (a part of a checkpoint).
+    Digest prefix_hash;  // It covers the scope, and the tokens before a block's `from` or a checkpoint's `to`.
     int from = 0;
     int to = 0;
-    Tokens tokens;  // A span's, from `from` on. Its last rows may have none, and are then never used.
+    Tokens tokens;  // A block has its tokens here. KV beyond the last of them is never used.
     double reuse_probability = 0;
     bool lasting = false;
     bool in_conversation = false;
     std::size_t state_bytes = 0;
 
-    // Equal for heads of the same state, whichever server computed it.
+    // The name is equal for headers of the same state, whichever server computed it.
     std::string name() const;
     std::size_t file_bytes() const;
 };
@@ -54,13 +54,13 @@ class Disk {
 public:
     virtual ~Disk() = default;
 
-    // The sum of Head::file_bytes() that the caller may keep.
+    // Returns the sum of FileHeader::file_bytes() that the caller may keep. It can change at any time.
     virtual std::size_t budget() const = 0;
-    // Every file, counting writes and removals that are under way. After the first call, and unless asked for anyway,
+    // Lists every file, as if queued writes and removals were done. Unless `even_unchanged` is set, it returns
     // nothing until files have come or gone that the caller did not write or remove.
     virtual std::optional<std::vector<Listed>> changed_listing(bool even_unchanged) = 0;
 
-    // False for a while after a write has failed.
+    // This is false for a while after a write has failed.
     virtual bool takes_writes() const = 0;
     // `state` must stay valid until the result, whether it was written, is ready.
     virtual std::future<bool> write(FileHeader header, std::span<const std::byte> state) = 0;
@@ -70,9 +70,9 @@ public:
     // Marks files as used now, each a little later than the one before.
     virtual void touch(std::vector<std::string> names) = 0;
 
-    // Seconds on a steady clock.
+    // Returns seconds on a steady clock.
     virtual double now() const = 0;
-    // Waits for a result, at most for `patience`, and returns whether it is ready. All waiting goes through these, so
+    // Waits for a result, at most for `timeout`, and returns whether it is ready. All waiting goes through these, so
     // that a simulated disk can keep its own time.
     virtual bool await_write(const std::future<bool>& written, std::optional<std::chrono::milliseconds> timeout) {
         if (!timeout) written.wait();

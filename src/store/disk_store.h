@@ -1,9 +1,10 @@
 #pragma once
 
+#include <atomic>
 #include <map>
-#include <mutex>
 #include <unordered_map>
 
+#include "base/mutex.h"
 #include "base/task_queue.h"
 #include "store/folder.h"
 #include "store/quota.h"
@@ -32,24 +33,32 @@ public:
 
 private:
     bool is_in_use(const File& file);
-    void queue_change(const std::string& name, std::function<void()> change);
+    void queue_change(const std::string& name, std::function<void()> change) REQUIRES(mutex_);
+    bool shrink_budget(std::size_t wanted);
+    void set_budget(std::size_t budget);
+    void review();
     void forget(const std::string& name);
     void scan_if_changed();
     std::vector<std::string> drop_vanished_and_find_new();
     void adopt(const std::string& name);
 
-    std::size_t budget_;
-    double started_;  // As file times count.
+    std::size_t full_budget_;
+    std::atomic<std::size_t> budget_;  // It is lower for a while after the disk has been full.
+    double started_;                   // It is in seconds since 1970, like the files' times.
     Stopwatch age_;
     Folder folder_;
 
-    std::mutex mutex_;  // Guards the next three.
-    std::map<std::string, Listed> listed_;
-    std::unordered_map<std::string, int> queued_changes_;
-    bool changed_ = true;
+    Mutex mutex_;
+    std::map<std::string, Listed> listed_ GUARDED_BY(mutex_);
+    std::unordered_map<std::string, int> queued_changes_ GUARDED_BY(mutex_);
+    bool changed_ GUARDED_BY(mutex_) = true;
 
     // These belong to the writer's thread.
     Quota quota_;
+    double shrunk_at_ = 0;
+    bool has_written_since_shrink_ = true;
+    bool has_warned_ = false;
+    double next_scan_ = 0;
     std::optional<std::int64_t> scanned_;                    // The folder's time at the last scan.
     std::unordered_map<std::string, std::int64_t> refused_;  // Unusable files that are still there, with their times.
 

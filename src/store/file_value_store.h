@@ -7,10 +7,10 @@
 
 namespace reprise::store {
 
-// A shelf with a file for each value. Its writes have their own thread, so that they never wait behind state.
+// A value store with a file for each value. Its writes have their own thread, so that they never wait behind state.
 class FileValueStore final : public ValueStore {
 public:
-    // Shelves that share a folder share its budget, but only those of one `section` see each other's values.
+    // Stores that share a folder share its budget, but only those of one `section` see each other's values.
     FileValueStore(const std::filesystem::path& folder, std::size_t budget, Digest section);
 
     std::optional<std::string> get(const Digest& key) override;

@@ -2,6 +2,7 @@
 
 #include <spdlog/spdlog.h>
 
+#include <cerrno>
 #include <utility>
 
 #include "base/os.h"
@@ -12,6 +13,13 @@ namespace reprise::store {
 namespace {
 
 constexpr double kPauseSeconds = 60;
+
+bool is_full(const std::error_code& code) {
+#ifdef EDQUOT
+    if (code.value() == EDQUOT) return true;
+#endif
+    return code == std::errc::no_space_on_device;
+}
 
 template <class Read>
 auto read_or_drop(const std::filesystem::path& path, const Read& read) -> decltype(read(path)) {
@@ -47,7 +55,8 @@ void Folder::prepare() {
     }
 }
 
-bool Folder::write(const std::string& name, const FileHeader& header, std::span<const std::byte> state) {
+bool Folder::write(const std::string& name, const FileHeader& header, std::span<const std::byte> state,
+                   const std::function<bool()>& makes_room) {
     if (!takes_writes()) return false;
     for (bool retried = false;; retried = true) {
         try {
@@ -60,7 +69,7 @@ bool Folder::write(const std::string& name, const FileHeader& header, std::span<
         } catch (const std::system_error& error) {
             const bool deleted_meanwhile = error.code() == std::errc::no_such_file_or_directory;
             if (deleted_meanwhile && !retried) continue;
-            pause(error);
+            if (!is_full(error.code()) || !makes_room()) pause(error);
             return false;
         }
     }

@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <filesystem>
+#include <functional>
 
 #include "base/stopwatch.h"
 #include "store/disk.h"
@@ -20,9 +21,12 @@ public:
     bool takes_writes() const { return age_.seconds() >= paused_until_; }
     // Makes the folder, as every write does if it has gone.
     void prepare();
-    bool write(const std::string& name, const FileHeader& header, std::span<const std::byte> state);
+    // A failure pauses all writes for a minute, unless the disk is full and `makes_room` returns true.
+    bool write(
+        const std::string& name, const FileHeader& header, std::span<const std::byte> state,
+        const std::function<bool()>& makes_room = [] { return false; });
 
-    // Null if the file cannot be used. A damaged one is removed.
+    // These return null if the file cannot be used. A damaged one is removed.
     std::shared_ptr<const FileHeader> header(const std::string& name) const;
     std::shared_ptr<Buffer> state(const std::string& name) const;
 

@@ -28,7 +28,7 @@ struct Section {
     Checksum checksum{};
 };
 
-// The label (scope, anchor and tokens) follows it, and then the sections.
+// The label (scope, prefix hash and tokens) follows it, and then the sections.
 struct Fixed {
     std::array<char, 8> magic = kMagic;
     std::uint32_t version = kVersion;

@@ -1,4 +1,4 @@
-// The bytes of one file, which docs/disk-format.md lists. A file's folder is its owner, and its head gives its name.
+// The bytes of one file, which docs/disk-format.md lists. A file's folder is its owner, and its header gives its name.
 #pragma once
 
 #include <filesystem>
@@ -14,7 +14,7 @@ inline constexpr std::size_t kFixedBytes = 152;
 
 inline constexpr std::string_view kBlockExtension = ".span";
 inline constexpr std::string_view kCheckpointExtension = ".checkpoint";
-// A shelf's value has the frame of state, with its key as the anchor. The extension tells the two apart.
+// A stored value is framed like state, with its key as the prefix hash. The extension tells the two apart.
 inline constexpr std::string_view kValueExtension = ".value";
 std::string value_name(const Digest& key);
 

@@ -45,7 +45,7 @@ public:
 
     std::vector<std::filesystem::path> model_folders() const;
     std::vector<std::filesystem::path> all_folders() const;
-    // Those of every model.
+    // These list the files of every model.
     std::vector<File> state_files() const;
     std::vector<File> all_files() const;
 

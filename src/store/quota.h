@@ -23,6 +23,9 @@ public:
     void release(std::size_t bytes) { used_ -= std::min(used_, bytes); }
     // Catches up with what other processes have written, if this one has written too and it is time to.
     void review();
+    void set_budget(std::size_t budget) { budget_ = budget; }
+    // Surveys the files, and returns their bytes.
+    std::size_t recount() { return used_ = total_bytes(survey_()); }
     void trim(std::size_t wanted = 0);
 
 private:

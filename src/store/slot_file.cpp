@@ -54,13 +54,13 @@ void SlotFileReader::read(void* out, std::size_t bytes) {
     if (!file_.read(static_cast<char*>(out), static_cast<std::streamsize>(bytes))) throw InvalidInput(kDamaged);
 }
 
-std::vector<std::byte> SlotFileReader::next() {
+std::shared_ptr<Buffer> SlotFileReader::next() {
     std::uint64_t size = 0;
     read(&size, sizeof size);
     if (size > size_) throw InvalidInput(kDamaged);
-    std::vector<std::byte> record(size);
-    read(record.data(), record.size());
-    hasher_.add(as_text(record));
+    auto record = std::make_shared<Buffer>(size);
+    read(record->bytes().data(), size);
+    hasher_.add(as_text(record->bytes()));
     const Digest expected = hasher_.digest();
     Digest stored(expected.size(), '\0');
     read(stored.data(), stored.size());

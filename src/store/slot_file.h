@@ -4,9 +4,9 @@
 #include <filesystem>
 #include <fstream>
 #include <span>
-#include <vector>
 
 #include "base/digest.h"
+#include "store/buffer_pool.h"
 
 namespace reprise::store {
 
@@ -34,7 +34,7 @@ class SlotFileReader {
 public:
     explicit SlotFileReader(const std::filesystem::path& path);
 
-    std::vector<std::byte> next();
+    std::shared_ptr<Buffer> next();
     std::size_t size() const { return size_; }
 
 private:

@@ -6,7 +6,7 @@ import urllib.request
 
 import pytest
 
-from .harness import EXACT, MEMORY_KINDS, complete, fetch, serve, state_files, wait_until, words
+from .harness import CHEAP_SPLITS, EXACT, MEMORY_KINDS, complete, fetch, serve, state_files, wait_until, words
 
 PROMPT = words(1500)
 
@@ -112,3 +112,12 @@ def test_wrong_slots_and_actions_are_refused_and_actions_need_the_flag(server, b
     assert act(server, "x", "erase")[0] == act(server, 0, "burn")[0] == act(server, 0, "restore", "none")[0] == 400
     status, reply = act(babbler, 0, "erase")
     assert (status, reply["error"]["type"]) == (501, "not_supported_error")
+
+
+def test_saving_a_slot_takes_nothing_from_what_a_stop_writes(tiny_model, tmp_path):
+    with serve(tiny_model("qwen35"), *CHEAP_SPLITS, "--pin-read-ms", 0, "--slot-save-path", tmp_path) as server:
+        first = complete(server, words(300), id_slot=0)
+        assert act(server, 0, "save", "chat.bin")[0] == 200
+        server.stop(signal.SIGTERM)
+        server.start()
+        assert complete(server, words(300))["timings"]["cache_n"] == first["tokens_evaluated"] - 1

@@ -39,6 +39,14 @@ inline constexpr Profile kGemma{
     .saved_byte = kQwen.saved_byte,
     .loaded_byte = kQwen.loaded_byte};
 
+// Qwen3.5-0.8B on two cores.
+inline constexpr Profile kSmallQwen{
+    .shape = {.recurrent = true, .block = {.per_token = 12 * kKiB}, .checkpoint = {.fixed = 19 * kMiB}},
+    .call = 0.025,
+    .token = 0.005,
+    .saved_byte = kQwen.saved_byte,
+    .loaded_byte = kQwen.loaded_byte};
+
 // By default an NVMe drive. Rates are in bytes a second.
 struct Drive {
     std::size_t budget = 32 * kGiB;

@@ -19,7 +19,8 @@ Setup read_setup(const Json& job) {
             .context = job.at("context"),
             .ram = job.at("ram_bytes"),
             .drive = {.budget = job.at("disk_bytes")},
-            .ranking = rankings.at(job.at("ranking"))};
+            .ranking = rankings.at(job.at("ranking")),
+            .checks_invariants = false};
 }
 
 // Variants of a trace have no token in common. The recorded client never sends back what this model said.

@@ -9,7 +9,7 @@
 namespace reprise::simulation {
 namespace {
 
-// As scheduler::Worker has them.
+// As scheduler::EngineThread has them.
 constexpr double kIdleAfter = 0.05;
 constexpr double kRetryAfter = 30;
 // More calls than this in no time are an endless loop.
@@ -128,6 +128,10 @@ void Simulation::start() {
             .cache = {.ram_bytes = setup_.ram, .pinned_costs = costs, .disk = &disk_, .ranking = setup_.ranking}});
 }
 
+void Simulation::check() const {
+    if (setup_.checks_invariants) scheduler_->kv_manager().check_invariants();
+}
+
 void Simulation::restart(bool orderly) {
     if (orderly) scheduler_->flush();
     scheduler_.reset();
@@ -140,7 +144,9 @@ void Simulation::idle_until(double time) {
     clock_.wanted_from(time);
     clock_.pass_until(std::min(time, clock_.now() + kIdleAfter), Activity::idle);
     for (StallGuard guard; clock_.now() < time; guard.check(clock_.now())) {
-        if (scheduler_->do_idle_work()) continue;
+        const bool has_worked = scheduler_->do_idle_work();
+        check();
+        if (has_worked) continue;
         if (std::isinf(time)) return;
         clock_.pass_until(std::min(time, clock_.now() + kRetryAfter), Activity::idle);
     }
@@ -158,6 +164,7 @@ std::vector<Answer> Simulation::play(const std::vector<Client>& clients) {
         } else if (scheduler_->has_work()) {
             clock_.wanted_from(clock_.now());
             scheduler_->step();
+            check();
         } else {
             idle_until(next->due());
             if (std::isinf(next->due())) break;

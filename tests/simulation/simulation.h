@@ -17,6 +17,7 @@ struct Setup {
     std::size_t ram = 8 * kGiB;
     Drive drive;
     cache::Ranking ranking = cache::by_worth;
+    bool checks_invariants = true;  // After every step.
 };
 
 // Plain LRU, to compare with.
@@ -62,6 +63,7 @@ private:
     class Warnings;
 
     void start();
+    void check() const;
     void idle_until(double time);
 
     Setup setup_;

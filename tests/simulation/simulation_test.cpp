@@ -4,6 +4,7 @@
 #include <gtest/gtest.h>
 
 #include <array>
+#include <numeric>
 #include <random>
 
 #include "cache/writeback.h"
@@ -116,16 +117,54 @@ TEST_P(Simulated, WritesStayWithinTheirBoundOnAnyDisk) {
     }
 }
 
+enum class Stop : std::uint8_t { orderly, crash, crash_after_a_rest };
+
+// Returns the seconds of prefill that the stop costs the next turn.
+double cost_of(Stop stop, Simulation& simulation, Chat& chat, const Profile& profile) {
+    if (stop == Stop::crash_after_a_rest)
+        play_one(simulation, Chat(99, 5).ask(5, cache::WritebackPolicy::kMaxDeferredSeconds + 60));
+    simulation.restart(stop == Stop::orderly);
+    return std::max(0, play_one(simulation, chat.ask(100)).wasted() - profile.shape.window) * profile.token;
+}
+
 TEST_P(Simulated, ANewSchedulerResumesConversations) {
-    for (const bool orderly : {true, false}) {
+    for (const Stop stop : {Stop::orderly, Stop::crash, Stop::crash_after_a_rest}) {
         Simulation simulation({.profile = GetParam()});
-        std::array chats = {begin_chat(simulation, 1, 6000), begin_chat(simulation, 2, 6000)};
-        simulation.restart(orderly);
-        for (Chat& chat : chats) {
-            const Answer answer = play_one(simulation, chat.ask(100));
-            EXPECT_LE(answer.wasted(), slack()) << "orderly " << orderly;
-        }
+        Chat chat = begin_chat(simulation, 1, 40000);
+        begin_chat(simulation, 2, 6000);
+        const double allowed = stop == Stop::crash ? cache::WritebackPolicy::kMaxSecondsAtRisk : 0;
+        EXPECT_LE(cost_of(stop, simulation, chat, GetParam()), allowed) << static_cast<int>(stop);
     }
+}
+
+TEST(Writeback, ShortTurnsWriteFewCheckpointsAndOnlyACrashCostsAnything) {
+    for (const Stop stop : {Stop::orderly, Stop::crash, Stop::crash_after_a_rest}) {
+        Simulation simulation({.profile = kSmallQwen});
+        Chat chat(1, 10);
+        Client turns;
+        while (turns.size() < 100) turns.push_back(chat.ask(10, 1, 10));
+        simulation.play({turns});
+        EXPECT_LT(simulation.disk().written, 10 * kSmallQwen.shape.checkpoint.fixed);
+        EXPECT_LE(cost_of(stop, simulation, chat, kSmallQwen), stop == Stop::crash ? 5 : 0) << static_cast<int>(stop);
+    }
+}
+
+TEST(Writeback, ADeferredCheckpointIsWrittenBeforeRamEvictsIt) {
+    Simulation simulation({.profile = kSmallQwen, .ram = 400 * kMiB});
+    std::vector<Chat> chats;
+    for (unsigned seed = 0; seed < 30; ++seed) chats.push_back(begin_chat(simulation, seed, 100));
+    for (Chat& chat : chats) EXPECT_EQ(play_one(simulation, chat.ask(10)).wasted(), 0);
+}
+
+TEST_P(Simulated, AStreamNeverWaitsForASlowDisk) {
+    Simulation simulation({.profile = GetParam(), .ram = 2 * kGiB, .drive = {.write_rate = 100e6}});
+    std::vector<Client> clients = {{Chat(1, 10).ask(10, 0, 4000)}, {}};
+    for (unsigned seed = 2; seed < 10; ++seed) clients[1].push_back(Chat(seed, 12000).ask(100));
+    const std::vector<double> times = simulation.play(clients).front().token_times;
+    std::vector<double> gaps;
+    std::adjacent_difference(times.begin(), times.end(), std::back_inserter(gaps));
+    EXPECT_GT(simulation.disk().written, 4 * kGiB);
+    EXPECT_LT(std::ranges::max(std::span(gaps).subspan(1)), 1.5);  // Copying a checkpoint of Gemma's takes 0.3 s.
 }
 
 scheduler::Report resume_from_drive(const Profile& profile, double read_rate) {

@@ -5,6 +5,7 @@
 #include <random>
 
 #include "cache/invariants.h"
+#include "cache/writeback.h"
 
 #ifdef __GLIBC__
 #include <malloc.h>
@@ -27,7 +28,7 @@ Tokens run_of(int first, int size, Tokens before = {}) {
 // Plays a request from its resume point to its end, and lets its sequence go.
 void compute(PrefixTree& tree, const Tokens& tokens, const std::vector<int>& checkpoints, bool in_conversation = true) {
     const int resume = tree.match({kAnyone, tokens}, kCosts).resume;
-    const Node* tip = tree.enter({kAnyone, TokenSpan(tokens).first(resume)}, {}, in_conversation);
+    const Node* tip = tree.enter({kAnyone, TokenSpan(tokens).first(resume)}, CheckpointHints(), in_conversation);
     tip = tree.extend(tip, TokenSpan(tokens).subspan(resume), in_conversation);
     for (const int position : checkpoints) tree.add_checkpoint(tip, {.position = position});
     tree.leave(tip, true);
@@ -101,6 +102,45 @@ TEST(Eviction, APathIsStillKnownWhenItsStateIsGone) {
     EXPECT_TRUE(match.evicted);
 }
 
+TEST(Eviction, ALargeTierCostsAsLittleForEachVictimAndStillEvictsTheOldest) {
+    static std::size_t appraisals;
+    const auto appraisals_a_request = [](int kept) {
+        PrefixTree tree(kHybrid, 64, [](const Candidate& candidate) { return ++appraisals, candidate.worth; });
+        const auto prompt = [](int number) { return run_of(100 * number, 11); };
+        for (int number = 0; number < 2 * kept; ++number) {
+            if (number == kept) appraisals = 0;
+            compute(tree, prompt(number), {10});
+            tree.evict_down_to(kept * (kHybrid.block.of(11) + 1000), Tier::ram, kCosts);
+        }
+        EXPECT_EQ(tree.match({kAnyone, prompt(kept * 11 / 10)}, kCosts).resume, 10);
+        EXPECT_EQ(tree.match({kAnyone, prompt(kept * 9 / 10)}, kCosts).resume, 0);
+        return appraisals / kept;
+    };
+    EXPECT_LE(appraisals_a_request(4000), appraisals_a_request(400));
+}
+
+TEST(Writeback, TheConversationsThatWereUsedLastAreWrittenFirstAndTitlesAfterThem) {
+    PrefixTree tree(kPlain, 64);
+    for (const int first : {1000, 2000, 3000}) compute(tree, run_of(first, 10), {}, first != 3000);
+    for (const Node* node : tree.nodes_in(Tier::ram)) node->ram.block->content = std::make_shared<int>();
+    WritebackPolicy policy(tree, 0);
+    policy.lift_limits();
+    Tokens order;
+    while (const auto next = policy.next(kCosts)) {
+        order.push_back(next->node->tokens[0]);
+        tree.add_block_copy(next->node, tree.accounting().book_file(std::to_string(order.back()), 0, 10, 1));
+    }
+    EXPECT_EQ(order, Tokens({2000, 1000, 3000}));
+}
+
+TEST(Invariants, ABrokenOneIsNamed) {
+    PrefixTree tree(kHybrid, 64);
+    compute(tree, run_of(0, 100), {90});
+    check_invariants(tree, {});
+    tree.radix_tree().nodes().front()->ram.block.reset();
+    EXPECT_THROW(check_invariants(tree, {}), std::logic_error);
+}
+
 #ifdef __GLIBC__
 TEST(Eviction, PathsWithoutStateTakeTheMemoryThatTheyAreGiven) {
     constexpr double kBytesPerMiB = 1U << 20U;
@@ -130,7 +170,8 @@ public:
         const TokenSpan prefix = TokenSpan(tokens).first(match.resume);
         check_plan(prefix);
 
-        Live& live = live_.emplace_back(Live{.tokens = tokens, .tip = tree_.enter({kAnyone, prefix}, {}, true)});
+        Live& live =
+            live_.emplace_back(Live{.tokens = tokens, .tip = tree_.enter({kAnyone, prefix}, CheckpointHints(), true)});
         for (int at = match.resume; at < count(tokens);) {
             const int size = std::min(1 + below(30), count(tokens) - at);
             live.tip = tree_.extend(live.tip, TokenSpan(tokens).subspan(at, size), true);
@@ -142,6 +183,7 @@ public:
         const auto rows = tree_.first_unsaved(live.tip, true);
         if (below(3) == 0 && rows.first < rows.second) fill({tree_.add_block(live.tip, rows)}, tokens);
         seen_.push_back(tokens);
+        use_the_disk();
         while (count(live_) > below(4)) end_one();
         ASSERT_LE(tree_.booked_bytes(Tier::ram), kBudget);
         check();
@@ -152,6 +194,7 @@ public:
     }
 
     int resumed = 0;
+    int from_disk = 0;
 
 private:
     static constexpr std::size_t kBudget = 30000;
@@ -176,6 +219,42 @@ private:
         }
     }
 
+    // Writes some of the state in RAM, evicts from the disk, and now and then loses a file.
+    void use_the_disk() {
+        for (const Node* node : tree_.radix_tree().nodes_with_kv()) {
+            if (below(2) == 0 || !node->has_parent_on_disk()) continue;
+            if (node->ram.block && !node->disk.block) {
+                const Node* last = node;
+                while (const Node* child = child_in_block(last)) last = child;
+                tree_.add_block_copy(last, file_of(node->ram.block));
+            } else if (node->disk.block && node->ram.checkpoint && !node->disk.checkpoint) {
+                Checkpoint files = *node->ram.checkpoint;
+                for (BlobRef& part : files.parts) part = file_of(part);
+                tree_.add_checkpoint_copy(node, files);
+            }
+        }
+        check();
+        tree_.evict_down_to(2 * kBudget, Tier::disk, kCosts);
+        ASSERT_LE(tree_.booked_bytes(Tier::disk), 2 * kBudget);
+        check();
+        if (below(10) == 0) tree_.evict_down_to(kBudget / 20, Tier::ram, kCosts);
+        const std::string lost = std::to_string(below(files_ + 1));
+        tree_.evict_files([&](const std::string& name) { return name == lost; });
+        check();
+    }
+
+    static const Node* child_in_block(const Node* node) {
+        const auto is_in_block = [&](const auto& child) { return child.second->ram.block == node->ram.block; };
+        const auto found = std::ranges::find_if(node->children, is_in_block);
+        return found == node->children.end() ? nullptr : found->second;
+    }
+
+    BlobRef file_of(const BlobRef& source) {
+        BlobRef file = tree_.accounting().book_file(std::to_string(++files_), source->from, source->to, source->bytes);
+        file->content = source->content;
+        return file;
+    }
+
     void end_one() {
         const auto live = live_.begin() + below(count(live_));
         if (below(20) == 0) {
@@ -195,6 +274,7 @@ private:
         int end = plan.lent;
         for (const auto& [block, to] : plan.blocks) check_part(block, end, to, prefix);
         ASSERT_EQ(end, count(prefix));
+        from_disk += std::ranges::any_of(plan.blobs(), &Blob::on_disk) ? 1 : 0;
         resumed += plan.blocks.empty() ? 0 : 1;
         if (!shape_.needs_checkpoints() || prefix.empty()) return;
         end = plan.checkpoint.at(0)->from;
@@ -216,18 +296,22 @@ private:
     std::mt19937 random_;
     std::vector<Tokens> seen_;
     std::vector<Live> live_;
+    int files_ = 0;
 };
 
 TEST(PrefixTree, EveryPlanIsWholeAndFromTheSameTokens) {
     for (const StateShape& shape : {kPlain, kHybrid, kWindowed}) {
         int resumed = 0;
+        int from_disk = 0;
         for (unsigned seed = 0; seed < 20; ++seed) {
             SCOPED_TRACE(seed);
             RandomUse use(shape, seed);
             for (int i = 0; i < 80 && !HasFailure(); ++i) use.request();
             resumed += use.resumed;
+            from_disk += use.from_disk;
         }
         EXPECT_GT(resumed, 100);
+        EXPECT_GT(from_disk, 10);
     }
 }
 

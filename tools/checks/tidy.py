@@ -74,7 +74,9 @@ def main(build: str, name: str = "") -> int:
     for needed in (folder, passes):
         needed.mkdir(parents=True, exist_ok=True)
     units = [unit for unit in read_units(Path(build)) if name in unit.name]
-    if not units or not check_all(lambda unit: check(unit, folder, passes), units):
+    if not units:
+        sys.exit(f"no unit's name contains {name!r}")
+    if not check_all(lambda unit: check(unit, folder, passes), units):
         return 1
     print(f"{sum(len(unit.sources) for unit in units)} files pass clang-tidy")
     return 0

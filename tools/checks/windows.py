@@ -1,4 +1,4 @@
-"""Compiles src/ with mingw-w64, and looks for functions that are missing. Usage: python -m tools.checks.windows BUILD"""
+"""Compiles src/ with mingw-w64, and looks for missing functions. Usage: python -m tools.checks.windows BUILD"""
 
 import os
 import shutil
@@ -17,7 +17,12 @@ def compile_unit(unit: Unit, folder: Path) -> str:
     # The system's own headers are not for Windows, so the libraries' come from the unpacked packages.
     flags = [*unit.flags, "-isystem", ".deps/debian/usr/include", "-O0", "-pipe", "-Wa,-mbig-obj"]
     command = [*launcher, TOOLS + "g++-posix", *flags, "-c", str(unit.file), "-o", str(folder / unit.name)]
-    environment = {**os.environ, "CCACHE_BASEDIR": str(ROOT), "CCACHE_NOHASHDIR": "1", "CCACHE_COMPILERCHECK": "content"}
+    environment = {
+        **os.environ,
+        "CCACHE_BASEDIR": str(ROOT),
+        "CCACHE_NOHASHDIR": "1",
+        "CCACHE_COMPILERCHECK": "content",
+    }
     result = subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True)
     return f"{result.stderr}{unit.name} does not compile for Windows\n" if result.returncode != 0 else ""
 
