@@ -2,9 +2,10 @@
 
 #include <list>
 #include <memory>
-#include <mutex>
 #include <string>
 #include <unordered_map>
+
+#include "base/mutex.h"
 
 namespace reprise {
 
@@ -17,7 +18,7 @@ public:
     explicit Lru(std::size_t budget) : budget_(budget) {}
 
     Ref find(const std::string& key) {
-        const std::scoped_lock lock(mutex_);
+        const Lock lock(mutex_);
         const auto found = index_.find(key);
         if (found == index_.end()) return nullptr;
         entries_.splice(entries_.begin(), entries_, found->second);
@@ -26,7 +27,7 @@ public:
 
     // A value larger than the budget is not kept.
     void put(const std::string& key, Ref value, std::size_t bytes) {
-        const std::scoped_lock lock(mutex_);
+        const Lock lock(mutex_);
         if (const auto found = index_.find(key); found != index_.end()) erase(found->second);
         bytes += kBytesPerEntry + (2 * key.size());
         if (bytes > budget_) return;
@@ -46,17 +47,17 @@ private:
     };
     using Entries = std::list<Entry>;
 
-    void erase(Entries::iterator entry) {
+    void erase(Entries::iterator entry) REQUIRES(mutex_) {
         bytes_ -= entry->bytes;
         index_.erase(entry->key);
         entries_.erase(entry);
     }
 
     std::size_t budget_;
-    std::mutex mutex_;  // Guards all below.
-    std::size_t bytes_ = 0;
-    Entries entries_;  // The last used first.
-    std::unordered_map<std::string, typename Entries::iterator> index_;
+    Mutex mutex_;
+    std::size_t bytes_ GUARDED_BY(mutex_) = 0;
+    Entries entries_ GUARDED_BY(mutex_);  // The last used first.
+    std::unordered_map<std::string, typename Entries::iterator> index_ GUARDED_BY(mutex_);
 };
 
 }  // namespace reprise

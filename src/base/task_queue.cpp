@@ -1,19 +1,20 @@
 #include "base/task_queue.h"
 
 #include <chrono>
+#include <utility>
 
 namespace reprise {
 
 TaskQueue::TaskQueue(Task routine) : thread_([this, routine = std::move(routine)] { run(routine); }) {}
 
 TaskQueue::~TaskQueue() {
-    const std::scoped_lock lock(mutex_);
+    const Lock lock(mutex_);
     stopping_ = true;
     wake_.notify_one();
 }
 
 void TaskQueue::add(Task task) {
-    const std::scoped_lock lock(mutex_);
+    const Lock lock(mutex_);
     queue_.push_back(std::move(task));
     wake_.notify_one();
 }
@@ -21,20 +22,19 @@ void TaskQueue::add(Task task) {
 void TaskQueue::run(const Task& routine) {
     using Clock = std::chrono::steady_clock;
     constexpr std::chrono::seconds kPeriod{1};
-    for (Clock::time_point due = Clock::now() + kPeriod;;) {
-        std::unique_lock lock(mutex_);
-        wake_.wait_until(lock, due, [this] { return stopping_ || !queue_.empty(); });
+    const Lock lock(mutex_);
+    for (Clock::time_point due = Clock::now() + kPeriod; !stopping_ || !queue_.empty();) {
         if (!stopping_ && Clock::now() >= due) {
-            lock.unlock();
+            const Unlock unlock(mutex_);
             routine();
             due = Clock::now() + kPeriod;
-        } else if (!queue_.empty()) {
-            const Task task = std::move(queue_.front());
+        } else if (queue_.empty()) {
+            wake_.wait_until(mutex_, due);
+        } else {
+            Task task = std::exchange(queue_.front(), nullptr);
             queue_.pop_front();
-            lock.unlock();
-            task();
-        } else if (stopping_) {
-            return;
+            const Unlock unlock(mutex_);
+            std::exchange(task, nullptr)();  // This also destroys its captures outside the lock.
         }
     }
 }

@@ -1,10 +1,10 @@
 #pragma once
 
-#include <condition_variable>
 #include <deque>
 #include <functional>
-#include <mutex>
 #include <thread>
+
+#include "base/mutex.h"
 
 namespace reprise {
 
@@ -24,10 +24,10 @@ public:
 private:
     void run(const Task& routine);
 
-    std::mutex mutex_;  // Guards the queue and stopping_.
-    std::condition_variable wake_;
-    std::deque<Task> queue_;
-    bool stopping_ = false;
+    Mutex mutex_;
+    Condition wake_;
+    std::deque<Task> queue_ GUARDED_BY(mutex_);
+    bool stopping_ GUARDED_BY(mutex_) = false;
     std::jthread thread_;
 };
 

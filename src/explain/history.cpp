@@ -19,7 +19,7 @@ void inherit_reasoning(Profile& now, const Profile& earlier, int messages) {
 }  // namespace
 
 History::Placed History::add(const Scope& scope, Trace trace) {
-    const std::scoped_lock lock(mutex_);
+    const Lock lock(mutex_);
     auto relative = entries_.end();
     Kinship closest;
     for (auto entry = entries_.begin(); entry != entries_.end(); ++entry) {
@@ -42,7 +42,7 @@ History::Placed History::add(const Scope& scope, Trace trace) {
 }
 
 void History::add_reply(std::uint64_t id, Gist reply, TokenSpan tokens) {
-    const std::scoped_lock lock(mutex_);
+    const Lock lock(mutex_);
     const auto entry = std::ranges::find(entries_, id, &Entry::id);
     if (entry == entries_.end()) return;
     entry->trace.profile.messages.push_back(std::move(reply));
@@ -50,12 +50,12 @@ void History::add_reply(std::uint64_t id, Gist reply, TokenSpan tokens) {
 }
 
 void History::forget(std::uint64_t id) {
-    const std::scoped_lock lock(mutex_);
+    const Lock lock(mutex_);
     entries_.remove_if([&](const Entry& entry) { return entry.id == id; });
 }
 
 bool History::has_other_authors(const Scope& scope, Hash author) {
-    const std::scoped_lock lock(mutex_);
+    const Lock lock(mutex_);
     return std::ranges::any_of(
         entries_, [&](const Entry& entry) { return entry.scope == scope && entry.trace.profile.author != author; });
 }

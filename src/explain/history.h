@@ -1,8 +1,8 @@
 #pragma once
 
 #include <list>
-#include <mutex>
 
+#include "base/mutex.h"
 #include "explain/diagnosis.h"
 #include "types/scope.h"
 
@@ -30,12 +30,12 @@ private:
         Trace trace;
     };
 
-    void forget_oldest();
+    void forget_oldest() REQUIRES(mutex_);
 
     Rendering rendering_;
-    std::mutex mutex_;
-    std::list<Entry> entries_;  // The latest first.
-    std::uint64_t added_ = 0;
+    Mutex mutex_;
+    std::list<Entry> entries_ GUARDED_BY(mutex_);  // The latest first.
+    std::uint64_t added_ GUARDED_BY(mutex_) = 0;
 };
 
 }  // namespace reprise::explain

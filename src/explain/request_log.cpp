@@ -90,7 +90,7 @@ void RequestLog::Entry::close(const scheduler::Report& report) {
 }
 
 std::uint64_t RequestLog::add_to_totals(const Scope& scope, const scheduler::Report& report) {
-    const std::scoped_lock lock(mutex_);
+    const Lock lock(mutex_);
     const auto before = totals_.find(scope);
     const auto after = std::make_shared<scheduler::Stats>(before ? *before : scheduler::Stats());
     after->add(report);
@@ -99,19 +99,19 @@ std::uint64_t RequestLog::add_to_totals(const Scope& scope, const scheduler::Rep
 }
 
 scheduler::Stats RequestLog::totals(const Scope& scope) const {
-    const std::scoped_lock lock(mutex_);
+    const Lock lock(mutex_);
     const auto found = totals_.find(scope);
     return found ? *found : scheduler::Stats();
 }
 
 void RequestLog::keep(const Scope& scope, Record record) {
-    const std::scoped_lock lock(mutex_);
+    const Lock lock(mutex_);
     records_.emplace_back(scope, std::move(record));
     if (records_.size() > kMaxRecords) records_.pop_front();
 }
 
 std::vector<Record> RequestLog::records(const Scope& scope) const {
-    const std::scoped_lock lock(mutex_);
+    const Lock lock(mutex_);
     std::vector<Record> found;
     for (const auto& [owner, record] : std::views::reverse(records_)) {
         if (owner != scope) continue;

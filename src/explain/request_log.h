@@ -3,9 +3,9 @@
 #include <deque>
 #include <future>
 #include <memory>
-#include <mutex>
 
 #include "base/lru.h"
+#include "base/mutex.h"
 #include "explain/explanation.h"
 #include "explain/history.h"
 #include "scheduler/request.h"
@@ -72,9 +72,9 @@ private:
 
     Rendering rendering_;
     History history_;
-    mutable std::mutex mutex_;  // Guards all below.
-    mutable Lru<scheduler::Stats> totals_{kBytesOfTotals};
-    std::deque<std::pair<Scope, Record>> records_;
+    mutable Mutex mutex_;
+    mutable Lru<scheduler::Stats> totals_ GUARDED_BY(mutex_){kBytesOfTotals};
+    std::deque<std::pair<Scope, Record>> records_ GUARDED_BY(mutex_);
 };
 
 }  // namespace reprise::explain

@@ -3,12 +3,11 @@
 
 #include <atomic>
 #include <chrono>
-#include <condition_variable>
 #include <deque>
-#include <mutex>
 #include <optional>
 #include <variant>
 
+#include "base/mutex.h"
 #include "chat/delta.h"
 #include "engine/sampling/sampler.h"
 #include "scheduler/request.h"
@@ -44,16 +43,15 @@ struct Event {
 class Channel {
 public:
     void send(Event event) {
-        {
-            const std::scoped_lock lock(mutex_);
-            events_.push_back(std::move(event));
-        }
+        const Lock lock(mutex_);
+        events_.push_back(std::move(event));
         arrived_.notify_one();
     }
 
     std::optional<Event> receive(std::chrono::milliseconds timeout) {
-        std::unique_lock lock(mutex_);
-        if (!arrived_.wait_for(lock, timeout, [&] { return !events_.empty(); })) return std::nullopt;
+        const Lock lock(mutex_);
+        if (!arrived_.wait_for(mutex_, timeout, [this]() REQUIRES(mutex_) { return !events_.empty(); }))
+            return std::nullopt;
         Event event = std::move(events_.front());
         events_.pop_front();
         return event;
@@ -63,9 +61,9 @@ public:
     bool cancelled() const { return cancelled_; }
 
 private:
-    std::mutex mutex_;
-    std::condition_variable arrived_;
-    std::deque<Event> events_;
+    Mutex mutex_;
+    Condition arrived_;
+    std::deque<Event> events_ GUARDED_BY(mutex_);
     std::atomic<bool> cancelled_ = false;
 };
 

@@ -40,7 +40,7 @@ Slots::Table& Slots::table_of(const Scope& scope) {
 }
 
 Slots::Ticket Slots::take(const Path& prompt, std::optional<int> wanted, bool is_cached) {
-    const std::scoped_lock lock(mutex_);
+    const Lock lock(mutex_);
     Table& table = table_of(prompt.scope);
     const int number = wanted ? *wanted % size_ : table.choose(is_cached ? prompt.tokens : TokenSpan());
     Slot& slot = table.slots[number];
@@ -51,7 +51,7 @@ Slots::Ticket Slots::take(const Path& prompt, std::optional<int> wanted, bool is
 }
 
 void Slots::give_back(const Ticket& ticket, TokenSpan reply, const scheduler::Report& report) {
-    const std::scoped_lock lock(mutex_);
+    const Lock lock(mutex_);
     Slot& slot = table_of(ticket.scope).slots[ticket.slot];
     --slot.requests;
     if (slot.turn != ticket.turn) return;
@@ -61,13 +61,13 @@ void Slots::give_back(const Ticket& ticket, TokenSpan reply, const scheduler::Re
 }
 
 Slots::Slot Slots::get(int slot, const Scope& scope) const {
-    const std::scoped_lock lock(mutex_);
+    const Lock lock(mutex_);
     const auto found = tables_.find(scope);
     return found == tables_.end() ? Slot() : found->second.slots[slot % size_];
 }
 
 void Slots::set(int slot, const Scope& scope, Tokens tokens) {
-    const std::scoped_lock lock(mutex_);
+    const Lock lock(mutex_);
     Table& table = table_of(scope);
     Slot& found = table.slots[slot % size_];
     found = {.tokens = std::move(tokens), .requests = found.requests, .turn = ++table.turns};

@@ -1,10 +1,10 @@
 #pragma once
 
 #include <map>
-#include <mutex>
 #include <optional>
 #include <vector>
 
+#include "base/mutex.h"
 #include "scheduler/request.h"
 #include "types/scope.h"
 
@@ -46,13 +46,13 @@ private:
         int choose(TokenSpan prompt) const;
     };
 
-    Table& table_of(const Scope& scope);
-    void drop_a_table();
+    Table& table_of(const Scope& scope) REQUIRES(mutex_);
+    void drop_a_table() REQUIRES(mutex_);
 
     int size_;
-    mutable std::mutex mutex_;  // Guards all below.
-    std::map<Scope, Table> tables_;
-    std::uint64_t uses_ = 0;
+    mutable Mutex mutex_;
+    std::map<Scope, Table> tables_ GUARDED_BY(mutex_);
+    std::uint64_t uses_ GUARDED_BY(mutex_) = 0;
 };
 
 }  // namespace reprise::generate

@@ -2,9 +2,7 @@
 
 #include <spdlog/spdlog.h>
 
-#include <condition_variable>
-#include <mutex>
-
+#include "base/mutex.h"
 #include "base/os.h"
 #include "base/text.h"
 #include "hub/errors.h"
@@ -35,9 +33,9 @@ void note_version(const fs::path& file, const std::string& version) {
 }
 
 void pause_for(std::chrono::milliseconds time, const std::stop_token& stop) {
-    std::mutex mutex;
-    std::unique_lock lock(mutex);
-    std::condition_variable_any().wait_for(lock, stop, time, [] { return false; });
+    Mutex mutex;
+    const Lock lock(mutex);
+    Condition().wait_for(mutex, stop, time, [] { return false; });
     throw_if_stopped(stop);
 }
 

@@ -19,7 +19,7 @@ std::string name_of(const Settings& settings) {
 }  // namespace
 
 Catalog::Claim::~Claim() {
-    const std::scoped_lock lock(catalog_.mutex_);
+    const Lock lock(catalog_.mutex_);
     std::erase_if(catalog_.load_requests_,
                   [this](const LoadRequest& load_request) { return load_request.claim == this; });
     if (model_ != nullptr) --entry_.claims;
@@ -28,8 +28,8 @@ Catalog::Claim::~Claim() {
 }
 
 bool Catalog::Claim::wait(std::chrono::milliseconds timeout) const {
-    std::unique_lock lock(catalog_.mutex_);
-    catalog_.changed_.wait_for(lock, timeout, [this] { return model_ != nullptr || failure_ != nullptr; });
+    const Lock lock(catalog_.mutex_);
+    catalog_.changed_.wait_for(catalog_.mutex_, timeout, [this] { return model_ != nullptr || failure_ != nullptr; });
     if (failure_) std::rethrow_exception(failure_);
     return model_ != nullptr;
 }
@@ -64,8 +64,13 @@ Catalog::Entry& Catalog::find(const std::string& name) const {
     return *entry;
 }
 
+bool Catalog::has(const std::string& name) const {
+    const Lock lock(mutex_);
+    return named(name) != nullptr;
+}
+
 bool Catalog::is_ready() const {
-    const std::scoped_lock lock(mutex_);
+    const Lock lock(mutex_);
     return rules_.routes || entries_.front()->portrait != nullptr;
 }
 
@@ -84,7 +89,7 @@ Catalog::Listing Catalog::listing_of(const Entry& entry) const {
 }
 
 std::vector<Catalog::Listing> Catalog::list() const {
-    const std::scoped_lock lock(mutex_);
+    const Lock lock(mutex_);
     std::vector<Listing> all;
     all.reserve(entries_.size());
     for (const auto& entry : entries_) all.push_back(listing_of(*entry));
@@ -92,7 +97,7 @@ std::vector<Catalog::Listing> Catalog::list() const {
 }
 
 Catalog::Listing Catalog::describe(const std::string& name) const {
-    const std::scoped_lock lock(mutex_);
+    const Lock lock(mutex_);
     return listing_of(find(name));
 }
 
@@ -104,7 +109,7 @@ void Catalog::grant(Claim& claim) {
 }
 
 std::unique_ptr<Catalog::Claim> Catalog::use(const std::string& name, bool may_load) {
-    const std::scoped_lock lock(mutex_);
+    const Lock lock(mutex_);
     Entry& entry = find(name);
     const bool is_out = status_of(entry) == Status::unloaded || entry.dismissed || &entry == victim_;
     if (is_out && !may_load) {
@@ -121,7 +126,7 @@ std::unique_ptr<Catalog::Claim> Catalog::use(const std::string& name, bool may_l
 }
 
 std::unique_ptr<Catalog::Claim> Catalog::look_at(const std::string& name) {
-    const std::scoped_lock lock(mutex_);
+    const Lock lock(mutex_);
     Entry& entry = find(name);
     if (!entry.model) return nullptr;
     auto claim = std::make_unique<Claim>(*this, entry, false);
@@ -130,7 +135,7 @@ std::unique_ptr<Catalog::Claim> Catalog::look_at(const std::string& name) {
 }
 
 void Catalog::load(const std::string& name) {
-    const std::scoped_lock lock(mutex_);
+    const Lock lock(mutex_);
     Entry& entry = find(name);
     const Status status = status_of(entry);
     if (std::exchange(entry.dismissed, false) && (entry.model || &entry == arriving_)) {
@@ -143,7 +148,7 @@ void Catalog::load(const std::string& name) {
 }
 
 void Catalog::unload(const std::string& name) {
-    std::unique_lock lock(mutex_);
+    const Lock lock(mutex_);
     Entry& entry = find(name);
     if (status_of(entry) == Status::unloaded) throw InvalidInput("model is not running");
     std::erase_if(load_requests_, [&](const LoadRequest& load_request) {
@@ -154,26 +159,26 @@ void Catalog::unload(const std::string& name) {
     changed_.notify_all();
     if (&entry != arriving_) return;
     std::stop_source arrival = arrival_;  // NOLINT(misc-const-correctness): only libstdc++ stops through a const one
-    lock.unlock();
+    const Unlock unlock(mutex_);
     arrival.request_stop();
 }
 
 // Keeping
 
 void Catalog::keep(const std::stop_token& stop) {
-    std::unique_lock lock(mutex_);
+    const Lock lock(mutex_);
     while (!closed_) {
         const auto first = std::ranges::find_if(
             load_requests_, [](const LoadRequest& load_request) { return !load_request.entry->model; });
         Entry* wanted = first == load_requests_.end() ? nullptr : first->entry;
         victim_ = wanted == nullptr || has_room() ? nullptr : choose_victim();
-        answer_wishes([this](const Entry& entry) { return takes_claims(entry); });
+        answer_wishes([this](const Entry& entry) REQUIRES(mutex_) { return takes_claims(entry); });
         if (Entry* leaving = next_to_leave()) {
-            put_out(*leaving, lock);
+            put_out(*leaving);
         } else if (wanted != nullptr && has_room()) {
-            bring_in(*wanted, lock, stop);
+            bring_in(*wanted, stop);
         } else {
-            changed_.wait_for(lock, std::chrono::duration<double>(seconds_to_next_sleep()));
+            changed_.wait_for(mutex_, std::chrono::duration<double>(seconds_to_next_sleep()));
         }
     }
 }
@@ -195,7 +200,7 @@ bool Catalog::has_room() const {
 
 // Among busy models the choice must stay, or each would get new requests in its turn, and none would ever be idle.
 Catalog::Entry* Catalog::choose_victim() const {
-    const auto rank = [this](const auto& entry) {
+    const auto rank = [this](const auto& entry) REQUIRES(mutex_) {
         const bool is_idle = entry->claims == 0;
         return std::tuple(entry->model != nullptr, is_idle, entry->dismissed, !is_idle && entry.get() == victim_,
                           entry->since_use.seconds());
@@ -224,16 +229,16 @@ Catalog::Entry* Catalog::next_to_leave() {
     return nullptr;
 }
 
-void Catalog::bring_in(Entry& entry, std::unique_lock<std::mutex>& lock, const std::stop_token& stop) {
+void Catalog::bring_in(Entry& entry, const std::stop_token& stop) {
     const std::string name = name_of(entry.settings);
     const bool is_start = !rules_.routes && !entry.portrait;
     arriving_ = &entry;
     std::stop_source arrival = arrival_ = std::stop_source();  // NOLINT(misc-const-correctness): as in unload()
-    lock.unlock();
     std::unique_ptr<ServedModel> model;
     std::shared_ptr<const Json> portrait;
     std::exception_ptr failure;
     try {
+        const Unlock unlock(mutex_);
         if (!is_start) spdlog::info("loading {:?}", name);
         const std::stop_callback on_stop(stop, [&] { arrival.request_stop(); });
         auto loaded = load_(entry.settings, arrival.get_token());
@@ -244,7 +249,6 @@ void Catalog::bring_in(Entry& entry, std::unique_lock<std::mutex>& lock, const s
         if (!is_start && !arrival.stop_requested()) spdlog::error("{}", message);
         failure = is_start ? std::current_exception() : std::make_exception_ptr(std::runtime_error(message));
     }
-    lock.lock();
     arriving_ = nullptr;
     entry.model = std::move(model);
     entry.failure = failure;
@@ -259,17 +263,18 @@ void Catalog::bring_in(Entry& entry, std::unique_lock<std::mutex>& lock, const s
     changed_.notify_all();
 }
 
-void Catalog::put_out(Entry& entry, std::unique_lock<std::mutex>& lock) {
+void Catalog::put_out(Entry& entry) {
     std::unique_ptr<ServedModel> model = std::move(entry.model);
     const bool sleeps = entry.asleep;
     entry.dismissed = false;
     if (victim_ == &entry) victim_ = nullptr;
     ++leaving_;
-    lock.unlock();
-    model.reset();
-    if (!stop_.stop_requested())
-        spdlog::info("unloaded {:?}{}", name_of(entry.settings), sleeps ? ": it was idle" : "");
-    lock.lock();
+    {
+        const Unlock unlock(mutex_);
+        model.reset();
+        if (!stop_.stop_requested())
+            spdlog::info("unloaded {:?}{}", name_of(entry.settings), sleeps ? ": it was idle" : "");
+    }
     --leaving_;
     changed_.notify_all();
 }
@@ -279,15 +284,15 @@ void Catalog::put_out(Entry& entry, std::unique_lock<std::mutex>& lock) {
 void Catalog::start() {
     keeper_ = std::jthread([this] { keep(stop_.get_token()); });
     if (rules_.routes) return;
+    const Lock lock(mutex_);
     const Entry& only = *entries_.front();
-    std::unique_lock lock(mutex_);
-    changed_.wait(lock, [&] { return closed_ || only.portrait != nullptr || only.failure != nullptr; });
+    while (!closed_ && !only.portrait && !only.failure) changed_.wait(mutex_);
     if (!closed_ && !only.portrait) std::rethrow_exception(only.failure);
 }
 
 void Catalog::close() {
     {
-        const std::scoped_lock lock(mutex_);
+        const Lock lock(mutex_);
         closed_ = true;
         answer_wishes([](const Entry& /*any*/) { return true; }, std::make_exception_ptr(Unavailable(kShuttingDown)));
         changed_.notify_all();
@@ -296,23 +301,23 @@ void Catalog::close() {
 }
 
 void Catalog::wait_until_closed() const {
-    std::unique_lock lock(mutex_);
-    changed_.wait(lock, [this] { return closed_; });
+    const Lock lock(mutex_);
+    while (!closed_) changed_.wait(mutex_);
 }
 
 void Catalog::stop_models() {
-    const std::scoped_lock lock(mutex_);
+    const Lock lock(mutex_);
     for (const auto& entry : entries_) {
         if (entry->model) entry->model->stop();
     }
 }
 
 bool Catalog::finish() {
-    std::unique_lock lock(mutex_);
+    const Lock lock(mutex_);
     for (const auto& entry : entries_) {
-        if (entry->model) put_out(*entry, lock);
+        if (entry->model) put_out(*entry);
     }
-    changed_.wait(lock, [this] { return leaving_ == 0; });
+    while (leaving_ > 0) changed_.wait(mutex_);
     return arriving_ == nullptr;
 }
 

@@ -5,13 +5,12 @@
 #pragma once
 
 #include <chrono>
-#include <condition_variable>
 #include <list>
 #include <memory>
-#include <mutex>
 #include <stdexcept>
 #include <thread>
 
+#include "base/mutex.h"
 #include "base/stopwatch.h"
 #include "serving/served_model.h"
 
@@ -79,7 +78,7 @@ public:
     // Whether requests can be taken. The only model of a server must have been loaded once.
     bool is_ready() const;
     std::vector<Listing> list() const;
-    bool has(const std::string& name) const { return named(name) != nullptr; }
+    bool has(const std::string& name) const;
 
     // These throw InvalidInput for an unknown name, and Unavailable before the start or after the end.
     Listing describe(const std::string& name) const;
@@ -102,6 +101,7 @@ public:
     bool finish();
 
 private:
+    // The mutex also covers entries and claims, but for settings. Clang cannot check that from an inner class.
     struct Entry {
         Settings settings;
         std::unique_ptr<ServedModel> model;
@@ -118,38 +118,37 @@ private:
         Claim* claim;  // Null if nobody waits.
     };
 
-    Entry* named(const std::string& name) const;
     void keep(const std::stop_token& stop);
-
-    // The rest needs the mutex.
-    Entry& find(const std::string& name) const;
-    Status status_of(const Entry& entry) const;
-    Listing listing_of(const Entry& entry) const;
-    bool takes_claims(const Entry& entry) const;
-    void answer_wishes(const std::function<bool(const Entry&)>& is_due, const std::exception_ptr& failure = nullptr);
-    bool has_room() const;
-    Entry* choose_victim() const;
-    Entry* next_to_leave();
-    double seconds_to_next_sleep() const;
+    Entry* named(const std::string& name) const REQUIRES(mutex_);
+    Entry& find(const std::string& name) const REQUIRES(mutex_);
+    Status status_of(const Entry& entry) const REQUIRES(mutex_);
+    Listing listing_of(const Entry& entry) const REQUIRES(mutex_);
+    bool takes_claims(const Entry& entry) const REQUIRES(mutex_);
+    void answer_wishes(const std::function<bool(const Entry&)>& is_due, const std::exception_ptr& failure = nullptr)
+        REQUIRES(mutex_);
+    bool has_room() const REQUIRES(mutex_);
+    Entry* choose_victim() const REQUIRES(mutex_);
+    Entry* next_to_leave() REQUIRES(mutex_);
+    double seconds_to_next_sleep() const REQUIRES(mutex_);
     static void grant(Claim& claim);
     static double seconds_to_sleep(const Entry& entry);
-    // These let go of it meanwhile.
-    void bring_in(Entry& entry, std::unique_lock<std::mutex>& lock, const std::stop_token& stop);
-    void put_out(Entry& entry, std::unique_lock<std::mutex>& lock);
+    // These release the mutex while the model loads or unloads.
+    void bring_in(Entry& entry, const std::stop_token& stop) REQUIRES(mutex_);
+    void put_out(Entry& entry) REQUIRES(mutex_);
 
     Rules rules_;
     Load load_;
     Portray portray_;
-    std::vector<std::unique_ptr<Entry>> entries_;
 
-    mutable std::mutex mutex_;  // Guards what follows, the claims, and the entries but for their settings.
-    mutable std::condition_variable changed_;
-    std::list<LoadRequest> load_requests_;
-    Entry* victim_ = nullptr;  // It makes room for the first wish.
-    Entry* arriving_ = nullptr;
-    std::stop_source arrival_;  // Ends its download.
-    int leaving_ = 0;
-    bool closed_ = false;
+    mutable Mutex mutex_;
+    mutable Condition changed_;
+    std::vector<std::unique_ptr<Entry>> entries_ GUARDED_BY(mutex_);
+    std::list<LoadRequest> load_requests_ GUARDED_BY(mutex_);
+    Entry* victim_ GUARDED_BY(mutex_) = nullptr;  // It makes room for the first wish.
+    Entry* arriving_ GUARDED_BY(mutex_) = nullptr;
+    std::stop_source arrival_ GUARDED_BY(mutex_);  // Ends its download.
+    int leaving_ GUARDED_BY(mutex_) = 0;
+    bool closed_ GUARDED_BY(mutex_) = false;
     std::stop_source stop_;
     std::jthread keeper_;
 };

@@ -25,7 +25,7 @@ std::size_t weight_of(std::string_view piece) {
 }  // namespace
 
 Admission::Pass::Pass(Admission& admission) : admission_(admission) {
-    const std::scoped_lock lock(admission_.mutex_);
+    const Lock lock(admission_.mutex_);
     if (admission_.requests_ >= admission_.max_requests_) {
         throw serving::Unavailable(
             fmt::format("the queue is full: {} requests are in progress (--max-requests)", admission_.requests_));
@@ -35,14 +35,14 @@ Admission::Pass::Pass(Admission& admission) : admission_(admission) {
 
 Admission::Pass::~Pass() {
     release_body();
-    const std::scoped_lock lock(admission_.mutex_);
+    const Lock lock(admission_.mutex_);
     --admission_.requests_;
     admission_.left_.notify_all();
 }
 
 void Admission::Pass::book(std::string_view piece) {
     const std::size_t more = std::min(weight_of(piece), kHeaviestBody - weight_);
-    const std::scoped_lock lock(admission_.mutex_);
+    const Lock lock(admission_.mutex_);
     if (admission_.weight_ + more > kMaxWeight) {
         admission_.weight_ -= std::exchange(weight_, 0);  // At once, or all who are still sending could fail together.
         throw serving::Unavailable(
@@ -53,13 +53,13 @@ void Admission::Pass::book(std::string_view piece) {
 }
 
 void Admission::Pass::release_body() {
-    const std::scoped_lock lock(admission_.mutex_);
+    const Lock lock(admission_.mutex_);
     admission_.weight_ -= std::exchange(weight_, 0);
 }
 
 void Admission::wait_until_empty(std::chrono::milliseconds patience) {
-    std::unique_lock lock(mutex_);
-    left_.wait_for(lock, patience, [this] { return requests_ == 0; });
+    const Lock lock(mutex_);
+    left_.wait_for(mutex_, patience, [this]() REQUIRES(mutex_) { return requests_ == 0; });
 }
 
 }  // namespace reprise::api

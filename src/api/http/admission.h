@@ -2,9 +2,9 @@
 #pragma once
 
 #include <chrono>
-#include <condition_variable>
-#include <mutex>
 #include <string_view>
+
+#include "base/mutex.h"
 
 namespace reprise::api {
 
@@ -38,10 +38,10 @@ public:
 
 private:
     int max_requests_;
-    std::mutex mutex_;  // Guards what follows.
-    std::condition_variable left_;
-    int requests_ = 0;
-    std::size_t weight_ = 0;
+    Mutex mutex_;
+    Condition left_;
+    int requests_ GUARDED_BY(mutex_) = 0;
+    std::size_t weight_ GUARDED_BY(mutex_) = 0;
 };
 
 }  // namespace reprise::api
