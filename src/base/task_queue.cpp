@@ -13,8 +13,9 @@ TaskQueue::~TaskQueue() {
     wake_.notify_one();
 }
 
-void TaskQueue::add(Task task) {
+void TaskQueue::add(Task task, std::size_t max_pending) {
     const Lock lock(mutex_);
+    if (queue_.size() >= max_pending) queue_.pop_front();
     queue_.push_back(std::move(task));
     wake_.notify_one();
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <deque>
 #include <functional>
 #include <thread>
@@ -19,7 +20,8 @@ public:
     TaskQueue& operator=(const TaskQueue&) = delete;
     ~TaskQueue();
 
-    void add(Task task);
+    // If `max_pending` tasks are waiting already, the oldest is dropped.
+    void add(Task task, std::size_t max_pending = SIZE_MAX);
 
 private:
     void run(const Task& routine);

@@ -47,30 +47,28 @@ NextTurnPredictor::NextTurnPredictor(ChatPrompts& chat, const PromptMaker& maker
       maker_(maker),
       vocabulary_(vocabulary),
       deliver_(std::move(deliver)),
-      unknown_(random_word(kUnknownSize)),
-      thread_([this](const std::stop_token& stop) { work(stop); }) {}
+      unknown_(random_word(kUnknownSize)) {}
 
 void NextTurnPredictor::consider(std::shared_ptr<const Turn> turn, FinishedReply outcome, int max_reply_tokens) {
-    const std::scoped_lock lock(mutex_);
-    if (tasks_.size() == kMaxTasks) tasks_.pop_front();
-    tasks_.push_back({std::move(turn), std::move(outcome), max_reply_tokens});
-    wake_.notify_one();
+    queue_.add([this, task = Task{std::move(turn), std::move(outcome), max_reply_tokens}] { predict(task); },
+               kMaxTasks);
 }
 
-void NextTurnPredictor::work(const std::stop_token& stop) {
-    std::unique_lock lock(mutex_);
-    while (wake_.wait(lock, stop, [&] { return !tasks_.empty(); }) && !stop.stop_requested()) {
-        const Task task = std::move(tasks_.front());
-        tasks_.pop_front();
-        lock.unlock();
-        try {
-            if (auto predicted = predict_rewrite(task)) deliver_(std::move(*predicted));
-            if (auto predicted = predict_letting_go(task)) deliver_(std::move(*predicted));
-        } catch (const std::exception& error) {
-            spdlog::debug("the next turn cannot be foreseen: {:?}",
-                          std::string_view(may_log_text() ? error.what() : "--log-text logs why"));
+void NextTurnPredictor::stop() {
+    const Lock lock(mutex_);
+    stopped_ = true;
+}
+
+void NextTurnPredictor::predict(const Task& task) {
+    if (const Lock lock(mutex_); stopped_) return;
+    try {
+        for (const auto method : {&NextTurnPredictor::predict_rewrite, &NextTurnPredictor::predict_letting_go}) {
+            std::optional<cache::PredictedPrompt> predicted = (this->*method)(task);
+            if (const Lock lock(mutex_); predicted && !stopped_) deliver_(std::move(*predicted));
         }
-        lock.lock();
+    } catch (const std::exception& error) {
+        spdlog::debug("the next turn cannot be foreseen: {:?}",
+                      std::string_view(may_log_text() ? error.what() : "--log-text logs why"));
     }
 }
 

@@ -1,11 +1,8 @@
 #pragma once
 
-#include <condition_variable>
-#include <deque>
 #include <functional>
-#include <mutex>
-#include <thread>
 
+#include "base/task_queue.h"
 #include "cache/predicted_prompt.h"
 #include "prompt/chat_prompts.h"
 
@@ -20,11 +17,12 @@ public:
 
     NextTurnPredictor(ChatPrompts& chat, const PromptMaker& maker, const engine::Vocabulary& vocabulary,
                       Deliver deliver);
+    ~NextTurnPredictor() { stop(); }
 
     // Does not block.
     void consider(std::shared_ptr<const Turn> turn, FinishedReply outcome, int max_reply_tokens);
     // Nothing is delivered after this.
-    void stop() { thread_ = {}; }
+    void stop();
 
 private:
     struct Task {
@@ -33,7 +31,7 @@ private:
         int max_reply_tokens = -1;
     };
 
-    void work(const std::stop_token& stop);
+    void predict(const Task& task);
     std::optional<cache::PredictedPrompt> predict_rewrite(const Task& task) const;
     std::optional<cache::PredictedPrompt> predict_letting_go(const Task& task) const;
     std::optional<cache::PredictedPrompt> prediction_of(const Turn& last, Turn expected) const;
@@ -43,10 +41,9 @@ private:
     engine::Vocabulary vocabulary_;
     Deliver deliver_;
     std::string unknown_;  // Stands for the texts that the client has yet to send.
-    std::mutex mutex_;     // Guards tasks_.
-    std::condition_variable_any wake_;
-    std::deque<Task> tasks_;
-    std::jthread thread_;
+    Mutex mutex_;
+    bool stopped_ GUARDED_BY(mutex_) = false;
+    TaskQueue queue_;
 };
 
 }  // namespace reprise::prompt
