@@ -12,8 +12,8 @@ namespace reprise::explain {
 // Templates rewrite a few tokens around every reply. That many need no explanation.
 inline constexpr int kSlack = 16;
 
+// What the client or the template did. The cache's own causes are scheduler::Waste.
 enum class Cause : std::uint8_t {
-    // What the client or the template did.
     system_text_changed,
     tools_reordered,
     tools_changed,
@@ -25,12 +25,6 @@ enum class Cause : std::uint8_t {
     new_conversation,
     settings_changed,
     rendered_differently,
-    // What the cache did.
-    evicted,
-    restore_failed,
-    slow_disk,
-    cache_off,
-    no_checkpoint,
 };
 
 struct Divergence {

@@ -44,19 +44,20 @@ std::optional<Explanation> explanation_of(const Divergence& divergence, const Ac
     const int first_new = std::max({divergence.token, account.known, account.reused});
     const int repeated = count_repeated(prompt.subspan(std::min(first_new, count(prompt))), divergence.rest);
     // No cache has a checkpoint wherever a client may part from a prompt.
-    const bool is_fault =
-        account.wasted > std::max(kSlack, repeated) && (!divergence.cause || account.fault != Cause::no_checkpoint);
-    const std::optional<Cause> cause = is_fault ? account.fault : divergence.cause;
-    if (!cause) return std::nullopt;
+    const bool is_fault = account.wasted > std::max(kSlack, repeated) &&
+                          (!divergence.cause || account.fault != scheduler::Waste::no_checkpoint);
+    if (!is_fault && !divergence.cause) return std::nullopt;
 
     // A cancelled request has not computed all of its prompt.
-    Explanation explanation{
-        .cause = *cause, .token = account.reused, .tokens = std::min(account.wasted + repeated, account.computed)};
+    Explanation explanation{.cause = account.fault,
+                            .token = account.reused,
+                            .tokens = std::min(account.wasted + repeated, account.computed)};
     // The share comes first: multiplying first can round to more than the whole.
     const double share = static_cast<double>(explanation.tokens) / std::max(1, account.computed);
     explanation.seconds = share * account.seconds;
-    if (is_fault) return explanation;
+    if (is_fault || !divergence.cause) return explanation;
 
+    explanation.cause = *divergence.cause;
     explanation.token = divergence.token;
     explanation.quotes =
         quote(prompt.first(divergence.token), divergence.rest, prompt.subspan(divergence.token), rendering);

@@ -2,8 +2,10 @@
 #pragma once
 
 #include <string_view>
+#include <variant>
 
 #include "explain/diagnosis.h"
+#include "scheduler/request.h"
 
 namespace reprise::explain {
 
@@ -11,9 +13,12 @@ struct Wording {
     std::string_view name;  // In the API.
     std::string_view summary;
     std::string_view advice;
+    std::string_view remark;  // For waste, in the request's log line.
 };
 
-Wording wording_of(Cause cause);
+using AnyCause = std::variant<Cause, scheduler::Waste>;
+
+Wording wording_of(AnyCause cause);
 
 // The text before the two prompts part, and each side of it.
 struct Quotes {
@@ -23,7 +28,7 @@ struct Quotes {
 };
 
 struct Explanation {
-    Cause cause = Cause::new_conversation;
+    AnyCause cause = Cause::new_conversation;
     std::optional<int> message;
     std::string role;
     int token = 0;
@@ -38,7 +43,7 @@ struct Account {
     int reused = 0;
     int computed = 0;
     int wasted = 0;
-    Cause fault = Cause::no_checkpoint;  // Of the waste.
+    scheduler::Waste fault = scheduler::Waste::no_checkpoint;
     double seconds = 0;
 };
 

@@ -8,14 +8,7 @@ namespace reprise::explain {
 namespace {
 
 std::string explain_waste(const scheduler::Report& report) {
-    using enum scheduler::Waste;
-    switch (report.cause) {
-        case cache_off: return "the request set cache_prompt to false";
-        case evicted: return "state was evicted; a larger --cache-ram or --cache-disk would keep it";
-        case restore_failed: return "saved state could not be loaded";
-        case slow_disk: return "computing it is faster than reading it from disk";
-        case no_checkpoint: break;
-    }
+    if (report.cause != scheduler::Waste::no_checkpoint) return std::string(wording_of(report.cause).remark);
     return fmt::format("it matches up to token {}, with no checkpoint after token {}", report.known, report.reused);
 }
 

@@ -17,18 +17,6 @@ constexpr std::size_t kMaxForOneScope = 256;
 
 }  // namespace
 
-Cause fault_of(scheduler::Waste waste) {
-    using enum scheduler::Waste;
-    switch (waste) {
-        case evicted: return Cause::evicted;
-        case cache_off: return Cause::cache_off;
-        case restore_failed: return Cause::restore_failed;
-        case slow_disk: return Cause::slow_disk;
-        case no_checkpoint: break;
-    }
-    return Cause::no_checkpoint;
-}
-
 RequestLog::Entry::Entry(RequestLog& request_log, std::shared_ptr<const cache::Prompt> prompt,
                          std::shared_ptr<const chat::Conversation> conversation, bool is_cached)
     : request_log_(request_log),
@@ -54,7 +42,7 @@ std::optional<Explanation> RequestLog::Entry::explain(const scheduler::Report& r
                           .reused = report.reused,
                           .computed = report.computed,
                           .wasted = report.wasted(),
-                          .fault = fault_of(report.cause),
+                          .fault = report.cause,
                           .seconds = report.prompt_seconds};
     const auto& [profile, in_history] = placed_.get();
     // Without a parting, only the cache's own doing is explained, and nothing is quoted.

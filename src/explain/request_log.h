@@ -20,8 +20,6 @@ struct Record {
     std::optional<Explanation> explanation;
 };
 
-Cause fault_of(scheduler::Waste waste);
-
 // Explains requests as they end, and keeps the latest. Threads may share it.
 class RequestLog {
 public:

@@ -11,7 +11,7 @@ namespace reprise::api {
 namespace {
 
 Json to_json(const explain::Explanation& explanation, bool with_text) {
-    const explain::Wording wording = wording_of(explanation.cause);
+    const explain::Wording wording = explain::wording_of(explanation.cause);
     const explain::Quotes quotes = with_text ? explanation.quotes : explain::Quotes();
     return {{"cause", wording.name},
             {"summary", wording.summary},

@@ -61,7 +61,7 @@ void add_own(Metrics& m, const scheduler::Stats& t) {
           ratio(t.reused, static_cast<double>(t.reused + t.computed)));
     for (std::size_t i = 0; i < t.wasted.size(); ++i)
         m.add("reprise:wasted_tokens_total", "Prompt tokens computed a second time", t.wasted.at(i), "cause",
-              wording_of(explain::fault_of(static_cast<scheduler::Waste>(i))).name);
+              explain::wording_of(static_cast<scheduler::Waste>(i)).name);
     m.add("reprise:ahead_tokens_total", "Tokens computed between requests", t.ahead);
     m.add("reprise:live_tokens", "Tokens in the context", t.live);
     m.add("reprise:cache_bytes", "Saved state", t.ram_bytes, "tier", "ram");
