@@ -4,9 +4,8 @@
 #include <spdlog/spdlog.h>
 
 #include "base/errors.h"
-#include "base/os.h"
-#include "engine/devices.h"
 #include "engine/runtime.h"
+#include "serving/fitting.h"
 #include "speculation/drafters/model_drafter.h"
 #include "speculation/drafters/mtp_drafter.h"
 
@@ -27,12 +26,6 @@ int shared_tokens(const engine::Vocabulary& own, const engine::Vocabulary& draft
         throw InvalidInput(fmt::format("-md, --model-draft: its token {} is not the model's", token));
     }
     return size;
-}
-
-std::optional<std::size_t> free_memory(const engine::Model& model) {
-    std::optional<std::size_t> on_gpus;
-    for (const engine::Device& gpu : engine::gpus_for(model.settings())) on_gpus = on_gpus.value_or(0) + gpu.free;
-    return on_gpus ? on_gpus : os::spare_memory();
 }
 
 }  // namespace
@@ -89,7 +82,9 @@ void DrafterSetup::fit_to_memory(const engine::Model& model) {
         return shape.block.of(context_.size) + (states * (1 + rollback)) + context_.expert_cache_bytes + kMemoryMargin;
     };
     context_.rollback = settings_.rollback();
-    const std::size_t free = free_memory(model).value_or(needed(context_.rollback));
+    const std::vector<Room> rooms = free_memory(engine::gpus_for(model.settings()));
+    std::size_t free = rooms.empty() ? needed(context_.rollback) : 0;
+    for (const Room& room : rooms) free += room.bytes;
     while (context_.rollback > 0 && needed(context_.rollback) > free) --context_.rollback;
     if (context_.rollback > 0 && context_.rollback < settings_.rollback())
         spdlog::info("memory has room for {} of {} levels of rollback", context_.rollback, settings_.rollback());

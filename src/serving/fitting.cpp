@@ -5,7 +5,6 @@
 #include <algorithm>
 
 #include "base/os.h"
-#include "engine/devices.h"
 #include "engine/footprint.h"
 #include "engine/loading.h"
 #include "engine/runtime.h"
@@ -14,22 +13,14 @@
 namespace reprise::serving {
 namespace {
 
-struct Room {
-    std::string memory;
-    std::size_t bytes = 0;
-};
-
-// The GPUs, or else the RAM. Those that do not tell their size are left out.
+// Free memory less the margins. Devices that do not report their size are left out.
 std::vector<Room> rooms_for(const std::vector<engine::Device>& gpus, const FitSettings& fit, std::size_t reserved) {
-    std::vector<Room> rooms;
-    const auto add = [&](const std::string& memory, std::size_t free, std::size_t index) {
-        const std::size_t kept = fit.margins[std::min(index, fit.margins.size() - 1)] + (index == 0 ? reserved : 0);
-        rooms.push_back({.memory = memory, .bytes = free - std::min(free, kept)});
-    };
-    for (std::size_t i = 0; i < gpus.size(); ++i) {
-        if (gpus[i].total > 0) add(gpus[i].name, gpus[i].free, i);
+    std::vector<Room> rooms = free_memory(gpus);
+    for (std::size_t i = 0; i < rooms.size(); ++i) {
+        const std::size_t kept = fit.margins[std::min(i, fit.margins.size() - 1)] + (i == 0 ? reserved : 0);
+        rooms[i].bytes -= std::min(rooms[i].bytes, kept);
     }
-    if (const auto spare = os::spare_memory(); spare && gpus.empty()) add(engine::kHostMemory, *spare, 0);
+    std::erase_if(rooms, [](const Room& room) { return !room.is_known; });
     return rooms;
 }
 
@@ -156,6 +147,14 @@ Settings fitted_to(Settings settings, const std::vector<Room>& rooms, bool shrin
 }
 
 }  // namespace
+
+std::vector<Room> free_memory(const std::vector<engine::Device>& gpus) {
+    std::vector<Room> rooms;
+    rooms.reserve(gpus.size());
+    for (const engine::Device& gpu : gpus) rooms.push_back({gpu.name, gpu.free, gpu.total > 0});
+    if (const auto spare = os::spare_memory(); spare && gpus.empty()) rooms.push_back({engine::kHostMemory, *spare});
+    return rooms;
+}
 
 Settings fitted(Settings settings, std::size_t reserved) {
     if (!settings.fit.enabled) return settings;

@@ -1,8 +1,18 @@
 #pragma once
 
+#include "engine/devices.h"
 #include "serving/settings.h"
 
 namespace reprise::serving {
+
+struct Room {
+    std::string memory;
+    std::size_t bytes = 0;
+    bool is_known = true;  // False for a device that does not report its size.
+};
+
+// The free memory of each GPU, or without GPUs that of the host, if the system reports it.
+std::vector<Room> free_memory(const std::vector<engine::Device>& gpus);
 
 // Chooses the context and the layers that the settings leave open, so that each device keeps its margin.
 // It reads no weights. `reserved` bytes stay free on the first device, for what is loaded besides.
