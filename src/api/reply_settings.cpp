@@ -133,7 +133,7 @@ generate::ReplySettings read_reply_settings(const Field& body, const serving::Se
         settings.logprobs = read_rivals(*field, settings, model);
     }
     settings.sampled_logprobs = body.flag("post_sampling_probs", false);
-    settings.reuse = body.flag("cache_prompt", settings.reuse);
+    settings.is_cached = body.flag("cache_prompt", settings.is_cached);
     return settings;
 }
 

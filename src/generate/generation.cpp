@@ -21,7 +21,7 @@ Generation::Generation(const engine::Vocabulary& vocabulary, const ReplySettings
       decoder_(vocabulary, plan_.rules, plan_.parser, prompt.tokens),
       filter_(settings.stops),
       address_(std::move(address)),
-      ticket_(address_.slots->take(prompt.path(), settings.slot, settings.reuse)) {}
+      ticket_(address_.slots->take(prompt.path(), settings.slot, settings.is_cached)) {}
 
 void Generation::on_progress(const scheduler::Progress& progress) {
     if (!first_part_) address_.channel->send({.reply = address_.reply, .what = progress});
@@ -59,11 +59,11 @@ bool Generation::go_on_from_shorter_prompt(const scheduler::Report& report) {
     if (shorter == nullptr) return false;
     address_.entry->close(report);
     address_.slots->give_back(ticket_, tokens_, report);
-    ticket_ = address_.slots->take(shorter->path(), ticket_.slot, settings_.reuse);
+    ticket_ = address_.slots->take(shorter->path(), ticket_.slot, settings_.is_cached);
     first_part_ = {.report = report, .shorter_prompt = count(shorter->tokens)};
 
     scheduler::Request rest{.prompt = *shorter,
-                            .reuse = settings_.reuse,
+                            .reuse = settings_.is_cached,
                             .max_tokens = settings_.max_tokens < 0 ? -1 : settings_.max_tokens - count(tokens_),
                             .listener = shared_from_this()};
     rest.prompt.tokens.insert(rest.prompt.tokens.end(), tokens_.begin(), tokens_.end());

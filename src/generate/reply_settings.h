@@ -22,9 +22,9 @@ struct ReasoningSettings {
 struct ReplySettings {
     engine::SamplingSettings sampling;
     std::vector<std::string> stops;
-    int max_tokens = -1;  // Negative: until the context is full.
-    int choices = 1;      // Replies to each prompt.
-    bool reuse = true;
+    int max_tokens = -1;    // Negative: until the context is full.
+    int choices = 1;        // Replies to each prompt.
+    bool is_cached = true;  // Otherwise the request neither reads nor fills the cache.
     bool shows_control_tokens = false;
     ReasoningSettings reasoning;
     grammar::Demands demands;

@@ -36,7 +36,7 @@ generate::ReplySettings reply_defaults(const Settings& settings, const engine::M
     check_demands(settings.demands, compiler);
     generate::ReplySettings defaults{.stops = settings.stops,
                                      .max_tokens = settings.max_tokens,
-                                     .reuse = settings.reuses_prompts,
+                                     .is_cached = settings.reuses_prompts,
                                      .shows_control_tokens = settings.shows_control_tokens,
                                      .reasoning = settings.reasoning,
                                      .demands = settings.demands};
@@ -140,7 +140,7 @@ Replies ServedModel::chat(chat::Conversation conversation, const generate::Reply
         const cache::Prompt& prompt = bare.get()->prompt;
         return prompt.tokens.size() < turn->prompt.tokens.size() ? &prompt : nullptr;
     };
-    if (settings.reuse && turn->conversation.add_generation_prompt && !turn->conversation.continues_reply()) {
+    if (settings.is_cached && turn->conversation.add_generation_prompt && !turn->conversation.continues_reply()) {
         const bool works_ahead = settings_.chat.works_ahead && settings.choices == 1;
         plan.on_outcome = [this, turn, bare, works_ahead,
                            max_tokens = settings.max_tokens](prompt::FinishedReply outcome) {
@@ -188,7 +188,7 @@ Replies ServedModel::start(const std::vector<cache::Prompt>& prompts, const gene
                            const generate::ReplyPlan& plan, std::shared_ptr<const chat::Conversation> conversation) {
     scheduler::EngineThread& engine_thread = runner().engine_thread();
     const auto channel = std::make_shared<generate::Channel>();
-    const auto enter_rest = [this, is_cached = settings.reuse](const cache::Prompt& rest) {
+    const auto enter_rest = [this, is_cached = settings.is_cached](const cache::Prompt& rest) {
         return std::make_shared<explain::RequestLog::Entry>(request_log_, std::make_shared<const cache::Prompt>(rest),
                                                             nullptr, is_cached);
     };
@@ -200,7 +200,7 @@ Replies ServedModel::start(const std::vector<cache::Prompt>& prompts, const gene
         for (int choice = 0; choice < settings.choices; ++choice) {
             // Further choices are only the same prompt again.
             entries.push_back(std::make_shared<explain::RequestLog::Entry>(
-                request_log_, kept, std::exchange(conversation, nullptr), own.reuse));
+                request_log_, kept, std::exchange(conversation, nullptr), own.is_cached));
             auto generation =
                 std::make_shared<generate::Generation>(vocabulary_, own, plan, prompt, context_size_,
                                                        generate::Generation::Address{.channel = channel,
@@ -210,7 +210,7 @@ Replies ServedModel::start(const std::vector<cache::Prompt>& prompts, const gene
                                                                                      .engine_thread = &engine_thread,
                                                                                      .enter_rest = enter_rest});
             requests.push_back({.prompt = prompt,
-                                .reuse = own.reuse,
+                                .reuse = own.is_cached,
                                 .max_tokens = own.max_tokens,
                                 .listener = std::move(generation)});
             if (own.sampling.seed != engine::SamplingSettings::kRandomSeed) ++own.sampling.seed;

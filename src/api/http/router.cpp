@@ -88,7 +88,7 @@ public:
     Answer call(Answer (*route)(const Call&)) {
         const Owner owner = owner_of(request_, credentials());
         serving::ServedModel& model = claim_->model();
-        const bool caches = body().flag("cache_prompt", model.defaults().reuse);
+        const bool caches = body().flag("cache_prompt", model.defaults().is_cached);
         // No later request could use its state.
         if (!owner.can_return) body_["cache_prompt"] = false;
         responses_ = std::make_unique<ResponseStore>(router_.recent_responses_, model.stored_responses(),
