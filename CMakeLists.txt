@@ -46,7 +46,7 @@ add_layer(chat PUBLIC reprise_types nlohmann_json::nlohmann_json PRIVATE reprise
 add_layer(grammar PUBLIC reprise_engine reprise_chat PRIVATE reprise_rust fmt::fmt)
 add_layer(prompt PUBLIC reprise_cache reprise_grammar PRIVATE spdlog::spdlog)
 add_layer(explain PUBLIC reprise_scheduler reprise_chat PRIVATE spdlog::spdlog)
-add_layer(generate PUBLIC reprise_prompt reprise_explain)
+add_layer(generate PUBLIC reprise_prompt reprise_explain PRIVATE spdlog::spdlog)
 add_layer(serving PUBLIC reprise_hub reprise_generate PRIVATE spdlog::spdlog)
 add_layer(api PUBLIC reprise_serving PRIVATE httplib prometheus spdlog::spdlog)
 add_layer(cli PUBLIC reprise_api PRIVATE argparse::argparse simpleini spdlog::spdlog)

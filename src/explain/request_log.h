@@ -33,7 +33,7 @@ public:
 
         // Compares it with earlier requests. Call it once the engine has its work, so that no token waits for this.
         void prepare() const { placed_.wait(); }
-        // These are for the scheduler's thread.
+        // The engine thread calls the first of these, and later the finisher calls the other two.
         void note_divergence(TokenSpan rest) { rest_in_tree_.assign(rest.begin(), rest.end()); }
         void add_reply(const chat::Message& reply, TokenSpan tokens);
         void close(const scheduler::Report& report);

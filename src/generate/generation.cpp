@@ -1,8 +1,11 @@
 #include "generate/generation.h"
 
+#include <spdlog/spdlog.h>
+
 #include <algorithm>
 #include <utility>
 
+#include "base/log_text.h"
 #include "base/text.h"
 
 namespace reprise::generate {
@@ -58,8 +61,9 @@ bool Generation::go_on_from_shorter_prompt(const scheduler::Report& report) {
     const cache::Prompt* shorter = may_go_on ? plan_.shorter_prompt() : nullptr;
     if (shorter == nullptr) return false;
     address_.entry->close(report);
-    address_.slots->give_back(ticket_, tokens_, report);
+    release_slot(report);
     ticket_ = address_.slots->take(shorter->path(), ticket_.slot, settings_.is_cached);
+    holds_slot_ = true;
     first_part_ = {.report = report, .shorter_prompt = count(shorter->tokens)};
 
     scheduler::Request rest{.prompt = *shorter,
@@ -90,7 +94,27 @@ scheduler::Report Generation::with_first_part(scheduler::Report report) const {
 }
 
 void Generation::on_end(const scheduler::Report& report) {
-    if (go_on_from_shorter_prompt(report)) return;
+    address_.finisher->add([self = shared_from_this(), report] { self->finish(report); });
+}
+
+void Generation::finish(const scheduler::Report& report) {
+    End end{.report = report};
+    try {
+        if (go_on_from_shorter_prompt(report)) return;
+        end = conclude(report);
+    } catch (const std::exception& error) {
+        end.report.error = fmt::format("the reply could not be finished: {}", error.what());
+        spdlog::warn("request {} failed: {}", report.id, loggable(*end.report.error));
+        release_slot(end.report);
+    }
+    address_.channel->send({.reply = address_.reply, .what = std::move(end)});
+}
+
+void Generation::release_slot(const scheduler::Report& report) {
+    if (std::exchange(holds_slot_, false)) address_.slots->give_back(ticket_, tokens_, report);
+}
+
+End Generation::conclude(const scheduler::Report& report) {
     End end{.text = parse(filter_.finish(), stop_ == Stop::end_token ? chat::Flow::complete : chat::Flow::cut_off),
             .stop = stop_,
             .word = filter_.met().value_or(""),
@@ -99,7 +123,7 @@ void Generation::on_end(const scheduler::Report& report) {
             .report = with_first_part(report),
             .slot = ticket_.slot};
     end.report.generated = count(tokens_);
-    address_.slots->give_back(ticket_, tokens_, end.report);
+    release_slot(end.report);
     scheduler::Report last_part = report;
     last_part.generated = count(tokens_) - (first_part_ ? first_part_->report.generated : 0);
     current_entry().close(last_part);
@@ -109,7 +133,7 @@ void Generation::on_end(const scheduler::Report& report) {
         if (settings_.choices == 1) address_.entry->add_reply(whole.message, whole.tokens);
         plan_.on_outcome(std::move(whole));
     }
-    address_.channel->send({.reply = address_.reply, .what = std::move(end)});
+    return end;
 }
 
 std::string Generation::text_of(Token token) const {

@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 
+#include "base/task_queue.h"
 #include "explain/request_log.h"
 #include "generate/constrained_decoder.h"
 #include "generate/events.h"
@@ -21,21 +22,22 @@ struct ReplyPlan {
     Tokens shown_controls;  // Other control tokens have no text.
     chat::Delta given;      // A beginning that the client wrote.
     Rules rules;
-    // Called on the scheduler's thread if the reply reaches the end of the context. It goes on from the prompt that
-    // this gives, unless that is null.
+    // Called on the finisher if the reply fills the context. Unless it returns null, decode resumes from that prompt.
     std::function<const cache::Prompt*()> shorter_prompt;
-    // Called on the scheduler's thread, before the client learns of the end.
+    // Called on the finisher, before the End event is sent.
     std::function<void(prompt::FinishedReply)> on_outcome;
 };
 
-// One reply: turns logits into tokens for the scheduler, and into events for the client.
-// NOLINTNEXTLINE(misc-multiple-inheritance): the second base only lets a reply submit itself again.
+// One reply. On the engine thread it samples tokens and posts events. on_end() hands it over to the finisher thread,
+// which logs, explains and remembers it, and only then sends the End event.
+// NOLINTNEXTLINE(misc-multiple-inheritance): the second base only lets a reply hand itself to another thread.
 class Generation : public scheduler::Listener, public std::enable_shared_from_this<Generation> {
 public:
     struct Address {
         std::shared_ptr<Channel> channel;
         int reply = 0;
         Slots* slots = nullptr;
+        TaskQueue* finisher = nullptr;
         std::shared_ptr<explain::RequestLog::Entry> entry;
         // These are for a reply that goes on from a shorter prompt, which takes a request of its own.
         scheduler::EngineThread* engine_thread = nullptr;
@@ -59,6 +61,9 @@ private:
     };
 
     explain::RequestLog::Entry& current_entry() const { return rest_entry_ ? *rest_entry_ : *address_.entry; }
+    void finish(const scheduler::Report& report);
+    End conclude(const scheduler::Report& report);
+    void release_slot(const scheduler::Report& report);
     bool go_on_from_shorter_prompt(const scheduler::Report& report);
     scheduler::Report with_first_part(scheduler::Report report) const;
     std::string text_of(Token token) const;
@@ -73,6 +78,7 @@ private:
     StopFilter filter_;
     Address address_;
     Slots::Ticket ticket_;
+    bool holds_slot_ = true;
     Tokens tokens_;
     int reasoning_tokens_ = 0;
     chat::Delta said_;

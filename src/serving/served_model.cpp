@@ -201,14 +201,15 @@ Replies ServedModel::start(const std::vector<cache::Prompt>& prompts, const gene
             // Further choices are only the same prompt again.
             entries.push_back(std::make_shared<explain::RequestLog::Entry>(
                 request_log_, kept, std::exchange(conversation, nullptr), own.is_cached));
-            auto generation =
-                std::make_shared<generate::Generation>(vocabulary_, own, plan, prompt, context_size_,
-                                                       generate::Generation::Address{.channel = channel,
-                                                                                     .reply = count(requests),
-                                                                                     .slots = &slots_,
-                                                                                     .entry = entries.back(),
-                                                                                     .engine_thread = &engine_thread,
-                                                                                     .enter_rest = enter_rest});
+            generate::Generation::Address address{.channel = channel,
+                                                  .reply = count(requests),
+                                                  .slots = &slots_,
+                                                  .finisher = &finisher_,
+                                                  .entry = entries.back(),
+                                                  .engine_thread = &engine_thread,
+                                                  .enter_rest = enter_rest};
+            auto generation = std::make_shared<generate::Generation>(vocabulary_, own, plan, prompt, context_size_,
+                                                                     std::move(address));
             requests.push_back({.prompt = prompt,
                                 .reuse = own.is_cached,
                                 .max_tokens = own.max_tokens,

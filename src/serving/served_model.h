@@ -92,6 +92,8 @@ private:
     prompt::PromptMaker prompts_;
     prompt::ChatPrompts chat_prompts_;
     prompt::NextTurnPredictor predictor_;
+    // Its tasks use the members above, so it is destroyed first, after the engine thread has ended every reply.
+    TaskQueue finisher_;
 };
 
 }  // namespace reprise::serving
