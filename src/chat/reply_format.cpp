@@ -14,6 +14,8 @@ ReplyFormat harmony_format() {
             .bridge = "<|start|>assistant",
             .harmony = true,
             .answer_open = "<|channel|>final<|message|>",
+            .call_starts = {"<|channel|>commentary", "<|start|>assistant to"},
+            .call_trigger = "<|channel|>commentary to",
             .calls = CallFormat{.open = Pattern("<|channel|>commentary to=functions."),
                                 .after_name = Pattern(" <|constrain|>json<|message|>"),
                                 .closes = {Pattern()}}};

@@ -47,7 +47,9 @@ struct ReplyFormat {
     // Harmony has a header before each part of a reply. `open`, `answer_open` and `calls` then only say what to force.
     bool harmony = false;
     std::string answer_open;
-    std::optional<CallFormat> calls;  // Nothing if the template prints no call that can be read back.
+    std::vector<std::string> call_starts;  // Every way to begin a call, for a format that has several.
+    std::string call_trigger;              // With those, the text from which a call is constrained.
+    std::optional<CallFormat> calls;       // Nothing if the template prints no call that can be read back.
 
     static ReplyFormat of(const Template& chat_template);
 

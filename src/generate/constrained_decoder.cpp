@@ -10,9 +10,9 @@ namespace {
 constexpr int kLongestBan = 16;
 
 std::vector<Tokens> ways_to_call(const chat::ReplyFormat& format, const engine::Vocabulary& vocabulary) {
-    if (format.harmony)
-        return {vocabulary.tokenize("<|channel|>commentary", {}), vocabulary.tokenize("<|start|>assistant to", {})};
-    if (!format.calls || format.calls->is_bare()) return {};
+    std::vector<Tokens> ways(format.call_starts.size());
+    std::ranges::transform(format.call_starts, ways.begin(), [&](auto& text) { return vocabulary.tokenize(text, {}); });
+    if (!ways.empty() || !format.calls || format.calls->is_bare()) return ways;
     Tokens open = vocabulary.tokenize_rest(trim(format.calls->open.sample()));
     if (vocabulary.is_marker(open.front())) open.resize(1);
     return {open};
@@ -25,7 +25,7 @@ void Rules::add_for_chat(const ReplySettings& settings, const chat::ReplyFormat&
     if (settings.demands.tool_choice == grammar::ToolChoice::none) banned = ways_to_call(format, vocabulary);
     if (const std::vector<Tokens> ways = call_constraint ? ways_to_call(format, vocabulary) : std::vector<Tokens>();
         !ways.empty()) {
-        call_opener = format.harmony ? vocabulary.tokenize("<|channel|>commentary to", {}) : ways.front();
+        call_opener = format.call_trigger.empty() ? ways.front() : vocabulary.tokenize(format.call_trigger, {});
     }
     budget = settings.reasoning.budget;
     if (!constraint && budget < 0) return;
