@@ -11,7 +11,7 @@ import jinja2.ext
 import jinja2.sandbox
 import pytest
 
-from .harness import TEMPLATES, assistant, fetch, render, serve, system, tool, user
+from .harness import ROOT, TEMPLATES, assistant, fetch, render, serve, system, tool, user
 
 BOS, EOS = "<|endoftext|>", "<|im_end|>"  # of the test model
 CALL = {"id": "abcdefghi", "type": "function", "function": {"name": "read", "arguments": {"path": "é<a>", "line": 7}}}
@@ -112,6 +112,15 @@ def test_gemmas_shortened_searches_change_no_prompt(real_templates, lean_model):
     body = {"messages": messages, "tools": TOOLS, "chat_template_kwargs": {"enable_thinking": True}}
     with serve(lean_model("qwen3"), "--chat-template-file", path) as server:
         assert render(server, **body) == render_with_jinja2(transformers_template(path.read_text("utf-8")), body)
+
+
+def test_every_shortcut_matches_gemmas_template(real_templates):
+    """A shortcut replaces exact text, so one that no longer matches would only make long prompts slow."""
+    table = (ROOT / "rust/src/shortcuts.rs").read_text().partition("const SHORTCUTS")[2]
+    patterns = [json.loads(literal) for literal in re.findall(r'\(\s*(".*?"),', table)]
+    assert len(patterns) == int(re.search(r"; (\d+)\]", table)[1])
+    source = (real_templates / "google-gemma-4-31B-it.jinja").read_text("utf-8")
+    assert [pattern for pattern in patterns if pattern not in source] == []
 
 
 def test_values_reach_the_template_unchanged(lean_model, tmp_path):
