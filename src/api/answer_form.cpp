@@ -16,7 +16,7 @@ struct AskedSchema {
 
 Json any_object() { return {{"type", "object"}}; }
 
-// Such a schema asks only for JSON, so any other one says more.
+// Whether a schema only asks for JSON. Any other schema is more specific, and takes precedence.
 bool is_open(const Json& schema) { return schema.empty() || schema == any_object(); }
 
 [[noreturn]] void reject_beside(const Field& field, const Field& other) {

@@ -8,7 +8,7 @@
 
 namespace reprise::api {
 
-// One stretch of reasoning or text, or one call.
+// A content block: a run of reasoning or text, or one tool call.
 struct Block {
     enum class Kind : std::uint8_t { reasoning, text, call };
 
@@ -16,9 +16,9 @@ struct Block {
     int index = 0;
     std::string id;  // Of a call.
     std::string name;
-    std::string text;  // A call's is its arguments.
+    std::string text;  // For a tool call, its arguments.
 
-    // Empty if they cannot be read, as when they were cut off.
+    // An empty object if the arguments do not parse, as when the reply was cut off.
     Json arguments() const;
 };
 

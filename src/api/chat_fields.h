@@ -1,4 +1,4 @@
-// What the three chat APIs read alike.
+// Request fields that the three chat APIs parse in the same way.
 #pragma once
 
 #include <functional>
@@ -11,13 +11,13 @@ namespace reprise::api {
 using PartReader = std::function<std::optional<std::string>(const Field&)>;
 
 std::string read_part(const Field& part, const PartReader& other = nullptr);
-// Texts are joined by line ends.
+// Appends a content part, with a newline between parts.
 void append_part(std::string& text, const std::string& part);
-// A string, or parts.
+// Reads content that is a string or an array of parts.
 std::string read_text(const Field& content, const PartReader& other = nullptr);
-// A tool's result. The model is told of a part that it cannot read: a refusal would end the agent's session for good.
+// Reads a tool result. An unsupported part becomes a note to the model: an error would end the agent's session.
 std::string read_result(const Field& content, const PartReader& other = nullptr);
-// "developer" is "system" to templates.
+// Reads a message's role, and maps "developer" to "system".
 std::string read_role(const Field& message);
 
 std::string read_tool_name(const Field& tool);
@@ -30,7 +30,7 @@ public:
     void add(const std::string& name, const std::string& description, const Json& parameters);
     // From an object with `name`, `description` and a schema.
     void add_from(const Field& tool, std::string_view schema_field);
-    // The definition of one, or else its name.
+    // Returns a tool's definition, or just its name if it is not listed.
     std::string describe(const std::string& name) const;
     std::string text() const { return tools_.empty() ? "" : to_text(tools_); }
 
@@ -38,15 +38,14 @@ private:
     Json tools_;
 };
 
-// All but its messages and tools. `variables` come from the API's own fields, and `chat_template_kwargs` overrides
-// them.
+// Fills in all but messages and tools. `chat_template_kwargs` overrides `variables`, the API's own fields.
 chat::Conversation begin_conversation(const Call& call, Json variables);
 // The template's variables for a level of effort, which may be empty.
 Json effort_variables(const std::string& effort);
 
-// Adds the fields on reasoning to those of every route.
+// Reads the settings that every route has, and the reasoning fields.
 generate::ReplySettings read_chat_settings(const Call& call);
-// OpenAI's. `name_of` gives the name of a tool that the choice refers to.
+// Reads OpenAI's `tool_choice`. `name_of` gives the name of a tool that the choice refers to.
 void read_tool_choice(const Field& body, const std::function<std::string(const Field&)>& name_of,
                       grammar::Demands& demands);
 

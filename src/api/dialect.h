@@ -1,4 +1,3 @@
-// What an API has to provide to generate replies.
 #pragma once
 
 #include <memory>
@@ -11,7 +10,6 @@
 
 namespace reprise::api {
 
-// A finished reply.
 struct Reply {
     chat::Delta text;
     std::vector<generate::SampledToken> steps;
@@ -20,7 +18,7 @@ struct Reply {
 
 using Events = std::vector<Json>;
 
-// Braces around one value could also make a JSON array.
+// Wraps one event in a list. Braces would be ambiguous, since they can also make a JSON array.
 inline Events only(Json event) {
     Events events;
     events.push_back(std::move(event));
@@ -43,19 +41,19 @@ public:
     // The rest is for streams.
     virtual Framing framing() const = 0;
     virtual Events begin() { return {}; }
-    // At each report on the prompt, the first of which comes when the request leaves the queue.
+    // Called at each prefill progress report, the first of which comes when the request is admitted.
     virtual Events admit(const scheduler::Progress& /*progress*/) { return {}; }
-    // An event that says nothing, to which the report is added.
+    // Returns an empty chunk, to which the caller adds the prefill progress.
     virtual Json progress(int reply, const scheduler::Progress& /*progress*/) { return heartbeat(reply); }
-    // Clients and proxies drop a stream that stays silent during a long prompt. Null: a comment will do.
+    // Keeps clients and proxies from dropping a stream during a long prefill. Null sends an SSE comment.
     virtual Json heartbeat(int /*reply*/) { return {}; }
     virtual Events step(int reply, const generate::SampledToken& step) = 0;
-    // `all` has the ends of all replies once this is the last, and is empty before.
+    // `all` holds every reply when the last one ends, and is empty until then.
     virtual Events end(int reply, const generate::End& end, const std::vector<Reply>& all) = 0;
     virtual Json failure(std::string_view message) { return describe_error(ErrorForm::llama_server, 500, message); }
 };
 
-// A request that has been accepted, and is being computed.
+// A submitted request: its replies in progress, and the dialect that formats them.
 struct Exchange {
     serving::Replies replies;
     std::unique_ptr<Dialect> dialect;

@@ -11,7 +11,7 @@
 
 namespace reprise::api {
 
-// A refusal that clients of the Responses API know by a code.
+// An invalid request that clients of the Responses API recognize by its error code.
 class Coded : public InvalidInput {
 public:
     Coded(const std::string& message, const char* error_code) : InvalidInput(message), code(error_code) {}
@@ -19,7 +19,6 @@ public:
     const char* code;
 };
 
-// An error with a status of its own.
 class Refusal : public std::runtime_error {
 public:
     Refusal(int http_status, const std::string& message) : std::runtime_error(message), status(http_status) {}
@@ -27,7 +26,7 @@ public:
     int status;
 };
 
-// The server could do it only with other flags or another model, or not at all.
+// The request needs other flags or another model, or a feature that the server lacks.
 class NotSupported : public Refusal {
 public:
     explicit NotSupported(const std::string& message) : Refusal(501, message) {}

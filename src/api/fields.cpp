@@ -13,7 +13,7 @@ std::string Field::describe(std::string_view complaint) const {
 }
 
 void Field::reject(std::string_view complaint) const {
-    // These hold only the names of settings.
+    // These fields hold only names of settings, so their values are safe to log.
     const bool is_harmless = path_.starts_with("samplers") || path_ == "reasoning_format";
     throw InvalidField(describe(complaint), describe(is_harmless ? complaint : "is not valid"));
 }

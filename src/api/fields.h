@@ -11,7 +11,7 @@
 
 namespace reprise::api {
 
-// A complaint about a field. `for_log` says the same without any text of the request.
+// A validation error for one field. `for_log` is the message without any text from the request.
 class InvalidField : public InvalidInput {
 public:
     InvalidField(const std::string& message, std::string without_text)
@@ -20,8 +20,8 @@ public:
     std::string for_log;
 };
 
-// A value in a request, with its place there, so that every complaint names the field. Complaints are InvalidField.
-// A field that is null counts as absent. The JSON must outlive it.
+// A JSON value of a request together with its path, so that every InvalidField names the field. A null field counts as
+// absent. The JSON is not owned, and must outlive this.
 class Field {
 public:
     Field(const Json& value, std::string path) : value_(&value), path_(std::move(path)) {}
@@ -30,12 +30,12 @@ public:
     std::string describe(std::string_view complaint) const;
     // The complaint may quote the value, so the log gets only the field's name.
     [[noreturn]] void reject(std::string_view complaint) const;
-    // A literal quotes nothing, so the log gets all of it.
+    // A string literal cannot quote the request, so this overload logs the whole complaint.
     template <std::size_t Size>
     [[noreturn]] void reject(const char (&complaint)[Size]) const {  // NOLINT(modernize-avoid-c-arrays)
         throw InvalidField(describe(complaint), describe(complaint));
     }
-    // For code that says what is wrong with a value, but not where.
+    // Runs `read`, and adds this field's path to any InvalidInput that it throws.
     template <class Read>
     void naming(const Read& read) const {
         try {

@@ -1,4 +1,4 @@
-// Where an image's file comes from. These throw InvalidInput, which says what is wrong but not where.
+// Loads an image's bytes. These throw InvalidInput without naming the field, which the caller adds.
 #pragma once
 
 #include <string>

@@ -25,7 +25,7 @@ class ImageReader {
 public:
     explicit ImageReader(const Call& call) : call_(call) {}
 
-    // The mark for a part in any of the three APIs' forms. Nothing if it is no image.
+    // Returns the image mark for a content part of any of the three APIs, or nothing if the part is no image.
     std::optional<std::string> operator()(const Field& part);
     std::string read_base64(const Field& data);
 

@@ -24,7 +24,7 @@ cache::Prompt read_with_images(const Field& field, const Call& call, ImageReader
     }
     rendered.text.append(rest);
     prompt::fix_image_tokens(rendered, images.images());
-    return call.model.prompts().from_draft(rendered);
+    return call.model.prompts().from_rendered(rendered);
 }
 
 }  // namespace

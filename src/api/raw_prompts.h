@@ -1,4 +1,4 @@
-// Prompts that no template has made.
+// Reads prompts that bypass the chat template.
 #pragma once
 
 #include "api/routes.h"
@@ -7,7 +7,7 @@ namespace reprise::api {
 
 // A text, or an array of token ids and texts.
 Tokens read_tokens(const Field& field, const serving::ServedModel& model, engine::Vocabulary::Specials specials);
-// Several of those, if it is an array without a token id of its own.
+// Splits a field into prompts. It holds several if it is an array with no token id at its top level.
 std::vector<Field> read_list(const Field& field, int most);
 
 std::vector<cache::Prompt> read_prompts(const Call& call, int choices);

@@ -35,12 +35,13 @@ Json describe_timings(const scheduler::Report& report) {
         json[name + "_per_second"] = known ? timed / seconds : 0.0;
     };
     add("prompt", report.prompt - report.reused, report.prompt - report.reused, report.prompt_seconds);
-    add("predicted", report.generated, report.generated - 1, report.reply_seconds);  // The first comes with the prompt.
+    add("predicted", report.generated, report.generated - 1, report.reply_seconds);  // Prefill yields the first.
     if (report.drafted > 0) json.update({{"draft_n", report.drafted}, {"draft_n_accepted", report.accepted}});
     return json;
 }
 
-Json describe_odds(std::span<const generate::SampledToken> steps, const engine::Vocabulary& vocabulary, bool sampled) {
+Json describe_logprobs(std::span<const generate::SampledToken> steps, const engine::Vocabulary& vocabulary,
+                       bool sampled) {
     Json all = Json::array();
     for (const generate::SampledToken& step : steps) {
         if (!step.logprobs) continue;
@@ -61,7 +62,7 @@ OpenAiFrame::OpenAiFrame(const serving::ServedModel& model, const generate::Repl
       created_(std::time(nullptr)),
       choices_(settings.choices),
       vocabulary_(model.vocabulary()),
-      sampled_odds_(settings.sampled_logprobs) {}
+      sampled_logprobs_(settings.sampled_logprobs) {}
 
 Json OpenAiFrame::wrap(std::string_view object, Json choices) const {
     return {{"choices", std::move(choices)},    {"created", created_}, {"id", id_}, {"model", model_},
@@ -75,7 +76,7 @@ Json OpenAiFrame::whole(std::string_view object, Json choices, const std::vector
 }
 
 Json OpenAiFrame::logprobs(std::span<const generate::SampledToken> steps) const {
-    Json logprobs = describe_odds(steps, vocabulary_, sampled_odds_);
+    Json logprobs = describe_logprobs(steps, vocabulary_, sampled_logprobs_);
     Json json;
     if (!logprobs.empty()) json["content"] = std::move(logprobs);
     return json;

@@ -1,4 +1,3 @@
-// The pieces of JSON that the dialects share.
 #pragma once
 
 #include <span>
@@ -11,8 +10,9 @@ namespace reprise::api {
 
 Json describe_progress(const scheduler::Progress& progress);
 Json describe_timings(const scheduler::Report& report);
-// The odds of those steps that have any.
-Json describe_odds(std::span<const generate::SampledToken> steps, const engine::Vocabulary& vocabulary, bool sampled);
+// The logprobs of those tokens that have any.
+Json describe_logprobs(std::span<const generate::SampledToken> steps, const engine::Vocabulary& vocabulary,
+                       bool sampled);
 Json byte_values(std::string_view text);
 
 // What OpenAI's chat completions and text completions have in common.
@@ -23,7 +23,7 @@ public:
     Json wrap(std::string_view object, Json choices) const;
     // A reply that is not streamed.
     Json whole(std::string_view object, Json choices, const std::vector<Reply>& replies) const;
-    // A choice's `logprobs`. Null if no step has odds.
+    // A choice's `logprobs`. Null if no token has any.
     Json logprobs(std::span<const generate::SampledToken> steps) const;
     // Adds `usage` and `timings`.
     void add_totals(Json& json, const std::vector<Reply>& replies) const;
@@ -35,7 +35,7 @@ private:
     std::int64_t created_;
     int choices_;
     engine::Vocabulary vocabulary_;
-    bool sampled_odds_;
+    bool sampled_logprobs_;
 };
 
 }  // namespace reprise::api

@@ -10,7 +10,7 @@
 namespace reprise::api {
 namespace {
 
-// Each is searched for after every token, on the engine's thread.
+// The engine thread searches for every stop string after each token, so their number is limited.
 constexpr std::size_t kMaxStops = 256;
 constexpr std::size_t kLongestStop = 1024;
 
@@ -63,13 +63,13 @@ void read_sampling(const Field& body, const engine::Vocabulary& vocabulary, engi
     if (const auto field = body.find("samplers")) read_stages(*field, sampling);
 }
 
-// Whatever form a request asks for replaces the server's.
+// A grammar or schema in the request replaces the server's default.
 void read_demands(const Field& body, grammar::Demands& usual) {
     grammar::Demands demands = read_answer_form(body);
     if (!demands.gbnf.empty() || !demands.schema.empty()) usual = std::move(demands);
 }
 
-// Saved state would have to be kept apart for each choice of scales.
+// Adapter scales cannot vary by request, since each choice would need a KV cache of its own.
 void check_adapters(const Field& body, const std::vector<engine::ScaledFile>& loras) {
     const auto field = body.find("lora");
     if (!field || loras.empty() || field->items().empty()) return;
@@ -100,17 +100,17 @@ Token read_token(const Field& field, const engine::Vocabulary& vocabulary) {
     return field.json().get<Token>();
 }
 
-int read_rivals(const Field& field, const generate::ReplySettings& settings, const serving::ServedModel& model) {
+int read_top_logprobs(const Field& field, const generate::ReplySettings& settings, const serving::ServedModel& model) {
     constexpr int kAlwaysAllowed = 1000;
     constexpr std::int64_t kMaxInAll = 2'000'000;
-    const int rivals = field.integer(0);
+    const int top_n = field.integer(0);
     const std::int64_t tokens = settings.max_tokens < 0 ? model.context_size() : settings.max_tokens;
-    const int listed = std::min(rivals, model.vocabulary().size());
+    const int listed = std::min(top_n, model.vocabulary().size());
     if (listed > kAlwaysAllowed && listed * tokens * settings.choices > kMaxInAll) {
         field.reject(fmt::format("is over {} and asks for over {} probabilities in all; lower it or 'max_tokens'",
                                  kAlwaysAllowed, kMaxInAll));
     }
-    return rivals;
+    return top_n;
 }
 
 generate::ReplySettings read_reply_settings(const Field& body, const serving::ServedModel& model) {
@@ -130,7 +130,7 @@ generate::ReplySettings read_reply_settings(const Field& body, const serving::Se
     }
     if (const auto field = body.find("stop"); field && !field->json().empty()) settings.stops = read_stops(*field);
     if (const auto field = body.find("n_probs"); field && field->integer(0) > 0) {
-        settings.logprobs = read_rivals(*field, settings, model);
+        settings.logprobs = read_top_logprobs(*field, settings, model);
     }
     settings.sampled_logprobs = body.flag("post_sampling_probs", false);
     settings.is_cached = body.flag("cache_prompt", settings.is_cached);
@@ -159,7 +159,7 @@ Json describe_settings(const generate::ReplySettings& settings, bool stream) {
     for (const engine::Stage stage : sampling.stages) json["samplers"].push_back(engine::name_of(stage));
     json["grammar"] = settings.demands.gbnf;
     json["reasoning_format"] = settings.reasoning.split ? "deepseek" : "none";
-    // What llama-server can turn on, and reprise cannot.
+    // Features of llama-server that reprise lacks are reported as off.
     json.update({{"n_keep", 0},
                  {"n_discard", 0},
                  {"backend_sampling", false},

@@ -9,7 +9,6 @@
 
 namespace reprise::api {
 
-// Those of a request's path and query.
 using Parameters = std::map<std::string, std::string>;
 
 // Empty if there is none.

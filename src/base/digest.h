@@ -10,7 +10,6 @@ namespace reprise {
 
 using Digest = std::string;
 
-// Hashes a text that grows.
 class Hasher {
 public:
     Hasher();
@@ -26,7 +25,7 @@ private:
     std::unique_ptr<State> state_;
 };
 
-// It also depends on where each part ends.
+// Hashes the parts and their boundaries, so ("ab", "c") differs from ("a", "bc").
 Digest digest_of(std::initializer_list<std::string_view> parts);
 
 // The first 16 bytes in hexadecimal, as files and folders are named.

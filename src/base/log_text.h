@@ -5,7 +5,7 @@
 
 namespace reprise {
 
-// This holds for the whole process, as the log does.
+// The setting is process-wide, like the log.
 void allow_text_in_log(bool is_allowed);
 bool may_log_text();
 

@@ -9,7 +9,7 @@
 
 namespace reprise {
 
-// Keeps the values that were used last, within a budget of bytes. Threads may share it.
+// Keeps the values that were used last, within a budget of bytes. Thread-safe.
 template <class Value>
 class Lru {
 public:

@@ -24,7 +24,7 @@ std::size_t Markers::size_at(std::string_view text) const {
 
 std::size_t Markers::next_first_byte(std::string_view text, std::size_t from) const {
     if (sorted_.empty() || from >= text.size()) return text.size();
-    // In most vocabularies all begin with '<', and the library finds one byte many times faster than this loop.
+    // In most vocabularies all markers begin with '<', and memchr finds one byte many times faster than this loop.
     const char lowest = sorted_.front().front();
     if (lowest == sorted_.back().front()) return std::min(text.find(lowest, from), text.size());
     return std::find_if(text.begin() + from, text.end(), [this](char c) { return may_begin(c); }) - text.begin();

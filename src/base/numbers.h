@@ -7,7 +7,7 @@
 
 namespace reprise {
 
-// Nothing unless the text begins with one.
+// Parses the number at the start of the text, if there is one.
 template <class Number>
 std::optional<Number> leading_number(std::string_view text) {
     Number number{};
@@ -15,7 +15,7 @@ std::optional<Number> leading_number(std::string_view text) {
     return number;
 }
 
-// Nothing unless all of the text is one.
+// Parses a number, which must be the whole text.
 template <class Number>
 std::optional<Number> as_number(std::string_view text) {
     Number number{};

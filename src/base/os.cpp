@@ -107,7 +107,7 @@ std::vector<ControlGroup> control_groups(const std::string& controller) {
     return groups;
 }
 
-// The least room in this process's control groups. Cached files count as room.
+// The smallest free memory among this process's cgroups. The page cache counts as free.
 std::size_t room_in_control_groups() {
     std::size_t least = SIZE_MAX;
     for (const auto& [folder, is_v2] : control_groups("memory")) {
@@ -270,7 +270,7 @@ bool is_abandoned(const std::filesystem::path& temporary) {
 FileLock try_to_lock(const std::filesystem::path& path) {
     const auto file = std::make_shared<Descriptor>(open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666));
     check(file->get() >= 0, path);
-    // A file system without locks keeps nobody out.
+    // On a file system without locks, every caller succeeds.
     return flock(file->get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK ? nullptr : file;
 }
 

@@ -22,10 +22,9 @@ void keep_heap_warm();
 
 // The physical cores that this process may run on, or fewer if its CPU quota keeps fewer busy.
 int usable_cores();
-// Lets the calling thread give way to the others.
 void lower_thread_priority();
 
-// What this process could still take without pushing out the files that it has mapped. Nothing if it is unknown.
+// The memory that this process could still allocate without evicting its mapped files. Nothing if it is unknown.
 std::optional<std::size_t> spare_memory();
 
 // Empty if it is not set.
@@ -44,14 +43,14 @@ struct FileStatus {
 };
 std::optional<FileStatus> status_of(const std::filesystem::path& path);
 
-// Makes those that are missing, for this user alone. Throws std::system_error.
+// Creates the missing folders of the path, accessible only to this user. Throws std::system_error.
 void make_private_folders(const std::filesystem::path& path);
 
-// Writes a file for this user alone, which appears whole or not at all. Until then its name continues with
-// kTemporaryMark and six characters. Throws std::system_error, also beyond the process's limit on file sizes.
+// Atomically writes a file that only this user can read. The temporary file's name adds kTemporaryMark and six
+// characters. Throws std::system_error, also beyond the process's limit on file sizes.
 void write_private_file(const std::filesystem::path& path, std::span<const std::span<const std::byte>> parts);
 inline constexpr std::string_view kTemporaryMark = ".tmp-";
-// A new name of that form.
+// Returns a new temporary name of that form.
 inline std::filesystem::path temporary_for(std::filesystem::path path) {
     return path += std::string(kTemporaryMark) + random_word(6);
 }

@@ -9,10 +9,10 @@
 
 namespace reprise {
 
-// A thread that runs tasks in order, and finishes them before it is destroyed. Threads may share it.
+// A thread that runs tasks in order, and finishes them before it is destroyed. Thread-safe.
 class TaskQueue {
 public:
-    using Task = std::function<void()>;  // It must not throw.
+    using Task = std::function<void()>;  // A task must not throw.
 
     // `routine` runs about once a second, between tasks.
     explicit TaskQueue(Task routine = [] {});

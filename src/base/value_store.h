@@ -10,13 +10,13 @@
 
 namespace reprise {
 
-// Small values that outlive the process. Any of them may be lost, but none comes back changed. Threads may share it.
+// A persistent key-value store for small values. It may lose a value, but never corrupts one. Thread-safe.
 class ValueStore {
 public:
     virtual ~ValueStore() = default;
 
     virtual std::optional<std::string> get(const Digest& key) = 0;
-    // These return at once.
+    // These do not block.
     virtual void put(const Digest& key, std::string value) = 0;
     virtual void touch(const Digest& key) = 0;
 };
@@ -28,20 +28,20 @@ struct TextCodec {
     static std::optional<Value> decode(std::string text) { return text; }
 };
 
-// An Lru that writes through to a shelf, and looks there for what it lacks. Threads may share it.
+// An Lru that writes through to a ValueStore, and falls back to it on a miss. Thread-safe.
 template <class Codec>
 class PersistentLru {
 public:
     using Value = Codec::Value;
     using Ref = std::shared_ptr<const Value>;
 
-    // The shelf, which may be null, must outlive it.
+    // The store may be null. It is not owned, and must outlive this.
     explicit PersistentLru(std::size_t budget, ValueStore* values = nullptr) : recent_(budget), values_(values) {}
 
     Ref find(const Digest& key) { return find(key, values_); }
     void put(const Digest& key, Value value) { put(key, std::move(value), values_); }
 
-    // These are for shelves that come and go.
+    // These take the store with each call, for a cache that outlives the models whose stores it uses.
     Ref find(const Digest& key, ValueStore* values) {
         if (const auto entry = recent_.find(key)) {
             if (values != nullptr && age_.seconds() - entry->touched > kSecondsBetweenTouches) {
@@ -61,7 +61,7 @@ public:
     }
 
 private:
-    // The shelf must hear of hits in RAM, or it would drop a long conversation's first replies before all else.
+    // Hits in RAM also touch the store, or it would evict a long conversation's first replies before all else.
     static constexpr double kSecondsBetweenTouches = 60;
 
     struct Entry {

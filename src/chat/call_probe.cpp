@@ -23,7 +23,7 @@ std::string print_reply(const Template& chat_template, Conversation conversation
     return after(chat_template.try_render(conversation), kQuestion);
 }
 
-// What stands before the first call's name, but not before an answer.
+// The markup that precedes the first call's name, but not a plain answer.
 std::string opening(std::string head, const std::string& answer_head, const ReplyFormat& reasoning) {
     std::size_t shared = std::ranges::mismatch(head, answer_head).in1 - head.begin();
     // Two tags may begin alike.
@@ -88,7 +88,7 @@ std::string read_arguments(const std::string& call, CallFormat& format) {
     return format.value_close;
 }
 
-// Under other names, since a name that the template prints twice has ended up in a marker.
+// Checks the format by parsing a rendered call. It uses other names, in case a marker has absorbed the probe's.
 bool reads_back(const Template& chat_template, const ReplyFormat& format, const std::string& open) {
     Conversation conversation = tool_loop();
     const Json arguments = {{"first", "one two"}, {"second", 3}};

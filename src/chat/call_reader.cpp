@@ -81,12 +81,12 @@ bool CallReader::read(std::string_view& rest, Flow flow, Delta& delta) {
 }
 
 bool CallReader::read_key(std::string_view& rest, Flow flow, std::string& out) {
-    const Flow patience = within_markup(flow);
-    const Named key = match_name(format_->key_open, format_->key_closes, rest, patience);
+    const Flow markup_flow = within_markup(flow);
+    const Named key = match_name(format_->key_open, format_->key_closes, rest, markup_flow);
     if (key.fit == Fit::maybe) return false;
     if (key.fit == Fit::no) {
-        // With a garbled argument missing, the call must not pass for whole.
-        if (format_->key_open.match(rest, patience).fit != Fit::yes) out += '}';
+        // After a garbled argument the JSON stays unclosed, so that the call cannot pass for complete.
+        if (format_->key_open.match(rest, markup_flow).fit != Fit::yes) out += '}';
         state_ = State::after;
         return true;
     }
@@ -144,11 +144,11 @@ void CallReader::add_to_value(std::string_view text, std::string& out) {
 }
 
 bool CallReader::read_after(std::string_view& rest, Flow flow, Delta& delta) {
-    const Flow patience = within_markup(flow);
+    const Flow markup_flow = within_markup(flow);
     for (const Pattern& next : format_->nexts) {
-        if (const Fit fit = read_head(next, rest, patience, false, delta); fit != Fit::no) return fit == Fit::yes;
+        if (const Fit fit = read_head(next, rest, markup_flow, false, delta); fit != Fit::no) return fit == Fit::yes;
     }
-    const Match close = match_first(format_->closes, rest, patience);
+    const Match close = match_first(format_->closes, rest, markup_flow);
     if (close.fit == Fit::maybe) return false;
     rest.remove_prefix(close.size);
     state_ = State::done;

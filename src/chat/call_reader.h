@@ -13,11 +13,11 @@ namespace reprise::chat {
 // Each method removes what it has read from `rest`.
 class CallReader {
 public:
-    // The format must outlive it. With `single`, it reads nothing from where a second call begins.
+    // The format is not owned. With `single`, reading stops where a second call begins.
     CallReader(const CallFormat& format, std::shared_ptr<const Tools> tools, bool single)
         : format_(&format), tools_(std::move(tools)), single_(single) {}
 
-    // Begins a call if `rest` does. Where a marker is no proof of a call, `doubtful` asks for the name of a known tool.
+    // Opens a call if `rest` begins with one. With `doubtful`, the marker must be followed by a known tool's name.
     Fit open(std::string_view& rest, Flow flow, bool doubtful, Delta& delta);
     // Returns whether the calls have ended.
     bool read(std::string_view& rest, Flow flow, Delta& delta);
@@ -47,7 +47,7 @@ private:
     LooseJson loose_;
     bool has_key_ = false;
     Types types_;
-    std::string value_;  // Unless it streams.
+    std::string value_;  // Buffers a value that cannot be streamed.
     std::string value_end_;
 };
 

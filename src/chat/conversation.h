@@ -10,13 +10,13 @@
 
 namespace reprise::chat {
 
-// Reasoning that says nothing, for templates that only ask whether a reply has any.
+// Placeholder reasoning, for templates that only test whether a reply has any.
 inline constexpr const char* kTraceOfReasoning = "\n";
 
 struct ToolCall {
     std::string id;
     std::string name;
-    std::string arguments;  // JSON, as a rule.
+    std::string arguments;  // Usually JSON, but a model may write anything.
 };
 
 struct Message {
@@ -36,8 +36,8 @@ struct Conversation {
     std::string variables;  // A JSON object for the template, or empty.
     bool add_generation_prompt = true;
     bool may_continue = true;
-    bool is_cached = true;  // Otherwise it may use what is cached or remembered, but adds nothing to that.
-    // What is recalled for one client is not recalled for another.
+    bool is_cached = true;  // Otherwise the request may read the caches and recall, but adds nothing to them.
+    // Recall is keyed by these, so one client's replies never reach another.
     Digest client;  // Of its API key and salt.
     std::string session;
     Scope scope;  // Of its prompt.
@@ -45,7 +45,7 @@ struct Conversation {
 
     const std::string& callable_tools() const { return all_tools.empty() ? tools : all_tools; }
 
-    // A last message from the assistant is the beginning of the reply.
+    // A last message from the assistant is a prefix that the reply continues.
     bool continues_reply() const {
         return may_continue && add_generation_prompt && !messages.empty() && messages.back().role == "assistant" &&
                messages.back().tool_calls.empty();

@@ -14,7 +14,7 @@ struct CallPiece : ToolCall {
     bool begins() const { return !name.empty(); }
 };
 
-// What a reply has gained.
+// The text and tool calls that a step adds to a reply.
 struct Delta {
     std::string reasoning;
     std::string content;
@@ -22,7 +22,6 @@ struct Delta {
 
     bool empty() const { return reasoning.empty() && content.empty() && calls.empty(); }
 
-    // The arguments of a call, to append to.
     std::string& arguments(int index) {
         if (calls.empty() || calls.back().index != index) calls.emplace_back().index = index;
         return calls.back().arguments;
@@ -41,7 +40,7 @@ struct Delta {
         return *this;
     }
 
-    // For a whole reply.
+    // Converts the sum of a reply's deltas to a message.
     Message message() const {
         return {.role = "assistant",
                 .content = content,

@@ -14,7 +14,7 @@ public:
     EarlyContent() = default;
     explicit EarlyContent(const std::function<std::string(const Conversation&)>& try_render);
 
-    // Before rendering: the text travels in the name of the first call.
+    // Call before rendering. It moves the text into the first call's name, so that the template prints it there.
     void hide(Conversation& conversation) const;
     std::string place(std::string rendered) const;
 

@@ -22,7 +22,7 @@ inline bool ends_with_image(std::string_view text) {
     return text.size() >= kImageMarkSize && text.substr(text.size() - kImageMarkSize).starts_with(kImageMarkStart);
 }
 
-// By their marks. Text that looks like the mark of any other image stays text.
+// Images by their marks. Text that only looks like a mark stays text.
 using Images = std::map<std::string, std::shared_ptr<const Image>, std::less<>>;
 
 }  // namespace reprise::chat

@@ -9,7 +9,7 @@ struct RepriseJinja;
 
 namespace reprise::chat {
 
-// A compiled template. Threads may share it. Errors are InvalidInput.
+// A compiled template. Thread-safe. Errors are InvalidInput.
 class Jinja {
 public:
     explicit Jinja(const std::string& source);

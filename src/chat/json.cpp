@@ -24,7 +24,7 @@ std::size_t string_end(std::string_view text, std::size_t start) {
     return text.size();
 }
 
-// Before parsing, so that a hostile text is refused at no cost in memory.
+// Runs before parsing, so that a hostile text is refused before it costs any memory.
 void limit_structure(std::string_view text) {
     std::vector<int> keys = {0};  // For each open container, and the top level.
     int values = 0;
@@ -70,11 +70,11 @@ Json converted(yyjson_val* value) {  // NOLINT(misc-no-recursion): the depth is 
 
 }  // namespace
 
-// nlohmann's own parser took a quarter of a long follow-up's time.
+// Uses yyjson, since nlohmann's parser took a quarter of the time of a long cached request.
 Json parse_json(std::string_view text) {
     limit_structure(text);
     yyjson_read_err error{};
-    // It writes to the text only if told to.
+    // yyjson writes to the text only with its in-situ flag.
     const std::unique_ptr<yyjson_doc, void (*)(yyjson_doc*)> document(
         yyjson_read_opts(const_cast<char*>(text.data()), text.size(), YYJSON_READ_ALLOW_BOM, nullptr, &error),
         yyjson_doc_free);

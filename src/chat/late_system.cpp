@@ -25,7 +25,7 @@ bool renders_in_place(const LateSystem::Render& try_render) {
            contains(between(text, kAnswer, kFollowUp), kResult);
 }
 
-// A system message must not part a call from its results.
+// Moves tool results ahead of any system message that would separate them from their call.
 void let_results_pass(std::vector<Message>& messages) {
     for (auto call = messages.begin(); call != messages.end(); ++call) {
         if (call->tool_calls.empty()) continue;
@@ -48,7 +48,7 @@ std::vector<Message> gather(std::vector<Message> messages) {
     return gathered;
 }
 
-// Into the message before, or else the next one: a user message of its own would count as a new question.
+// Merges each late system message into a neighbour, since a user message of its own would count as a new question.
 std::vector<Message> fold(std::vector<Message> messages) {
     std::vector<Message> folded;
     bool awaits_user = false;
@@ -102,8 +102,8 @@ std::string LateSystem::render(Conversation conversation, const Render& render) 
     return render(conversation);
 }
 
-// The template renders the other messages as if these were not there. A second rendering, with an anchor in each
-// message that one follows, shows before which opener it goes.
+// Renders the conversation without its late system messages, and inserts them as text. A second rendering, with a
+// sentinel in each preceding message, shows the message opener before which each belongs.
 std::optional<std::string> LateSystem::insert_blocks(Conversation conversation, const Render& render) const {
     if (opener_.empty()) return std::nullopt;
     std::vector<std::string> notes;

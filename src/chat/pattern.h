@@ -17,7 +17,7 @@ struct Match {
     std::size_t size = 0;
 };
 
-// A marker as a model may write it: with other blanks than the sample has, and any word where the sample has a number.
+// A marker as a model may write it: whitespace may differ from the sample's, and any word may replace a number.
 class Pattern {
 public:
     Pattern() = default;
@@ -35,7 +35,7 @@ private:
     std::string shape_;
 };
 
-// The first match that is not a no.
+// Returns the first pattern's match that succeeds or is still undecided.
 Match match_first(std::span<const Pattern> patterns, std::string_view text, Flow flow);
 
 // The fit of a text that ends too soon to tell.

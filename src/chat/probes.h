@@ -1,4 +1,4 @@
-// Made-up conversations, whose renderings show what a template does.
+// Synthetic conversations, which are rendered to find out what a template does.
 #pragma once
 
 #include <string>

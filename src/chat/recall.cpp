@@ -10,13 +10,13 @@ namespace {
 
 Digest extend(const Digest& history, const Message& message) { return digest_of({history, gist_of(message)}); }
 
-// Tells apart two generations of the same calls, for clients that keep ids.
+// Adds the call ids to a key, which tells two generations of the same calls apart if the client keeps ids.
 Digest with_ids(Digest key, const Message& message) {
     for (const ToolCall& call : message.tool_calls) key = digest_of({key, call.id});
     return key;
 }
 
-// Returns whether the message now is what was generated.
+// Restores a message from memory. Returns whether it now equals what was generated.
 bool put_back(const Recall::Memory& memory, Message& message) {
     if (!memory.extent.text) return false;
     const Message& generated = memory.message;

@@ -10,14 +10,14 @@
 
 namespace reprise::chat {
 
-// The tokens of a reply, and the prompt that they followed.
+// The sampled tokens of a reply, and the size and hash of the prompt that they followed.
 struct Spelling {
     std::size_t prompt_bytes = 0;
     Digest prompt;
     Tokens tokens;
 };
 
-// How much of a reply is put back. It is settled once, since a change would have all after the reply read again.
+// How much of a reply is restored. It is decided once, since a change would force a prefill of all that follows.
 struct Extent {
     bool text = true;       // Its content, calls and tokens.
     bool reasoning = true;  // Also where the client has dropped it.
@@ -29,14 +29,14 @@ Digest gist_of(const Message& message);
 // Equal for lists that differ only in the order of tools and of keys.
 Digest gist_of_tools(const std::string& list, Digest seed = {});
 
-// Remembers one template's replies as they were generated, and puts them back where a client returns them in another
-// form. Threads may share it.
+// Remembers replies as they were generated, and restores them when a client sends them back altered (trimmed, without
+// reasoning, with reordered JSON), so that the prompt still matches the KV cache. One per template. Thread-safe.
 class Recall {
 public:
-    // Where the next reply stands.
+    // Identifies the point in a conversation at which a reply is generated.
     struct Position {
         Digest history;
-        // The same words can come from two generations. This is the one that the conversation went on from.
+        // Two generations can give the same text. This is the key of the one that the conversation continued from.
         Digest previous;
         std::size_t previous_index = 0;
         // The messages before this index stay as the client sends them.
@@ -59,7 +59,7 @@ public:
         bool added_reasoning = false;
     };
 
-    // The budget is for RAM. The shelf, which may be null, must outlive it.
+    // The budget is for RAM. The disk store may be null; it is not owned, and must outlive this.
     Recall(std::size_t budget, ValueStore* values)
         : replies_(budget, values), latest_(budget / 8, values), tools_(budget / 8, values) {}
 
@@ -67,7 +67,7 @@ public:
     // Equal lists of tools keep the order, of tools and of keys, in which they were first seen.
     void restore_tools(Conversation& conversation);
     void remember(const Position& place, Message reply, Spelling spelling, Extent extent = {});
-    // From now on, no reply before this place is put back in conversations that go on from it.
+    // Stops restoring the replies before this position, in conversations that continue from it, to free context.
     void let_go(const Position& next);
 
 private:

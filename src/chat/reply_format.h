@@ -53,7 +53,7 @@ struct ReplyFormat {
 
     static ReplyFormat of(const Template& chat_template);
 
-    // The parser needs to see the tokens of these, even control tokens.
+    // The parser must see the text of these markers, even where they are control tokens.
     std::string reasoning_markup() const;
     std::string call_markup() const;
 };

@@ -1,4 +1,4 @@
-// Parts a reply into reasoning, content and tool calls, while it streams.
+// Splits a streaming reply into reasoning, content and tool calls.
 #pragma once
 
 #include <cstdint>
@@ -13,7 +13,7 @@ namespace reprise::chat {
 struct ParserOptions {
     std::shared_ptr<const Tools> tools;  // Without them, calls are text.
     bool single_call = false;
-    bool calls_end_reasoning = true;  // Models forget to close it first.
+    bool calls_end_reasoning = true;  // Models may forget to close the reasoning before a call.
     bool inline_reasoning = false;    // It stays in the content, with its markers.
     bool continues_content = false;
 };
@@ -23,14 +23,14 @@ class ReplyParser {
 public:
     // Passes everything on as content.
     ReplyParser() = default;
-    // The format must outlive it. The end of `prompt` may have opened the reasoning already.
+    // The format is not owned, and must outlive this. The end of `prompt` may have opened the reasoning already.
     ReplyParser(const ReplyFormat& format, std::string_view prompt, ParserOptions options = {});
 
     Delta feed(std::string_view text, Flow flow = Flow::open);
     Delta read_all(std::string_view text) { return feed(text, Flow::complete); }
 
     bool is_reasoning() const { return state_ == State::reasoning; }
-    // Before any text: whether the prompt leaves the model free to begin.
+    // Before any text: whether the prompt leaves the model free to start reasoning.
     bool may_reason() const { return !has_reasoned_ && (state_ == State::undecided || state_ == State::header); }
     // Whether there has been a block of reasoning, even an empty one in the prompt.
     bool has_reasoned() const { return has_reasoned_; }

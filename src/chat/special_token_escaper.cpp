@@ -11,7 +11,7 @@ namespace {
 
 constexpr std::size_t kWedgeSize = 12;
 
-// Between a word and a sign, where a tokenizer would part the text anyway. Otherwise after the first character.
+// The wedge goes between a word and punctuation, where a tokenizer would split anyway, or else after one character.
 std::size_t wedge_place(std::string_view marker) {
     std::size_t place = marker.size() - 1;
     while (place > 0 && !is_letter_or_digit(marker[place - 1])) --place;

@@ -10,8 +10,8 @@
 
 namespace reprise::chat {
 
-// Puts a wedge into each marker in a conversation's texts. In the rendered prompt, the wedges then tell these from the
-// template's own markers. Threads may share it.
+// Inserts a placeholder, the wedge, into each special token's spelling in a conversation's texts. After rendering, the
+// wedges tell user text from the template's own markers, and the tokenizer splits there. Thread-safe.
 class SpecialTokenEscaper {
 public:
     // A reply may hold markers that other messages may not, such as those of its reasoning.

@@ -88,7 +88,7 @@ Template::Template(TemplateSettings settings) : settings_(with_source(std::move(
 }
 
 void Template::probe_needs() {
-    // A need is taken on only if it cures a failure.
+    // A workaround is enabled only if the probe fails without it and passes with it.
     const auto probe = [&](bool& need, const Conversation& conversation, const char* expected) {
         if (contains(try_render(conversation), expected)) return;
         need = true;

@@ -18,7 +18,7 @@ struct TemplateSettings {
     std::string variables;  // A JSON object of defaults, or empty.
 };
 
-// A model's chat template, with messages put into the form that it takes. Threads may share it.
+// A model's chat template, with messages put into the form that it takes. Thread-safe.
 class Template {
 public:
     explicit Template(TemplateSettings settings);
@@ -35,7 +35,7 @@ public:
     // Whether a user message stays as it was first rendered only if the reply to it has reasoning, as in Jamba's.
     // `variables` is as in Conversation.
     bool needs_trace_of_reasoning(const std::string& variables) const;
-    // With a made-up reply and another user message. Empty if it refuses.
+    // Renders the conversation with a synthetic reply and another user message. Empty if the template refuses.
     std::string try_render_next_turn(Conversation conversation) const;
 
     // What it writes between the texts of messages, and between a tool call's argument and its result.
@@ -43,7 +43,7 @@ public:
     std::string seam_before_tool_result() const;
 
 private:
-    // The forms in which templates differ.
+    // The workarounds that this template needs, found by probing.
     struct Needs {
         bool content_parts = false;
         bool arguments_as_text = false;

@@ -1,4 +1,4 @@
-// `reprise cache`: looking after a cache folder. It loads no model, and servers may be using the folder meanwhile.
+// `reprise cache`: inspects and cleans a cache folder. It loads no model, and servers may be using the folder.
 #pragma once
 
 #include <array>

@@ -21,7 +21,7 @@ struct Entry {
     std::filesystem::path projector;  // One that lies beside the weights.
 };
 
-// No two models can have the same name or projector.
+// Drops the options that models cannot share: no two can have the same name or projector.
 void drop_personal(Uses& uses, Notices& notices) {
     for (const char* flag : {"--alias", "--mmproj", "--mmproj-url"}) {
         const Use* use = last_use(uses, flag);

@@ -1,4 +1,3 @@
-// The settings of each of several models.
 #pragma once
 
 #include "cli/uses.h"

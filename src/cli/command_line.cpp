@@ -13,7 +13,7 @@ namespace {
 
 using Words = std::span<const char* const>;
 
-// The library takes a word with a leading dash for a flag. Values are therefore given a byte that no word can have.
+// argparse takes any word with a leading dash for a flag, so values get a prefix byte that no argument can contain.
 constexpr char kValueMark = '\0';
 
 bool is_number(std::string_view word) {
@@ -34,7 +34,7 @@ std::string take_value(std::span<const Option> table, const Option& option, Text
     return fmt::to_string(fmt::join(std::exchange(rest, rest.subspan(size)).first(size), " "));
 }
 
-// Turns llama-server's ways to write flags into the library's.
+// Rewrites llama-server's flag syntax as argparse's.
 std::vector<std::string> respelled(std::span<const Option> table, Words rest) {
     std::vector<std::string> words = {"reprise"};
     while (!rest.empty()) {
@@ -42,7 +42,7 @@ std::vector<std::string> respelled(std::span<const Option> table, Words rest) {
         std::string flag = word.substr(0, word.find('='));
         if (flag.starts_with("--")) std::ranges::replace(flag, '_', '-');
         const Option* option = flag.starts_with('-') ? look_up(table, flag).value_or(Spelling()).option : nullptr;
-        // The library would read an unknown -nc as -n -c. What follows an equals sign may be a secret.
+        // argparse would read an unknown -nc as -n -c. What follows an equals sign may be a secret.
         if (option == nullptr && flag.starts_with('-') && !among(flag, {"-h", "--help"})) {
             throw InvalidInput(fmt::format("unknown flag {} (see --help)", flag));
         }

@@ -71,7 +71,7 @@ void start_logging(const LogSettings& settings) {
     logger->flush_on(spdlog::level::trace);
     spdlog::set_default_logger(logger);
 
-    std::set<std::string_view> given;  // What all models share is noticed once for each.
+    std::set<std::string_view> given;  // A notice that applies to all models is logged only once.
     for (const std::string& notice : settings.notices) {
         if (given.insert(notice).second) spdlog::warn("{}", notice);
     }

@@ -15,14 +15,14 @@ enum class Standing : std::uint8_t { implemented, needless, refused };
 struct Option {
     std::string names;  // Flags, then environment variables, separated by spaces.
     std::string value;  // Its name in the help: empty for a switch, in [brackets] if "on" may be left out.
-    std::string help;   // Or why it is needless or refused.
+    std::string help;   // Or the reason why the option is ignored or refused.
     // A switch gets "on" or "off". Throws InvalidInput, which says what is wrong with the value.
     std::function<void(Config&, const std::string&)> apply;
     bool accumulates = false;  // Otherwise only the last use counts.
     std::string opposites;     // The flags that turn a switch off.
     Standing standing = Standing::implemented;
     std::string_view topic;      // Its heading in the help.
-    bool is_for_server = false;  // As opposed to one of its models, so that it has no place in a preset.
+    bool is_for_server = false;  // It applies to the whole server, so a model's preset cannot set it.
 
     bool may_stand_alone() const {
         return value.empty() || (value.starts_with('[') && value.find(']') == value.size() - 1);
@@ -30,9 +30,9 @@ struct Option {
 };
 
 Option toggle(std::string names, std::string opposites, std::string help, std::function<void(Config&, bool)> apply);
-// Accepted with a notice.
+// An option that is accepted and ignored, with a notice.
 Option needless(std::string names, std::string value, std::string reason, std::string opposites = "");
-// Stops the start. A switch does so only when it is turned on.
+// An option that fails the start. A switch does so only when it is turned on.
 Option refused(std::string names, std::string value, std::string reason, std::string opposites = "");
 
 std::vector<Option> download_options();
@@ -52,7 +52,7 @@ const std::vector<Option>& options();
 std::vector<std::string> flags_in(std::string_view names);
 std::vector<std::string> variables_in(std::string_view names);
 
-// Call it after the last option: whether these texts have escapes may be said after them.
+// Expands escapes in the texts. Call it after the last option, since --escape may follow them.
 void settle_typed_texts(Config& config);
 
 }  // namespace reprise::cli

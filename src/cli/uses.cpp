@@ -34,7 +34,7 @@ std::optional<Use> read_variable(const Option& option, Text name) {
     return Spelling{&option}.use(value, name);
 }
 
-// Without an opposite, a switch is off by not being used.
+// Whether a use has no effect: a switch that has no opposite, set to off.
 bool is_idle(const Use& use) {
     return use.option->value.empty() && use.option->opposites.empty() && use.value == "off";
 }

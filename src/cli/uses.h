@@ -30,10 +30,10 @@ std::optional<Spelling> look_up(std::span<const Option> table, std::string_view 
 // The last use of the option that has this flag, or null.
 const Use* last_use(const Uses& uses, std::string_view flag);
 
-// Leaves out the variables of what `flags` have set.
+// Reads the environment variables, except for options that `flags` already set.
 Uses read_environment(const Uses& flags);
 
-// An option that is among `stronger` loses its uses in `weaker`.
+// Merges two sources. An option that `stronger` sets loses all its uses in `weaker`.
 Uses overlaid(Uses weaker, const Uses& stronger);
 
 // In order, since several options may set one thing. Throws InvalidInput, which names the origin.

@@ -1,4 +1,4 @@
-// Readers of options' values. They throw InvalidInput, which says what is wrong but not where.
+// Parsers for option values. They throw InvalidInput without naming the option, which the caller adds.
 #pragma once
 
 #include <filesystem>

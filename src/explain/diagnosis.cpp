@@ -18,7 +18,7 @@ std::vector<Hash> sorted_turns(const Profile& profile) {
     return hashes;
 }
 
-// The message whose reasoning stood where the prompts part, and is no longer there.
+// Finds the message whose reasoning stood at the divergence in the earlier prompt, and is now missing.
 std::optional<int> lost_reasoning(const Trace& now, const Trace& earlier, const Kinship& kinship,
                                   const Rendering& rendering) {
     const auto around = [&](TokenSpan tokens) {
@@ -73,7 +73,7 @@ Verdict compare(const Trace& now, const Trace& earlier, const Kinship& kinship, 
     const Profile& is = now.profile;
     const Profile& was = earlier.profile;
     const bool same_system = is.system == was.system && kinship.leading >= is.system;
-    // A request for a title has the agent's question, under another system text and without its tools.
+    // An agent's request for a title repeats the question under another system text and no tools: that is no kinship.
     const int chance_turns = is.tools == was.tools ? 0 : 1;
     const bool is_related = kinship.turns > chance_turns || kinship.resembles || kinship.leading > 0;
     // Most templates put the tools first.

@@ -16,7 +16,7 @@ struct Trace {
     int asked = 0;  // The messages of the request.
 };
 
-// How much a request has in common with an earlier one. More is closer.
+// How much a request shares with an earlier one. The fields are compared in order, and greater is closer.
 struct Kinship {
     int turns = 0;    // Messages after the system text that both have, if they are half of the shorter history.
     int leading = 0;  // Messages that are equal from the start.
@@ -35,8 +35,8 @@ struct Rendering {
 Cause cause_of_fresh_start(const Profile& now);
 Divergence diagnose(const Trace& now, const Trace& earlier, const Kinship& kinship, const Rendering& rendering);
 
-// For a prompt that only the tree can place: a raw one, or one whose conversation began before a restart. The tree knew
-// its first `known` tokens, and `rest` came after them.
+// For a prompt that History does not know: a raw one, or one from before a restart. The radix tree matched its first
+// `known` tokens, and held `rest` after them.
 Divergence diagnose_from_tree(int length, int known, Tokens rest, const cache::PromptStructure& structure,
                               const Profile& profile);
 

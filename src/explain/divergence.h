@@ -1,4 +1,4 @@
-// Where a request leaves the earlier one that is most like it, and why.
+// Where a request diverges from the most similar earlier one, and why.
 #pragma once
 
 #include <cstdint>
@@ -32,8 +32,8 @@ struct Divergence {
     std::optional<int> message;
     int token = 0;
     Tokens rest;                  // The earlier request and its reply, from `token` on.
-    bool is_foreign = false;      // That one came from another author.
-    bool keeps_messages = false;  // All of that one's are there.
+    bool is_foreign = false;      // The earlier request came from another author.
+    bool keeps_messages = false;  // All of the earlier request's messages are still there.
 };
 
 }  // namespace reprise::explain

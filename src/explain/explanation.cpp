@@ -13,7 +13,7 @@ constexpr int kQuotedAfter = 24;
 // Shorter runs of tokens recur by chance.
 constexpr int kRun = 8;
 
-// How many of `fresh` stand in runs that `old` has too, at any place.
+// Counts the tokens of `fresh` that lie in runs which also occur anywhere in `old`.
 int count_repeated(TokenSpan fresh, TokenSpan old) {
     if (count(fresh) < kRun) return 0;
     std::unordered_set<std::string_view> runs;
@@ -43,11 +43,9 @@ std::optional<Explanation> explanation_of(const Divergence& divergence, const Ac
                                           const Profile& profile, const Rendering& rendering) {
     const int first_new = std::max({divergence.token, account.known, account.reused});
     const int repeated = count_repeated(prompt.subspan(std::min(first_new, count(prompt))), divergence.rest);
-    // No cache has a checkpoint wherever a client may part from a prompt.
+    // A missing checkpoint is not the cache's fault if the client diverged: no cache has one at every position.
     const bool is_fault = account.wasted > std::max(kSlack, repeated) &&
                           (!divergence.cause || account.fault != scheduler::Waste::no_checkpoint);
-    if (!is_fault && !divergence.cause) return std::nullopt;
-
     // A cancelled request has not computed all of its prompt.
     Explanation explanation{.cause = account.fault,
                             .token = account.reused,
@@ -55,7 +53,8 @@ std::optional<Explanation> explanation_of(const Divergence& divergence, const Ac
     // The share comes first: multiplying first can round to more than the whole.
     const double share = static_cast<double>(explanation.tokens) / std::max(1, account.computed);
     explanation.seconds = share * account.seconds;
-    if (is_fault || !divergence.cause) return explanation;
+    if (is_fault) return explanation;
+    if (!divergence.cause) return std::nullopt;
 
     explanation.cause = *divergence.cause;
     explanation.token = divergence.token;

@@ -20,7 +20,7 @@ using AnyCause = std::variant<Cause, scheduler::Waste>;
 
 Wording wording_of(AnyCause cause);
 
-// The text before the two prompts part, and each side of it.
+// The text before the divergence, and each prompt's text after it.
 struct Quotes {
     std::string shared;
     std::string was;
@@ -33,7 +33,7 @@ struct Explanation {
     std::string role;
     int token = 0;
     Quotes quotes;
-    int tokens = 0;  // Those that were computed although the server had read the same text before.
+    int tokens = 0;  // Tokens that were prefilled although the server had seen the same text before.
     double seconds = 0;
 };
 

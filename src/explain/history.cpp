@@ -34,7 +34,7 @@ History::Placed History::add(const Scope& scope, Trace trace) {
     if (relative != entries_.end()) {
         placed.divergence = diagnose(trace, relative->trace, closest, rendering_);
         inherit_reasoning(trace.profile, relative->trace.profile, closest.leading);
-        if (!placed.divergence.cause) entries_.erase(relative);  // The new one has all of it.
+        if (!placed.divergence.cause) entries_.erase(relative);  // The new request extends it.
     }
     entries_.push_front({.id = placed.id, .scope = scope, .trace = std::move(trace)});
     forget_oldest();

@@ -8,7 +8,7 @@
 
 namespace reprise::explain {
 
-// The latest chat requests of all scopes. A request is compared only with its own scope's. Threads may share it.
+// The latest chat requests of all scopes. A request is compared only with its own scope's. Thread-safe.
 class History {
 public:
     struct Placed {

@@ -1,4 +1,3 @@
-// What the server records of each request.
 #pragma once
 
 #include <string>
@@ -10,7 +9,7 @@ namespace reprise::explain {
 
 // The request's log line. It holds no text of the user's.
 std::string describe(const scheduler::Report& report);
-// The line that follows it. Text is quoted and escaped.
+// The explanation's log line, which follows the request's. Text is quoted and escaped.
 std::string describe(std::uint64_t id, const Explanation& explanation, bool with_text);
 
 }  // namespace reprise::explain

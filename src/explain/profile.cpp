@@ -16,7 +16,7 @@ constexpr std::size_t kSampleSize = 64;
 
 Hash hash_of(std::string_view text) { return std::hash<std::string_view>()(text); }
 
-// Two texts that share phrases share their lowest hashes too, wherever in them the differences lie.
+// A MinHash sample: texts that share phrases also share their lowest hashes, wherever they differ.
 std::vector<Hash> sample_phrases(std::string_view text) {
     std::vector<std::size_t> starts = {0};
     for (std::size_t at = 1; at < text.size(); ++at) {

@@ -1,4 +1,4 @@
-// What is kept of a chat request, to tell later how another one differs from it.
+// A fingerprint of a chat request, kept to tell how a later one differs from it.
 #pragma once
 
 #include <cstdint>
@@ -21,12 +21,12 @@ struct Gist {
 
 struct Profile {
     std::vector<Gist> messages;
-    int system = 0;                  // The messages that open it with instructions.
+    int system = 0;                  // The number of leading system messages.
     std::vector<Hash> system_words;  // A sorted sample of their phrases.
     Hash tools = 0;
     Hash tool_set = 0;  // The same in any order of tools and keys.
     Hash variables = 0;
-    Hash author = 0;  // As far as clients tell their users apart.
+    Hash author = 0;  // The client and session, as far as the request names them.
 
     static Profile of(const chat::Conversation& conversation);
 

@@ -45,9 +45,9 @@ std::optional<Explanation> RequestLog::Entry::explain(const scheduler::Report& r
                           .fault = report.cause,
                           .seconds = report.prompt_seconds};
     const auto& [profile, in_history] = placed_.get();
-    // Without a parting, only the cache's own doing is explained, and nothing is quoted.
+    // An uncached request has no divergence, so only the cache's waste is explained, and nothing is quoted.
     if (!is_cached_) return explanation_of({}, account, prompt_->tokens, profile, request_log_.rendering_);
-    // Where the messages are kept, the tree knows more only through work ahead.
+    // If the earlier messages are unchanged, a longer match in the tree can only come from idle prefill.
     const bool tree_knows_more =
         report.known > in_history.divergence.token + kSlack && !in_history.divergence.keeps_messages;
     std::optional<Divergence> in_tree;
@@ -71,7 +71,7 @@ void RequestLog::Entry::close(const scheduler::Report& report) {
     if (report.computed == 0) return;
     const std::chrono::duration<double> now = std::chrono::system_clock::now().time_since_epoch();
     Record record{.report = report, .number = number, .time = now.count(), .explanation = explain(report)};
-    // Whoever has a scope of their own has been promised privacy, and the log is not theirs.
+    // Text from a private scope is never logged, since its owner does not control the log.
     const bool with_text = may_log_text() && prompt_->scope.empty();
     if (record.explanation) spdlog::info("{}", describe(report.id, *record.explanation, with_text));
     request_log_.keep(prompt_->scope, std::move(record));

@@ -15,23 +15,23 @@ namespace reprise::explain {
 
 struct Record {
     scheduler::Report report;
-    std::uint64_t number = 0;  // Among the requests of its scope, so that it tells nothing of others.
+    std::uint64_t number = 0;  // Counted within its scope, so that it reveals nothing of others.
     double time = 0;           // Of its end, in seconds since 1970.
     std::optional<Explanation> explanation;
 };
 
-// Explains requests as they end, and keeps the latest. Threads may share it.
+// Explains requests as they end, and keeps the latest. Thread-safe.
 class RequestLog {
 public:
-    // One reply on its way.
+    // One reply in progress.
     class Entry {
     public:
-        // The conversation is null for a raw prompt. Without `keeps`, only the request's counts outlive it. The
-        // journal must outlive it.
+        // The conversation is null for a raw prompt. Without `is_cached`, only counts are kept. The log must outlive
+        // it.
         Entry(RequestLog& request_log, std::shared_ptr<const cache::Prompt> prompt,
               std::shared_ptr<const chat::Conversation> conversation, bool is_cached);
 
-        // Compares it with earlier requests. Call it once the engine has its work, so that no token waits for this.
+        // Compares the request with earlier ones. Call it after submitting, so that it overlaps with the prefill.
         void prepare() const { placed_.wait(); }
         // The engine thread calls the first of these, and later the finisher calls the other two.
         void note_divergence(TokenSpan rest) { rest_in_tree_.assign(rest.begin(), rest.end()); }
@@ -56,7 +56,7 @@ public:
 
     explicit RequestLog(Rendering rendering) : rendering_(rendering), history_(std::move(rendering)) {}
 
-    // The latest, in the order of their ends.
+    // The scope's latest records, in the order in which the requests ended.
     std::vector<Record> records(const Scope& scope) const;
     // Only the sums over requests that have ended are filled in.
     scheduler::Stats totals(const Scope& scope) const;

@@ -33,7 +33,7 @@ void Rules::add_for_chat(const ReplySettings& settings, const chat::ReplyFormat&
     bridge = vocabulary.tokenize(format.bridge, {});
     budget_message = vocabulary.tokenize_rest(settings.reasoning.budget_message);
     opener = vocabulary.tokenize_rest(format.open);
-    // A model that has no token for it is not known to reason at all.
+    // A model with no special token for the opener is not known to reason at all.
     if (!parser.may_reason() || !vocabulary.is_marker(opener.front())) opener.clear();
 }
 
@@ -57,7 +57,7 @@ Token ConstrainedDecoder::choose(engine::Sampler& sampler, std::span<const float
     }
     if (!forced_.empty()) return forced_.front();
     Token token = sampler.pick(logits);
-    // A mask costs far more than one question.
+    // Checking one token is far cheaper than a mask of the vocabulary, so mask only after a rejection.
     if (!allows(token)) token = choose_again(sampler, logits);
     if (!reasons || !constraint_ || !vocabulary_.ends_reply(token)) return token;
     end_reasoning({});
@@ -97,7 +97,7 @@ Token ConstrainedDecoder::choose_again(engine::Sampler& sampler, std::span<const
     const auto best = static_cast<Token>(std::ranges::max_element(masked) - masked.begin());
     if (!std::isfinite(masked[best])) throw std::runtime_error("the grammar allows no token of this model here");
     const Token token = sampler.pick(masked);
-    // Biases may have ruled out all that is left.
+    // Logit biases may have ruled out every token that the mask allows.
     return std::isfinite(masked[token]) ? token : best;
 }
 
@@ -131,7 +131,7 @@ void ConstrainedDecoder::watch_for_call() {
     if (!constraint_->try_accept(rules_.call_opener)) constraint_.reset();
 }
 
-// An answer may begin as the opener does, so the constraint follows for as long as it can.
+// An answer may share a prefix with the opener, so the constraint is advanced for as long as it accepts.
 void ConstrainedDecoder::follow_opener(Token token) {
     must_open_ = must_open_ || !constraint_->allows(token);
     if (!must_open_) constraint_->accept(token);

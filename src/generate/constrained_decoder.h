@@ -1,4 +1,4 @@
-// Holds a reply to what the client has asked for: a grammar, a budget for reasoning, no tool calls.
+// Constrains sampling to what the client asked for: a grammar, a reasoning budget, or no tool calls.
 #pragma once
 
 #include <deque>
@@ -12,17 +12,17 @@
 namespace reprise::generate {
 
 struct Rules {
-    std::shared_ptr<const engine::Constraint> constraint;       // For all that follows the reasoning.
-    std::shared_ptr<const engine::Constraint> call_constraint;  // Otherwise, from where `call_opener` is written.
+    std::shared_ptr<const engine::Constraint> constraint;       // Applies to everything after the reasoning.
+    std::shared_ptr<const engine::Constraint> call_constraint;  // Or this applies lazily, from `call_opener`.
     Tokens call_opener;
     int budget = -1;
-    Tokens opener;  // By which the model may begin to reason before the constraint holds.
+    Tokens opener;  // Opens the reasoning, during which the constraint does not apply.
     Tokens close;
     Tokens bridge;
     Tokens budget_message;
     std::vector<Tokens> banned;
 
-    // Adds those for a chat reply, which `parser` is about to read.
+    // Adds the rules for a chat reply, which `parser` is about to parse.
     void add_for_chat(const ReplySettings& settings, const chat::ReplyFormat& format, const chat::ReplyParser& parser,
                       const engine::Vocabulary& vocabulary);
 };
@@ -32,7 +32,7 @@ public:
     ConstrainedDecoder(const engine::Vocabulary& vocabulary, Rules rules, chat::ReplyParser parser, TokenSpan prompt);
 
     Token choose(engine::Sampler& sampler, std::span<const float> logits);
-    // With the text that the parser is to see.
+    // Advances by one token. `text` is what the parser is to see of it.
     void accept(Token token, std::string_view text);
 
 private:
@@ -49,11 +49,11 @@ private:
 
     engine::Vocabulary vocabulary_;
     Rules rules_;
-    chat::ReplyParser parser_;  // Its own, since stop strings hold text back from the other.
+    chat::ReplyParser parser_;  // A separate parser, since stop strings hold text back from the reply's.
     std::unique_ptr<engine::Constraint> constraint_;
     Phase phase_ = Phase::answer;
     int opened_ = 0;          // Tokens of the opener so far.
-    bool must_open_ = false;  // They are nothing that the constraint allows.
+    bool must_open_ = false;  // The constraint rejects them, so the opener must be completed.
     int reasoned_ = 0;        // Tokens.
     std::string last_bytes_;
     Tokens recent_;

@@ -1,4 +1,4 @@
-// What happens to the replies of one HTTP request, in no API's dialect.
+// The events of one HTTP request's replies, independent of the API.
 #pragma once
 
 #include <atomic>
@@ -39,7 +39,7 @@ struct Event {
     std::variant<scheduler::Progress, SampledToken, End> what;
 };
 
-// Carries events from the scheduler's thread to the request's, and a cancellation back.
+// Carries events from the engine thread and the finisher to the HTTP thread, and a cancellation back.
 class Channel {
 public:
     void send(Event event) {

@@ -44,9 +44,9 @@ std::optional<Token> Generation::on_logits(std::span<const float> logits, const 
                       .text = parse(filter_.feed(text), chat::Flow::open),
                       .logprobs = {},
                       .so_far = with_first_part(so_far)};
-    if (const auto rivals = settings_.logprobs) {
-        step.logprobs = settings_.sampled_logprobs ? sampler_.sampled_logprobs(token, *rivals)
-                                                   : engine::model_logprobs(logits, token, *rivals);
+    if (const auto top_n = settings_.logprobs) {
+        step.logprobs = settings_.sampled_logprobs ? sampler_.sampled_logprobs(token, *top_n)
+                                                   : engine::model_logprobs(logits, token, *top_n);
     }
     address_.channel->send({.reply = address_.reply, .what = std::move(step)});
 
@@ -56,9 +56,9 @@ std::optional<Token> Generation::on_logits(std::span<const float> logits, const 
     return token;
 }
 
-bool Generation::go_on_from_shorter_prompt(const scheduler::Report& report) {
-    const bool may_go_on = report.context_full && !report.error && !first_part_ && plan_.shorter_prompt;
-    const cache::Prompt* shorter = may_go_on ? plan_.shorter_prompt() : nullptr;
+bool Generation::resume_from_shorter_prompt(const scheduler::Report& report) {
+    const bool may_resume = report.context_full && !report.error && !first_part_ && plan_.shorter_prompt;
+    const cache::Prompt* shorter = may_resume ? plan_.shorter_prompt() : nullptr;
     if (shorter == nullptr) return false;
     address_.entry->close(report);
     release_slot(report);
@@ -77,7 +77,7 @@ bool Generation::go_on_from_shorter_prompt(const scheduler::Report& report) {
     return true;
 }
 
-// To its client, a reply is one request, whose prompt is the one that it ended on.
+// The client sees a resumed reply as one request, whose prompt is the shorter one.
 scheduler::Report Generation::with_first_part(scheduler::Report report) const {
     if (!first_part_) return report;
     const scheduler::Report& first = first_part_->report;
@@ -100,7 +100,7 @@ void Generation::on_end(const scheduler::Report& report) {
 void Generation::finish(const scheduler::Report& report) {
     End end{.report = report};
     try {
-        if (go_on_from_shorter_prompt(report)) return;
+        if (resume_from_shorter_prompt(report)) return;
         end = conclude(report);
     } catch (const std::exception& error) {
         end.report.error = fmt::format("the reply could not be finished: {}", error.what());
@@ -129,7 +129,7 @@ End Generation::conclude(const scheduler::Report& report) {
     current_entry().close(last_part);
     if (plan_.on_outcome && !report.error && !report.cancelled && !tokens_.empty()) {
         prompt::FinishedReply whole = outcome();
-        // Of several replies, the client may go on with any.
+        // With several choices, it is unknown which one the client will continue.
         if (settings_.choices == 1) address_.entry->add_reply(whole.message, whole.tokens);
         plan_.on_outcome(std::move(whole));
     }

@@ -16,11 +16,11 @@
 
 namespace reprise::generate {
 
-// How to read and steer what the model writes.
+// How to parse and constrain the model's output.
 struct ReplyPlan {
     chat::ReplyParser parser;
     Tokens shown_controls;  // Other control tokens have no text.
-    chat::Delta given;      // A beginning that the client wrote.
+    chat::Delta given;      // A prefix of the reply that the client wrote.
     Rules rules;
     // Called on the finisher if the reply fills the context. Unless it returns null, decode resumes from that prompt.
     std::function<const cache::Prompt*()> shorter_prompt;
@@ -39,7 +39,7 @@ public:
         Slots* slots = nullptr;
         TaskQueue* finisher = nullptr;
         std::shared_ptr<explain::RequestLog::Entry> entry;
-        // These are for a reply that goes on from a shorter prompt, which takes a request of its own.
+        // These submit and log the second request of a reply that resumes from a shorter prompt.
         scheduler::EngineThread* engine_thread = nullptr;
         std::function<std::shared_ptr<explain::RequestLog::Entry>(const cache::Prompt&)> enter_rest;
     };
@@ -64,7 +64,7 @@ private:
     void finish(const scheduler::Report& report);
     End conclude(const scheduler::Report& report);
     void release_slot(const scheduler::Report& report);
-    bool go_on_from_shorter_prompt(const scheduler::Report& report);
+    bool resume_from_shorter_prompt(const scheduler::Report& report);
     scheduler::Report with_first_part(scheduler::Report report) const;
     std::string text_of(Token token) const;
     chat::Delta parse(std::string_view text, chat::Flow flow);

@@ -18,7 +18,7 @@ struct ReasoningSettings {
     void set_format(std::string_view name);
 };
 
-// How to generate, whatever the prompt.
+// A request's generation parameters.
 struct ReplySettings {
     engine::SamplingSettings sampling;
     std::vector<std::string> stops;
@@ -28,9 +28,9 @@ struct ReplySettings {
     bool shows_control_tokens = false;
     ReasoningSettings reasoning;
     grammar::Demands demands;
-    bool repeats_beginning = true;  // Where the client has written one.
+    bool repeats_beginning = true;  // Echo a prefix of the reply that the client wrote.
     std::optional<int> slot;
-    std::optional<int> logprobs;    // How many rivals of each token to report.
+    std::optional<int> logprobs;    // The number of top logprobs to report for each token.
     bool sampled_logprobs = false;  // Report probabilities after the samplers, not the model's log-probabilities.
 };
 

@@ -10,7 +10,7 @@ constexpr std::size_t kMaxScopes = 128;
 
 }  // namespace
 
-// A free one that the prompt goes on from, or else the one that is unused for longest.
+// Picks a free slot that shares a prefix with the prompt, or else the least recently used.
 int Slots::Table::choose(TokenSpan prompt) const {
     constexpr int kMinShare = 10;  // A tenth of the prompt.
     const auto rank = [&](const Slot& slot) {
@@ -20,7 +20,7 @@ int Slots::Table::choose(TokenSpan prompt) const {
     return static_cast<int>(std::ranges::max_element(slots, {}, rank) - slots.begin());
 }
 
-// The one that is unused for longest goes, unless it is in use or that of local clients.
+// Evicts the least recently used table, unless it is busy or belongs to local clients.
 void Slots::drop_a_table() {
     const auto rank = [](const auto& entry) {
         const auto& [scope, table] = entry;
@@ -55,7 +55,7 @@ void Slots::give_back(const Ticket& ticket, TokenSpan reply, const scheduler::Re
     Slot& slot = table_of(ticket.scope).slots[ticket.slot];
     --slot.requests;
     if (slot.turn != ticket.turn) return;
-    // A reply's last token is never computed.
+    // A reply's last token is sampled but never decoded, so it has no KV.
     if (!reply.empty()) slot.tokens.insert(slot.tokens.end(), reply.begin(), reply.end() - 1);
     slot.last = report;
 }

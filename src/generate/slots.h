@@ -10,8 +10,8 @@
 
 namespace reprise::generate {
 
-// llama-server's slots, for clients that save and restore them. Here a slot only names the last conversation that it
-// was given: it holds no state, and decides nothing. Each scope has slots of its own. Threads may share it.
+// Emulates llama-server's slots, for clients that save and restore them. A slot only records the tokens of its last
+// conversation: it holds no KV, and does not affect scheduling. Each scope has its own slots. Thread-safe.
 class Slots {
 public:
     struct Slot {
@@ -29,7 +29,7 @@ public:
 
     explicit Slots(int size) : size_(size) {}
 
-    // Numbers wrap around, as in llama-server. Without `keeps`, the slot is busy but names what it did before.
+    // Numbers wrap around, as in llama-server. Without `is_cached`, the slot is busy but keeps its old tokens.
     Ticket take(const Path& prompt, std::optional<int> wanted, bool is_cached);
     void give_back(const Ticket& ticket, TokenSpan reply, const scheduler::Report& report);
 

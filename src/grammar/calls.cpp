@@ -67,7 +67,7 @@ private:
         return Lark::one_of(choices);
     }
 
-    // The required ones in order, then the others in any.
+    // The required properties come in order, then the optional ones in any order.
     std::string members(const Json& schema, const std::string& comma) {
         std::vector<std::string> required;
         std::vector<std::string> optional;

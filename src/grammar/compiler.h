@@ -6,10 +6,10 @@
 
 namespace reprise::grammar {
 
-// Turns a client's demands into a constraint on all of a reply that follows its reasoning. Threads may share it.
+// Turns a client's demands into a constraint on all of a reply that follows its reasoning. Thread-safe.
 class Compiler {
 public:
-    // The format must outlive it.
+    // The format is not owned, and must outlive this.
     Compiler(const engine::Vocabulary& vocabulary, const chat::ReplyFormat& format)
         : format_(format), guidance_(vocabulary, format.call_markup()) {}
 
@@ -17,7 +17,7 @@ public:
     // Null if the reply is free. `begun` is the content that the client has written.
     std::unique_ptr<engine::Constraint> compile(const Demands& demands, const std::string& tools,
                                                 const std::optional<std::string>& begun) const;
-    // For a free reply, from where it opens a call. Null if calls are free too.
+    // Compiles the lazy constraint that starts where an unconstrained reply opens a tool call. Null if there is none.
     std::unique_ptr<engine::Constraint> compile_calls(Demands demands, const std::string& tools) const;
 
 private:

@@ -36,7 +36,7 @@ public:
 
     void accept(Token token) override { check(llg_matcher_consume_token(matcher_.get(), token)); }
 
-    // It may go on to quote the whole grammar.
+    // llguidance's message may go on to quote the whole grammar.
     std::string error() const {
         const char* text = llg_matcher_get_error(matcher_.get());
         const std::string_view all = text == nullptr ? "" : text;

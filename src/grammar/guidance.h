@@ -10,7 +10,7 @@ struct LlgTokenizer;
 
 namespace reprise::grammar {
 
-// llguidance for one vocabulary. Threads may share it.
+// llguidance for one vocabulary. Thread-safe.
 class Guidance {
 public:
     // The added tokens that `markup` spells are special too.
@@ -28,7 +28,7 @@ private:
 
     engine::Vocabulary vocabulary_;
     std::string markup_;
-    // That takes time and memory, which most servers need not spend.
+    // The tokenizer is built on first use, since it takes time and memory that most servers need not spend.
     mutable std::once_flag loaded_;
     mutable std::shared_ptr<LlgTokenizer> tokenizer_;
 };

@@ -60,7 +60,7 @@ void adapt(Json& root) {
     }
 }
 
-// At most how deep the references lead. A way through them enters no target twice.
+// An upper bound on the depth of $ref expansion, along paths that enter no target twice.
 int expansion_depth(const Json& root) {
     std::map<std::string, int> deepest_use;
     int all_uses = 0;

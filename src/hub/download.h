@@ -1,4 +1,4 @@
-// One file from a URL to the disk. It appears whole or not at all, and what has arrived of it is not fetched again.
+// Downloads one file. It appears atomically, and an interrupted download resumes where it stopped.
 #pragma once
 
 #include <cstdint>

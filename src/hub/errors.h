@@ -5,13 +5,12 @@
 
 namespace reprise::hub {
 
-// What was asked for cannot be had, and the message says why.
 class Failure : public std::runtime_error {
 public:
     using std::runtime_error::runtime_error;
 };
 
-// Another try may succeed.
+// A transient failure: a retry may succeed.
 class PassingFailure : public Failure {
 public:
     using Failure::Failure;

@@ -32,7 +32,7 @@ struct Choice {
     }
 };
 
-Request read_wish(const ModelRequest& wanted) {
+Request parse_request(const ModelRequest& wanted) {
     static const std::regex kForm(R"((\w[\w.-]{0,127}/\w[\w.-]{0,127})(?::([\w.-]{0,127}))?)");
     std::smatch parts;
     if (!std::regex_match(wanted.repository, parts, kForm))
@@ -117,7 +117,7 @@ Fetched instead_of(const Failure& failure, const Request& request) {
 }  // namespace
 
 Fetched fetch_from_hub(const ModelRequest& wanted, const Settings& settings, const std::stop_token& stop) {
-    const Request request = read_wish(wanted);
+    const Request request = parse_request(wanted);
     if (settings.offline) return from_cache(request);
     const Web web(settings.token, stop);
     Listing listing;

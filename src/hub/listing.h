@@ -1,4 +1,3 @@
-// What the hub says that a repository holds.
 #pragma once
 
 #include <cstdint>

@@ -12,7 +12,7 @@ struct evp_md_ctx_st;  // NOLINT(readability-identifier-naming): OpenSSL's
 
 namespace reprise::hub {
 
-// What has arrived of a file, with its hash so far. It outlasts the process. Throws std::system_error.
+// An incomplete download and its running hash. The file survives a restart. Throws std::system_error.
 class PartialFile {
 public:
     // Reads what an earlier download has left.
@@ -36,7 +36,7 @@ private:
     std::unique_ptr<evp_md_ctx_st, void (*)(evp_md_ctx_st*)> hash_;
 };
 
-// Replaces the file at once.
+// Replaces the file atomically.
 void write_text_file(const std::filesystem::path& path, std::string_view text);
 
 }  // namespace reprise::hub

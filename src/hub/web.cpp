@@ -14,7 +14,7 @@
 namespace reprise::hub {
 namespace {
 
-constexpr std::chrono::seconds kConnectionTimeout{8};  // A stop has to wait for this one.
+constexpr std::chrono::seconds kConnectionTimeout{8};  // A shutdown cannot interrupt this wait.
 constexpr std::chrono::seconds kSilenceTimeout{120};
 constexpr int kMaxRedirects = 10;
 
@@ -72,7 +72,7 @@ httplib::Headers headers_for(const Url& url, const Exchange& exchange) {
     throw Failure(message);
 }
 
-// Whether the reply to a resumption cannot continue what the caller has.
+// Whether the response to a range request cannot continue the partial file.
 bool misfits(const httplib::Response& response, const Resumption& asked) {
     if (response.status == httplib::RangeNotSatisfiable_416) return true;
     if (response.status != httplib::PartialContent_206) return false;
@@ -92,7 +92,7 @@ httplib::Response send_once(const Url& url, const Exchange& exchange) {
 
     std::optional<httplib::Response> answer;
     bool is_wanted = false;
-    std::exception_ptr thrown;  // The library's state would not survive an exception.
+    std::exception_ptr thrown;  // httplib's state would not survive an exception.
     const auto guarded = [&](const auto& step) {
         try {
             step();
@@ -124,7 +124,7 @@ httplib::Response send_once(const Url& url, const Exchange& exchange) {
     throw PassingFailure(message);
 }
 
-// The library would follow a redirect with a client of its own, which nobody could stop.
+// Follows redirects itself, since httplib would use a new client, which could not be cancelled.
 Head send(Url url, Exchange exchange) {
     for (int redirects = 0; redirects <= kMaxRedirects; ++redirects) {
         const httplib::Response response = send_once(url, exchange);

@@ -1,4 +1,3 @@
-// Requests over HTTP and HTTPS.
 #pragma once
 
 #include <cstdint>

@@ -11,7 +11,7 @@ namespace reprise::prompt {
 namespace {
 
 constexpr std::size_t kRecallBytes = std::size_t{256} << 20U;
-// In a long conversation, the second rendering would be a fifth of the wait.
+// In a long conversation the second rendering would be a fifth of the latency, so it runs in parallel.
 constexpr std::size_t kMessagesWorthAThread = 64;
 
 std::string contents_of(const chat::Conversation& conversation) {
@@ -45,26 +45,26 @@ RenderedPrompt ChatPrompts::rendered(chat::Conversation conversation, const chat
     style.escaper.protect(conversation);
     const auto launch =
         conversation.messages.size() < kMessagesWorthAThread ? std::launch::deferred : std::launch::async;
-    std::future<std::string> outlook;
+    std::future<std::string> next_rendering;
     if (with_next_turn)
-        outlook = std::async(launch, [&] { return style.chat_template.try_render_next_turn(conversation); });
+        next_rendering = std::async(launch, [&] { return style.chat_template.try_render_next_turn(conversation); });
     RenderedPrompt rendered{.text = style.chat_template.render(conversation),
                             .scope = conversation.scope,
                             .is_cached = conversation.is_cached};
-    if (const std::string next = with_next_turn ? outlook.get() : ""; !next.empty()) {
+    if (const std::string next = with_next_turn ? next_rendering.get() : ""; !next.empty()) {
         std::string lasting(rendered.text.begin(), std::ranges::mismatch(rendered.text, next).in1);
         style.escaper.lift(lasting);
         rendered.lasting = lasting.size();
     }
     rendered.cuts = style.escaper.lift(rendered.text);
     if (rendered.lasting) rendered.lasting = std::min(*rendered.lasting, rendered.text.size());
-    SampledTokenRestorer(parts_.vocabulary, style.format, style.escaper.markers(), tools).splice(rendered, replies);
+    SampledTokenRestorer(parts_.vocabulary, style.format, style.escaper.markers(), tools).restore(rendered, replies);
     fix_image_tokens(rendered, conversation.images);
     return rendered;
 }
 
 void ChatPrompts::write(Turn& turn, RenderedPrompt written) const {
-    turn.prompt = parts_.maker.from_draft(written);
+    turn.prompt = parts_.maker.from_rendered(written);
     turn.text = std::move(written.text);
 }
 
@@ -85,7 +85,7 @@ Turn ChatPrompts::prepare(chat::Conversation conversation, bool with_next_turn) 
         turn.has_recalled_reasoning = restored.added_reasoning;
     } catch (const InvalidInput&) {
         if (!restored.changed) throw;
-        // What the client has sent may fit the context, and suit the template.
+        // Recalled reasoning may overflow the context, which the client budgeted without it, or upset the template.
         write_without_recall(turn, with_next_turn);
     }
     return turn;
@@ -97,7 +97,7 @@ std::optional<Turn> ChatPrompts::without_recall(const Turn& turn) const {
     try {
         write_without_recall(bare, false);
     } catch (const std::exception&) {
-        return std::nullopt;  // The reply is under way by now, and can do without.
+        return std::nullopt;  // The reply is already being generated, and does not depend on this.
     }
     return bare;
 }

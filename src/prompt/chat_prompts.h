@@ -9,9 +9,9 @@
 
 namespace reprise::prompt {
 
-// A chat request with its prompt.
+// A chat request together with its rendered and tokenized prompt.
 struct Turn {
-    chat::Conversation conversation;  // Without what was recalled of its replies.
+    chat::Conversation conversation;  // As the client sent its replies, before recall.
     chat::Recall::Position place;
     std::string text;
     cache::Prompt prompt;
@@ -24,13 +24,13 @@ struct FinishedReply {
     chat::Message message;
     Tokens tokens;  // Without a stop string's.
     bool cut_off = false;
-    bool changed_prompt = false;  // It went on from the plan's shorter prompt.
+    bool changed_prompt = false;  // The context filled up, and decode resumed from the prompt without recall.
 };
 
-// Turns conversations into prompts that match what the cache holds, as far as they mean the same. Threads may share it.
+// Turns conversations into prompts, preferring an equivalent form that the KV cache already holds. Thread-safe.
 class ChatPrompts {
 public:
-    // All of these must outlive it.
+    // These are not owned, and must outlive it.
     struct Parts {
         const engine::Vocabulary& vocabulary;
         const ChatStyles& styles;
@@ -39,19 +39,19 @@ public:
 
     ChatPrompts(const Parts& parts, const ChatSettings& settings, ValueStore* values);
 
-    // These throw InvalidInput. Only prepare() throws TooLong.
-    // The outlook, where the next turn will differ, takes a second rendering.
+    // These throw InvalidInput; only prepare() throws TooLong. `with_next_turn` renders a second time, to find where
+    // the next turn will diverge.
     Turn prepare(chat::Conversation conversation, bool with_next_turn = false);
     std::string text_of(const chat::Conversation& conversation);
     int count_tokens(const chat::Conversation& conversation);
     // Cheaper than prepare(), and the same text unless the context is full.
     std::string sketch(chat::Conversation conversation);
-    // The turn as its client has counted it. Nothing if it has recalled nothing, or cannot do without.
+    // The turn as its client sent it. Nothing if no reply was recalled, or if it does not render without recall.
     std::optional<Turn> without_recall(const Turn& turn) const;
 
     // `bare` is the turn without recall.
     void remember(const Turn& turn, const Turn& bare, const FinishedReply& outcome);
-    // The conversation's next prompts will leave the replies before this place as the client sends them.
+    // From now on, the replies before this position stay as the client sends them.
     void let_go(const chat::Recall::Position& next);
     bool recalls() const { return recall_.has_value(); }
 

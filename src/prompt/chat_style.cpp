@@ -14,7 +14,7 @@ namespace {
 constexpr const char* kTemplateKey = "tokenizer.chat_template";
 constexpr const char* kToolTemplateKey = "tokenizer.chat_template.tool_use";
 
-// Added tokens that the template has no use for are only words.
+// Added tokens that the template never uses are ordinary words, and are not escaped.
 chat::SpecialTokenEscaper make_escaper(const engine::Vocabulary& vocabulary, const chat::Template& chat_template,
                                        const chat::ReplyFormat& format) {
     const std::string reasoning = format.reasoning_markup();

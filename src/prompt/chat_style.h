@@ -12,7 +12,7 @@
 
 namespace reprise::prompt {
 
-// A chat template, with all that follows from it. Threads may share it.
+// A chat template with what is derived from it: reply format, escaper and grammar compiler. Thread-safe.
 struct ChatStyle {
     ChatStyle(chat::TemplateSettings settings, const engine::Vocabulary& vocabulary);
 
@@ -24,7 +24,7 @@ struct ChatStyle {
     grammar::Compiler compiler;
 };
 
-// A model's template, and the one that its file may have for conversations with tools. Threads may share it.
+// A model's template, and the one that its file may have for conversations with tools. Thread-safe.
 class ChatStyles {
 public:
     // Throws InvalidInput, which says where a bad template came from.
@@ -35,7 +35,6 @@ public:
     const ChatStyle& of(const chat::Conversation& conversation) const {
         return conversation.callable_tools().empty() ? plain() : with_tools();
     }
-    // Those of both templates.
     Seams seams() const;
 
 private:

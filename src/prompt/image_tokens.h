@@ -5,8 +5,7 @@
 
 namespace reprise::prompt {
 
-// Gives the marks of `images` in a draft their tokens. Call it last: the text cannot change after that.
-// Throws InvalidInput.
+// Assigns tokens to the marks of `images`. Call it last: the text cannot change afterwards. Throws InvalidInput.
 void fix_image_tokens(RenderedPrompt& rendered, const chat::Images& images);
 
 }  // namespace reprise::prompt

@@ -10,12 +10,12 @@ namespace reprise::prompt {
 namespace {
 
 constexpr std::size_t kMaxTasks = 4;
-// A reply that was cut off seldom comes back, so only the history before it is worth the work.
+// Clients seldom send a truncated reply back, so only the history before it is worth a prefill.
 constexpr int kMinWorkAfterCutOff = 32;
-// The made-up message has to fit wherever a short real one does.
+// The placeholder is short, so that it fits wherever a real message would.
 constexpr std::size_t kUnknownSize = 8;
 
-// The reply as the client will return it, and results for its calls or else a question.
+// Appends the reply as the client will return it, then placeholder results for its calls or else a user message.
 chat::Conversation next_turn(chat::Conversation conversation, chat::Message reply, const std::string& unknown) {
     std::vector<chat::Message>& messages = conversation.messages;
     if (std::ranges::none_of(messages, [](const chat::Message& it) { return it.reasoning.has_value(); })) {
@@ -29,7 +29,7 @@ chat::Conversation next_turn(chat::Conversation conversation, chat::Message repl
     return conversation;
 }
 
-// Ends a prompt after the start of the message that `position` is in, and one token more.
+// Truncates a prompt one token after the start of the message that contains `position`.
 void cut_at_message(cache::Prompt& prompt, int position) {
     std::vector<int>& starts = prompt.structure.message_starts;
     starts.erase(std::ranges::upper_bound(starts, position), starts.end());
@@ -50,8 +50,8 @@ NextTurnPredictor::NextTurnPredictor(ChatPrompts& chat, const PromptMaker& maker
       unknown_(random_word(kUnknownSize)) {}
 
 void NextTurnPredictor::consider(std::shared_ptr<const Turn> turn, FinishedReply outcome, int max_reply_tokens) {
-    queue_.add([this, task = Task{std::move(turn), std::move(outcome), max_reply_tokens}] { predict(task); },
-               kMaxTasks);
+    Task task{std::move(turn), std::move(outcome), max_reply_tokens};
+    queue_.add([this, task = std::move(task)] { predict(task); }, kMaxTasks);
 }
 
 void NextTurnPredictor::stop() {
@@ -80,7 +80,7 @@ std::optional<cache::PredictedPrompt> NextTurnPredictor::predict_rewrite(const T
     if (calls && turn.conversation.messages.back().role != "user") return std::nullopt;
     chat::Conversation next = next_turn(turn.conversation, outcome.message, unknown_);
     if (calls) next.messages.push_back({.role = "user", .content = unknown_});
-    // A reply's last token is never computed.
+    // A reply's last token is sampled but never decoded, so it has no KV.
     const TokenSpan computed = TokenSpan(outcome.tokens).first(std::max(0, count(outcome.tokens) - 1));
     if (chat_.sketch(next).starts_with(turn.text + vocabulary_.text(computed))) return std::nullopt;
 
@@ -94,17 +94,17 @@ std::optional<cache::PredictedPrompt> NextTurnPredictor::predict_rewrite(const T
 std::optional<cache::PredictedPrompt> NextTurnPredictor::predict_letting_go(const Task& task) const {
     const Turn& turn = *task.turn;
     const int context = maker_.context_size();
-    // No conversation has to let go this early, so most are spared the rendering.
+    // No conversation has to drop its recall this early, so most are spared the rendering.
     if (!chat_.recalls() || count(turn.prompt.tokens) + count(task.outcome.tokens) < context / 5) return std::nullopt;
     const Turn expected = chat_.prepare(next_turn(turn.conversation, task.outcome.message, unknown_));
     std::optional<Turn> bare = chat_.without_recall(expected);
-    // Where the next prompt will not fit with recall, it is without already.
+    // If the next prompt does not fit with recall, prepare() has already left it out.
     const bool has_to = !expected.has_recalled && expected.place.first_recalled > turn.place.first_recalled;
     if (!has_to && !(bare && should_let_go(expected, *bare, task.max_reply_tokens, context))) return std::nullopt;
 
     std::optional<cache::PredictedPrompt> predicted = prediction_of(turn, std::move(bare).value_or(expected));
     if (!predicted) return std::nullopt;
-    // Until all is computed, the conversation goes on from the state that it has.
+    // Until the idle prefill is complete, the conversation keeps its recall and its cached KV.
     predicted->doubtful = !has_to;
     predicted->on_ready = [&chat = chat_, place = expected.place] { chat.let_go(place); };
     return predicted;

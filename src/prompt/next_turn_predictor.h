@@ -8,9 +8,8 @@
 
 namespace reprise::prompt {
 
-// Finds out after each reply what is worth computing for the next turn: the history as the template will rewrite it,
-// and the history without recall once the context fills. It has a thread of its own, since that takes as long as
-// preparing a prompt.
+// After each reply, predicts the prompts worth an idle prefill: the history as the template will rewrite it, and the
+// history without recall once the context fills. It has its own thread, since each prediction renders a prompt.
 class NextTurnPredictor {
 public:
     using Deliver = std::function<void(cache::PredictedPrompt)>;
@@ -19,7 +18,7 @@ public:
                       Deliver deliver);
     ~NextTurnPredictor() { stop(); }
 
-    // Does not block.
+    // Queues a prediction without blocking. If too many are waiting, the oldest is dropped.
     void consider(std::shared_ptr<const Turn> turn, FinishedReply outcome, int max_reply_tokens);
     // Nothing is delivered after this.
     void stop();
@@ -40,7 +39,7 @@ private:
     const PromptMaker& maker_;
     engine::Vocabulary vocabulary_;
     Deliver deliver_;
-    std::string unknown_;  // Stands for the texts that the client has yet to send.
+    std::string unknown_;  // A placeholder for the messages that the client has yet to send.
     Mutex mutex_;
     bool stopped_ GUARDED_BY(mutex_) = false;
     TaskQueue queue_;

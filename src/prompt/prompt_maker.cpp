@@ -73,12 +73,12 @@ PromptMaker::PromptMaker(const engine::Vocabulary& vocabulary, const Seams& seam
       piece_sizes_(vocabulary.size()),
       known_parts_(kBytesOfKnownParts) {}
 
-// Tokenizing takes about a second a megabyte, so a text that is far too long is counted only until that is plain.
+// Tokenizing takes about a second a megabyte, so a huge text is counted only until it clearly exceeds the context.
 void PromptMaker::refuse_if_huge(std::string_view text) const {
     constexpr std::size_t kSlice = 16384;
     constexpr std::size_t kBytesPerToken = 8;                        // Twice the usual.
     constexpr int kTokensPerCut = 16;                                // More than a cut can add.
-    constexpr std::size_t kAlwaysCounted = std::size_t{512} << 10U;  // Users choose -c by the number.
+    constexpr std::size_t kAlwaysCounted = std::size_t{512} << 10U;  // Exact counts help users choose -c.
     if (text.size() <= std::max(kAlwaysCounted, kBytesPerToken * context_size_)) return;
     int counted = 0;
     int slices = 0;
@@ -110,7 +110,7 @@ cache::Prompt PromptMaker::from_tokens(Tokens tokens) const {
     return prompt;
 }
 
-// The tokenizer begins anew at a special token, so it can be given one message at a time.
+// The tokenizer restarts at each special token, so messages can be tokenized, and cached, one at a time.
 void PromptMaker::append(const RenderedPrompt& rendered, std::size_t from, std::size_t to, Tokens& tokens) const {
     for (auto cut = std::ranges::upper_bound(rendered.cuts, from); from < to;) {
         const std::size_t end = cut == rendered.cuts.end() ? to : std::min(to, *cut++);
@@ -134,7 +134,7 @@ void PromptMaker::append_part(const RenderedPrompt& rendered, std::string_view p
     tokens.insert(tokens.end(), known->begin(), known->end());
 }
 
-cache::Prompt PromptMaker::from_draft(const RenderedPrompt& rendered) const {
+cache::Prompt PromptMaker::from_rendered(const RenderedPrompt& rendered) const {
     refuse_if_huge(rendered.text);
     const Tokens frame = tokenize("", true);
     const auto middle = frame.begin() + (vocabulary_.adds_start() && !frame.empty() ? 1 : 0);
@@ -156,7 +156,7 @@ cache::Prompt PromptMaker::from_draft(const RenderedPrompt& rendered) const {
     return prompt;
 }
 
-// The bytes that the tokens after a place spell. An image's do not spell its mark.
+// The number of bytes that the tokens after an offset detokenize to. An image's tokens do not spell its mark.
 std::size_t PromptMaker::spelled_after(const RenderedPrompt& rendered, std::size_t place) const {
     std::size_t bytes = rendered.text.size() - place;
     for (const RenderedPrompt::FixedTokens& fix : rendered.fixed) {

@@ -28,7 +28,7 @@ struct Seams {
     std::string before_tool_result;
 };
 
-// Turns text or tokens into a prompt that fits the context. Threads may share it.
+// Turns text or tokens into a prompt that fits the context. Thread-safe.
 class PromptMaker {
 public:
     PromptMaker(const engine::Vocabulary& vocabulary, const Seams& seams, int context_size);
@@ -36,7 +36,7 @@ public:
     // These throw InvalidInput or TooLong.
     Tokens tokenize(std::string_view text, bool starts_prompt) const;
     cache::Prompt from_tokens(Tokens tokens) const;
-    cache::Prompt from_draft(const RenderedPrompt& rendered) const;
+    cache::Prompt from_rendered(const RenderedPrompt& rendered) const;
     void refuse_if_huge(std::string_view text) const;
 
     int context_size() const { return context_size_; }
@@ -55,8 +55,8 @@ private:
     Markers opener_spellings_;
     // By token, and zero until first needed. Asking the engine for each token of a long prompt takes milliseconds.
     mutable std::vector<std::atomic<int>> piece_sizes_;
-    // Each turn repeats all earlier messages, and some tokenizers take milliseconds for even a short one.
-    // Each scope has its own entries, or the time of a request would tell what others have sent.
+    // Caches tokenized messages: each turn repeats all earlier ones, and some tokenizers take milliseconds for each.
+    // Entries are separate for each scope, or timing would reveal what others have sent.
     mutable Lru<Tokens> known_parts_;
 };
 

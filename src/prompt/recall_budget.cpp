@@ -7,11 +7,11 @@
 namespace reprise::prompt {
 namespace {
 
-// Budgets are parts of the context: 10 is a tenth.
+// Budgets are divisors of the context size: 10 means a tenth.
 constexpr int kPartForRecall = 10;
 // Where each reply needs a trace of reasoning, most of the budget is kept for the traces.
 constexpr int kPartForReasoningBesideTraces = 32;
-// Only very short turns get this far. Without its trace, each would have the user's last message read again.
+// Only very short turns reach this limit. Without its trace, each would prefill the user's last message again.
 constexpr int kPartForTraces = 6;
 // The most that a template writes around a reply's reasoning, in tokens.
 constexpr int kReasoningMarkup = 16;
@@ -42,10 +42,10 @@ bool should_let_go(const Turn& turn, const Turn& bare, int max_reply_tokens, int
     const int surplus = surplus_of(turn, bare);
     if (surplus <= 0) return false;
     const int left = context - count(turn.prompt.tokens);
-    // The work may take many pauses, and the next message may be long. Agents ask for far more than replies need.
+    // Idle prefill may need many pauses, and the next message may be long. Agents set max_tokens far too high.
     if (turn.has_recalled_reasoning && turn.text.size() > bare.text.size())
         return left - std::clamp(max_reply_tokens, 0, context / 4) < context / 2;
-    // Spelling adds so few tokens that they are seldom worth computing a whole history again.
+    // Restoring sampled tokens adds so few that prefilling the whole history again is seldom worth it.
     return left < (context / 8) + (4 * surplus);
 }
 

@@ -1,4 +1,4 @@
-// How much longer recall may make a prompt than the client has counted, and when that has to be given back.
+// Recall makes a prompt longer than its client has counted. These rules limit that, and decide when to undo it.
 #pragma once
 
 #include "chat/recall.h"
@@ -6,7 +6,7 @@
 
 namespace reprise::prompt {
 
-// What is to be put back of the reply to a turn. `bare` is the same turn without recall.
+// Decides how much of a turn's reply will be restored. `bare` is the same turn without recall.
 chat::Extent affordable_extent(const Turn& turn, const Turn& bare, const FinishedReply& outcome, const ChatStyle& style,
                                const engine::Vocabulary& vocabulary, int context);
 

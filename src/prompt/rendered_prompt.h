@@ -10,7 +10,7 @@
 
 namespace reprise::prompt {
 
-// A prompt's text, with what the tokenizer has to know of it. Places are in bytes, and in order.
+// A prompt's text, with instructions for the tokenizer. Offsets are in bytes, and sorted.
 struct RenderedPrompt {
     // Text whose tokens are given.
     struct FixedTokens {
@@ -20,14 +20,14 @@ struct RenderedPrompt {
     };
 
     std::string text;
-    std::vector<std::size_t> cuts;  // No token spans one.
+    std::vector<std::size_t> cuts;  // No token may straddle one of these offsets.
     std::vector<FixedTokens> fixed;
-    std::optional<std::size_t> lasting;  // How much of it the next turn's prompt is expected to keep.
+    std::optional<std::size_t> lasting;  // The length of the prefix that the next turn is expected to share.
     Scope scope;
-    Tiles tiles;            // Of the pins.
-    bool is_cached = true;  // In the cache of tokenized messages.
+    Tiles tiles;            // The image tiles among the fixed tokens.
+    bool is_cached = true;  // Whether its messages may enter the tokenizer cache.
 
-    // Only after the last pin.
+    // The range must lie after the last fixed tokens.
     void replace(std::size_t start, std::size_t end, const std::string& other) {
         const auto move = [&](std::size_t place) {
             return place < end ? std::min(place, start) : place - end + start + other.size();

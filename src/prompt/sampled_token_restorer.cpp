@@ -8,7 +8,7 @@ namespace {
 // A reply may quote its own end token.
 constexpr int kMaxEndsTried = 8;
 
-// How much of `text` is `said` but for blanks, if it begins so.
+// The length of the prefix of `text` that equals `said` apart from whitespace, if there is one.
 std::optional<std::size_t> size_but_for_blanks(std::string_view said, std::string_view text) {
     if (trim(said).empty()) return std::nullopt;
     std::string_view rest = text;
@@ -24,7 +24,7 @@ std::optional<std::size_t> size_but_for_blanks(std::string_view said, std::strin
 
 }  // namespace
 
-void SampledTokenRestorer::splice(RenderedPrompt& rendered, const chat::Recall::Memories& replies) {
+void SampledTokenRestorer::restore(RenderedPrompt& rendered, const chat::Recall::Memories& replies) {
     Hasher hasher;
     std::size_t hashed = 0;
     for (const auto& memory : replies) {
@@ -77,7 +77,7 @@ bool SampledTokenRestorer::means(const chat::Message& reply, std::string_view pr
     return (shares_place || kept == trim(reply.reasoning.value_or(""))) && gist_of(read) == gist_of(reply);
 }
 
-// Pins as many of `tokens` as the text spells.
+// Fixes as many of `tokens` as match the text.
 void SampledTokenRestorer::fix(RenderedPrompt& rendered, std::size_t start, TokenSpan tokens) const {
     const std::string_view text = rendered.text;
     std::vector<std::size_t> ends = {start};

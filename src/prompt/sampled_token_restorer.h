@@ -9,16 +9,15 @@
 
 namespace reprise::prompt {
 
-// For one prompt.
 class SampledTokenRestorer {
 public:
-    // All must outlive it. `tools` is as in Conversation.
+    // The arguments are not owned, and must outlive this. `tools` is as in Conversation.
     SampledTokenRestorer(const engine::Vocabulary& vocabulary, const chat::ReplyFormat& format, const Markers& markers,
                          const std::string& tools)
         : vocabulary_(vocabulary), format_(format), markers_(markers), tool_list_(tools) {}
 
-    // A reply is touched only if all before it is the prompt that it followed. Otherwise its state is of no use.
-    void splice(RenderedPrompt& rendered, const chat::Recall::Memories& replies);
+    // A reply is restored only if the text before it equals its original prompt. Otherwise its KV is unusable.
+    void restore(RenderedPrompt& rendered, const chat::Recall::Memories& replies);
 
 private:
     std::optional<std::size_t> printed_size(std::string_view text, const chat::Recall::Memory& memory,

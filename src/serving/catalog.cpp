@@ -45,7 +45,7 @@ Catalog::Catalog(const std::vector<Settings>& models, Rules rules, Load load, Po
     }
 }
 
-// Asking
+// On HTTP threads
 
 Catalog::Entry* Catalog::named(const std::string& name) const {
     if (!rules_.routes) return entries_.front().get();
@@ -163,7 +163,7 @@ void Catalog::unload(const std::string& name) {
     arrival.request_stop();
 }
 
-// Keeping
+// On the catalog thread
 
 void Catalog::keep(const std::stop_token& stop) {
     const Lock lock(mutex_);
@@ -172,18 +172,18 @@ void Catalog::keep(const std::stop_token& stop) {
             load_requests_, [](const LoadRequest& load_request) { return !load_request.entry->model; });
         Entry* wanted = first == load_requests_.end() ? nullptr : first->entry;
         victim_ = wanted == nullptr || has_room() ? nullptr : choose_victim();
-        answer_wishes([this](const Entry& entry) REQUIRES(mutex_) { return takes_claims(entry); });
+        answer_load_requests([this](const Entry& entry) REQUIRES(mutex_) { return takes_claims(entry); });
         if (Entry* leaving = next_to_leave()) {
-            put_out(*leaving);
+            unload_entry(*leaving);
         } else if (wanted != nullptr && has_room()) {
-            bring_in(*wanted, stop);
+            load_entry(*wanted, stop);
         } else {
             changed_.wait_for(mutex_, std::chrono::duration<double>(seconds_to_next_sleep()));
         }
     }
 }
 
-void Catalog::answer_wishes(const std::function<bool(const Entry&)>& is_due, const std::exception_ptr& failure) {
+void Catalog::answer_load_requests(const std::function<bool(const Entry&)>& is_due, const std::exception_ptr& failure) {
     const auto answered = std::erase_if(load_requests_, [&](const LoadRequest& load_request) {
         if (!is_due(*load_request.entry)) return false;
         if (load_request.claim != nullptr) load_request.claim->failure_ = failure;
@@ -198,7 +198,7 @@ bool Catalog::has_room() const {
     return rules_.max_loaded == 0 || loaded < rules_.max_loaded;
 }
 
-// Among busy models the choice must stay, or each would get new requests in its turn, and none would ever be idle.
+// A busy victim stays the victim. Otherwise the models would take new requests in turns, and none would ever drain.
 Catalog::Entry* Catalog::choose_victim() const {
     const auto rank = [this](const auto& entry) REQUIRES(mutex_) {
         const bool is_idle = entry->claims == 0;
@@ -229,7 +229,7 @@ Catalog::Entry* Catalog::next_to_leave() {
     return nullptr;
 }
 
-void Catalog::bring_in(Entry& entry, const std::stop_token& stop) {
+void Catalog::load_entry(Entry& entry, const std::stop_token& stop) {
     const std::string name = name_of(entry.settings);
     const bool is_start = !rules_.routes && !entry.portrait;
     arriving_ = &entry;
@@ -259,11 +259,11 @@ void Catalog::bring_in(Entry& entry, const std::stop_token& stop) {
         entry.portrait = std::move(portrait);
         entry.asleep = false;
     }
-    answer_wishes([&](const Entry& wished) { return &wished == &entry; }, failure);
+    answer_load_requests([&](const Entry& requested) { return &requested == &entry; }, failure);
     changed_.notify_all();
 }
 
-void Catalog::put_out(Entry& entry) {
+void Catalog::unload_entry(Entry& entry) {
     std::unique_ptr<ServedModel> model = std::move(entry.model);
     const bool sleeps = entry.asleep;
     entry.dismissed = false;
@@ -282,7 +282,7 @@ void Catalog::put_out(Entry& entry) {
 // Starting and stopping
 
 void Catalog::start() {
-    keeper_ = std::jthread([this] { keep(stop_.get_token()); });
+    thread_ = std::jthread([this] { keep(stop_.get_token()); });
     if (rules_.routes) return;
     const Lock lock(mutex_);
     const Entry& only = *entries_.front();
@@ -291,12 +291,12 @@ void Catalog::start() {
 }
 
 void Catalog::close() {
-    {
-        const Lock lock(mutex_);
-        closed_ = true;
-        answer_wishes([](const Entry& /*any*/) { return true; }, std::make_exception_ptr(Unavailable(kShuttingDown)));
-        changed_.notify_all();
-    }
+    const Lock lock(mutex_);
+    closed_ = true;
+    answer_load_requests([](const Entry& /*any*/) { return true; },
+                         std::make_exception_ptr(Unavailable(kShuttingDown)));
+    changed_.notify_all();
+    const Unlock unlock(mutex_);
     stop_.request_stop();
 }
 
@@ -315,7 +315,7 @@ void Catalog::stop_models() {
 bool Catalog::finish() {
     const Lock lock(mutex_);
     for (const auto& entry : entries_) {
-        if (entry->model) put_out(*entry);
+        if (entry->model) unload_entry(*entry);
     }
     while (leaving_ > 0) changed_.wait(mutex_);
     return arriving_ == nullptr;

@@ -1,7 +1,7 @@
 // The models that a server offers, and which of them are loaded.
 //
-// One thread, the keeper, loads and unloads them one at a time, in the order in which they were asked for. A model is
-// never unloaded while it is claimed. If room is needed and all are busy, one takes no new claims until it has left.
+// The catalog thread loads and unloads them one at a time, in the order requested. A claimed model is never unloaded.
+// If room is needed and all are busy, one is chosen as the victim, and takes no new claims until it has been unloaded.
 #pragma once
 
 #include <chrono>
@@ -16,7 +16,7 @@
 
 namespace reprise::serving {
 
-// Not the request's fault: it may be tried again.
+// A temporary failure (HTTP 503): the client may retry.
 class Unavailable : public std::runtime_error {
 public:
     using std::runtime_error::runtime_error;
@@ -24,7 +24,7 @@ public:
 
 inline constexpr const char* kShuttingDown = "the server is shutting down";
 
-// Threads may share it.
+// Thread-safe.
 class Catalog {
     struct Entry;
 
@@ -40,11 +40,11 @@ public:
     struct Listing {
         const Settings& settings;
         Status status;
-        bool failed;                           // Its last load.
+        bool failed;                           // Whether its last load failed.
         std::shared_ptr<const Json> portrait;  // Null until it has been loaded once.
     };
 
-    // A request's hold on a model, or its place in the queue for one. It must not outlive the catalog.
+    // Keeps a model loaded for a request, or queues the request until it is. It must not outlive the catalog.
     class Claim {
     public:
         Claim(Catalog& catalog, Entry& entry, bool is_use) : catalog_(catalog), entry_(entry), is_use_(is_use) {}
@@ -52,9 +52,9 @@ public:
         Claim& operator=(const Claim&) = delete;
         ~Claim();
 
-        // Whether the model is there. Throws if it will not come.
+        // Returns whether the model is loaded. Throws if its load failed or the catalog has closed.
         bool wait(std::chrono::milliseconds timeout) const;
-        // Once it is there.
+        // Valid once the claim is granted.
         ServedModel& model() const { return *model_; }
 
     private:
@@ -62,13 +62,13 @@ public:
 
         Catalog& catalog_;
         Entry& entry_;
-        bool is_use_;  // As opposed to a look, which does not keep the model awake.
+        bool is_use_;  // False for a status query, which does not reset the idle timer.
         ServedModel* model_ = nullptr;
         std::exception_ptr failure_;
     };
 
     using Load = std::function<std::unique_ptr<ServedModel>(const Settings&, const std::stop_token&)>;
-    // What can still be told of a model once it has gone.
+    // Captures the metadata that is served while a model is unloaded.
     using Portray = std::function<Json(const ServedModel&)>;
 
     Catalog(const std::vector<Settings>& models, Rules rules, Load load, Portray portray);
@@ -85,7 +85,7 @@ public:
     std::unique_ptr<Claim> use(const std::string& name, bool may_load);
     // Null unless the model is loaded.
     std::unique_ptr<Claim> look_at(const std::string& name);
-    // These return at once. Requests in progress finish before their model goes.
+    // These do not block. Requests in progress finish before their model is unloaded.
     void load(const std::string& name);
     void unload(const std::string& name);
 
@@ -94,10 +94,9 @@ public:
     // Refuses all claims that have not been granted, and any later ones.
     void close();
     void wait_until_closed() const;
-    // Ends every reply with an error, and has the caches written.
+    // Ends every reply with an error, and starts flushing the caches to disk.
     void stop_models();
-    // Once no claim is left: returns when the caches are written. False if a load, which cannot be interrupted, goes
-    // on.
+    // Call once no claim is left. Waits for the flushes. False if a load, which cannot be interrupted, is running.
     bool finish();
 
 private:
@@ -124,8 +123,8 @@ private:
     Status status_of(const Entry& entry) const REQUIRES(mutex_);
     Listing listing_of(const Entry& entry) const REQUIRES(mutex_);
     bool takes_claims(const Entry& entry) const REQUIRES(mutex_);
-    void answer_wishes(const std::function<bool(const Entry&)>& is_due, const std::exception_ptr& failure = nullptr)
-        REQUIRES(mutex_);
+    void answer_load_requests(const std::function<bool(const Entry&)>& is_due,
+                              const std::exception_ptr& failure = nullptr) REQUIRES(mutex_);
     bool has_room() const REQUIRES(mutex_);
     Entry* choose_victim() const REQUIRES(mutex_);
     Entry* next_to_leave() REQUIRES(mutex_);
@@ -133,8 +132,8 @@ private:
     static void grant(Claim& claim);
     static double seconds_to_sleep(const Entry& entry);
     // These release the mutex while the model loads or unloads.
-    void bring_in(Entry& entry, const std::stop_token& stop) REQUIRES(mutex_);
-    void put_out(Entry& entry) REQUIRES(mutex_);
+    void load_entry(Entry& entry, const std::stop_token& stop) REQUIRES(mutex_);
+    void unload_entry(Entry& entry) REQUIRES(mutex_);
 
     Rules rules_;
     Load load_;
@@ -144,13 +143,13 @@ private:
     mutable Condition changed_;
     std::vector<std::unique_ptr<Entry>> entries_ GUARDED_BY(mutex_);
     std::list<LoadRequest> load_requests_ GUARDED_BY(mutex_);
-    Entry* victim_ GUARDED_BY(mutex_) = nullptr;  // It makes room for the first wish.
+    Entry* victim_ GUARDED_BY(mutex_) = nullptr;  // To be unloaded, to make room for the first load request.
     Entry* arriving_ GUARDED_BY(mutex_) = nullptr;
-    std::stop_source arrival_ GUARDED_BY(mutex_);  // Ends its download.
+    std::stop_source arrival_ GUARDED_BY(mutex_);  // Cancels the download of the model that is being loaded.
     int leaving_ GUARDED_BY(mutex_) = 0;
     bool closed_ GUARDED_BY(mutex_) = false;
     std::stop_source stop_;
-    std::jthread keeper_;
+    std::jthread thread_;
 };
 
 }  // namespace reprise::serving

@@ -25,7 +25,7 @@ DiskCache::DiskCache(const CacheSettings& settings, const engine::Identity& iden
     const auto values = [&](std::string_view name, const Digest& section) {
         return std::make_unique<store::FileValueStore>(layout.values_folder(name), shares.each_value_store, section);
     };
-    // Recall holds token ids and what a template printed. A response can go on under any model.
+    // Recall depends on the vocabulary and the template. A stored response can be continued with any model.
     recall_ = values(store::kRecallStore, digest_of({identity.weights.stamp, chat_template}));
     responses_ = values(store::kResponseStore, "");
 }

@@ -27,7 +27,7 @@ struct DraftSettings {
     // The draft model is loaded as `model` is, and on its devices unless it has its own.
     engine::ModelSettings draft_model_beside(const engine::ModelSettings& model) const;
     engine::ContextSettings draft_context_beside(engine::ContextSettings context) const;
-    // The levels to ask for where a model drafts.
+    // The rollback depth to request when an MTP head or a draft model is used.
     int rollback() const;
 
     Kinds kinds() const {

@@ -14,7 +14,7 @@ namespace {
 
 constexpr int kMaxSequencesWithBackups = 127;
 constexpr int kProbeSize = 256;
-// For the buffers that calls compute in.
+// Reserved for the compute buffers.
 constexpr std::size_t kMemoryMargin = std::size_t{768} << 20U;
 
 // Vocabularies of one family may be padded to different sizes.
@@ -64,7 +64,7 @@ void DrafterSetup::leave_head_off(std::string_view reason) {
     if (!draft_model_) context_.rollback = 0;
 }
 
-// A small context tells what the real one will weigh.
+// Measures a small context to estimate the real one's memory, and lowers the rollback depth until that fits.
 void DrafterSetup::fit_to_memory(const engine::Model& model) {
     engine::ContextSettings small = context_;
     small.size = small.batch = small.micro_batch = kProbeSize;

@@ -10,13 +10,13 @@
 
 namespace reprise::serving {
 
-// What drafts for one model: as much of what the settings ask for as the model, the engine and the memory allow.
+// Sets up a model's speculative decoding: as many of the requested drafters as the model, engine and memory allow.
 class DrafterSetup {
 public:
     // Loads the draft model, if there is one. Throws InvalidInput.
     DrafterSetup(const DraftSettings& settings, const engine::Model& model, engine::ContextSettings context);
 
-    // The model's context, with what verifying needs.
+    // Creates the target model's context, with the room that draft verification needs.
     engine::Context make_context(const engine::Model& model);
     // Adds the drafters to `scheduling`, and takes their share of its RAM. Call it once, with that context.
     scheduler::Settings join(engine::Context& context, scheduler::Settings scheduling);

@@ -36,7 +36,7 @@ bool leaves_layers_open(const engine::ModelSettings& model) {
            model.cpu_expert_layers == 0 && model.cpu_dense_layers == 0 && model.devices.shares.empty();
 }
 
-// Tries plans on models without weights.
+// Tests whether a plan fits, on a model that is loaded without its weights.
 class DryRun {
 public:
     DryRun(Settings settings, std::vector<Room> rooms)
@@ -82,8 +82,7 @@ public:
             spdlog::debug("fit: {} tokens, {} layers, {} without experts: {} of {} bytes in {}", plan.context,
                           plan.gpu_layers, plan.cpu_expert_layers, needed[room.memory], room.bytes, room.memory);
         }
-        // Mapped weights can be read again from their file. Weights that overflow the RAM must not cost all the
-        // context.
+        // Mapped weights can be paged in again, so weights that overflow the RAM must not cost all of the context.
         if (const Room& room = rooms_.front();
             room.memory == engine::kHostMemory && settings.model.load.maps != false) {
             const std::size_t weights = std::min<std::size_t>(model_.facts().bytes, needed[room.memory]);
@@ -149,9 +148,8 @@ Settings fitted_to(Settings settings, const std::vector<Room>& rooms, bool shrin
 }  // namespace
 
 std::vector<Room> free_memory(const std::vector<engine::Device>& gpus) {
-    std::vector<Room> rooms;
-    rooms.reserve(gpus.size());
-    for (const engine::Device& gpu : gpus) rooms.push_back({gpu.name, gpu.free, gpu.total > 0});
+    std::vector<Room> rooms(gpus.size());
+    for (std::size_t i = 0; i < gpus.size(); ++i) rooms[i] = {gpus[i].name, gpus[i].free, gpus[i].total > 0};
     if (const auto spare = os::spare_memory(); spare && gpus.empty()) rooms.push_back({engine::kHostMemory, *spare});
     return rooms;
 }

@@ -8,7 +8,7 @@ namespace {
 
 constexpr int kContextStep = 256;  // The engine rounds up to it.
 
-// The value closest to `bad` that holds, or else `good`. It tries neither of the two.
+// Bisects for the value closest to `bad` that passes, or else returns `good`. It tests neither end.
 int closest_to_failing(int good, int bad, const std::function<bool(int)>& pins) {
     while (std::abs(bad - good) > 1) {
         const int middle = good + ((bad - good) / 2);

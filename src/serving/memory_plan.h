@@ -15,7 +15,7 @@ struct MemoryPlan {
     bool operator==(const MemoryPlan&) const = default;
 };
 
-// What the user has left open.
+// The settings that the user has not fixed, and the planner may change.
 struct Leeway {
     int min_context = 0;
     bool drops_head = false;

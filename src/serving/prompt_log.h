@@ -6,7 +6,7 @@
 
 namespace reprise::serving {
 
-// Writes each prompt to a file of its own. Threads may share it.
+// Writes each prompt to a file of its own. Thread-safe.
 class PromptLog {
 public:
     // An empty path turns it off. Throws InvalidInput if the folder cannot be made.

@@ -6,7 +6,6 @@
 
 #include "base/os.h"
 #include "base/text.h"
-
 #include "serving/fitting.h"
 
 namespace reprise::serving {
@@ -130,7 +129,7 @@ Replies ServedModel::chat(chat::Conversation conversation, const generate::Reply
             "the request has tools, but the chat template does not show them to the model; give one that does with "
             "--chat-template-file");
     }
-    // The turn without recall is made once the engine has its work, so that the prefill does not wait for it.
+    // The turn without recall is rendered after the request is submitted, so that the prefill does not wait for it.
     const std::shared_future<std::shared_ptr<const prompt::Turn>> bare =
         std::async(std::launch::deferred, [this, turn] {
             std::optional<prompt::Turn> made = chat_prompts_.without_recall(*turn);
@@ -198,7 +197,7 @@ Replies ServedModel::start(const std::vector<cache::Prompt>& prompts, const gene
         generate::ReplySettings own = settings;
         const auto kept = std::make_shared<const cache::Prompt>(prompt);
         for (int choice = 0; choice < settings.choices; ++choice) {
-            // Further choices are only the same prompt again.
+            // Only the first choice is compared with earlier conversations.
             entries.push_back(std::make_shared<explain::RequestLog::Entry>(
                 request_log_, kept, std::exchange(conversation, nullptr), own.is_cached));
             generate::Generation::Address address{.channel = channel,

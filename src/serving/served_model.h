@@ -16,7 +16,7 @@
 
 namespace reprise::serving {
 
-// The replies to one request while they are generated: for each prompt, its choices. Dropping it cancels them.
+// The replies in progress for one request: each prompt's choices. Destroying it cancels them.
 class Replies {
 public:
     Replies(std::shared_ptr<generate::Channel> channel, int size) : channel_(std::move(channel)), size_(size) {}
@@ -34,7 +34,7 @@ private:
     int size_;
 };
 
-// A loaded model with its scheduler. Threads may share it.
+// A loaded model with its scheduler. Thread-safe.
 class ServedModel {
 public:
     explicit ServedModel(const Settings& settings);
@@ -78,7 +78,7 @@ private:
 
     Settings settings_;
     PromptLog prompt_log_;
-    engine::Weights weights_;  // As they were before the load.
+    engine::Weights weights_;  // The files' identity, taken before the load.
     engine::Model model_;
     engine::Vocabulary vocabulary_;
     prompt::ChatStyles styles_;

@@ -11,10 +11,10 @@ struct Proposal {
     Token token = 0;
 };
 
-// How a sequence can take back rejected drafts.
+// How a sequence can roll back rejected draft tokens.
 struct Undo {
-    int free = 0;             // This many cost nothing.
-    bool can_replay = false;  // More can be, by returning to the state before the call and computing the rest again.
+    int free = 0;             // This many tokens roll back at no cost.
+    bool can_replay = false;  // More can, by restoring the state from before the batch and decoding the rest again.
 };
 
 }  // namespace reprise

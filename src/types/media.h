@@ -32,7 +32,7 @@ inline Tokens cells_of_tile(const Digest& digest, int cells, int positions) {
 // For a tile's last cell.
 inline int positions_of_tile(Token last) { return -last; }
 
-// Tells the first item of some tokens from any other: a token, or the cells that spell a tile's digest.
+// Identifies the first item of a token range: a text token, or the cells that spell a tile's digest.
 using ItemKey = std::array<Token, 8>;
 
 inline ItemKey key_of_first(TokenSpan tokens) {
@@ -42,7 +42,7 @@ inline ItemKey key_of_first(TokenSpan tokens) {
     return key;
 }
 
-// What the model reads in place of a tile's tokens.
+// The embeddings that the model prefills in place of a tile's tokens.
 struct EncodedTile {
     using Place = std::array<int, 4>;  // Position, row, column, depth; counted from the tile's first position.
 

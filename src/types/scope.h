@@ -5,8 +5,8 @@
 
 namespace reprise {
 
-// Whose a prompt is. State that was computed in one scope is never used, or noticed, in another.
-// Empty for local clients with neither an API key nor a salt. api/owner.h decides it.
+// A prompt's cache namespace: KV from one scope is never reused, or observable, in another. It is empty for local
+// clients with neither an API key nor a salt. api/http/owner.h decides it.
 using Scope = Digest;
 
 // A view of tokens from the start of a prompt.

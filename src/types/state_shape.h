@@ -5,7 +5,7 @@
 
 namespace reprise {
 
-// What a model remembers of a prompt and how much that weighs: measured by the engine, planned with by the cache.
+// The kinds and sizes of a model's KV and recurrent state. The engine measures them, and the cache plans with them.
 struct StateShape {
     struct Size {
         std::size_t fixed = 0;
@@ -17,9 +17,9 @@ struct StateShape {
     int window = 0;          // The length of the sliding window, if there is one.
     Size block;
     Size checkpoint;  // It grows by the token only with a window, or if it is whole.
-    Size mtp_kv;      // The MTP head's part of `span`, which state that was saved without a head lacks.
-    // The engine cannot cut this model's memory. It counts as recurrent: a checkpoint is all of a sequence's state, and
-    // spans are empty. The checkpoint's size is then only an estimate.
+    Size mtp_kv;      // The MTP head's part of `block`. KV that was saved without a head lacks it.
+    // The engine cannot truncate this model's memory. It counts as recurrent: a checkpoint is all of a sequence's
+    // state, and KV blocks are empty. The checkpoint's size is then only an estimate.
     bool whole = false;
 
     bool needs_checkpoints() const { return recurrent || window > 0; }

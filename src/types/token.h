@@ -29,7 +29,7 @@ inline constexpr Token kLowestTileEnd = -0x4000'0000;
 inline bool is_image_token(Token token) { return token < 0; }
 inline bool is_inner_image_token(Token token) { return token < kLowestTileEnd; }
 
-// Nothing is cut inside a tile. These give the nearest length that is not.
+// A prompt is never cut inside a tile. These round a length down or up to a tile boundary.
 inline int whole_below(TokenSpan tokens, int length) {
     while (length > 0 && is_inner_image_token(tokens[length - 1])) --length;
     return length;
@@ -40,7 +40,7 @@ inline int whole_above(TokenSpan tokens, int length) {
     return length;
 }
 
-// In whole tiles.
+// The length of the common prefix, rounded down to a tile boundary.
 inline int common_prefix(TokenSpan a, TokenSpan b) {
     return whole_below(a, static_cast<int>(std::ranges::mismatch(a, b).in1 - a.begin()));
 }

@@ -35,7 +35,7 @@ public:
               {"id", "msg_" + random_word(24)}, {"type", "message"},      {"role", "assistant"},     {"model", model},
               {"content", Json::array()},       {"stop_reason", nullptr}, {"stop_sequence", nullptr}} {}
 
-    // Only now is it known how much of the prompt is cached.
+    // The stream's first event waits for admission, when the number of cached prompt tokens is known.
     Events admit(const scheduler::Progress& progress) override {
         if (message_.contains("usage")) return {};
         message_["usage"] = describe_message_usage(progress.total, progress.reused, 0);

@@ -8,7 +8,7 @@
 namespace reprise::api {
 namespace {
 
-// The blocks that stand for text.
+// Converts the block types that have a text form, such as documents, to text.
 std::optional<std::string> read_other_block(const Field& block, const ToolList& tools) {
     const std::string& type = block.at("type").text();
     if (type == "tool_reference") return tools.describe(block.at("tool_name").text());
@@ -21,7 +21,7 @@ std::optional<std::string> read_other_block(const Field& block, const ToolList& 
     return source.at("type").text() == "text" ? std::optional(source.at("data").text()) : std::nullopt;
 }
 
-// Text that a call has parted in a stream is put together again.
+// Joins the text blocks of an assistant message, which a streamed tool call may have split.
 chat::Message read_reply(const Field& content) {
     chat::Message reply{.role = "assistant"};
     for (const Field& block : content.items()) {
@@ -40,7 +40,7 @@ chat::Message read_reply(const Field& content) {
     return reply;
 }
 
-// Templates take each result as a message, straight after the calls.
+// Each tool result becomes a message of its own, straight after the calls, as templates expect.
 void read_blocks(const std::string& role, const Field& content, const PartReader& other,
                  std::vector<chat::Message>& messages) {
     std::optional<std::string> text;
@@ -57,7 +57,7 @@ void read_blocks(const std::string& role, const Field& content, const PartReader
     if (text || content.json().empty()) messages.push_back({.role = role, .content = text.value_or("")});
 }
 
-void read_anthropic_message(const Field& message, const PartReader& other, std::vector<chat::Message>& messages) {
+void append_turn(const Field& message, const PartReader& other, std::vector<chat::Message>& messages) {
     const std::string role = read_role(message);
     if (role != "user" && role != "assistant" && role != "system") {
         message.at("role").reject("must be user, assistant or system");
@@ -72,9 +72,8 @@ void read_anthropic_message(const Field& message, const PartReader& other, std::
     }
 }
 
-// Returns all that can be called. Tools of other types run on Anthropic's servers, or have schemas that only its models
-// know.
-ToolList read_anthropic_tools(const Field& field, chat::Conversation& conversation) {
+// Returns the callable tools. Other types run on Anthropic's servers, or have schemas that only its models know.
+ToolList read_callable_tools(const Field& field, chat::Conversation& conversation) {
     const std::vector<Field> tools = field.items();
     const bool needs_hosted_search = std::ranges::any_of(
         tools, [](const Field& tool) { return tool.text_or_empty("type").starts_with("tool_search"); });
@@ -126,14 +125,14 @@ chat::Conversation read_messages_conversation(const Call& call) {
         conversation.messages.push_back({.role = "system", .content = std::move(text)});
     }
     const auto listed = body.find("tools");
-    const ToolList tools = listed ? read_anthropic_tools(*listed, conversation) : ToolList();
+    const ToolList tools = listed ? read_callable_tools(*listed, conversation) : ToolList();
     const Field messages = body.at("messages");
     ImageReader images(call);
     const PartReader other = [&](const Field& block) {
         const std::optional<std::string> mark = images(block);
         return mark ? mark : read_other_block(block, tools);
     };
-    for (const Field& message : messages.items()) read_anthropic_message(message, other, conversation.messages);
+    for (const Field& message : messages.items()) append_turn(message, other, conversation.messages);
     conversation.images = images.images();
     if (messages.json().empty()) messages.reject("must not be empty");
     return conversation;

@@ -1,4 +1,3 @@
-// Reads requests of Anthropic's Messages API.
 #pragma once
 
 #include "api/routes.h"

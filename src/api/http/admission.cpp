@@ -57,9 +57,9 @@ void Admission::Pass::release_body() {
     admission_.weight_ -= std::exchange(weight_, 0);
 }
 
-void Admission::wait_until_empty(std::chrono::milliseconds patience) {
+void Admission::wait_until_empty(std::chrono::milliseconds timeout) {
     const Lock lock(mutex_);
-    left_.wait_for(mutex_, patience, [this]() REQUIRES(mutex_) { return requests_ == 0; });
+    left_.wait_for(mutex_, timeout, [this]() REQUIRES(mutex_) { return requests_ == 0; });
 }
 
 }  // namespace reprise::api

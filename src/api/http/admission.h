@@ -10,13 +10,13 @@ namespace reprise::api {
 
 inline constexpr std::size_t kLargestBody = std::size_t{64} << 20U;
 
-// Threads may share it.
+// Thread-safe.
 class Admission {
 public:
-    // A request's place, from its headers to the end of its reply.
+    // One request's share of the limits, held from its headers to the end of its reply.
     class Pass {
     public:
-        // Throws serving::Unavailable if there is none.
+        // Throws serving::Unavailable if --max-requests are already in progress.
         explicit Pass(Admission& admission);
         Pass(const Pass&) = delete;
         Pass& operator=(const Pass&) = delete;
@@ -34,7 +34,7 @@ public:
     explicit Admission(int max_requests) : max_requests_(max_requests) {}
 
     // Returns once no request is in progress, or the time is up.
-    void wait_until_empty(std::chrono::milliseconds patience);
+    void wait_until_empty(std::chrono::milliseconds timeout);
 
 private:
     int max_requests_;

@@ -8,8 +8,7 @@
 
 namespace reprise::api {
 
-// The headers that tell a browser what a page from `origin` may do. A preflight comes with the headers that it asks
-// for.
+// The CORS headers for a page from `origin`. A preflight also passes the headers that it asks for.
 std::map<std::string, std::string> cors_headers(const CorsSettings& settings, const std::string& origin,
                                                 const std::optional<std::string>& preflight);
 

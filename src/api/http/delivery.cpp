@@ -9,8 +9,8 @@
 namespace reprise::api {
 namespace {
 
-// How soon a client that has left is noticed.
-constexpr std::chrono::milliseconds kPatience{20};
+// The interval at which a waiting request checks whether its client has disconnected.
+constexpr std::chrono::milliseconds kPollInterval{20};
 
 std::string as_text(const Events& events, Framing framing) {
     std::string text;
@@ -87,7 +87,7 @@ StreamOptions::StreamOptions(const Field& body, double usual_heartbeat)
 std::optional<Json> collect(Exchange& exchange, const Connection& connection) {
     Progression progression(exchange.replies.size());
     while (!progression.done()) {
-        const std::optional<generate::Event> event = exchange.replies.next(kPatience);
+        const std::optional<generate::Event> event = exchange.replies.next(kPollInterval);
         if (!connection.is_open()) return std::nullopt;
         if (!event) continue;
         if (const auto* step = std::get_if<generate::SampledToken>(&event->what))
@@ -110,7 +110,7 @@ bool stream(Exchange& exchange, const StreamOptions& options, const Connection& 
     try {
         if (!send(dialect.begin())) return false;
         while (!progression.done()) {
-            const std::optional<generate::Event> event = exchange.replies.next(kPatience);
+            const std::optional<generate::Event> event = exchange.replies.next(kPollInterval);
             Events events = event ? chunks_for(*event, dialect, options, progression) : Events();
             if (events.empty() && interval > 0 && silence.seconds() > interval) {
                 events.push_back(dialect.heartbeat(progression.first_open()));
@@ -124,7 +124,7 @@ bool stream(Exchange& exchange, const StreamOptions& options, const Connection& 
 }
 
 bool await_model(const serving::Catalog::Claim& claim, const Connection& connection, double seconds) {
-    for (const Stopwatch waited; !claim.wait(kPatience);) {
+    for (const Stopwatch waited; !claim.wait(kPollInterval);) {
         if (!connection.is_open() || (seconds > 0 && waited.seconds() > seconds)) return false;
     }
     return true;

@@ -1,4 +1,4 @@
-// Takes an exchange's events to its client, whole or as server-sent events.
+// Sends an exchange's replies to its client, as one response or as server-sent events.
 #pragma once
 
 #include <functional>
@@ -37,7 +37,7 @@ bool stream(Exchange& exchange, const StreamOptions& options, const Connection& 
 // False if the client has left, or if `seconds` is positive and has passed. Throws if the model will not come.
 bool await_model(const serving::Catalog::Claim& claim, const Connection& connection, double seconds = 0);
 
-// A stream that is due before its model is there. It has heartbeats until it can `begin`, and a refusal is an event.
+// Streams heartbeats while the model loads, then calls `begin`. The status is sent by then, so errors become events.
 bool stream_late(const serving::Catalog::Claim& claim, const std::function<Exchange&()>& begin, ErrorForm form,
                  const StreamOptions& options, const Connection& connection);
 

@@ -13,10 +13,10 @@ namespace {
 using httplib::Request;
 using httplib::Response;
 
-// The library would read it whole, past the bounds on bodies.
+// httplib reads the body of a GET whole, bypassing Admission's limits.
 constexpr std::size_t kLargestBodyOfGet = std::size_t{64} << 10U;
 
-// The library matches routes with std::regex, which takes stack for each byte.
+// httplib matches routes with std::regex, which uses stack for each byte of the path.
 constexpr std::size_t kLongestPath = 512;
 
 std::string too_large() { return fmt::format("the body is too large: the limit is {} MiB", kLargestBody >> 20U); }
@@ -92,7 +92,7 @@ void Gate::check(const Request& request) const {
     check_size(request);
 }
 
-// The library does not catch what these handlers throw. It discards a refused body after the reply.
+// httplib does not catch what these handlers throw. It discards a refused body after the reply.
 bool Gate::admit(const Request& request, Response& response) const {
     if (request.method == "OPTIONS") {
         response.status = 200;
@@ -116,7 +116,7 @@ void Gate::refuse(const Request& request, Response& response, const std::excepti
     if (!is_routine) log_refusal(request, failure.status == 401 ? "invalid API key" : failure.for_log);
 }
 
-// Gives a body to the errors that have none, like those that the library raises itself.
+// Adds a JSON body to errors that have none, like those that httplib raises itself.
 void Gate::explain_status(const Request& request, Response& response) const {
     if (!response.body.empty()) return;
     std::string message = httplib::status_message(response.status);

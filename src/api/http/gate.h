@@ -1,4 +1,4 @@
-// What every request passes before any route sees it, and how one is refused.
+// The checks that every request passes before routing, and the responses that refuse one.
 #pragma once
 
 #include <httplib.h>
@@ -13,19 +13,19 @@ namespace reprise::api {
 
 void send_json(httplib::Response& response, const Json& body, int status = 200);
 
-// Threads may share it.
+// Thread-safe.
 class Gate {
 public:
-    // The settings must outlive it.
+    // The settings are not owned, and must outlive the gate.
     explicit Gate(const Settings& settings) : settings_(settings), keys_(settings.keys) {}
 
-    // It must outlive the server.
+    // Installs the gate's handlers. The gate must outlive the server.
     void guard(httplib::Server& server) const;
     // From now on every request gets a 503.
     void close() { closed_ = true; }
 
     const Keys& keys() const { return keys_; }
-    // The key that a request goes by. Throws a Refusal if it has no valid one.
+    // Returns the request's API key. Throws a Refusal if it has no valid one.
     std::string key_of(const httplib::Request& request) const;
     ErrorForm error_form(const httplib::Request& request) const;
 

@@ -73,9 +73,9 @@ HttpServer::~HttpServer() = default;
 
 std::vector<std::string> HttpServer::addresses() const { return parts_->listeners->addresses(); }
 
-void HttpServer::drain(std::chrono::milliseconds patience) {
+void HttpServer::drain(std::chrono::milliseconds timeout) {
     parts_->gate.close();
-    parts_->admission.wait_until_empty(patience);
+    parts_->admission.wait_until_empty(timeout);
 }
 
 }  // namespace reprise::api

@@ -20,7 +20,7 @@ public:
 
     std::vector<std::string> addresses() const;
     // Refuses new requests, and returns once those in progress have ended or the time is up.
-    void drain(std::chrono::milliseconds patience);
+    void drain(std::chrono::milliseconds timeout);
 
 private:
     struct Parts;

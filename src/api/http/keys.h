@@ -1,4 +1,3 @@
-// Who may call the server.
 #pragma once
 
 #include <optional>
@@ -10,18 +9,17 @@
 
 namespace reprise::api {
 
-// The server's API keys. With none, it is open to all. Threads may share it.
+// The server's API keys. With none, it is open to all. Thread-safe.
 class Keys {
 public:
     explicit Keys(const std::vector<std::string>& keys);
 
-    // The key that a request goes by, given its two headers, or nothing if it must be refused.
-    // An open server takes whichever there is, even an empty one.
+    // Returns the key from a request's two headers, or nothing if it must be refused. Without keys, any is accepted.
     std::optional<std::string> accept(const std::string& authorization, const std::string& api_key) const;
     bool is_open() const { return digests_.empty(); }
 
 private:
-    std::set<Digest> digests_;  // The time that comparing them takes says nothing about a key.
+    std::set<Digest> digests_;  // Keys are compared as digests, so timing reveals nothing about them.
 };
 
 }  // namespace reprise::api

@@ -13,7 +13,7 @@
 namespace reprise::api {
 namespace {
 
-// A connection has a thread to itself, also while its request waits. These are for those that are idle or get refused.
+// Each connection holds a thread, even while queued. These extra threads serve idle and refused connections.
 constexpr std::size_t kSpareThreads = 512;
 
 bool is_socket_file(const std::string& host) { return host.ends_with(".sock"); }
@@ -83,7 +83,7 @@ private:
         const std::size_t most = idle + settings.max_requests + kSpareThreads;
         server_->new_task_queue = [idle, most] { return new httplib::ThreadPool(idle, most); };
         server_->set_tcp_nodelay(!is_socket_file(host_));
-        // Or "::" would also take the port of every IPv4 address.
+        // A dual-stack "::" would also take the port on every IPv4 address.
         server_->set_ipv6_v6only(std::ranges::count_if(settings.hosts, std::not_fn(is_socket_file)) > 1);
         server_->set_read_timeout(std::chrono::seconds(settings.timeout_seconds));
         server_->set_write_timeout(std::chrono::seconds(settings.timeout_seconds));
@@ -92,7 +92,7 @@ private:
     void bind_file() {
         remove_if_stale(host_);
         server_->set_address_family(AF_UNIX);
-        if (!server_->bind_to_port(host_, 1)) {  // The library wants a port, and ignores it.
+        if (!server_->bind_to_port(host_, 1)) {  // httplib wants a port, and ignores it.
             throw InvalidInput(fmt::format("cannot listen on {}: it is in use, too long, or cannot be made", host_));
         }
     }

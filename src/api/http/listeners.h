@@ -13,10 +13,10 @@ class Server;
 
 namespace reprise::api {
 
-// One of the library's servers for each address, with or without TLS, and on threads of its own.
+// One httplib server for each address, with or without TLS, each with its own accept thread and pool.
 class Listeners {
 public:
-    // `prepare` gives a server its routes. Throws InvalidInput if an address cannot be had.
+    // `prepare` adds the routes to a server. Throws InvalidInput if an address cannot be bound.
     Listeners(const Settings& settings, const std::function<void(httplib::Server&)>& prepare);
     // Waits for the connections' threads.
     ~Listeners();

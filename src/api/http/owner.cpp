@@ -28,7 +28,7 @@ std::string_view name_in(std::string_view host) {
     return host.substr(0, host.find(':'));
 }
 
-// The client is on this machine, and no proxy says that it speaks for somebody else.
+// Whether the client is on this machine, and no proxy header says that it was forwarded.
 bool is_near(const Request& request) {
     const std::string& peer = request.remote_addr;  // It is empty on a Unix socket.
     const std::array marks_of_proxies = {"X-Forwarded-For", "X-Forwarded-Host", "Forwarded", "X-Real-IP", "Via"};
@@ -43,8 +43,8 @@ bool names_this_machine(const Request& request, std::string_view host) {
     return name.empty() || is_loopback(name) || name == "0.0.0.0" || name == "::" || is_socket_path;
 }
 
-// The client's address, with all that proxies say of it. A client can add to those headers, but it cannot take away
-// what a proxy adds, and so cannot pass for another.
+// Hashes the client's address and all proxy headers. A client can add to those headers, but cannot remove what a proxy
+// adds, and so cannot impersonate another.
 Digest sender_of(const Request& request) {
     Digest sender = digest_of({is_loopback(request.remote_addr) ? "" : request.remote_addr});
     for (const char* name : {"X-Forwarded-For", "X-Real-IP", "Forwarded"}) {
@@ -54,7 +54,7 @@ Digest sender_of(const Request& request) {
     return sender;
 }
 
-// How the server was reached, and from where. It is empty for a local client.
+// Hashes how the server was reached, and from where. Empty for a local client.
 Digest way_of(const Request& request) {
     const std::string host = lower_header(request, "Host");
     const bool is_from_here = is_near(request);
@@ -89,7 +89,7 @@ bool is_loopback(std::string_view host) {
     return host == "localhost" || host == "::1" || (is_numeric && host.starts_with("127."));
 }
 
-// The digests are a part of the disk's format: another one would not find what is stored.
+// These digests are part of the on-disk format: changing them would orphan the stored cache.
 Owner owner_of(const Request& request, const Credentials& credentials) {
     const auto& [key, is_checked, salt] = credentials;
     const Digest client = digest_of({key, salt});

@@ -1,4 +1,4 @@
-// Decides whose a request is. Nothing else reads a key, a salt or an address for that.
+// Decides who owns a request, and so its cache scope. No other code uses keys, salts or addresses for that.
 #pragma once
 
 #include <string>
@@ -15,10 +15,10 @@ namespace reprise::api {
 struct Owner {
     Scope scope;
     // These two also depend on a key that the server does not check.
-    Digest client;    // Whose replies and tools are recalled.
-    Digest receiver;  // Whose stored responses can be named by their ids.
-    // It has no valid key, and is a page from another site or does not come straight from this machine. It gets no
-    // figure that others' requests move, and cannot reach their files.
+    Digest client;    // Keys the recalled replies and tools.
+    Digest receiver;  // Keys the stored responses.
+    // A guest has no valid key, and is remote, proxied or a page from another site. It sees no statistics that other
+    // clients' requests affect, and cannot reach their files.
     bool is_guest = false;
     // False for a guest that cannot be told from others of its kind. Its scope lasts for this one request.
     bool can_return = true;

@@ -42,7 +42,7 @@ httplib::Server::Handler handler_for(std::string_view path) {
         response.set_header("X-DNS-Prefetch-Control", "off");  // Or the hosts of a reply's links would be looked up.
         response.set_header("Referrer-Policy", "no-referrer");
         response.set_header("Cache-Control", "no-cache");
-        // The library would compress a plain body anew for each request.
+        // A content provider keeps httplib from compressing the file again for each request.
         response.set_content_provider(bytes.size(), type,
                                       [bytes](std::size_t offset, std::size_t length, httplib::DataSink& sink) {
                                           const std::string_view part = bytes.substr(offset, length);

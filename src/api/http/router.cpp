@@ -18,7 +18,7 @@ Parameters query_parameters_of(const Request& request) {
     return parameters;
 }
 
-// A provider is called after the handler has returned, and the library keeps it until the reply is sent.
+// httplib calls a content provider after the handler has returned, and keeps it until the reply is sent.
 void send_stream(Response& response, std::function<bool(const Connection&)> send) {
     response.set_header("Cache-Control", "no-cache");
     response.set_header("X-Accel-Buffering", "no");
@@ -39,7 +39,7 @@ public:
     Visit(Router& router, const Request& request)
         : router_(router), request_(request), parameters_(query_parameters_of(request)) {}
 
-    // False if the library has found fault with it, and has set the status.
+    // Returns false if httplib has rejected the body, in which case it has set the status.
     bool read_body(const ContentReader& read, bool may_be_empty) {
         if (request_.is_multipart_form_data()) throw InvalidInput("the body must be JSON, not a multipart form");
         pass_ = std::make_unique<Admission::Pass>(router_.admission_);
@@ -72,8 +72,8 @@ public:
     }
 
     const serving::Catalog::Claim& claim_model() {
-        const CatalogCall wish = catalog_call();
-        claim_ = wish.catalog.use(wish.name, wish.may_load);
+        const CatalogCall asked = catalog_call();
+        claim_ = asked.catalog.use(asked.name, asked.may_load);
         return *claim_;
     }
 
@@ -83,13 +83,13 @@ public:
         return claim_ != nullptr;
     }
 
-    // Once the model is there. The body is gone afterwards, as a reply may take long.
+    // Call once the model is loaded. It frees the body afterwards, since the reply may take long.
     template <class Answer>
     Answer call(Answer (*route)(const Call&)) {
         const Owner owner = owner_of(request_, credentials());
         serving::ServedModel& model = claim_->model();
         const bool caches = body().flag("cache_prompt", model.defaults().is_cached);
-        // No later request could use its state.
+        // No later request could reach this one's scope, so caching it would only waste memory.
         if (!owner.can_return) body_["cache_prompt"] = false;
         responses_ = std::make_unique<ResponseStore>(router_.recent_responses_, model.stored_responses(),
                                                      owner.receiver, caches && owner.can_return);
@@ -130,7 +130,7 @@ void Router::add_get(Paths paths, const Handler& handle) {
     }
 }
 
-// With a reader, the library leaves the body alone whatever its type: plain `curl -d` calls it a form.
+// With a content reader, httplib does not parse the body by its type, which plain `curl -d` gives as a form.
 void Router::add_post(Paths paths, const Handler& handle) {
     for (const char* path : paths) {
         const auto take = [this, handle, path](const Request& request, Response& response, const ContentReader& read) {
@@ -144,7 +144,7 @@ void Router::add_post(Paths paths, const Handler& handle) {
 void Router::serve(httplib::Server& server) const {
     for (const auto& [path, handle] : gets_) server.Get(path, handle);
     for (const auto& [path, handle] : posts_) server.Post(path, handle);
-    // Or the library would keep the body of a request that no route takes.
+    // Without this catch-all, httplib would buffer the body of a request that matches no route.
     server.Post(R"([\s\S]*)", [](const Request& /*request*/, Response& response, const ContentReader& /*read*/) {
         response.status = 404;
     });
@@ -184,7 +184,7 @@ void Router::post(Paths paths, Json (*route)(const CatalogCall&)) {
              [route](const auto& visit, Response& response) { send_json(response, route(visit->catalog_call())); });
 }
 
-// A stream begins without its model only when a heartbeat is due, because from then on no error can have a status.
+// A stream starts before its model is loaded only once a heartbeat is due, since later errors lose their HTTP status.
 void Router::converse(Exchange (*route)(const Call&), const std::shared_ptr<Visit>& visit, Response& response) const {
     const StreamOptions options(visit->body(), settings_.heartbeat_seconds);
     const serving::Catalog::Claim& claim = visit->claim_model();

@@ -1,4 +1,4 @@
-// Takes a request that has passed the gate to its model and its route, and the answer back.
+// Routes a request that has passed the gate: claims its model, calls its handler, and sends the answer.
 #pragma once
 
 #include <functional>
@@ -16,21 +16,21 @@ public:
     // A part like "/:id" is a parameter. A POST to a path that has one may come without a body.
     using Paths = std::initializer_list<const char*>;
 
-    // All must outlive it.
+    // The arguments are not owned, and must outlive the router.
     Router(const Settings& settings, const Gate& gate, Admission& admission, serving::Catalog& catalog)
         : settings_(settings), gate_(gate), admission_(admission), catalog_(catalog) {}
 
-    // These wait for their model, and keep it awake.
+    // These routes wait for their model to load, and reset its idle timer.
     void post(Paths paths, Json (*route)(const Call&));
     void post(Paths paths, Exchange (*route)(const Call&));
-    // These do neither. `absent` is the answer while the model is not loaded.
+    // These routes neither load a model nor keep it awake. `absent` is the answer while it is not loaded.
     void get(Paths paths, Json (*route)(const Call&), const Json& absent);
     void get(Paths paths, Document (*route)(const Call&), const Document& absent);
     // These need no model.
     void get(Paths paths, Json (*route)(const CatalogCall&));
     void post(Paths paths, Json (*route)(const CatalogCall&));
 
-    // Once it has all routes. It must outlive the server.
+    // Installs the routes, after the last has been added. The router must outlive the server.
     void serve(httplib::Server& server) const;
 
 private:

@@ -13,7 +13,7 @@ struct CatalogCall {
     Connection connection;
 };
 
-// What these routes tell of a model while it is away.
+// Captures a model's /v1/models and /props answers, which are served while it is unloaded.
 Json portray(const serving::ServedModel& model);
 
 Json health(const CatalogCall& call);

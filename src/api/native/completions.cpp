@@ -10,7 +10,7 @@ namespace {
 generate::ReplySettings read_settings(const Field& body, const serving::ServedModel& model) {
     generate::ReplySettings settings = read_reply_settings(body, model);
     if (const auto field = body.find("logprobs"); field && field->json() != false) {
-        settings.logprobs = field->json() == true ? 1 : read_rivals(*field, settings, model);
+        settings.logprobs = field->json() == true ? 1 : read_top_logprobs(*field, settings, model);
     }
     return settings;
 }
@@ -77,7 +77,7 @@ public:
             for (const generate::SampledToken& step : reply.steps) {
                 if (return_tokens_) json["tokens"].push_back(step.token);
             }
-            add_odds(json, reply.steps);
+            add_logprobs(json, reply.steps);
             all.push_back(select(json));
         }
         return all.size() == 1 ? all.front() : all;
@@ -91,7 +91,7 @@ public:
         if (contains(step.text.content, "\n")) has_new_line_[reply] = true;
         Events chunks = only(partial(reply, step.text.content, step.so_far));
         chunks.back()["tokens"].push_back(step.token);
-        add_odds(chunks.back(), {&step, 1});
+        add_logprobs(chunks.back(), {&step, 1});
         return chunks;
     }
 
@@ -134,9 +134,10 @@ private:
         return json;
     }
 
-    void add_odds(Json& json, std::span<const generate::SampledToken> steps) const {
+    void add_logprobs(Json& json, std::span<const generate::SampledToken> steps) const {
         if (settings_.logprobs)
-            json["completion_probabilities"] = describe_odds(steps, model_.vocabulary(), settings_.sampled_logprobs);
+            json["completion_probabilities"] =
+                describe_logprobs(steps, model_.vocabulary(), settings_.sampled_logprobs);
     }
 
     // `response_fields` names paths such as "timings/prompt_n".

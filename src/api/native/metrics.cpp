@@ -1,4 +1,3 @@
-// /metrics, for Prometheus.
 #include <prometheus/text_serializer.h>
 
 #include <sstream>
@@ -11,7 +10,7 @@ namespace {
 
 class Metrics {
 public:
-    // Its name says whether it is a counter. Values of one name follow each other, and differ in a label.
+    // A metric's name decides whether it is a counter. Values of one name must be adjacent, and differ in a label.
     template <class Number>
     void add(const std::string& name, const std::string& help, Number value, const char* label = nullptr,
              std::string_view label_value = {}) {

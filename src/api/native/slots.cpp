@@ -1,4 +1,3 @@
-// llama-server's /slots.
 
 #include "api/errors.h"
 #include "api/routes.h"
@@ -14,7 +13,7 @@ int read_slot(const Call& call) {
     return slot;
 }
 
-// Only names that mean one plain file on every system.
+// Accepts only names that mean one plain file on every operating system.
 std::filesystem::path read_file_name(const Field& field, const std::filesystem::path& folder) {
     constexpr std::size_t kLongest = 200;
     const std::string& name = field.text();

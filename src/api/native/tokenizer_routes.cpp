@@ -1,4 +1,3 @@
-// /tokenize and /detokenize.
 #include "api/reply_json.h"
 #include "api/reply_settings.h"
 #include "api/routes.h"
@@ -6,7 +5,7 @@
 namespace reprise::api {
 namespace {
 
-// A reply takes many times the memory of its text.
+// The JSON answer takes many times the memory of the text.
 constexpr std::size_t kLongestTextMiB = 8;
 constexpr std::size_t kMaxPieces = 1'000'000;
 

@@ -1,4 +1,3 @@
-// OpenAI's chat completions.
 #include <set>
 
 #include "api/chat_fields.h"
@@ -8,7 +7,7 @@
 namespace reprise::api {
 namespace {
 
-constexpr int kDefaultRivals = 20;
+constexpr int kDefaultTopLogprobs = 20;
 
 chat::ToolCall read_call(const Field& call) {
     const Field function = call.at("function");
@@ -82,7 +81,7 @@ public:
             Json choice = {{"finish_reason", OpenAiFrame::finish_reason(reply.end)},
                            {"index", choices.size()},
                            {"message", message}};
-            add_odds(choice, reply.steps);
+            add_logprobs(choice, reply.steps);
             choices.push_back(std::move(choice));
         }
         return frame_.whole("chat.completion", std::move(choices), replies);
@@ -130,11 +129,11 @@ private:
             delta["tool_calls"].emplace_back(describe_call(piece))["index"] = piece.index;
         }
         Json json = chunk(reply, delta);
-        if (add_odds(json["choices"][0], steps) || !text.empty()) chunks.push_back(std::move(json));
+        if (add_logprobs(json["choices"][0], steps) || !text.empty()) chunks.push_back(std::move(json));
         return chunks;
     }
 
-    bool add_odds(Json& choice, std::span<const generate::SampledToken> steps) const {
+    bool add_logprobs(Json& choice, std::span<const generate::SampledToken> steps) const {
         Json logprobs = frame_.logprobs(steps);
         if (logprobs.is_null()) return false;
         choice["logprobs"] = std::move(logprobs);
@@ -154,11 +153,11 @@ Exchange chat_completion(const Call& call) {
     chat::Conversation conversation = read_conversation(call);
     generate::ReplySettings settings = read_chat_settings(call);
     read_tool_choice(body, [](const Field& tool) { return tool.at("function").at("name").text(); }, settings.demands);
-    const auto rivals = body.find("top_logprobs");
+    const auto top_n = body.find("top_logprobs");
     if (body.flag("logprobs", false)) {
-        settings.logprobs = rivals ? read_rivals(*rivals, settings, model) : kDefaultRivals;
-    } else if (rivals && rivals->integer(0) > 0) {
-        rivals->reject("needs 'logprobs' to be true");
+        settings.logprobs = top_n ? read_top_logprobs(*top_n, settings, model) : kDefaultTopLogprobs;
+    } else if (top_n && top_n->integer(0) > 0) {
+        top_n->reject("needs 'logprobs' to be true");
     }
     auto dialect = std::make_unique<ChatDialect>(body, model, settings);
     return {.replies = model.chat(std::move(conversation), settings), .dialect = std::move(dialect)};

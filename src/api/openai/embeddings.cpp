@@ -11,10 +11,10 @@ namespace reprise::api {
 namespace {
 
 constexpr int kMaxInputs = 2048;
-// An answer is built in memory.
+// The whole answer is built in memory, so its size is limited.
 constexpr std::int64_t kMaxNumbers = 8'388'608;
 
-// Below 0: as it is. 0: into the range of 16 bits. Otherwise to a length of 1 in that norm.
+// A negative `norm` changes nothing, 0 scales to the int16 range, and p scales to unit length in the p-norm.
 void normalize(std::vector<float>& values, int norm) {
     if (norm < 0) return;
     constexpr double kLargestInt16 = 32760;

@@ -8,7 +8,7 @@ namespace reprise::api {
 
 void ResponseStore::keep(std::string_view kind, const Json& value) {
     texts_.put(digest_of({kind, client_, value.at("id").get<std::string>()}), to_text(value),
-               writes_to_shelf_ ? values_ : nullptr);
+               writes_to_disk_ ? values_ : nullptr);
 }
 
 std::optional<Json> ResponseStore::find(std::string_view kind, const std::string& id) {

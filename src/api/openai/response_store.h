@@ -8,16 +8,16 @@
 
 namespace reprise::api {
 
-// One client's view of the recent responses that `previous_response_id` can name. Threads may share it.
+// One client's view of the recent responses that `previous_response_id` can name. Thread-safe.
 class ResponseStore {
 public:
     using Recent = PersistentLru<TextCodec>;
     static constexpr std::size_t kBudget = std::size_t{256} << 20U;
 
-    // `recent` is the server's, for all models. The shelf, which may be null, is that of the request's model. Without
-    // `writes_to_shelf`, new responses stay in memory.
-    ResponseStore(Recent& recent, ValueStore* values, Digest client, bool writes_to_shelf)
-        : texts_(recent), values_(values), client_(std::move(client)), writes_to_shelf_(writes_to_shelf) {}
+    // `recent` is shared by all models. `values` is the disk store of the request's model, or null. Without
+    // `writes_to_disk`, new responses stay in memory.
+    ResponseStore(Recent& recent, ValueStore* values, Digest client, bool writes_to_disk)
+        : texts_(recent), values_(values), client_(std::move(client)), writes_to_disk_(writes_to_disk) {}
 
     // `input` is only what the request added to `previous`, which is an id or empty.
     void put(const Json& response, const std::string& previous, Json input);
@@ -34,7 +34,7 @@ private:
     Recent& texts_;
     ValueStore* values_;
     Digest client_;
-    bool writes_to_shelf_;
+    bool writes_to_disk_;
 };
 
 }  // namespace reprise::api

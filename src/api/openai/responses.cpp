@@ -65,7 +65,7 @@ public:
           response_(begin_response(call)) {}
 
     Events begin() override { return {state("created"), state("in_progress")}; }
-    // Codex counts no comment as a sign of life.
+    // Codex ignores SSE comments for its idle timeout, so the heartbeat is a real event.
     Json heartbeat(int /*reply*/) override { return state("in_progress"); }
 
     Json failure(std::string_view message) override {

@@ -25,7 +25,7 @@ Json read_input(const Call& call) {
     return items;
 }
 
-// A summary is not what the model wrote, and would keep that from being recalled.
+// Summaries are ignored: they are not what the model wrote, and would keep its reasoning from being recalled.
 std::string read_reasoning(const Field& item) {
     std::string text;
     if (const auto content = item.find("content")) {

@@ -1,4 +1,3 @@
-// Reads requests of OpenAI's Responses API.
 #pragma once
 
 #include "api/openai/responses_tools.h"

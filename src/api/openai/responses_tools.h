@@ -8,7 +8,7 @@
 
 namespace reprise::api {
 
-// What the client calls one of those functions.
+// The tool, as the client declared it, that one of those functions stands for.
 struct ToolOrigin {
     enum class Kind : std::uint8_t {
         function,

@@ -1,4 +1,3 @@
-// What is kept between requests.
 #include <fmt/ranges.h>
 
 #include "cli/options.h"
@@ -17,7 +16,7 @@ double seconds(Text milliseconds) {
     return value / 1e3;
 }
 
-// An unset shell variable must not stand for the user's real cache.
+// An empty path is refused, so that an unset shell variable cannot select the user's real cache.
 void set_cache_folder(Config& config, Text path) {
     if (path.empty()) throw InvalidInput("must name a folder");
     config.model.cache.folder = path;

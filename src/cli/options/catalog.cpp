@@ -1,4 +1,3 @@
-// Serving several models.
 #include "cli/options.h"
 #include "cli/values.h"
 

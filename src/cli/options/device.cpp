@@ -16,7 +16,6 @@ namespace {
 
 constexpr int kMaxLayers = 4096;
 
-// One for each GPU.
 std::vector<std::string> per_device(std::string text) {
     std::ranges::replace(text, '/', ',');
     std::vector<std::string> parts = split(text, ',');

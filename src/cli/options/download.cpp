@@ -1,4 +1,3 @@
-// Models that come from the network.
 #include <fmt/format.h>
 
 #include <cstdlib>

@@ -6,7 +6,7 @@
 namespace reprise::cli {
 namespace {
 
-constexpr int kMaxSequences = 255;  // The engine has 256, and one is the spare.
+constexpr int kMaxSequences = 255;  // llama.cpp allows 256, and the cache needs one as a spare.
 
 engine::FlashAttention flash_attention(Text text) {
     const std::optional<bool> on = on_or_off(text);

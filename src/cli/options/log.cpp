@@ -1,4 +1,3 @@
-// What is logged, and where.
 #include "cli/options.h"
 #include "cli/values.h"
 

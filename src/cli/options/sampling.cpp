@@ -1,4 +1,3 @@
-// The defaults of the samplers.
 #include <fmt/format.h>
 
 #include "cli/options.h"
