@@ -40,7 +40,7 @@ std::stop_token watch_for_stop_signal() {
         os::wait_for_stop_signal();
         spdlog::info("stopping");
         // Ending a download that is still connecting can take seconds.
-        const std::jthread stopper([&] { source.request_stop(); });
+        std::thread([&] { source.request_stop(); }).detach();
         std::this_thread::sleep_for(kStopDeadline);
         exit_now();
     }).detach();
