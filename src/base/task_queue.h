@@ -1,17 +1,18 @@
 #pragma once
 
-#include <condition_variable>
+#include <cstdint>
 #include <deque>
 #include <functional>
-#include <mutex>
 #include <thread>
+
+#include "base/mutex.h"
 
 namespace reprise {
 
-// A thread that runs tasks in order, and finishes them before it is destroyed. Threads may share it.
+// A thread that runs tasks in order, and finishes them before it is destroyed. Thread-safe.
 class TaskQueue {
 public:
-    using Task = std::function<void()>;  // It must not throw.
+    using Task = std::function<void()>;  // A task must not throw.
 
     // `routine` runs about once a second, between tasks.
     explicit TaskQueue(Task routine = [] {});
@@ -19,15 +20,16 @@ public:
     TaskQueue& operator=(const TaskQueue&) = delete;
     ~TaskQueue();
 
-    void add(Task task);
+    // If `max_pending` tasks are waiting already, the oldest is dropped.
+    void add(Task task, std::size_t max_pending = SIZE_MAX);
 
 private:
     void run(const Task& routine);
 
-    std::mutex mutex_;  // Guards the queue and stopping_.
-    std::condition_variable wake_;
-    std::deque<Task> queue_;
-    bool stopping_ = false;
+    Mutex mutex_;
+    Condition wake_;
+    std::deque<Task> queue_ GUARDED_BY(mutex_);
+    bool stopping_ GUARDED_BY(mutex_) = false;
     std::jthread thread_;
 };
 

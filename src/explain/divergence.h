@@ -1,4 +1,4 @@
-// Where a request leaves the earlier one that is most like it, and why.
+// Where a request diverges from the most similar earlier one, and why.
 #pragma once
 
 #include <cstdint>
@@ -12,8 +12,8 @@ namespace reprise::explain {
 // Templates rewrite a few tokens around every reply. That many need no explanation.
 inline constexpr int kSlack = 16;
 
+// What the client or the template did. The cache's own causes are scheduler::Waste.
 enum class Cause : std::uint8_t {
-    // What the client or the template did.
     system_text_changed,
     tools_reordered,
     tools_changed,
@@ -25,12 +25,6 @@ enum class Cause : std::uint8_t {
     new_conversation,
     settings_changed,
     rendered_differently,
-    // What the cache did.
-    evicted,
-    restore_failed,
-    slow_disk,
-    cache_off,
-    no_checkpoint,
 };
 
 struct Divergence {
@@ -38,8 +32,8 @@ struct Divergence {
     std::optional<int> message;
     int token = 0;
     Tokens rest;                  // The earlier request and its reply, from `token` on.
-    bool is_foreign = false;      // That one came from another author.
-    bool keeps_messages = false;  // All of that one's are there.
+    bool is_foreign = false;      // The earlier request came from another author.
+    bool keeps_messages = false;  // All of the earlier request's messages are still there.
 };
 
 }  // namespace reprise::explain

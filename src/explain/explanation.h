@@ -2,8 +2,10 @@
 #pragma once
 
 #include <string_view>
+#include <variant>
 
 #include "explain/diagnosis.h"
+#include "scheduler/request.h"
 
 namespace reprise::explain {
 
@@ -11,11 +13,14 @@ struct Wording {
     std::string_view name;  // In the API.
     std::string_view summary;
     std::string_view advice;
+    std::string_view remark;  // For waste, in the request's log line.
 };
 
-Wording wording_of(Cause cause);
+using AnyCause = std::variant<Cause, scheduler::Waste>;
 
-// The text before the two prompts part, and each side of it.
+Wording wording_of(AnyCause cause);
+
+// The text before the divergence, and each prompt's text after it.
 struct Quotes {
     std::string shared;
     std::string was;
@@ -23,12 +28,12 @@ struct Quotes {
 };
 
 struct Explanation {
-    Cause cause = Cause::new_conversation;
+    AnyCause cause = Cause::new_conversation;
     std::optional<int> message;
     std::string role;
     int token = 0;
     Quotes quotes;
-    int tokens = 0;  // Those that were computed although the server had read the same text before.
+    int tokens = 0;  // Tokens that were prefilled although the server had seen the same text before.
     double seconds = 0;
 };
 
@@ -38,7 +43,7 @@ struct Account {
     int reused = 0;
     int computed = 0;
     int wasted = 0;
-    Cause fault = Cause::no_checkpoint;  // Of the waste.
+    scheduler::Waste fault = scheduler::Waste::no_checkpoint;
     double seconds = 0;
 };
 

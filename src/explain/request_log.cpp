@@ -17,18 +17,6 @@ constexpr std::size_t kMaxForOneScope = 256;
 
 }  // namespace
 
-Cause fault_of(scheduler::Waste waste) {
-    using enum scheduler::Waste;
-    switch (waste) {
-        case evicted: return Cause::evicted;
-        case cache_off: return Cause::cache_off;
-        case restore_failed: return Cause::restore_failed;
-        case slow_disk: return Cause::slow_disk;
-        case no_checkpoint: break;
-    }
-    return Cause::no_checkpoint;
-}
-
 RequestLog::Entry::Entry(RequestLog& request_log, std::shared_ptr<const cache::Prompt> prompt,
                          std::shared_ptr<const chat::Conversation> conversation, bool is_cached)
     : request_log_(request_log),
@@ -54,12 +42,12 @@ std::optional<Explanation> RequestLog::Entry::explain(const scheduler::Report& r
                           .reused = report.reused,
                           .computed = report.computed,
                           .wasted = report.wasted(),
-                          .fault = fault_of(report.cause),
+                          .fault = report.cause,
                           .seconds = report.prompt_seconds};
     const auto& [profile, in_history] = placed_.get();
-    // Without a parting, only the cache's own doing is explained, and nothing is quoted.
+    // An uncached request has no divergence, so only the cache's waste is explained, and nothing is quoted.
     if (!is_cached_) return explanation_of({}, account, prompt_->tokens, profile, request_log_.rendering_);
-    // Where the messages are kept, the tree knows more only through work ahead.
+    // If the earlier messages are unchanged, a longer match in the tree can only come from idle prefill.
     const bool tree_knows_more =
         report.known > in_history.divergence.token + kSlack && !in_history.divergence.keeps_messages;
     std::optional<Divergence> in_tree;
@@ -83,14 +71,14 @@ void RequestLog::Entry::close(const scheduler::Report& report) {
     if (report.computed == 0) return;
     const std::chrono::duration<double> now = std::chrono::system_clock::now().time_since_epoch();
     Record record{.report = report, .number = number, .time = now.count(), .explanation = explain(report)};
-    // Whoever has a scope of their own has been promised privacy, and the log is not theirs.
+    // Text from a private scope is never logged, since its owner does not control the log.
     const bool with_text = may_log_text() && prompt_->scope.empty();
     if (record.explanation) spdlog::info("{}", describe(report.id, *record.explanation, with_text));
     request_log_.keep(prompt_->scope, std::move(record));
 }
 
 std::uint64_t RequestLog::add_to_totals(const Scope& scope, const scheduler::Report& report) {
-    const std::scoped_lock lock(mutex_);
+    const Lock lock(mutex_);
     const auto before = totals_.find(scope);
     const auto after = std::make_shared<scheduler::Stats>(before ? *before : scheduler::Stats());
     after->add(report);
@@ -99,19 +87,19 @@ std::uint64_t RequestLog::add_to_totals(const Scope& scope, const scheduler::Rep
 }
 
 scheduler::Stats RequestLog::totals(const Scope& scope) const {
-    const std::scoped_lock lock(mutex_);
+    const Lock lock(mutex_);
     const auto found = totals_.find(scope);
     return found ? *found : scheduler::Stats();
 }
 
 void RequestLog::keep(const Scope& scope, Record record) {
-    const std::scoped_lock lock(mutex_);
+    const Lock lock(mutex_);
     records_.emplace_back(scope, std::move(record));
     if (records_.size() > kMaxRecords) records_.pop_front();
 }
 
 std::vector<Record> RequestLog::records(const Scope& scope) const {
-    const std::scoped_lock lock(mutex_);
+    const Lock lock(mutex_);
     std::vector<Record> found;
     for (const auto& [owner, record] : std::views::reverse(records_)) {
         if (owner != scope) continue;

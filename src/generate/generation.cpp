@@ -1,8 +1,11 @@
 #include "generate/generation.h"
 
+#include <spdlog/spdlog.h>
+
 #include <algorithm>
 #include <utility>
 
+#include "base/log_text.h"
 #include "base/text.h"
 
 namespace reprise::generate {
@@ -21,7 +24,7 @@ Generation::Generation(const engine::Vocabulary& vocabulary, const ReplySettings
       decoder_(vocabulary, plan_.rules, plan_.parser, prompt.tokens),
       filter_(settings.stops),
       address_(std::move(address)),
-      ticket_(address_.slots->take(prompt.path(), settings.slot, settings.reuse)) {}
+      ticket_(address_.slots->take(prompt.path(), settings.slot, settings.is_cached)) {}
 
 void Generation::on_progress(const scheduler::Progress& progress) {
     if (!first_part_) address_.channel->send({.reply = address_.reply, .what = progress});
@@ -41,9 +44,9 @@ std::optional<Token> Generation::on_logits(std::span<const float> logits, const 
                       .text = parse(filter_.feed(text), chat::Flow::open),
                       .logprobs = {},
                       .so_far = with_first_part(so_far)};
-    if (const auto rivals = settings_.logprobs) {
-        step.logprobs = settings_.sampled_logprobs ? sampler_.sampled_logprobs(token, *rivals)
-                                                   : engine::model_logprobs(logits, token, *rivals);
+    if (const auto top_n = settings_.logprobs) {
+        step.logprobs = settings_.sampled_logprobs ? sampler_.sampled_logprobs(token, *top_n)
+                                                   : engine::model_logprobs(logits, token, *top_n);
     }
     address_.channel->send({.reply = address_.reply, .what = std::move(step)});
 
@@ -53,17 +56,18 @@ std::optional<Token> Generation::on_logits(std::span<const float> logits, const 
     return token;
 }
 
-bool Generation::go_on_from_shorter_prompt(const scheduler::Report& report) {
-    const bool may_go_on = report.context_full && !report.error && !first_part_ && plan_.shorter_prompt;
-    const cache::Prompt* shorter = may_go_on ? plan_.shorter_prompt() : nullptr;
+bool Generation::resume_from_shorter_prompt(const scheduler::Report& report) {
+    const bool may_resume = report.context_full && !report.error && !first_part_ && plan_.shorter_prompt;
+    const cache::Prompt* shorter = may_resume ? plan_.shorter_prompt() : nullptr;
     if (shorter == nullptr) return false;
     address_.entry->close(report);
-    address_.slots->give_back(ticket_, tokens_, report);
-    ticket_ = address_.slots->take(shorter->path(), ticket_.slot, settings_.reuse);
+    release_slot(report);
+    ticket_ = address_.slots->take(shorter->path(), ticket_.slot, settings_.is_cached);
+    holds_slot_ = true;
     first_part_ = {.report = report, .shorter_prompt = count(shorter->tokens)};
 
     scheduler::Request rest{.prompt = *shorter,
-                            .reuse = settings_.reuse,
+                            .reuse = settings_.is_cached,
                             .max_tokens = settings_.max_tokens < 0 ? -1 : settings_.max_tokens - count(tokens_),
                             .listener = shared_from_this()};
     rest.prompt.tokens.insert(rest.prompt.tokens.end(), tokens_.begin(), tokens_.end());
@@ -73,7 +77,7 @@ bool Generation::go_on_from_shorter_prompt(const scheduler::Report& report) {
     return true;
 }
 
-// To its client, a reply is one request, whose prompt is the one that it ended on.
+// The client sees a resumed reply as one request, whose prompt is the shorter one.
 scheduler::Report Generation::with_first_part(scheduler::Report report) const {
     if (!first_part_) return report;
     const scheduler::Report& first = first_part_->report;
@@ -90,7 +94,27 @@ scheduler::Report Generation::with_first_part(scheduler::Report report) const {
 }
 
 void Generation::on_end(const scheduler::Report& report) {
-    if (go_on_from_shorter_prompt(report)) return;
+    address_.finisher->add([self = shared_from_this(), report] { self->finish(report); });
+}
+
+void Generation::finish(const scheduler::Report& report) {
+    End end{.report = report};
+    try {
+        if (resume_from_shorter_prompt(report)) return;
+        end = conclude(report);
+    } catch (const std::exception& error) {
+        end.report.error = fmt::format("the reply could not be finished: {}", error.what());
+        spdlog::warn("request {} failed: {}", report.id, loggable(*end.report.error));
+        release_slot(end.report);
+    }
+    address_.channel->send({.reply = address_.reply, .what = std::move(end)});
+}
+
+void Generation::release_slot(const scheduler::Report& report) {
+    if (std::exchange(holds_slot_, false)) address_.slots->give_back(ticket_, tokens_, report);
+}
+
+End Generation::conclude(const scheduler::Report& report) {
     End end{.text = parse(filter_.finish(), stop_ == Stop::end_token ? chat::Flow::complete : chat::Flow::cut_off),
             .stop = stop_,
             .word = filter_.met().value_or(""),
@@ -99,17 +123,17 @@ void Generation::on_end(const scheduler::Report& report) {
             .report = with_first_part(report),
             .slot = ticket_.slot};
     end.report.generated = count(tokens_);
-    address_.slots->give_back(ticket_, tokens_, end.report);
+    release_slot(end.report);
     scheduler::Report last_part = report;
     last_part.generated = count(tokens_) - (first_part_ ? first_part_->report.generated : 0);
     current_entry().close(last_part);
     if (plan_.on_outcome && !report.error && !report.cancelled && !tokens_.empty()) {
         prompt::FinishedReply whole = outcome();
-        // Of several replies, the client may go on with any.
+        // With several choices, it is unknown which one the client will continue.
         if (settings_.choices == 1) address_.entry->add_reply(whole.message, whole.tokens);
         plan_.on_outcome(std::move(whole));
     }
-    address_.channel->send({.reply = address_.reply, .what = std::move(end)});
+    return end;
 }
 
 std::string Generation::text_of(Token token) const {

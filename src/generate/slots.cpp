@@ -10,7 +10,7 @@ constexpr std::size_t kMaxScopes = 128;
 
 }  // namespace
 
-// A free one that the prompt goes on from, or else the one that is unused for longest.
+// Picks a free slot that shares a prefix with the prompt, or else the least recently used.
 int Slots::Table::choose(TokenSpan prompt) const {
     constexpr int kMinShare = 10;  // A tenth of the prompt.
     const auto rank = [&](const Slot& slot) {
@@ -20,7 +20,7 @@ int Slots::Table::choose(TokenSpan prompt) const {
     return static_cast<int>(std::ranges::max_element(slots, {}, rank) - slots.begin());
 }
 
-// The one that is unused for longest goes, unless it is in use or that of local clients.
+// Evicts the least recently used table, unless it is busy or belongs to local clients.
 void Slots::drop_a_table() {
     const auto rank = [](const auto& entry) {
         const auto& [scope, table] = entry;
@@ -40,7 +40,7 @@ Slots::Table& Slots::table_of(const Scope& scope) {
 }
 
 Slots::Ticket Slots::take(const Path& prompt, std::optional<int> wanted, bool is_cached) {
-    const std::scoped_lock lock(mutex_);
+    const Lock lock(mutex_);
     Table& table = table_of(prompt.scope);
     const int number = wanted ? *wanted % size_ : table.choose(is_cached ? prompt.tokens : TokenSpan());
     Slot& slot = table.slots[number];
@@ -51,23 +51,23 @@ Slots::Ticket Slots::take(const Path& prompt, std::optional<int> wanted, bool is
 }
 
 void Slots::give_back(const Ticket& ticket, TokenSpan reply, const scheduler::Report& report) {
-    const std::scoped_lock lock(mutex_);
+    const Lock lock(mutex_);
     Slot& slot = table_of(ticket.scope).slots[ticket.slot];
     --slot.requests;
     if (slot.turn != ticket.turn) return;
-    // A reply's last token is never computed.
+    // A reply's last token is sampled but never decoded, so it has no KV.
     if (!reply.empty()) slot.tokens.insert(slot.tokens.end(), reply.begin(), reply.end() - 1);
     slot.last = report;
 }
 
 Slots::Slot Slots::get(int slot, const Scope& scope) const {
-    const std::scoped_lock lock(mutex_);
+    const Lock lock(mutex_);
     const auto found = tables_.find(scope);
     return found == tables_.end() ? Slot() : found->second.slots[slot % size_];
 }
 
 void Slots::set(int slot, const Scope& scope, Tokens tokens) {
-    const std::scoped_lock lock(mutex_);
+    const Lock lock(mutex_);
     Table& table = table_of(scope);
     Slot& found = table.slots[slot % size_];
     found = {.tokens = std::move(tokens), .requests = found.requests, .turn = ++table.turns};

@@ -6,7 +6,6 @@
 
 #include "base/os.h"
 #include "base/text.h"
-
 #include "serving/fitting.h"
 
 namespace reprise::serving {
@@ -36,7 +35,7 @@ generate::ReplySettings reply_defaults(const Settings& settings, const engine::M
     check_demands(settings.demands, compiler);
     generate::ReplySettings defaults{.stops = settings.stops,
                                      .max_tokens = settings.max_tokens,
-                                     .reuse = settings.reuses_prompts,
+                                     .is_cached = settings.reuses_prompts,
                                      .shows_control_tokens = settings.shows_control_tokens,
                                      .reasoning = settings.reasoning,
                                      .demands = settings.demands};
@@ -130,7 +129,7 @@ Replies ServedModel::chat(chat::Conversation conversation, const generate::Reply
             "the request has tools, but the chat template does not show them to the model; give one that does with "
             "--chat-template-file");
     }
-    // The turn without recall is made once the engine has its work, so that the prefill does not wait for it.
+    // The turn without recall is rendered after the request is submitted, so that the prefill does not wait for it.
     const std::shared_future<std::shared_ptr<const prompt::Turn>> bare =
         std::async(std::launch::deferred, [this, turn] {
             std::optional<prompt::Turn> made = chat_prompts_.without_recall(*turn);
@@ -140,7 +139,7 @@ Replies ServedModel::chat(chat::Conversation conversation, const generate::Reply
         const cache::Prompt& prompt = bare.get()->prompt;
         return prompt.tokens.size() < turn->prompt.tokens.size() ? &prompt : nullptr;
     };
-    if (settings.reuse && turn->conversation.add_generation_prompt && !turn->conversation.continues_reply()) {
+    if (settings.is_cached && turn->conversation.add_generation_prompt && !turn->conversation.continues_reply()) {
         const bool works_ahead = settings_.chat.works_ahead && settings.choices == 1;
         plan.on_outcome = [this, turn, bare, works_ahead,
                            max_tokens = settings.max_tokens](prompt::FinishedReply outcome) {
@@ -188,7 +187,7 @@ Replies ServedModel::start(const std::vector<cache::Prompt>& prompts, const gene
                            const generate::ReplyPlan& plan, std::shared_ptr<const chat::Conversation> conversation) {
     scheduler::EngineThread& engine_thread = runner().engine_thread();
     const auto channel = std::make_shared<generate::Channel>();
-    const auto enter_rest = [this, is_cached = settings.reuse](const cache::Prompt& rest) {
+    const auto enter_rest = [this, is_cached = settings.is_cached](const cache::Prompt& rest) {
         return std::make_shared<explain::RequestLog::Entry>(request_log_, std::make_shared<const cache::Prompt>(rest),
                                                             nullptr, is_cached);
     };
@@ -198,19 +197,20 @@ Replies ServedModel::start(const std::vector<cache::Prompt>& prompts, const gene
         generate::ReplySettings own = settings;
         const auto kept = std::make_shared<const cache::Prompt>(prompt);
         for (int choice = 0; choice < settings.choices; ++choice) {
-            // Further choices are only the same prompt again.
+            // Only the first choice is compared with earlier conversations.
             entries.push_back(std::make_shared<explain::RequestLog::Entry>(
-                request_log_, kept, std::exchange(conversation, nullptr), own.reuse));
-            auto generation =
-                std::make_shared<generate::Generation>(vocabulary_, own, plan, prompt, context_size_,
-                                                       generate::Generation::Address{.channel = channel,
-                                                                                     .reply = count(requests),
-                                                                                     .slots = &slots_,
-                                                                                     .entry = entries.back(),
-                                                                                     .engine_thread = &engine_thread,
-                                                                                     .enter_rest = enter_rest});
+                request_log_, kept, std::exchange(conversation, nullptr), own.is_cached));
+            generate::Generation::Address address{.channel = channel,
+                                                  .reply = count(requests),
+                                                  .slots = &slots_,
+                                                  .finisher = &finisher_,
+                                                  .entry = entries.back(),
+                                                  .engine_thread = &engine_thread,
+                                                  .enter_rest = enter_rest};
+            auto generation = std::make_shared<generate::Generation>(vocabulary_, own, plan, prompt, context_size_,
+                                                                     std::move(address));
             requests.push_back({.prompt = prompt,
-                                .reuse = own.reuse,
+                                .reuse = own.is_cached,
                                 .max_tokens = own.max_tokens,
                                 .listener = std::move(generation)});
             if (own.sampling.seed != engine::SamplingSettings::kRandomSeed) ++own.sampling.seed;

@@ -2,21 +2,21 @@
 #pragma once
 
 #include <chrono>
-#include <condition_variable>
-#include <mutex>
 #include <string_view>
+
+#include "base/mutex.h"
 
 namespace reprise::api {
 
 inline constexpr std::size_t kLargestBody = std::size_t{64} << 20U;
 
-// Threads may share it.
+// Thread-safe.
 class Admission {
 public:
-    // A request's place, from its headers to the end of its reply.
+    // One request's share of the limits, held from its headers to the end of its reply.
     class Pass {
     public:
-        // Throws serving::Unavailable if there is none.
+        // Throws serving::Unavailable if --max-requests are already in progress.
         explicit Pass(Admission& admission);
         Pass(const Pass&) = delete;
         Pass& operator=(const Pass&) = delete;
@@ -34,14 +34,14 @@ public:
     explicit Admission(int max_requests) : max_requests_(max_requests) {}
 
     // Returns once no request is in progress, or the time is up.
-    void wait_until_empty(std::chrono::milliseconds patience);
+    void wait_until_empty(std::chrono::milliseconds timeout);
 
 private:
     int max_requests_;
-    std::mutex mutex_;  // Guards what follows.
-    std::condition_variable left_;
-    int requests_ = 0;
-    std::size_t weight_ = 0;
+    Mutex mutex_;
+    Condition left_;
+    int requests_ GUARDED_BY(mutex_) = 0;
+    std::size_t weight_ GUARDED_BY(mutex_) = 0;
 };
 
 }  // namespace reprise::api

@@ -1,4 +1,3 @@
-// /metrics, for Prometheus.
 #include <prometheus/text_serializer.h>
 
 #include <sstream>
@@ -11,7 +10,7 @@ namespace {
 
 class Metrics {
 public:
-    // Its name says whether it is a counter. Values of one name follow each other, and differ in a label.
+    // A metric's name decides whether it is a counter. Values of one name must be adjacent, and differ in a label.
     template <class Number>
     void add(const std::string& name, const std::string& help, Number value, const char* label = nullptr,
              std::string_view label_value = {}) {
@@ -61,7 +60,7 @@ void add_own(Metrics& m, const scheduler::Stats& t) {
           ratio(t.reused, static_cast<double>(t.reused + t.computed)));
     for (std::size_t i = 0; i < t.wasted.size(); ++i)
         m.add("reprise:wasted_tokens_total", "Prompt tokens computed a second time", t.wasted.at(i), "cause",
-              wording_of(explain::fault_of(static_cast<scheduler::Waste>(i))).name);
+              explain::wording_of(static_cast<scheduler::Waste>(i)).name);
     m.add("reprise:ahead_tokens_total", "Tokens computed between requests", t.ahead);
     m.add("reprise:live_tokens", "Tokens in the context", t.live);
     m.add("reprise:cache_bytes", "Saved state", t.ram_bytes, "tier", "ram");
