@@ -3,6 +3,8 @@
 #include <ggml-backend-impl.h>
 #include <ggml-impl.h>
 
+#include <array>
+#include <atomic>
 #include <new>
 #include <string_view>
 
@@ -25,6 +27,18 @@ struct Backend : ggml_backend {
 
 Backend& own(ggml_backend_t backend) { return *static_cast<Backend*>(backend); }
 
+// Counts by operation the nodes that the kernels have taken, so that tests can tell who computed a result.
+std::atomic<std::uint64_t>& taken_count(ggml_op operation) {
+    static std::array<std::atomic<std::uint64_t>, GGML_OP_COUNT> counts{};
+    return counts[operation];
+}
+
+std::uint64_t nodes_taken(ggml_op operation) { return taken_count(operation); }
+
+void* find_function(ggml_backend_reg_t /*registration*/, const char* name) {
+    return name == std::string_view("reprise_nodes_taken") ? reinterpret_cast<void*>(nodes_taken) : nullptr;
+}
+
 bool plan_steps(Plan& plan, const NodeRef& place) {
     const ggml_tensor& node = place.node();
     switch (node.op) {
@@ -43,7 +57,11 @@ void make_plan(Plan& plan, const ggml_cgraph& graph) {
     for (int i = 0; i < graph.n_nodes; ++i) {
         ggml_tensor& node = *graph.nodes[i];
         if (!computes(node)) continue;
-        if (!plan.is_dropped(node) && !plan_steps(plan, NodeRef(graph, i))) plan.keep(node);
+        if (plan.is_dropped(node) || plan_steps(plan, NodeRef(graph, i))) {
+            taken_count(node.op).fetch_add(1, std::memory_order_relaxed);
+        } else {
+            plan.keep(node);
+        }
         if (plan.in_inputs != nullptr && overlap(node, *plan.in_inputs)) plan.in_inputs = nullptr;
     }
 }
@@ -104,6 +122,7 @@ extern "C" [[gnu::visibility("default")]] ggml_backend_reg_t ggml_backend_init()
     static ggml_backend_reg registration{
         .api_version = GGML_BACKEND_API_VERSION,
         .iface = {.get_name = [](ggml_backend_reg_t) { return "reprise"; },
-                  .get_device_count = [](ggml_backend_reg_t) -> std::size_t { return 0; }}};
+                  .get_device_count = [](ggml_backend_reg_t) -> std::size_t { return 0; },
+                  .get_proc_address = find_function}};
     return &registration;
 }

@@ -1,5 +1,6 @@
 #include <numeric>
 
+#include "../kernel_counts.h"
 #include "errors.h"
 
 namespace reprise::testing {
@@ -31,12 +32,13 @@ TEST_F(Kernel, ConvolutionIsAsNearToExactAsGgmls) {
                 token >= 0 ? given[1][at - (back * channels)] : given[0][((past_row + 1) * (count - 1)) + token];
             exact[at] += input * given[2][(at % channels * count) + (i % count)];
         }
+        const std::array before = {nodes_taken(GGML_OP_CONCAT), nodes_taken(GGML_OP_SSM_CONV)};
         compare(graph, graph.add(ggml_ssm_conv(graph.context(), joined, taps)), exact, kTolerance);
+        const bool fits = count == 4 && channels % 8 == 0;
+        EXPECT_EQ(nodes_taken(GGML_OP_CONCAT) > before[0], fits);
+        EXPECT_EQ(nodes_taken(GGML_OP_SSM_CONV) > before[1], fits);
     }
-    const double ratio = error_ratio();
-    EXPECT_LE(ratio, 1);
-    // With AVX-512, ggml's rounding has not been measured, and may be the same.
-    EXPECT_TRUE(ratio < 1 || __builtin_cpu_supports("avx512f")) << "the work was left to ggml";
+    EXPECT_LE(error_ratio(), 1);
 }
 
 struct DeltaNet {
@@ -109,7 +111,9 @@ TEST_F(Kernel, DeltaNetIsNearerToExactThanGgmls) {
         ggml_tensor* node =
             net.node(graph, graph.random(GGML_TYPE_F32, {net.size, net.size, net.heads, net.sequences}, 0.1F));
         const std::vector<double> exact = net.exact(node);
+        const std::uint64_t before = nodes_taken(GGML_OP_GATED_DELTA_NET);
         compare(graph, graph.add(ggml_view_1d(graph.context(), node, std::ssize(exact), 0)), exact, kTolerance);
+        EXPECT_GT(nodes_taken(GGML_OP_GATED_DELTA_NET), before) << "the work was left to ggml";
     }
     // The errors are close, and ggml's has been measured only with AVX2: wider vectors round less often.
     EXPECT_LT(error_ratio(), __builtin_cpu_supports("avx512f") ? 1.2 : 1);
