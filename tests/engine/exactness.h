@@ -21,14 +21,20 @@ namespace reprise::testing {
 inline constexpr double kTolerance = 1e-4;
 inline constexpr int kRequests = 40;
 
-inline engine::Model load(const std::string& family) {
+inline bool uses_kernels() {
 #ifdef REPRISE_HAS_KERNELS
-    if (environment("REPRISE_KERNELS", "1") != "0" && __builtin_cpu_supports("avx2"))
-        engine::require(engine::load_kernels(), "the kernels did not load");
+    return environment("REPRISE_KERNELS", "1") != "0" && __builtin_cpu_supports("avx2");
+#else
+    return false;
 #endif
+}
+
+inline engine::Model load(const std::string& family) {
+    if (uses_kernels()) engine::require(engine::load_kernels(), "the kernels did not load");
     return engine::Model({.path = environment("REPRISE_TEST_MODELS", "build/models") + "/" + family + ".gguf",
                           .gpu_layers = 0,
-                          .heads = engine::Heads::tested});
+                          .heads = engine::Heads::tested,
+                          .load = {.repacks = !uses_kernels()}});  // With AMX, ggml would keep the matmuls.
 }
 
 // The seed picks the pressure: few cells, few sequences, little RAM, or none of these.
@@ -101,9 +107,12 @@ protected:
         return lines;
     }
 
+    virtual engine::ContextSettings settings_for(unsigned seed) const { return context_settings(seed); }
+    virtual double gap(std::span<const float> cold, std::span<const float> got) const { return largest_gap(cold, got); }
+
     void play(unsigned seed, Outcome& outcome, std::optional<Operation> failing = std::nullopt) const {
         SCOPED_TRACE("seed " + std::to_string(seed));
-        engine::Context context(model_, context_settings(seed));
+        engine::Context context(model_, settings_for(seed));
         const scheduler::Settings settings = scheduler_settings(seed, context.shape());
         scheduler::Scheduler scheduler(context, settings);
         Clients clients(seed, context.size(), album_for(seed));
@@ -118,7 +127,7 @@ protected:
     }
 
     void judge(const Clients& clients, std::size_t budget, Outcome& outcome) const {
-        engine::ContextSettings settings = context_settings(1);
+        engine::ContextSettings settings = settings_for(1);
         settings.sequences = 1;
         settings.batch = settings.size;
         engine::Context cold(model_, settings);
@@ -140,14 +149,14 @@ protected:
         }
     }
 
-    static double error_of(const Recorder& request, engine::Context& cold, const Album& album) {
+    double error_of(const Recorder& request, engine::Context& cold, const Album& album) const {
         double error = 0;
         cold.clear(0);
         for (std::size_t i = 0; i < request.logits.size(); ++i) {
             const TokenSpan tokens = i == 0 ? TokenSpan(request.prompt) : TokenSpan(request.reply).subspan(i - 1, 1);
             cold.decode(
                 std::array{engine::Feed{.sequence = 0, .tokens = tokens, .wants_logits = true, .tiles = &album.tiles}});
-            error = std::max(error, largest_gap(cold.logits(0), request.logits[i]));
+            error = std::max(error, gap(cold.logits(0), request.logits[i]));
         }
         return error;
     }
