@@ -1,6 +1,6 @@
 # `exactness` drives the real engine and needs no Rust, so that it also builds quickly under the sanitizers.
 add_executable(exactness engine/drafts_test.cpp engine/exactness_test.cpp engine/faults.cpp
-    engine/quantized_test.cpp)
+    engine/quantized_test.cpp engine/traps_test.cpp)
 target_link_libraries(exactness PRIVATE reprise_scheduler llama spdlog::spdlog GTest::gtest_main ${REPRISE_DEBIAN_RUNTIME})
 target_link_options(exactness PRIVATE
     LINKER:--wrap=llama_process,--wrap=llama_state_seq_get_data_ext,--wrap=llama_state_seq_set_data_ext
