@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import http.server
+import re
 import signal
 import struct
 import threading
@@ -37,8 +38,8 @@ def seeing(tiny_model, tmp_path_factory):
     """Gives a family's model and flags."""
 
     @functools.cache
-    def make(family, seed=0):
-        model = tiny_model(family, "--mute-gelu", *(["--mtp"] if family == "qwen35" else []))
+    def make(family, seed=0, options=()):
+        model = tiny_model(family, "--mute-gelu", *options, *(["--mtp"] if family == "qwen35" else []))
         projector = tmp_path_factory.mktemp("projector") / "projector.gguf"
         write_projector(model, projector, seed)
         return model, "--mmproj", projector, *EXACT
@@ -112,6 +113,55 @@ def test_an_edit_before_an_image_does_not_encode_it_again(server):
     for opening in ("One", "Two"):
         assert look(server, [user([text(opening), image(picture(10)), text("?")])])["timings"]["prompt_n"] > 24
     assert encodings(server) == before + 1
+
+
+# Each decoded image goes to libmtmd once. Only the engine thread encodes.
+TRACE = """
+#include <dlfcn.h>
+#include <stdio.h>
+#include <unistd.h>
+#define REAL(name) ((__typeof__(&name))dlsym(RTLD_NEXT, #name))
+int mtmd_tokenize_from_parts(void* context, void* chunks, void* parts, size_t count, _Bool add_special) {
+    fprintf(stderr, "decoding on thread %d\\n", gettid());
+    return REAL(mtmd_tokenize_from_parts)(context, chunks, parts, count, add_special);
+}
+int mtmd_encode_chunk(void* context, const void* chunk) {
+    fprintf(stderr, "encoding on thread %d\\n", gettid());
+    return REAL(mtmd_encode_chunk)(context, chunk);
+}
+"""
+
+
+@pytest.fixture
+def tiling(seeing, preload):
+    """Cuts a square image into five tiles, and logs which threads decode and encode."""
+    arguments = seeing("qwen3", options=("--tile-tokens",))
+    preload(TRACE)
+    with serve(*arguments, "-c", 16384) as running:
+        yield running
+
+
+def threads(server, doing):
+    return re.findall(rf"{doing} on thread (\d+)", server.log_text())
+
+
+def test_an_image_of_many_tiles_is_decoded_once_and_not_on_the_engine_thread(tiling):
+    one, counted, unkept = ([user([image(picture(seed, (256, 256))), text("?")])] for seed in (70, 71, 72))
+    look(tiling, one)
+    look(tiling, [*one, assistant("Noise."), user("Sure?")])
+    tiling.post("/apply-template", {"messages": counted})
+    look(tiling, counted)
+    look(tiling, unkept, cache_prompt=False)
+    assert len(threads(tiling, "encoding")) == 3 * 5
+    assert len(threads(tiling, "decoding")) == 3
+    assert set(threads(tiling, "decoding")).isdisjoint(threads(tiling, "encoding"))
+
+
+def test_images_beyond_the_bound_on_decoded_ones_are_decoded_only_once_more(tiling):
+    images = [image(picture(100 + seed, (256, 256))) for seed in range(64)]
+    look(tiling, [user([*images, text("?")])])
+    assert len(threads(tiling, "encoding")) == len(images) * 5
+    assert len(images) < len(threads(tiling, "decoding")) < 1.5 * len(images)
 
 
 def test_state_from_another_projector_is_no_hit(seeing, tmp_path):

@@ -36,6 +36,7 @@ from tools.models.tokenizer import FAMILIES, add_tokenizer, build_vocabulary
 from tools.models.weights import Model
 
 INFILL_TOKENS = ["<|fim_prefix|>", "<|fim_suffix|>", "<|fim_middle|>", "<|repo_name|>", "<|file_sep|>"]
+TILE_TOKENS = ["<fake_token_around_image>", "<global-img>"]
 WEIGHT_TYPES = {
     "f32": (Quant.F32, gguf.LlamaFileType.ALL_F32),
     "q8_0": (Quant.Q8_0, gguf.LlamaFileType.MOSTLY_Q8_0),
@@ -53,7 +54,7 @@ def make_parser() -> argparse.ArgumentParser:
     add("--type", choices=list(WEIGHT_TYPES), help="default: f32 if tiny, else q8_0")
     add("--mtp", action="store_true", help="add an MTP layer (qwen35 and qwen35moe)")
     add("--window", type=int, help="sliding window (gemma4 and gpt-oss; 128 if tiny)")
-    add("--wide", action="store_true", help="make a tiny shape wide enough for K-quants and reprise's products")
+    add("--wide", action="store_true", help="make a tiny shape wide enough for K-quants and reprise's matmuls")
     add("--chat-template", type=Path, metavar="FILE", help="Jinja template to embed (default: the family's own)")
     add("--context", type=int, default=131072, help="training context length to declare")
     add("--seed", type=int, default=0)
@@ -71,6 +72,7 @@ def make_parser() -> argparse.ArgumentParser:
         help="generate only ' word' tokens (default), or any printable ASCII token",
     )
     add("--infill-tokens", type=int, choices=[3, 5], default=0, help="for a gap; 5 adds those for other files")
+    add("--tile-tokens", action="store_true", help="add the tokens that SmolVLM's kind of projector puts around tiles")
     add("--allow-eos", action="store_true", help="make end-of-turn as likely as any word")
     add(
         "--mute-gelu",
@@ -100,7 +102,8 @@ def main(tiny_shapes: Mapping[str, Shape] = TINY_SHAPES) -> None:
 
     quant, file_type = WEIGHT_TYPES[args.type or ("f32" if tiny else "q8_0")]
     family = FAMILIES[shape.arch]
-    family = replace(family, control=" ".join([family.control, *INFILL_TOKENS[: args.infill_tokens]]))
+    added = INFILL_TOKENS[: args.infill_tokens] + (TILE_TOKENS if args.tile_tokens else [])
+    family = replace(family, control=" ".join([family.control, *added]))
     vocabulary = build_vocabulary(family, shape.vocab, args.emit, args.allow_eos)
 
     model = Model(args.output, shape, quant, args.seed, args.mixing)

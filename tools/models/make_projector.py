@@ -3,7 +3,8 @@
     python -m tools.models.make_projector tiny.gguf -o projector.gguf
 
 It has one layer, and the model's answer changes with the image. Qwen3.5 gets its own kind, whose tokens grow with the
-image and share positions (M-RoPE). Other models get Gemma 3's, whose 64 tokens all see each other.
+image and share positions (M-RoPE). A model made with `--tile-tokens` gets SmolVLM's, which cuts an image into tiles.
+Other models get Gemma 3's, whose 64 tokens all see each other.
 """
 
 import argparse
@@ -11,6 +12,8 @@ from pathlib import Path
 
 import gguf
 import numpy as np
+
+from tools.models.make_model import TILE_TOKENS
 
 WIDTH = 32
 FEED_FORWARD = 64
@@ -61,6 +64,18 @@ def describe_gemma(writer: gguf.GGUFWriter, model_width: int) -> Shapes:
     }
 
 
+def describe_smolvlm(writer: gguf.GGUFWriter, model_width: int) -> Shapes:
+    writer.add_clip_projector_type("idefics3")
+    writer.add_vision_image_size(128)
+    writer.add_vision_preproc_image_size(256)
+    writer.add_vision_projector_scale_factor(MERGE)
+    return {
+        **common_tensors(128),
+        **with_biases({f"v.blk.0.attn_{part}": (WIDTH, WIDTH) for part in "qkv"}),
+        "mm.model.fc.weight": (model_width, WIDTH * MERGE * MERGE),
+    }
+
+
 def write_projector(model: Path, output: Path, seed: int = 0) -> None:
     fields = gguf.GGUFReader(model).fields
     arch = fields["general.architecture"].contents()
@@ -79,7 +94,10 @@ def write_projector(model: Path, output: Path, seed: int = 0) -> None:
     writer.add_vision_attention_layernorm_eps(1e-6)
     writer.add_vision_use_gelu(True)
     random = np.random.default_rng(seed)
-    for name, shape in (describe_qwen if arch.startswith("qwen35") else describe_gemma)(writer, model_width).items():
+    describe = describe_qwen if arch.startswith("qwen35") else describe_gemma
+    if TILE_TOKENS[0] in fields["tokenizer.ggml.tokens"].contents():
+        describe = describe_smolvlm
+    for name, shape in describe(writer, model_width).items():
         # With small norms, the biases would drown the image.
         mean = 1 if len(shape) == 1 and name.endswith("weight") else 0
         writer.add_tensor(name, (mean + random.standard_normal(shape) * 0.1).astype(np.float32))

@@ -17,15 +17,11 @@
 #include "engine/vision/pixels.h"
 
 namespace reprise::engine {
-namespace {
 
-constexpr std::size_t kBytesOfLayouts = std::size_t{8} << 20U;
-constexpr std::size_t kBytesOfEncodedTiles = std::size_t{256} << 20U;
-
-// An image as the engine parts it: text, and tiles.
-class Chunks {
+// An image as libmtmd splits it: chunks of text, and tiles whose pixels are scaled for the encoder.
+class ImageChunks {
 public:
-    Chunks(const mtmd_context* context, const Pixels& pixels) {
+    ImageChunks(const mtmd_context* context, const Pixels& pixels) {
         const Extent& extent = pixels.extent;
         const std::unique_ptr<mtmd_bitmap, void (*)(mtmd_bitmap*)> bitmap(
             mtmd_bitmap_init(extent.width, extent.height, pixels.values.get()), mtmd_bitmap_free);
@@ -46,6 +42,11 @@ private:
     std::unique_ptr<mtmd_input_chunks, void (*)(mtmd_input_chunks*)> owner_{mtmd_input_chunks_init(),
                                                                             mtmd_input_chunks_free};
 };
+
+namespace {
+
+constexpr std::size_t kBytesOfLayouts = std::size_t{8} << 20U;
+constexpr std::size_t kBytesOfEncodedTiles = std::size_t{256} << 20U;
 
 bool is_text(const mtmd_input_chunk* chunk) { return mtmd_input_chunk_get_type(chunk) == MTMD_INPUT_CHUNK_TYPE_TEXT; }
 
@@ -100,31 +101,38 @@ Image Projector::read(std::string file, const Scope& scope, bool keeps) {
     Digest digest = digest_of({identity_, scope, file});
     // Stored state under the plain digest is that of the pixels as the file has them.
     if (orientation_of(file) != Orientation()) digest = digest_of({digest, "upright"});
-    const auto source =
-        std::make_shared<const Source>(Source{.file = std::move(file), .digest = digest, .keeps = keeps});
-    auto layout = layouts_.find(digest);
+    const std::string key = keeps ? digest : digest + std::to_string(++unkept_images_);
+    const SourceRef source(new Source{.file = std::move(file), .digest = digest, .keeps = keeps, .key = key},
+                           [decoded = decoded_](const Source* ended) {
+                               const std::unique_ptr<const Source> owner(ended);
+                               if (!ended->keeps) decoded->erase(ended->key);
+                           });
+    auto layout = keeps ? layouts_.find(digest) : nullptr;
     if (!layout) {
-        layout = std::make_shared<const Tokens>(lay_out(*source));
+        layout = std::make_shared<const Tokens>(lay_out(source));
         if (keeps) layouts_.put(digest, layout, layout->size() * sizeof(Token));
     }
     Image image{.tokens = *layout, .tiles = {}};
     const TokenSpan tokens = image.tokens;
     for (int i = 0, tile = 0; i < count(tokens); i = whole_above(tokens, i + 1)) {
-        if (is_image_token(tokens[i]))
-            image.tiles[key_of_first(tokens.subspan(i))] = [this, source, own = tile++] {
-                return encode(*source, own);
-            };
+        if (!is_image_token(tokens[i])) continue;
+        const bool is_last = std::ranges::none_of(tokens.subspan(whole_above(tokens, i + 1)), is_image_token);
+        image.tiles[key_of_first(tokens.subspan(i))] = [this, source, is_last, own = tile++] {
+            auto encoded = encode(source, own);
+            if (is_last) decoded_->erase(source->key);
+            return encoded;
+        };
     }
     return image;
 }
 
-Tokens Projector::lay_out(const Source& source) {
-    // Later, a file that cannot be read would fail the whole engine call, and the other requests in it.
-    const std::scoped_lock lock(decoding_);
-    const Chunks chunks(context_.get(), decode_image(source.file));
+// Decodes the image on the caller's thread, and returns its tokens.
+Tokens Projector::lay_out(const SourceRef& source) {
+    const Lock lock(decoding_);
+    const auto chunks = std::make_shared<const ImageChunks>(context_.get(), decode_image(source->file));
     Tokens tokens;
     int tile = 0;
-    for (const mtmd_input_chunk* chunk : chunks.all()) {
+    for (const mtmd_input_chunk* chunk : chunks->all()) {
         std::size_t size = mtmd_input_chunk_get_n_tokens(chunk);
         if (is_text(chunk)) {
             const Token* text = mtmd_input_chunk_get_tokens_text(chunk, &size);
@@ -137,19 +145,27 @@ Tokens Projector::lay_out(const Source& source) {
         if (cells > micro_batch_ && mtmd_decode_use_non_causal(context_.get(), chunk))
             throw InvalidInput(fmt::format("takes {} tokens that must be read at once; raise -ub and -b", cells));
         std::ranges::copy(
-            cells_of_tile(digest_of_tile(source.digest, tile++), cells, mtmd_input_chunk_get_n_pos(chunk)),
+            cells_of_tile(digest_of_tile(source->digest, tile++), cells, mtmd_input_chunk_get_n_pos(chunk)),
             std::back_inserter(tokens));
     }
+    decoded_->add({.key = source->key, .chunks = chunks, .tokens = count(tokens), .request = source}, false);
     return tokens;
 }
 
-std::shared_ptr<const EncodedTile> Projector::encode(const Source& source, int tile) {
-    const Digest digest = digest_of_tile(source.digest, tile);
+std::shared_ptr<const EncodedTile> Projector::encode(const SourceRef& source, int tile) {
+    const Digest digest = digest_of_tile(source->digest, tile);
     if (auto known = encoded_.find(digest)) return known;
 
     const Stopwatch watch;
-    const Chunks chunks(context_.get(), decode_image(source.file));
-    std::vector<const mtmd_input_chunk*> tiles = chunks.all();
+    auto chunks = decoded_->find(source->key);
+    if (!chunks) {
+        // The image did not fit `decoded_`, or was encoded so long ago that both its KV and its encoding are evicted.
+        chunks = std::make_shared<const ImageChunks>(context_.get(), decode_image(source->file));
+        int tokens = 0;
+        for (const auto* chunk : chunks->all()) tokens += static_cast<int>(mtmd_input_chunk_get_n_tokens(chunk));
+        decoded_->add({.key = source->key, .chunks = chunks, .tokens = tokens, .request = source}, true);
+    }
+    std::vector<const mtmd_input_chunk*> tiles = chunks->all();
     std::erase_if(tiles, is_text);
     const mtmd_input_chunk* chunk = tiles.at(tile);
     if (mtmd_encode_chunk(context_.get(), chunk) != 0) throw Error("cannot encode an image");
@@ -164,9 +180,9 @@ std::shared_ptr<const EncodedTile> Projector::encode(const Source& source, int t
         const auto [t, x, y, z] = mtmd_image_tokens_get_decoder_pos(mtmd_input_chunk_get_tokens_image(chunk), 0, i);
         place = {static_cast<int>(t), static_cast<int>(y), static_cast<int>(x), static_cast<int>(z)};
     }
-    if (source.keeps) encoded_.put(digest, encoded, encoded->rows.size() * sizeof(float));
+    if (source->keeps) encoded_.put(digest, encoded, encoded->rows.size() * sizeof(float));
     ++encoded_tiles_;
-    spdlog::info("image {}: tile {} of {} encoded, {} tokens, {:.3f} s", short_name(source.digest).substr(0, 8),
+    spdlog::info("image {}: tile {} of {} encoded, {} tokens, {:.3f} s", short_name(source->digest).substr(0, 8),
                  tile + 1, tiles.size(), cells, watch.seconds());
     return encoded;
 }

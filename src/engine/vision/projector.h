@@ -2,11 +2,12 @@
 
 #include <atomic>
 #include <memory>
-#include <mutex>
 #include <string>
 
 #include "base/lru.h"
+#include "base/mutex.h"
 #include "engine/model.h"
+#include "engine/vision/decoded_images.h"
 #include "engine/vision/settings.h"
 #include "types/media.h"
 #include "types/scope.h"
@@ -32,16 +33,20 @@ private:
         std::string file;
         Digest digest;  // Also of the projector and the scope.
         bool keeps = true;
+        std::string key;  // In `decoded_`: the digest, made unique if the image is not to be kept.
     };
+    using SourceRef = std::shared_ptr<const Source>;
 
-    Tokens lay_out(const Source& source);
-    std::shared_ptr<const EncodedTile> encode(const Source& source, int tile);
+    Tokens lay_out(const SourceRef& source);
+    std::shared_ptr<const EncodedTile> encode(const SourceRef& source, int tile);
 
     Digest identity_;
     std::unique_ptr<mtmd_context, void (*)(mtmd_context*)> context_;
     int width_;
     int micro_batch_;
-    std::mutex decoding_;  // Decoded images are large, so requests take turns.
+    Mutex decoding_;  // Decoded images are large, so requests decode one at a time.
+    std::shared_ptr<DecodedImages> decoded_ = std::make_shared<DecodedImages>();
+    std::atomic<std::uint64_t> unkept_images_ = 0;
     // Each turn repeats all earlier images.
     Lru<Tokens> layouts_;
     // An edit before an image has it read again, but not encoded again.
