@@ -53,12 +53,13 @@ Embedder::Embedder(const Model& model, const ContextSettings& settings)
       width_(llama_model_n_embd_out(model.handle())),
       pools_(llama_pooling_type(handle_.get()) != LLAMA_POOLING_TYPE_NONE),
       longest_(own_settings(model, settings).size),
+      batch_size_(handle_.batch_size()),
       max_texts_(own_settings(model, settings).sequences) {
     if (llama_pooling_type(handle_.get()) == LLAMA_POOLING_TYPE_RANK)
         throw InvalidInput("this model is for reranking, which is not supported");
     if (llama_get_memory(handle_.get()) != nullptr) return;
     // An encoder has no position beyond those that it was trained for, and reads a text at once.
-    longest_ = std::min({longest_, handle_.batch_size(), model.facts().trained_context});
+    longest_ = std::min({longest_, batch_size_, model.facts().trained_context});
 }
 
 std::vector<Embedding> Embedder::embed(std::span<const Tokens> texts) {
@@ -66,8 +67,7 @@ std::vector<Embedding> Embedder::embed(std::span<const Tokens> texts) {
     on_passing_thread([&] {
         while (!texts.empty()) {
             int together = 1;
-            for (int room = handle_.batch_size() - count(texts[0]); together < std::min(max_texts_, count(texts));
-                 ++together) {
+            for (int room = batch_size_ - count(texts[0]); together < std::min(max_texts_, count(texts)); ++together) {
                 room -= count(texts[together]);
                 if (room < 0) break;
             }
@@ -79,12 +79,12 @@ std::vector<Embedding> Embedder::embed(std::span<const Tokens> texts) {
 }
 
 std::vector<Embedding> Embedder::embed_together(std::span<const Tokens> texts) {
-    const std::scoped_lock lock(mutex_);
+    const Lock lock(mutex_);
     llama_memory_clear(llama_get_memory(handle_.get()), false);
     int added = 0;
     for (int sequence = 0; sequence < count(texts); ++sequence) {
         for (int i = 0; i < count(texts[sequence]); ++i) {
-            if (added > 0 && added % handle_.batch_size() == 0) handle_.submit();
+            if (added > 0 && added % batch_size_ == 0) handle_.submit();
             handle_.add(sequence, i, texts[sequence][i], true);
             ++added;
         }

@@ -1,8 +1,8 @@
 #pragma once
 
-#include <mutex>
 #include <vector>
 
+#include "base/mutex.h"
 #include "engine/context_handle.h"
 
 namespace reprise::engine {
@@ -26,13 +26,14 @@ public:
 
 private:
     std::vector<Embedding> embed_together(std::span<const Tokens> texts);
-    std::vector<float> row(const float* values) const;
+    std::vector<float> row(const float* values) const REQUIRES(mutex_);
 
-    std::mutex mutex_;  // Guards the context.
-    ContextHandle handle_;
+    Mutex mutex_;
+    ContextHandle handle_ GUARDED_BY(mutex_);
     int width_;
     bool pools_;
     int longest_;
+    int batch_size_;
     int max_texts_;  // In one call.
 };
 

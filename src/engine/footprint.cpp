@@ -6,17 +6,7 @@
 #include "engine/context_handle.h"
 #include "engine/log.h"
 #include "engine/runtime.h"
-
-struct llama_memory_breakdown_data {  // NOLINT(misc-use-internal-linkage): it is the engine's
-    std::size_t model;
-    std::size_t context;
-    std::size_t compute;
-};
-
-// libllama exports this without declaring it. Where it lacks it, it is null.
-// NOLINTNEXTLINE(misc-use-internal-linkage)
-[[gnu::weak]] std::map<ggml_backend_buffer_type_t, llama_memory_breakdown_data> llama_get_memory_breakdown(
-    const llama_context* context);
+#include "engine/undeclared.h"
 
 namespace reprise::engine {
 namespace {

@@ -4,11 +4,11 @@
 #include <llama.h>
 #include <spdlog/spdlog.h>
 
-#include <mutex>
 #include <optional>
 #include <set>
 #include <utility>
 
+#include "base/mutex.h"
 #include "base/text.h"
 
 namespace reprise::engine {
@@ -32,21 +32,21 @@ ThreadLog& thread_log() {
 class GivenWarnings {
 public:
     bool add(const std::string& line) {
-        const std::scoped_lock lock(mutex_);
+        const Lock lock(mutex_);
         if (lines_.size() >= kMax) lines_.clear();
         return lines_.insert(line).second;
     }
 
     void clear() {
-        const std::scoped_lock lock(mutex_);
+        const Lock lock(mutex_);
         lines_.clear();
     }
 
 private:
     static constexpr std::size_t kMax = 1024;
 
-    std::mutex mutex_;
-    std::set<std::string> lines_;
+    Mutex mutex_;
+    std::set<std::string> lines_ GUARDED_BY(mutex_);
 };
 
 GivenWarnings& given_warnings() {

@@ -8,12 +8,7 @@
 #include <utility>
 
 #include "engine/runtime.h"
-
-// libllama exports these two without declaring them. Where it lacks them, they are null.
-// NOLINTBEGIN(misc-use-internal-linkage)
-[[gnu::weak]] void llama_set_embeddings_nextn(llama_context* context, bool enabled, bool outputs_only);
-[[gnu::weak]] float* llama_get_embeddings_nextn_ith(llama_context* context, std::int32_t index);
-// NOLINTEND(misc-use-internal-linkage)
+#include "engine/undeclared.h"
 
 namespace reprise::engine {
 namespace {
