@@ -1,4 +1,4 @@
-// Flash attention over 16-bit keys and values. The heads that share them are computed together, with sums in 32 bits.
+// Flash attention over an f16 KV cache, with f32 sums. Query heads that share a KV head are computed together.
 #include <ggml-impl.h>
 
 #include <algorithm>
@@ -27,7 +27,7 @@ struct alignas(kCacheLine) Workspace {
     std::array<float, kTileRows * kLargestHead> gathered;
     std::array<std::byte, kCells * kLargestHead * kHalf> block;
     std::array<Scores, kTileRows> scores;
-    std::array<RunningSoftmax, kTileRows> tallies;
+    std::array<RunningSoftmax, kTileRows> softmaxes;
     std::array<const std::byte*, kTileRows> masks;
 };
 
@@ -41,7 +41,7 @@ public:
           sharing_(queries_->ne[2] / keys_->ne[2]),
           rows_(sharing_ * queries_->ne[1]),
           tiles_(divide_up(rows_, kTileRows) * keys_->ne[2] * queries_->ne[3]) {
-        // With few tiles, threads share a tile's cells. The count of threads has no say, nor then in the result.
+        // With few tiles, threads split a tile's KV cells. The split ignores the thread count, so the result does too.
         constexpr Index kEnoughPieces = 64;
         constexpr Index kMinCells = 256;
         parts_ = std::max<Index>(1, std::min(kEnoughPieces / tiles_, keys_->ne[1] / kMinCells));
@@ -62,12 +62,12 @@ public:
             for (Index row = 0; row < tile.rows; ++row) {
                 const float* gathered = &space.gathered[row * node_->ne[0]];
                 if (!has_parts()) {
-                    finish(result_row(tile, row), space.tallies[row], gathered);
+                    finish(result_row(tile, row), space.softmaxes[row], gathered);
                     continue;
                 }
                 float* partial = partials + (((result_row(tile, row) * parts_) + part) * partial_size());
-                partial[0] = space.tallies[row].peak;
-                partial[1] = space.tallies[row].weight;
+                partial[0] = space.softmaxes[row].peak;
+                partial[1] = space.softmaxes[row].weight;
                 std::copy_n(gathered, node_->ne[0], partial + 2);
             }
         });
@@ -76,16 +76,16 @@ public:
     void join(const Worker& worker, const float* partials) const {
         worker.share(ggml_nrows(node_), [&](Index row) {
             const auto partial = [&](Index part) { return partials + (((row * parts_) + part) * partial_size()); };
-            RunningSoftmax tally;
-            for (Index part = 0; part < parts_; ++part) tally.peak = std::max(tally.peak, partial(part)[0]);
+            RunningSoftmax softmax;
+            for (Index part = 0; part < parts_; ++part) softmax.peak = std::max(softmax.peak, partial(part)[0]);
             std::array<float, kLargestHead> gathered{};
             for (Index part = 0; part < parts_; ++part) {
-                const float shrink = exponential(all(partial(part)[0] - tally.peak))[0];
+                const float shrink = exponential(all(partial(part)[0] - softmax.peak))[0];
                 const float* values = partial(part) + 2;
-                tally.weight += shrink * partial(part)[1];
+                softmax.weight += shrink * partial(part)[1];
                 for (Index i = 0; i < node_->ne[0]; ++i) gathered[i] += shrink * values[i];
             }
-            finish(row, tally, gathered.data());
+            finish(row, softmax, gathered.data());
         });
     }
 
@@ -99,7 +99,7 @@ private:
         return (((tile.stream * node_->ne[2]) + token_of(tile, row)) * node_->ne[1]) + head_of(tile, row);
     }
 
-    // The last tokens see the most, so they come first.
+    // The last tokens attend to the most cells, so their tiles go first to balance the threads.
     Tile tile_at(Index number) const {
         const Index heads = keys_->ne[2] * queries_->ne[3];
         const Index first_row = (tiles_ - 1 - number) / heads * kTileRows;
@@ -125,7 +125,7 @@ private:
         std::fill_n(space.gathered.begin(), filled * node_->ne[0], 0.0F);
     }
 
-    // Cells lie a power of two apart, and would evict each other from the cache. So many quads work on a copy.
+    // Cells lie a power of two apart and would evict each other from the CPU's cache, so several quads share a copy.
     Block block_at(const ggml_tensor& cache, const Tile& tile, Index cell, Index quads, Workspace& space) const {
         const Block stored{row_of<std::byte>(cache, cell, tile.shared_head, tile.stream / (node_->ne[3] / cache.ne[3])),
                            static_cast<Index>(cache.nb[1])};
@@ -159,7 +159,7 @@ private:
         const Block values = block_at(*values_, tile, cell, std::ssize(quads), space);
         for (const Index first : quads) {
             for (Index row = first; row < first + kQuad; ++row) {
-                weigh(space.scores[row], space.masks[row] + (cell * kHalf), space.tallies[row],
+                weigh(space.scores[row], space.masks[row] + (cell * kHalf), space.softmaxes[row],
                       std::span(space.gathered).subspan(row * size, size));
             }
         }
@@ -167,10 +167,10 @@ private:
     }
 
     // A head's sink is a score without a value.
-    void finish(Index row, const RunningSoftmax& tally, const float* gathered) const {
+    void finish(Index row, const RunningSoftmax& softmax, const float* gathered) const {
         const ggml_tensor* sinks = node_->src[4];
-        const float sunk = sinks == nullptr ? 0 : std::exp(row_of(*sinks, 0)[row % node_->ne[1]] - tally.peak);
-        const float scale = tally.weight == 0 ? 0 : 1 / (tally.weight + sunk);
+        const float sunk = sinks == nullptr ? 0 : std::exp(row_of(*sinks, 0)[row % node_->ne[1]] - softmax.peak);
+        const float scale = softmax.weight == 0 ? 0 : 1 / (softmax.weight + sunk);
         std::transform(gathered, gathered + node_->ne[0], nth_row(*node_, row),
                        [&](float value) { return value * scale; });
     }
@@ -179,8 +179,8 @@ private:
     const ggml_tensor* queries_;
     const ggml_tensor* keys_;
     const ggml_tensor* values_;
-    Index sharing_;  // Heads for each head of keys.
-    Index rows_;     // For each head of keys.
+    Index sharing_;  // Query heads for each KV head.
+    Index rows_;     // Query rows for each KV head.
     Index tiles_;
     Index parts_ = 1;
 };

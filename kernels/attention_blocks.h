@@ -10,13 +10,13 @@
 
 namespace reprise::kernels {
 
-// A row is one head of one token. A quad of rows meets a block of cells at a time.
+// A row is one query head of one token. A quad, which is four rows, is computed against one block of KV cells.
 inline constexpr Index kQuad = 4;
 inline constexpr Index kCells = 32;
 inline constexpr Index kHalf = sizeof(std::uint16_t);
 inline constexpr float kNoScore = std::numeric_limits<float>::lowest();
 
-// For powers up to zero. Results too small to matter are zero, which keeps slow subnormal numbers out of the sums.
+// exp(x) for x <= 0. Negligible results become zero, which keeps slow subnormal numbers out of the sums.
 inline Floats exponential(Floats powers) {
     const Floats is_negligible = _mm256_cmp_ps(powers, all(-50), _CMP_LT_OQ);
     const Integers twos = _mm256_cvtps_epi32(powers * std::numbers::log2e_v<float>);
@@ -36,7 +36,7 @@ struct Block {
 
 using Scores = std::array<float, kCells>;
 
-// What a row has gathered, relative to its highest score so far.
+// A row's online softmax: its highest score so far, and the sum of weights relative to that.
 struct RunningSoftmax {
     float peak = kNoScore;
     float weight = 0;
@@ -60,34 +60,33 @@ struct RunningSoftmax {
     }
 }
 
-// Turns scores into weights, and scales what was gathered before if there is a new peak.
-[[gnu::flatten]] inline void weigh(Scores& scores, const std::byte* mask, RunningSoftmax& tally,
+// Turns scores into softmax weights, and rescales the accumulated values if there is a new maximum.
+[[gnu::flatten]] inline void weigh(Scores& scores, const std::byte* mask, RunningSoftmax& softmax,
                                    std::span<float> gathered) {
     std::array<Floats, kCells / kLanes> masked;
-    Floats peaks = all(tally.peak);
+    Floats peaks = all(softmax.peak);
     UNROLLED_FOR (i, kCells / kLanes) {
-        // A hidden cell may hold anything, so its score is replaced rather than lowered.
+        // A masked cell may hold anything, even NaN, so its score is replaced and not just lowered.
         const Floats bias = load_halves(mask + (i * kLanes * kHalf));
         masked[i] =
             _mm256_blendv_ps(load(&scores[i * kLanes]) + bias, bias, _mm256_cmp_ps(bias, all(kNoScore), _CMP_LT_OQ));
         peaks = larger(peaks, masked[i]);
     }
-    if (const float peak = largest_of(peaks); peak > tally.peak) {
-        const float shrink = exponential(all(tally.peak - peak))[0];
+    if (const float peak = largest_of(peaks); peak > softmax.peak) {
+        const float shrink = exponential(all(softmax.peak - peak))[0];
         for (float& value : gathered) value *= shrink;
-        tally = {.peak = peak, .weight = tally.weight * shrink};
+        softmax = {.peak = peak, .weight = softmax.weight * shrink};
     }
     Floats total{};
     UNROLLED_FOR (i, kCells / kLanes) {
-        const Floats weights = exponential(masked[i] - tally.peak);
+        const Floats weights = exponential(masked[i] - softmax.peak);
         store(&scores[i * kLanes], weights);
         total += weights;
     }
-    tally.weight += sum_of(total);
+    softmax.weight += sum_of(total);
 }
 
-// Leaves out the cells without weight. Another sequence's overflow would reach a row through them, as zero times
-// infinity.
+// Skips cells of zero weight. Otherwise another sequence's overflow would reach this row, as zero times infinity.
 [[gnu::cold, gnu::noinline]] inline void gather_warily(const Scores* weights, Block values, Index size, float* gathered,
                                                        Index first) {
     for (Index row = 0; row < kQuad; ++row) {

@@ -1,5 +1,5 @@
-// The gated delta net. For each token, a row of a head's state decays, then moves along the key until its product
-// with the key is nearer to the value. Its product with the query is the output. Rows do not affect each other.
+// The gated delta net. For each token, a row of a head's state decays, then moves along the key so that its dot product
+// with the key nears the value. Its dot product with the query is the output. Rows are independent.
 #include <algorithm>
 #include <cmath>
 
@@ -11,7 +11,7 @@ namespace reprise::kernels {
 namespace {
 
 constexpr Index kRowsAtOnce = 4;
-constexpr Index kSlabRows = 32;  // They stay in the first-level cache while all tokens pass.
+constexpr Index kSlabRows = 32;  // A slab's rows stay in the L1 cache while all tokens pass.
 
 struct Token {
     const float* query;
@@ -28,7 +28,7 @@ float dot(const float* a, const float* b, Index size) {
     return sum_of(sum);
 }
 
-// `after` may be `before`. All products come first, so that no update waits for a sum.
+// `after` may alias `before`. All dot products come first, so that no update waits for a sum.
 [[gnu::flatten]] void advance(const Token& token, const float* before, float* after, Index rows, Index size) {
     const float scale = 1 / std::sqrt(static_cast<float>(size));
     const float alignment = dot(token.key, token.query, size);
@@ -67,7 +67,7 @@ float dot(const float* a, const float* b, Index size) {
     }
 }
 
-// Most states to roll back to are never read. Stores past the cache save fetching what they replace.
+// Most rollback states are never read, so non-temporal stores save fetching the memory that they overwrite.
 void put_away(const float* from, float* to, Index count) {
     for (Index i = 0; i < count; i += kLanes) _mm256_stream_ps(to + i, load(from + i));
 }
@@ -108,8 +108,8 @@ void run_slab(const ggml_tensor& node, const States& states, Index sequence, Ind
 
 }  // namespace
 
-bool plan_delta_net(Plan& plan, const NodeRef& place) {
-    const ggml_tensor& node = place.node();
+bool plan_delta_net(Plan& plan, const NodeRef& ref) {
+    const ggml_tensor& node = ref.node();
     const ggml_tensor& values = *node.src[2];
     const Index size = values.ne[0];
     const bool decays_by_head = node.src[3]->ne[0] == 1;
@@ -117,10 +117,10 @@ bool plan_delta_net(Plan& plan, const NodeRef& place) {
     if (!decays_by_head || size % kLanes != 0 || node.src[1]->ne[0] != size) return false;
     if (!std::ranges::all_of(std::span(node.src, 6), is_plain)) return false;
 
-    plan.add([&node, &values, size, states = locate_states(plan, place)](const Worker& worker) {
+    plan.add([&node, &values, size, states = locate_states(plan, ref)](const Worker& worker) {
         const Index slabs = divide_up(size, kSlabRows);
         const Index heads = values.ne[1];
-        // With heads to spare, a thread does one whole, and finds its keys and queries in its cache again.
+        // With enough heads, each thread takes whole heads, so that their keys and queries stay in its cache.
         const Index parts = heads * values.ne[3] >= Index{4} * worker.count() ? 1 : slabs;
         worker.share(values.ne[3] * heads * parts, [&](Index piece) {
             for (Index slab = piece % parts; slab < slabs; slab += parts)

@@ -1,8 +1,8 @@
-// A group of weights in the order of inputs.h, and its products with some tokens' inputs. There is one form for each
-// range of numbers, because that decides how many products a 16-bit sum can hold.
+// A group of weights in the layout of activations.h, and its dot products with some tokens' activations. There is one
+// form for each range of quantized numbers, because the range decides how many products a 16-bit sum can hold.
 #pragma once
 
-#include "inputs.h"
+#include "activations.h"
 
 namespace reprise::kernels {
 
@@ -13,7 +13,7 @@ inline Integers widen(Integers pairs) { return _mm256_madd_epi16(pairs, _mm256_s
 
 // The 16-bit sums of products over `Count` vectors from `first` on. The weights' numbers are unsigned.
 template <Index Count, Index Tokens>
-Each<Integers, Tokens> short_sums(const Eight<Integers>& numbers, const Each<const Inputs*, Tokens>& inputs,
+Each<Integers, Tokens> short_sums(const Eight<Integers>& numbers, const Each<const Activations*, Tokens>& inputs,
                                   Index first) {
     Each<Integers, Tokens> sums;
     UNROLLED_FOR (i, Count) {
@@ -25,7 +25,7 @@ Each<Integers, Tokens> short_sums(const Eight<Integers>& numbers, const Each<con
     return sums;
 }
 
-inline Floats add_scaled(Integers sums, Floats scales, const Inputs& inputs, Floats total) {
+inline Floats add_scaled(Integers sums, Floats scales, const Activations& inputs, Floats total) {
     return multiply_add(_mm256_cvtepi32_ps(sums), scales * inputs.scales, total);
 }
 
@@ -37,7 +37,7 @@ struct OffsetWeights {
     Floats offsets;
 
     template <Index Tokens>
-    void add_products(const Each<const Inputs*, Tokens>& inputs, Each<Floats, Tokens>& totals) const {
+    void add_products(const Each<const Activations*, Tokens>& inputs, Each<Floats, Tokens>& totals) const {
         constexpr Index kRun = Bits == 4 ? 8 : 4;  // 2 * kRun * 127 * the largest number stays under 2^15.
         Each<Integers, Tokens> sums;
         UNROLLED_FOR (run, kLanes / kRun) {
@@ -53,11 +53,11 @@ struct OffsetWeights {
 struct SixBitWeights {
     Eight<Integers> numbers;
     Floats scales;
-    std::array<Integers, 2> factors;  // Of each half, in both 16 bits of the lane.
+    std::array<Integers, 2> factors;  // Each half block's factor, repeated in both 16-bit halves of the lane.
     Integers offsets;                 // Both halves' factors, times -32.
 
     template <Index Tokens>
-    void add_products(const Each<const Inputs*, Tokens>& inputs, Each<Floats, Tokens>& totals) const {
+    void add_products(const Each<const Activations*, Tokens>& inputs, Each<Floats, Tokens>& totals) const {
         Each<Integers, Tokens> sums;
         UNROLLED_FOR (t, Tokens) sums[t] = _mm256_madd_epi16(offsets, inputs[t]->half_sums);
         UNROLLED_FOR (run, 4) {
@@ -75,7 +75,7 @@ struct ByteWeights {
     Floats scales;
 
     template <Index Tokens>
-    void add_products(const Each<const Inputs*, Tokens>& inputs, Each<Floats, Tokens>& totals) const {
+    void add_products(const Each<const Activations*, Tokens>& inputs, Each<Floats, Tokens>& totals) const {
         Each<Integers, Tokens> sums;
         UNROLLED_FOR (i, kLanes) {
             // The instruction wants one factor unsigned, so the weight's sign moves to the input.

@@ -24,7 +24,7 @@ inline Floats scale_at(const std::byte* from) { return _mm256_cvtph_ps(_mm_set1_
 template <Index BlockBytes>
 Floats leading_scales(const std::byte* blocks) {
     static_assert(BlockBytes % 16 == 2);
-    // So in a load from a multiple of that, the scale of block b is number b.
+    // A load from 2 * b bytes before block b therefore has that block's scale as its 16-bit number b.
     const auto at = [&](Index block) { return load_16_bytes(blocks + (block * (BlockBytes - 2))); };
     const auto pair = [&](Index block) { return _mm_blend_epi16(at(block), at(block + 1), 0xAA); };
     const auto four = [&](Index block) { return _mm_blend_epi32(pair(block), pair(block + 2), 0xA); };
@@ -42,7 +42,7 @@ inline Eight<Integers> split_nibbles(const std::byte* first, Index block_bytes) 
     return numbers;
 }
 
-// Eight times: a scale, 16 of nibbles, which are 8 too large.
+// Q4_0 is eight blocks, each a scale and 16 bytes of nibbles with a bias of 8.
 struct Q40 {
     using Weights = OffsetWeights<4>;
     static constexpr Index kUnit = kBlock, kBytes = 144;
@@ -53,7 +53,7 @@ struct Q40 {
     }
 };
 
-// Eight times: a scale, 32 signed numbers.
+// Q8_0 is eight blocks, each a scale and 32 signed bytes.
 struct Q80 {
     using Weights = ByteWeights;
     static constexpr Index kUnit = kBlock, kBytes = 272;
@@ -84,8 +84,9 @@ inline Eight<Integers> paired_nibbles(const std::byte* runs) {
     return numbers;
 }
 
-// Two scales, for the blocks' 6-bit factors and offsets. Then 4 with the first four factors, 4 with their offsets,
-// and 4 with the low nibbles of the other factors and offsets, whose top bits are the spare ones of the first 8.
+// The header of Q4_K and Q5_K starts with two scales, for the blocks' 6-bit factors and offsets. Then come 4 bytes with
+// the first four factors, 4 with their offsets, and 4 with the low nibbles of the other factors and offsets, whose top
+// bits are the spare bits of the first 8 bytes.
 template <int Bits>
 void read_header(const std::byte* header, OffsetWeights<Bits>& weights) {
     const Integers bytes = on_both_sides(load_16_bytes(header));
@@ -108,7 +109,7 @@ void read_header(const std::byte* header, OffsetWeights<Bits>& weights) {
     weights.offsets = _mm256_cvtepi32_ps(offsets) * _mm256_movehdup_ps(scales);
 }
 
-// The header of 16, 128 of paired nibbles.
+// Q4_K is the 16-byte header, then 128 bytes of paired nibbles.
 struct Q4K {
     using Weights = OffsetWeights<4>;
     static constexpr Index kUnit = kGroup, kBytes = 144;
@@ -120,7 +121,7 @@ struct Q4K {
     }
 };
 
-// The header of 16, 32 whose bit b is the fifth of a number in block b, 128 of paired nibbles.
+// Q5_K is the header, 32 bytes whose bit b is the fifth bit of a number in block b, and 128 of paired nibbles.
 struct Q5K {
     using Weights = OffsetWeights<5>;
     static constexpr Index kUnit = kGroup, kBytes = 176;
@@ -137,8 +138,8 @@ struct Q5K {
     }
 };
 
-// For each four blocks 64 of nibbles: two blocks in the low ones, two in the high. For each four blocks 32 with the
-// top two bits, lowest first. 16 signed factors, a scale.
+// Q6_K has 64 bytes of nibbles for each four blocks: two blocks in the low nibbles, two in the high. Then come 32 bytes
+// for each four blocks with the top two bits, lowest first, then 16 signed factors and a scale.
 struct Q6K {
     using Weights = SixBitWeights;
     static constexpr Index kUnit = kGroup, kBytes = 210;
@@ -171,8 +172,8 @@ struct Q6K {
     }
 };
 
-// A scale, 2 with the top two bits of the blocks' factors, 4 with their nibbles, 128 of nibbles that choose a number.
-// The factors are 32 too large.
+// IQ4_XS is a scale, 2 bytes with the top two bits of the blocks' factors, 4 with their low nibbles, and 128 of nibbles
+// that index a table. The factors have a bias of 32.
 struct Iq4Xs {
     using Weights = ByteWeights;
     static constexpr Index kUnit = kGroup, kBytes = 136;

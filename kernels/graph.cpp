@@ -9,7 +9,7 @@
 namespace reprise::kernels {
 namespace {
 
-// About a layer's nodes. It keeps planning linear in the size of the graph.
+// Searches cover about one layer's nodes, which keeps planning linear in the size of the graph.
 constexpr int kReach = 64;
 
 }  // namespace

@@ -1,4 +1,5 @@
-// Turns a product's node into steps: round the inputs, sort the tokens by expert, and share out the rows.
+// Turns a matmul node into steps: quantize the activations, sort the tokens by expert, and split the weight rows among
+// the threads.
 #include <ggml-backend.h>
 
 #include <numeric>
@@ -11,7 +12,7 @@
 namespace reprise::kernels {
 namespace {
 
-// A plain product is one of a single expert, which all tokens chose.
+// A dense matmul is treated as a mixture of experts with a single expert, which all tokens chose.
 class Matmul {
 public:
     explicit Matmul(const ggml_tensor& node)
@@ -24,7 +25,7 @@ public:
     }
 
     // The choices of experts are known only once the nodes before have run.
-    void sort_tokens(const Inputs* inputs) {
+    void sort_tokens(const Activations* inputs) {
         const Index count = std::ssize(tokens_);
         for (Index i = 0; i < count; ++i) ++starts_[expert_of(i) + 2];
         std::partial_sum(starts_.begin(), starts_.end(), starts_.begin());
@@ -66,10 +67,10 @@ private:
         return (result / node_->ne[1] * inputs) + (result % node_->ne[1] % inputs);
     }
 
-    // Small pieces even out slow threads; each costs a start from cold memory.
+    // Smaller pieces balance the threads better, but each begins with cache misses.
     Index rows_at_a_time(int threads) const {
         constexpr Index kMinProducts = 1U << 20U;
-        constexpr Index kMaxPieces = 8;  // For a thread.
+        constexpr Index kMaxPieces = 8;  // For each thread.
         const Index products = weights_->ne[0] * ggml_nelements(node_);
         const Index pieces = threads * std::clamp<Index>(products / threads / kMinProducts, 1, kMaxPieces);
         constexpr Index kRowsInLine = kCacheLine / sizeof(float);
@@ -80,11 +81,11 @@ private:
     const ggml_tensor* weights_;
     const ggml_tensor* choices_;
     std::vector<Token> tokens_;
-    std::vector<Index> starts_;  // Of each expert's tokens, once they are sorted.
+    std::vector<Index> starts_;  // Where each expert's tokens start, once they are sorted.
     std::vector<Index> chosen_;
 };
 
-void round_rows(const Worker& worker, const ggml_tensor& source, Inputs* inputs) {
+void quantize_rows(const Worker& worker, const ggml_tensor& source, Activations* inputs) {
     constexpr Index kRowsAtATime = 8;
     const Index rows = ggml_nrows(&source);
     const Index step = std::min(kRowsAtATime, divide_up(rows, worker.count()));
@@ -98,7 +99,7 @@ void round_rows(const Worker& worker, const ggml_tensor& source, Inputs* inputs)
 bool fits(const ggml_tensor& node) {
     const ggml_tensor& weights = *node.src[0];
     const ggml_tensor& owner = *owner_of(&weights);
-    // A buffer that ggml has rearranged does not count as the host's.
+    // A buffer that ggml has repacked does not count as a host buffer.
     if (!multiplies(weights) || owner.buffer == nullptr || !ggml_backend_buffer_is_host(owner.buffer)) return false;
     if (!has_rows_of(*node.src[1], GGML_TYPE_F32) || !has_rows_of(node, GGML_TYPE_F32)) return false;
     return node.op == GGML_OP_MUL_MAT ? weights.ne[2] == 1 : has_rows_of(*node.src[2], GGML_TYPE_I32);
@@ -114,14 +115,14 @@ bool multiplies(const ggml_tensor& weights) {
 bool plan_matmul(Plan& plan, const ggml_tensor& node) {
     if (!fits(node)) return false;
     const ggml_tensor& source = *node.src[1];
-    const bool is_rounded = std::exchange(plan.in_inputs, &source) == &source;
-    plan.inputs.reserve(ggml_nrows(&source) * divide_up(source.ne[0], kGroup) * sizeof(Inputs));
-    const auto product = std::make_shared<Matmul>(node);
-    plan.add([product, is_rounded, &source, &scratch = plan.inputs](const Worker& worker) {
-        if (worker.is_first()) product->sort_tokens(scratch.as<Inputs>());
-        if (!is_rounded) round_rows(worker, source, scratch.as<Inputs>());
+    const bool is_quantized = std::exchange(plan.quantized, &source) == &source;
+    plan.activations.reserve(ggml_nrows(&source) * divide_up(source.ne[0], kGroup) * sizeof(Activations));
+    const auto matmul = std::make_shared<Matmul>(node);
+    plan.add([matmul, is_quantized, &source, &scratch = plan.activations](const Worker& worker) {
+        if (worker.is_first()) matmul->sort_tokens(scratch.as<Activations>());
+        if (!is_quantized) quantize_rows(worker, source, scratch.as<Activations>());
     });
-    plan.add([product](const Worker& worker) { product->run(worker); });
+    plan.add([matmul](const Worker& worker) { matmul->run(worker); });
     return true;
 }
 

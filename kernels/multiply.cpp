@@ -7,7 +7,7 @@ namespace {
 
 // The processor's own prefetcher stops at the end of each page.
 constexpr Index kPrefetchBytes = 3072;
-// Unpacked weights stay in the second-level cache, and the inputs of a pass over them in the first.
+// These sizes keep unpacked weights in the L2 cache, and the activations of a pass over them in L1.
 constexpr Index kPanelBytes = Index{160} * 1024;
 constexpr Index kPanelGroups = 12;
 constexpr Index kPassTokens = 6;
@@ -39,7 +39,7 @@ void write(float* results, Index count, Floats values, bool adds) {
 // `weights` gives a group by its place in the patch.
 template <Index Tokens>
 [[gnu::flatten, gnu::noinline]] void pass(Patch patch, auto weights, const Token* tokens) {
-    Each<const Inputs*, Tokens> starts;
+    Each<const Activations*, Tokens> starts;
     UNROLLED_FOR (t, Tokens) starts[t] = tokens[t].inputs + patch.first_group;
     Each<Eight<Floats>, Tokens> sums{};
     for (Index first = 0; first < patch.rows; first += kLanes) {
@@ -47,7 +47,7 @@ template <Index Tokens>
         for (Index row = 0; row < count; ++row) {
             Each<Floats, Tokens> totals{};
             for (Index group = 0; group < patch.groups; ++group) {
-                Each<const Inputs*, Tokens> inputs;
+                Each<const Activations*, Tokens> inputs;
                 UNROLLED_FOR (t, Tokens) inputs[t] = starts[t] + group;
                 weights(first + row, group).template add_products<Tokens>(inputs, totals);
             }
@@ -101,7 +101,7 @@ void multiply_panel(const Patch& patch, const Weights* panel, std::span<const To
         pass_up_to<kPassTokens>(patch, read, tokens.subspan(done));
 }
 
-// With more, they are unpacked once, a panel at a time.
+// With more tokens, the weights are unpacked once, a panel at a time.
 template <class Format>
 void multiply_many(const Rows& rows, std::span<const Token> tokens) {
     using Weights = Format::Weights;

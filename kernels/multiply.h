@@ -1,16 +1,16 @@
-// One thread's part of a product: some rows of quantized weights, times some tokens.
+// One thread's part of a matmul: some rows of quantized weights, times some tokens' activations.
 #pragma once
 
 #include <ggml.h>
 
 #include <span>
 
-#include "inputs.h"
+#include "activations.h"
 
 namespace reprise::kernels {
 
 struct Token {
-    const Inputs* inputs;
+    const Activations* inputs;
     float* results;  // One for each row of the whole matrix.
 };
 

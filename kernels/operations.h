@@ -6,14 +6,14 @@
 
 namespace reprise::kernels {
 
-bool plan_matmul(Plan& plan, const ggml_tensor& node);  // Of one matrix, or of experts.
+bool plan_matmul(Plan& plan, const ggml_tensor& node);  // Dense, or a mixture of experts.
 bool plan_attention(Plan& plan, const ggml_tensor& node);
 bool plan_concatenation(Plan& plan, const ggml_tensor& node);
 bool plan_convolution(Plan& plan, const ggml_tensor& node);
-// It may also do the copies of the state before and after it, and then drops them from the plan.
-bool plan_delta_net(Plan& plan, const NodeRef& place);
+// This may also take over the state copies before and after the node, and then drops them from the plan.
+bool plan_delta_net(Plan& plan, const NodeRef& ref);
 
-// Whether `plan_matmul` has a use for these weights as the file holds them.
+// Whether `plan_matmul` takes these weights in the file's layout.
 bool multiplies(const ggml_tensor& weights);
 
 }  // namespace reprise::kernels

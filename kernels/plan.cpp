@@ -15,7 +15,7 @@ void Scratch::reserve(std::size_t bytes) {
 void Plan::clear() {
     steps_.clear();
     nodes_.clear();
-    in_inputs = dropped_ahead_ = nullptr;
+    quantized = dropped_ahead_ = nullptr;
 }
 
 void Plan::take_back(const ggml_tensor& node) { std::erase(nodes_, &node); }

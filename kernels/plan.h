@@ -20,7 +20,8 @@ public:
     bool is_first() const { return number_ == 0; }
     int count() const { return count_; }
 
-    // Calls `work` for some numbers below `pieces`. Between them, the threads do each once. Once in a step.
+    // Calls `work` for this thread's share of the numbers below `pieces`. Use it only once in a step, because the
+    // threads claim pieces from one counter.
     template <class Work>
     void share(Index pieces, const Work& work) const {
         for (Index piece = number_; piece < pieces;) {
@@ -53,23 +54,23 @@ private:
     std::size_t bytes_ = 0;
 };
 
-// The nodes that ggml's threads are to run in place of a graph's: some of its own, and steps of ours.
+// The nodes that ggml's threads run in place of a graph: those left to ggml, and the kernels' steps.
 class Plan {
 public:
     using Work = std::function<void(const Worker&)>;
 
     void clear();
     void keep(ggml_tensor& node) { nodes_.push_back(&node); }
-    // For nodes whose work a step does: one that was kept, and the next that computes.
+    // These drop a node whose work a step does: an earlier one that was kept, or the next one that computes.
     void take_back(const ggml_tensor& node);
     void drop_ahead(const ggml_tensor& node) { dropped_ahead_ = &node; }
     bool is_dropped(const ggml_tensor& node) const { return &node == dropped_ahead_; }
-    // Every thread runs `work`, and none goes on until all have.
+    // Adds a step. Every thread runs `work`, and a barrier follows.
     void add(Work work);
     std::vector<ggml_tensor*>& nodes() { return nodes_; }
 
-    Scratch inputs;                          // Of products, rounded to bytes.
-    const ggml_tensor* in_inputs = nullptr;  // Whose they will be after the steps so far.
+    Scratch activations;                     // A matmul's activations, quantized to int8.
+    const ggml_tensor* quantized = nullptr;  // The tensor that `activations` holds after the steps so far.
     Scratch partial_results;
 
 private:

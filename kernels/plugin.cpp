@@ -1,5 +1,5 @@
-// The plug-in brings no device. It stands in front of ggml's CPU device, whose threads run its kernels as custom
-// nodes among their own: docs/kernels.md says why.
+// The plug-in adds no device. It wraps ggml's CPU device, whose threads run the kernels as custom nodes among ggml's
+// own. docs/kernels.md says why.
 #include <ggml-backend-impl.h>
 #include <ggml-impl.h>
 
@@ -19,7 +19,7 @@ ggml_backend_device_i& stock_device() {
     return functions;
 }
 
-// It has the stock back end's identity and context, so that settings for threads reach that one.
+// Copies the stock back end's identity and context, so that thread settings reach the stock back end.
 struct Backend : ggml_backend {
     ggml_backend_t stock = nullptr;
     Plan plan;
@@ -39,15 +39,15 @@ void* find_function(ggml_backend_reg_t /*registration*/, const char* name) {
     return name == std::string_view("reprise_nodes_taken") ? reinterpret_cast<void*>(nodes_taken) : nullptr;
 }
 
-bool plan_steps(Plan& plan, const NodeRef& place) {
-    const ggml_tensor& node = place.node();
+bool plan_steps(Plan& plan, const NodeRef& ref) {
+    const ggml_tensor& node = ref.node();
     switch (node.op) {
         case GGML_OP_MUL_MAT:
         case GGML_OP_MUL_MAT_ID: return plan_matmul(plan, node);
         case GGML_OP_FLASH_ATTN_EXT: return plan_attention(plan, node);
         case GGML_OP_CONCAT: return plan_concatenation(plan, node);
         case GGML_OP_SSM_CONV: return plan_convolution(plan, node);
-        case GGML_OP_GATED_DELTA_NET: return plan_delta_net(plan, place);
+        case GGML_OP_GATED_DELTA_NET: return plan_delta_net(plan, ref);
         default: return false;
     }
 }
@@ -62,7 +62,7 @@ void make_plan(Plan& plan, const ggml_cgraph& graph) {
         } else {
             plan.keep(node);
         }
-        if (plan.in_inputs != nullptr && overlap(node, *plan.in_inputs)) plan.in_inputs = nullptr;
+        if (plan.quantized != nullptr && overlap(node, *plan.quantized)) plan.quantized = nullptr;
     }
 }
 
@@ -74,7 +74,7 @@ ggml_status compute(ggml_backend_t backend, ggml_cgraph* graph) {
     } catch (const std::bad_alloc&) {
         return GGML_STATUS_ALLOC_FAILED;
     }
-    ggml_cgraph planned = *graph;  // With the counts of uses, by which ggml fuses its own nodes.
+    ggml_cgraph planned = *graph;  // The copy keeps the use counts, by which ggml fuses its own nodes.
     planned.nodes = plan.nodes().data();
     planned.n_nodes = static_cast<int>(plan.nodes().size());
     planned.uid = 0;
@@ -97,8 +97,8 @@ ggml_backend_t make_backend(ggml_backend_dev_t device, const char* params) {
     return backend.release();
 }
 
-// The loader asks this, of weights that have no data yet, to choose where they go. Refused here, they stay as the file
-// has them.
+// The model loader calls this, with weights that have no data yet, to choose their buffer type. Refusing CPU_REPACK
+// keeps them in the file's layout, which the kernels read.
 bool supports(ggml_backend_dev_t device, const ggml_tensor* node) {
     const ggml_tensor* weights = node->src[0];
     const bool would_repack = (node->op == GGML_OP_MUL_MAT || node->op == GGML_OP_MUL_MAT_ID) &&

@@ -28,7 +28,7 @@ using Eight = std::array<Vector, kLanes>;
 constexpr Index divide_up(Index dividend, Index divisor) { return (dividend + divisor - 1) / divisor; }
 constexpr Index round_up(Index value, Index step) { return divide_up(value, step) * step; }
 
-// Has the value computed here. The compiler would otherwise put off a chain of sums, and run out of registers.
+// Forces the value to be computed here. The compiler would otherwise defer a chain of sums, and spill registers.
 template <class Vector>
 [[gnu::always_inline]] inline Vector settled(Vector value) {
     asm("" : "+x"(value));

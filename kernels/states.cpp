@@ -28,7 +28,7 @@ void place_after(States& states, const Layout& layout, const Address& address) {
         states.after[i % layout.sequences].push_back(address(i * layout.state));
 }
 
-// The next node, if it copies all the new states, which nothing else reads.
+// Returns the next node if it copies all the new states, and nothing else reads them.
 const ggml_tensor* copy_back(const NodeRef& place, const Layout& layout) {
     const auto next = place.next_that_computes();
     const auto users = place.users();
@@ -53,7 +53,7 @@ const ggml_tensor* copy_back(const NodeRef& place, const Layout& layout) {
                                                                                                          : nullptr;
 }
 
-// The node that gathers the old states, if nothing else reads them, and their rows stay as they are until here.
+// Returns the node that gathers the old states, if nothing else reads them and nothing overwrites their source.
 const ggml_tensor* copy_out(const NodeRef& place, const Layout& layout) {
     const ggml_tensor& state = *place.node().src[5];
     const ggml_tensor& gather = *owner_of(&state);
@@ -62,14 +62,14 @@ const ggml_tensor* copy_out(const NodeRef& place, const Layout& layout) {
     const ggml_tensor& cache = *gather.src[0];
     const ggml_tensor& rows = *gather.src[1];
     if (!has_rows_of(cache, GGML_TYPE_F32) || cache.ne[0] != layout.state || !ggml_is_vector(&rows)) return nullptr;
-    // The numbers of the rows are read while planning.
+    // The row indices are read while planning, so no node may compute them.
     if (!has_flag(*owner_of(&rows), GGML_TENSOR_FLAG_INPUT) || !has_rows_of(rows, GGML_TYPE_I32)) return nullptr;
     const auto changes_cache = [&](const ggml_tensor* node) { return computes(*node) && overlap(*node, cache); };
     if (std::ranges::any_of(found->nodes_until(place), changes_cache) || overlap(place.node(), cache)) return nullptr;
     return found->is_read_only_by(place.node()) ? &gather : nullptr;
 }
 
-// As after a fork, when two sequences start from the state that one of them will overwrite.
+// Detects that a sequence starts from a state that another overwrites, as happens after a fork.
 bool clash(const States& states, Index size) {
     for (std::size_t reader = 0; reader < states.before.size(); ++reader) {
         const float* read = states.before[reader];

@@ -1,5 +1,5 @@
-// Where a delta net reads and writes its states. The graph copies them out of the cache before it, and back after.
-// Those copies take longer than a token's arithmetic, so it works on the cache itself wherever nothing could tell.
+// Where a delta net reads and writes its states. The graph copies them out of the recurrent cache before the node, and
+// back after it. That takes longer than a token's arithmetic, so the kernel works in place if no node can tell.
 #pragma once
 
 #include <vector>
@@ -11,12 +11,12 @@ namespace reprise::kernels {
 
 struct States {
     std::vector<const float*> before;  // By sequence.
-    // By sequence, then by the number of later tokens. One may be its own sequence's state before, but no other's.
-    // They are aligned for vectors.
+    // Indexed by sequence, then by how many tokens follow the state. An entry may alias its own sequence's `before`,
+    // but no other's. All are aligned for vectors.
     std::vector<std::vector<float*>> after;
 };
 
-// Drops from the plan the copies that the result makes needless.
+// Also drops from the plan the copies that working in place makes needless.
 States locate_states(Plan& plan, const NodeRef& delta_net);
 
 }  // namespace reprise::kernels

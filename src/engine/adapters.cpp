@@ -29,7 +29,7 @@ std::int64_t last_change(const std::filesystem::path& path) {
     return os::status_of(path).value_or(os::FileStatus()).changed_ns;
 }
 
-// Checks that the file is there, and returns the words that open each error about it.
+// Checks that the file exists, and returns the prefix of error messages about it.
 std::string begin_loading(std::string_view kind, const ScaledFile& file) {
     std::string failure = fmt::format("cannot load the {} {}", kind, file.path.string());
     if (!std::filesystem::is_regular_file(file.path)) throw InvalidInput(failure + ": no such file");
@@ -95,7 +95,7 @@ Adapters Adapters::load(llama_model* model, const AdapterSettings& settings) {
 
 void Adapters::apply_loras(llama_context* context) const {
     if (loras.empty()) return;
-    // The engine only reads them, but takes no const.
+    // libllama only reads these arrays, but its parameters are not const.
     std::vector<llama_adapter_lora*> handles = loras;
     std::vector<float> factors = scales;
     if (llama_set_adapters_lora(context, handles.data(), handles.size(), factors.data()) != 0)

@@ -15,10 +15,10 @@ namespace reprise::engine {
 struct Adapters {
     std::vector<llama_adapter_lora*> loras;  // The model frees them.
     std::vector<float> scales;
-    std::vector<float> directions;  // The vectors' sum: a row for each layer from 1 on.
+    std::vector<float> directions;  // The sum of the control vectors: a row for each layer from 1 on.
     int first_layer = 0;
     int last_layer = 0;
-    std::string identity;  // Lines that tell them apart by content. Empty without any.
+    std::string identity;  // Lines that identify the adapters by content. Empty if there are none.
 
     // Throws with one line that names the file and the cause.
     static Adapters load(llama_model* model, const AdapterSettings& settings);

@@ -8,7 +8,7 @@ void on_failed_assertion(const char* message);
 
 // While one exists, an assertion that fails on its thread throws Error. What the engine was building is then unusable.
 //
-// It is not for serving: after a failed assertion on a GPU, only a new process can use the device again.
+// Do not use it while serving: after a failed assertion on a GPU, only a new process can use the device again.
 class ThrowingAssertions {
 public:
     ThrowingAssertions();

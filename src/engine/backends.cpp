@@ -26,7 +26,7 @@ constexpr std::string_view kPrefix = "libggml-";
 constexpr std::string_view kExtension = ".so";
 #endif
 
-// Never empty: without a folder, ggml would also search the current one.
+// The result is never empty: given no folder, ggml would also search the current one.
 fs::path backend_folder() {
     if (fs::path chosen = os::environment("REPRISE_BACKEND_DIR"); !chosen.empty()) return chosen;
     std::error_code unused;
@@ -34,7 +34,7 @@ fs::path backend_folder() {
     return own.empty() || fs::is_directory(REPRISE_BACKEND_DIR, unused) ? fs::path(REPRISE_BACKEND_DIR) : own;
 }
 
-// By the back end's name. One may come in variants, such as libggml-cpu-haswell.so, of which ggml loads the best.
+// Groups files by back end. One may have variants, such as libggml-cpu-haswell.so, of which ggml loads the best.
 std::map<std::string, std::vector<fs::path>> backend_files(const fs::path& folder) {
     std::map<std::string, std::vector<fs::path>> files;
     std::error_code unused;
@@ -65,7 +65,7 @@ bool load_backend(const fs::path& file) {
 void load_backends() {
     const fs::path folder = backend_folder();
     const auto said = transcript_of([&] { ggml_backend_load_all_from_path(folder.string().c_str()); });
-    // ggml's search names the files that it loads, but is silent about the others. Asked for one, it tells the cause.
+    // ggml's search logs the files that it loads, but not why it skips others. Loading those by name gives the cause.
     const auto is_named = [&](const fs::path& file) {
         return std::ranges::any_of(said,
                                    [path = file.string()](const std::string& line) { return contains(line, path); });

@@ -8,7 +8,7 @@
 
 namespace reprise::engine {
 
-// Counts the cells in use, which the engine does not report. Forked sequences share the cells of a prefix.
+// Counts the KV cells in use, which libllama does not report. Forked sequences share the cells of a prefix.
 class CellLedger {
 public:
     explicit CellLedger(int sequences) : lengths_(sequences), shared_(sequences, std::vector<int>(sequences)) {}

@@ -43,14 +43,14 @@ Context::Context(const Model& model, const ContextSettings& settings)
         }
         clear_all();
     });
-    // Forks never share window rows. Where the context is smaller than all windows, those run out first.
+    // Forks never share window KV, so the window's cells run out first unless the context has room for all windows.
     const bool has_room = shape_.window == 0 || size() >= (shape_.window * (spare_ + 1)) + micro_batch_size();
     forks_share_cells_ = has_room && !shape_.whole;
 }
 
 void Context::measure_whole_shape() {
     shape_.recurrent = true;
-    verify_size_ = rollback_ = 0;  // No draft could be taken back.
+    verify_size_ = rollback_ = 0;  // A whole state cannot roll back a draft.
     warm_up(Tokens{0});
     shape_.checkpoint.fixed = handle_.state_size(0, Part::all);
     warm_up(Tokens{0});
@@ -64,7 +64,7 @@ void Context::measure_shape(const Model& model) {
     if (handle_.has_checkpoints()) shape_.window = llama_model_n_swa(model.handle());
     if (shape_.window > 0) {
         if (head_) throw Error("an MTP head's state cannot be kept with a sliding window's");
-        rollback_ = 0;  // A checkpoint after a rollback would have every window row.
+        rollback_ = 0;  // A checkpoint after a rollback would contain all of the window's cache.
         handle_.add(spare_, size(), 0, false);
         handle_.submit();
         distant_state_ = partial_state(spare_);
@@ -77,7 +77,7 @@ void Context::measure_shape(const Model& model) {
     for (int position = 0; position < 2; ++position) {
         warm_up(Tokens{0});
         checkpoint.at(position) = handle_.state_size(0, Part::checkpoint) + (head_ ? head_->pending(0).size() : 0);
-        mtp_kv.at(position) = head_ ? head_->bytes_of_rows(0, 0, position + 1) : 0;
+        mtp_kv.at(position) = head_ ? head_->kv_bytes(0, 0, position + 1) : 0;
         isolate_kv(0, 0, position + 1);
         block.at(position) = handle_.state_size(spare_, Part::all) + mtp_kv.at(position);
         drop_held();
@@ -95,12 +95,12 @@ void Context::decode(std::span<const Feed> feeds) {
     std::vector<EncodedTiles> tiles;
     std::ranges::transform(feeds, std::back_inserter(tiles), encode_tiles);
     std::vector<Feed> texts(feeds.begin(), feeds.end());
-    for (int i = 0; i < count(texts); ++i) texts[i].tokens = read_tiles(feeds[i], tiles[i]);
+    for (int i = 0; i < count(texts); ++i) texts[i].tokens = prefill_tiles(feeds[i], tiles[i]);
     compute(texts, false);
     follow(texts);
 }
 
-// A damaged model may fail on these tokens, and still serve prompts without them.
+// Non-finite logits are tolerated: a damaged model may fail on these tokens and still serve other prompts.
 void Context::warm_up(TokenSpan tokens) {
     const ThrowingAssertions guard;
     is_warming_up_ = true;
@@ -132,14 +132,14 @@ void Context::compute(std::span<const Feed> feeds, bool all_logits) {
         handle_.submit();
         await_logits(outputs);
     } catch (...) {
-        give_up();
+        mark_failed();
         throw;
     }
     for (const Feed& feed : feeds) ledger_.resize(feed.sequence, length(feed.sequence) + count(feed.tokens));
 }
 
 void Context::await_logits(std::span<const int> outputs) {
-    if (head_) head_->catch_up_where_long();  // Meanwhile, so that a GPU does not wait for its copies.
+    if (head_) head_->catch_up_where_long();  // This overlaps with a GPU's work on the batch.
     handle_.await();
     if (std::ranges::all_of(outputs, [&](int index) { return are_usable(handle_.logits(index, vocabulary_size_)); }))
         return;
@@ -148,8 +148,8 @@ void Context::await_logits(std::span<const int> outputs) {
 }
 
 // A failed call can leave positions that were never computed, and other sequences' recurrent state half moved. It does
-// not write to the rows of earlier calls.
-void Context::give_up() {
+// not touch the KV of earlier calls.
+void Context::mark_failed() {
     llama_batch_ext_clear(handle_.batch());
     drop_held();
     restoring_.assign(sequences(), true);
@@ -165,8 +165,8 @@ void Context::follow(std::span<const Feed> feeds) {
 }
 
 std::span<const float> Context::logits(int feed, int before_last) const {
-    const BatchRange& place = batch_.at(feed);
-    return handle_.logits(place.first + place.size - 1 - before_last, vocabulary_size_);
+    const BatchRange& range = batch_.at(feed);
+    return handle_.logits(range.first + range.size - 1 - before_last, vocabulary_size_);
 }
 
 void Context::clear(int sequence) {
@@ -191,7 +191,7 @@ bool Context::can_rewind(int sequence, int length) const {
     if (restoring_[sequence]) return false;
     if (length >= this->length(sequence)) return length == this->length(sequence);
     if (shape_.recurrent) return false;
-    // Removing a tail succeeds even when the window before it is gone, so ask for the oldest row.
+    // Removing a tail succeeds even when the window before it is gone, so check the oldest position.
     return shape_.window == 0 ||
            llama_memory_seq_pos_min(llama_get_memory(handle_.get()), sequence) <= shape_.window_start(length);
 }
@@ -222,12 +222,12 @@ void Context::begin_restore(int sequence, int donor, int lent, TokenSpan tokens)
         positions_[sequence] = Positions(tokens);
         require(lent <= length(donor), "more rows borrowed than the donor has");
         if (shape_.whole) {
-            clear(sequence);  // The checkpoint brings all rows. Until then they are only counted.
+            clear(sequence);  // The checkpoint will bring the KV. Until then only the length is counted.
         } else if (donor != sequence) {
             clear(sequence);
             share(sequence, donor, sequence, 0, lent);
             if (forks_share_cells_) ledger_.fork(donor, sequence, lent);
-            // The donor could not recycle its window rows while they are shared.
+            // Unshare the window's cells, or the donor could not recycle them.
             if (shape_.window > 0 && lent > 0) handle_.load(sequence, distant_state_, Part::checkpoint);
         }
         // A copy from the empty spare drops the recurrent state, which would forbid the cut.
@@ -242,7 +242,7 @@ void Context::begin_restore(int sequence, int donor, int lent, TokenSpan tokens)
 
 void Context::append_block(int sequence, const Saved& block) {
     restore_step(sequence, [&] {
-        // The engine would not notice.
+        // libllama would accept a gap.
         require(restoring_[sequence] && block.from == length(sequence), "a gap between spans");
         if (!shape_.whole) {
             const std::span<const std::byte> mtp_kv = handle_.load(spare_, block.bytes, Part::all);
@@ -265,12 +265,12 @@ void Context::finish_restore(int sequence, int length, std::span<const Saved> ch
     });
 }
 
-// Returns the head's part.
+// Returns the bytes that belong to the MTP head.
 std::span<const std::byte> Context::load_checkpoint(int sequence, std::span<const Saved> parts) {
     require(!parts.empty() && parts.front().from <= shape_.window_start(length(sequence)) &&
                 parts.back().to == length(sequence),
             "a checkpoint that does not cover the position");
-    // The first part replaces the window rows that the sequence had.
+    // Loading the first part replaces the window that the sequence had.
     const std::span<const std::byte> pending = handle_.load(sequence, parts.front().bytes, checkpoint_part());
     for (std::size_t i = 1; i < parts.size(); ++i) {
         require(parts[i].from == parts[i - 1].to, "a gap in a window");
@@ -293,10 +293,10 @@ std::size_t Context::save_block(int sequence, int from, int to, std::span<std::b
         throw;
     }
     drop_held();
-    return size + (head_ ? head_->save_rows(sequence, from, to, out.subspan(size)) : 0);
+    return size + (head_ ? head_->save_kv(sequence, from, to, out.subspan(size)) : 0);
 }
 
-// Leaves the spare with the full-attention rows [from, to) and nothing else. No rows move.
+// Leaves the spare sequence with the full-attention KV of [from, to) and nothing else. No KV is copied.
 void Context::isolate_kv(int sequence, int from, int to) {
     share(sequence, sequence, spare_, from, to);
     if (shape_.window > 0)

@@ -21,7 +21,7 @@ namespace reprise::engine {
 struct Feed {
     int sequence = 0;
     TokenSpan tokens;
-    bool wants_logits = false;  // Whether the caller will read them; they are computed anyway. Not after a tile.
+    bool wants_logits = false;  // Logits are computed either way. Must be false if a tile comes last.
     const Tiles* tiles = nullptr;
 };
 
@@ -32,10 +32,10 @@ struct Saved {
     std::span<const std::byte> bytes;
 };
 
-// The sequences of one context, and their state. One thread at a time may use it.
+// The sequences of one libllama context, and their state. Not thread-safe.
 //
-// libllama accepts many calls that leave a wrong state. This class offers only whole operations: positions are its
-// own, and a sequence is exact at its length, or has only rows: while it is being restored, and after a failed call.
+// libllama accepts many calls that leave a wrong state, so this class offers only complete operations. A sequence is
+// exact at its length, except during a restore and after a failed call, when it has only its full-attention KV.
 class Context {
 public:
     Context(const Model& model, const ContextSettings& settings);
@@ -49,66 +49,66 @@ public:
 
     int length(int sequence) const { return ledger_.lengths()[sequence]; }
     const std::vector<int>& lengths() const { return ledger_.lengths(); }
-    // The cells in use if the sequences were cut down to `lengths`. Keep it within usable_cells().
+    // The KV cells in use if the sequences were truncated to `lengths`. Keep it within usable_cells().
     int cells(std::span<const int> lengths) const { return ledger_.cells(lengths); }
-    int usable_cells() const { return size() - 1; }  // Saving a span can take one.
+    int usable_cells() const { return size() - 1; }  // Saving a KV block can take one cell.
     bool forks_share_cells() const { return forks_share_cells_; }
 
-    // Takes at most batch_size() tokens of text, and whole tiles, and returns when they are computed. An ImageFailure
-    // changes nothing. After any other failure, of verify() and keep() too, the rows from before the call can still be
-    // saved, and clear_all() must follow.
+    // Computes at most batch_size() text tokens, and whole tiles, and blocks until done. An ImageFailure changes
+    // nothing. After any other failure, also of verify() and keep(), the KV from before the call can still be saved,
+    // and clear_all() must follow.
     void decode(std::span<const Feed> feeds);
     bool has_failed() const { return has_failed_; }
-    // Computes made-up tokens in sequence 0, and does not judge their logits. clear_all() must follow.
+    // Computes dummy tokens in sequence 0, and tolerates non-finite logits. clear_all() must follow.
     void warm_up(TokenSpan tokens);
-    // The logits after the last token of a feed of the last call, or after the one that many before it.
+    // The last call's logits after a feed's last token, or `before_last` tokens earlier.
     std::span<const float> logits(int feed, int before_last = 0) const;
 
-    // Null without one.
+    // The MTP head, or null if the context has none.
     MtpHead* head() { return head_ ? &*head_ : nullptr; }
     int verify_size() const { return verify_size_; }
     Undo undo(int sequence) const;
     // Computes at most verify_size() tokens, with logits after each. With recurrent state the feeds must be equally
-    // long. One with more drafts than are free to undo must be alone, and nothing may be held then.
+    // long. A feed with more drafts than Undo::free must be alone, and no checkpoint may be held then.
     void verify(std::span<const Feed> feeds);
-    // Must follow verify(), with the same feeds, each cut to one token or more. Takes back the rest.
+    // Must follow verify(), with each of its feeds cut to the accepted tokens (one or more). Rolls back the rest.
     void keep(std::span<const Feed> kept);
-    // Takes back all that is decoded between these two. For a context with backups and no head.
+    // undo_trial() rolls back all that was decoded since begin_trial(). Needs `backups`, and no MTP head.
     void begin_trial(int sequence);
     void undo_trial(int sequence);
 
     void clear(int sequence);
     void clear_all();
-    // Whether the live state also holds the state at an earlier length.
+    // Whether the sequence can be truncated to `length` without loading a checkpoint.
     bool can_rewind(int sequence, int length) const;
     void rewind(int sequence, int length);
 
-    // A restore, in steps between which other sequences may be computed. Until its end the sequence has only rows, and
-    // can lend and save them. Nothing may be held during a step.
-    // The donor, which may be the sequence itself, lends the first `lent` rows of `tokens`.
+    // A restore runs in steps, between which other sequences may be computed. Until it finishes the sequence has only
+    // KV, which it can lend and save. No checkpoint may be held during a step.
+    // The donor, which may be the sequence itself, lends the KV of the first `lent` of `tokens`.
     void begin_restore(int sequence, int donor, int lent, TokenSpan tokens);
-    // The span may hold more rows than its `to` admits.
+    // The block's bytes may hold KV beyond `block.to`, which is ignored.
     void append_block(int sequence, const Saved& block);
-    // Only window rows come in more than one part.
+    // Only a sliding window's checkpoint comes in more than one part.
     void finish_restore(int sequence, int length, std::span<const Saved> checkpoint);
 
-    // Copies the rows [from, to) into `out`, which has shape().span.of(to - from) bytes, and returns their size.
-    // Nothing may be held.
+    // Copies the KV of [from, to) into `out`, which has shape().block.of(to - from) bytes, and returns its size. No
+    // checkpoint may be held.
     std::size_t save_block(int sequence, int from, int to, std::span<std::byte> out);
 
-    // The size of the checkpoint that hold_checkpoint() would set aside now, if the shape has only an estimate.
+    // For whole states, whose shape is only an estimate: the exact size of a checkpoint taken now.
     std::optional<std::size_t> measure_checkpoint(int sequence);
-    // Sets aside the checkpoint at `to`, with the window rows from `from` on, while the sequence moves on.
-    // It copies nothing. Needs can_rewind(sequence, to), and that nothing is held.
+    // Holds the checkpoint at `to`, with the window's KV from `from` on, while the sequence moves on. It copies no
+    // bytes. Needs can_rewind(sequence, to), and that no other checkpoint is held.
     void hold_checkpoint(int sequence, int from, int to);
-    // False after a rollback and for whole states, which cannot be shared: save it before anything else.
+    // False after a rollback and for whole states: the checkpoint must then be saved before any other call.
     bool held_can_wait() const { return held_ == spare_; }
-    // Copies the held checkpoint, lets go of it, and returns its size.
+    // Copies the held checkpoint into `out`, releases it, and returns its size.
     std::size_t save_held(std::span<std::byte> out);
     void drop_held();
 
 private:
-    // A feed in the last batch.
+    // Where a feed's tokens lie in the last batch.
     struct BatchRange {
         int first = 0;
         int size = 0;
@@ -120,12 +120,12 @@ private:
     void await_logits(std::span<const int> outputs);
     void compute(std::span<const Feed> feeds, bool all_logits);
     void follow(std::span<const Feed> feeds);
-    void give_up();
+    void mark_failed();
     static EncodedTiles encode_tiles(const Feed& feed);
-    TokenSpan read_tiles(const Feed& feed, const EncodedTiles& tiles);
-    void read_tile(int sequence, TokenSpan cells, const EncodedTile& tile);
+    TokenSpan prefill_tiles(const Feed& feed, const EncodedTiles& tiles);
+    void prefill_tile(int sequence, TokenSpan cells, const EncodedTile& tile);
     int position(int sequence, int length) const { return positions_[sequence].at(length); }
-    // The engine's own, by the lengths of `sequence`, whose rows `source` has.
+    // seq_cp from `source`, which has the KV of `sequence`, with the range converted from lengths to positions.
     void share(int sequence, int source, int target, int from, int to) const;
     bool remove(int sequence, int from) const { return handle_.remove(sequence, position(sequence, from)); }
     Part checkpoint_part() const { return shape_.whole ? Part::all : Part::checkpoint; }
@@ -145,7 +145,7 @@ private:
     bool forks_share_cells_ = true;
     bool has_backups_ = false;
     bool is_warming_up_ = false;
-    bool has_failed_ = false;   // A call has, and clear_all() has not followed yet.
+    bool has_failed_ = false;   // A call has failed, and clear_all() has not followed yet.
     bool is_poisoned_ = false;  // Some cell or state may hold NaN.
     int verify_size_ = 0;
     int rollback_ = 0;
@@ -154,12 +154,12 @@ private:
     StateShape shape_;
     CellLedger ledger_;
     std::vector<Positions> positions_;
-    std::vector<bool> restoring_;             // Or left with only its rows by a failed call.
-    std::vector<bool> rolled_back_;           // And not computed since.
-    std::vector<std::optional<int>> trials_;  // The lengths at which they began.
+    std::vector<bool> restoring_;             // Being restored, or left with only its KV by a failed call.
+    std::vector<bool> rolled_back_;           // Rolled back, and not computed since.
+    std::vector<std::optional<int>> trials_;  // Each sequence's length when its trial began.
     std::vector<BatchRange> batch_;
     std::vector<std::byte> empty_state_;    // Loading it removes a sequence's recurrent state.
-    std::vector<std::byte> distant_state_;  // One token beyond the context: loading it removes the window rows.
+    std::vector<std::byte> distant_state_;  // A token beyond the context: loading it removes the window's KV.
 };
 
 }  // namespace reprise::engine

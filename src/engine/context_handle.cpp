@@ -27,7 +27,7 @@ llama_flash_attn_type flash_attention_type(FlashAttention setting) {
     return setting == FlashAttention::on ? LLAMA_FLASH_ATTN_TYPE_ENABLED : LLAMA_FLASH_ATTN_TYPE_DISABLED;
 }
 
-// A larger micro-batch would only take memory: one layer gains nothing from it.
+// The MTP head has one layer, for which a larger micro-batch would only take more memory.
 constexpr unsigned kHeadMicroBatch = 512;
 
 void set_rope(llama_context_params& params, const RopeSettings& rope) {
@@ -89,8 +89,8 @@ llama_context_params context_params(const ContextSettings& settings) {
     params.n_batch = settings.batch;
     params.n_ubatch = settings.micro_batch;
     params.n_seq_max = with_spare;
-    params.n_outputs_max = std::max(with_spare, settings.verify_size);  // It aborts with fewer than sequences.
-    params.n_rs_seq = std::min(settings.rollback, smallest - 2);  // It aborts unless a micro-batch is longer still.
+    params.n_outputs_max = std::max(with_spare, settings.verify_size);  // Below n_seq_max, libllama aborts.
+    params.n_rs_seq = std::min(settings.rollback, smallest - 2);        // It aborts unless n_rs_seq + 1 < n_ubatch.
     params.n_threads = thread_count(settings);
     params.n_threads_batch = batch_thread_count(settings);
     params.flash_attn_type = flash_attention_type(settings.flash_attention);
@@ -112,7 +112,7 @@ llama_context_params context_params(const ContextSettings& settings) {
     return params;
 }
 
-// The engine cannot be asked about either of these.
+// libllama has no function that reports these defects, so the models are recognized by name.
 bool runs_alone(const Model& model, const ContextSettings& settings) {
     // PLaMo 2 stores its recurrent state at a wrong offset when a micro-batch has several sequences.
     if (has_architecture(model.handle(), "plamo2")) return true;
@@ -156,7 +156,7 @@ ContextHandle::ContextHandle(const Model& model, const ContextSettings& settings
     : context_(create(model, watched(head_params(settings, target.get()), shortcut)), llama_free),
       batch_(llama_batch_ext_init(get()), llama_batch_ext_free) {
     target.threads_.attach(get());
-    model.adapters().apply_loras(get());  // It shares the embeddings and the output layer.
+    model.adapters().apply_loras(get());  // The head shares the model's embeddings and output layer.
 }
 
 int ContextHandle::batch_size() const { return static_cast<int>(llama_n_batch(get())); }
@@ -203,7 +203,7 @@ bool ContextHandle::remove(int sequence, int from) const {
 
 void ContextHandle::wipe() const { llama_memory_clear(llama_get_memory(get()), true); }
 
-// No function tells, but a memory that cannot do it asserts so before it changes anything.
+// libllama has no query for this, but a memory that cannot copy a range fails an assertion before any change.
 bool ContextHandle::can_share_ranges() const {
     if (llama_n_seq_max(get()) < 2) return false;
     try {
@@ -216,7 +216,7 @@ bool ContextHandle::can_share_ranges() const {
 }
 
 bool ContextHandle::has_checkpoints() const {
-    // Of a plain cache, the engine gives only the header, or all.
+    // For a plain KV cache, libllama's partial state is either just a header or the whole state.
     constexpr std::size_t kHeaderBytes = 8;
     const std::size_t size = state_size(0, Part::checkpoint);
     return size > kHeaderBytes && size != state_size(0, Part::all);

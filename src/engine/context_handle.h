@@ -16,26 +16,26 @@ struct llama_context_params;
 
 namespace reprise::engine {
 
-// The engine cuts a micro-batch down to the batch, and that to the context.
+// The effective micro-batch size: libllama clamps it to the batch size, and that to the context size.
 int micro_batch_of(const ContextSettings& settings);
 
-// Whether the model computes rightly only in a context with one sequence, and so with no spare.
+// Whether the model is correct only in a context with a single sequence, which leaves no spare.
 bool runs_alone(const Model& model, const ContextSettings& settings);
 
-// What the engine is asked for. Throws InvalidInput.
+// Translate the settings into libllama's parameters. They throw InvalidInput.
 llama_context_params context_params(const ContextSettings& settings);
 llama_context_params context_params(const Model& model, const ContextSettings& settings);
 llama_context_params head_params(const ContextSettings& settings, llama_context* target);
 
-// Of a sequence's state. A checkpoint has the recurrent state and the window rows.
+// A part of a sequence's state. A checkpoint has the recurrent state and the sliding window's KV.
 enum class Part : std::uint8_t { all, checkpoint };
 
-// Creates and owns a libllama context with its threads and its batch: unified, with a spare sequence after those asked
-// for. Its functions are the engine's own, and check nothing.
+// Owns a libllama context with its threads and its batch. The KV cache is unified, with a spare sequence after those
+// asked for. The methods forward to libllama, and guard against none of its traps.
 class ContextHandle {
 public:
     ContextHandle(const Model& model, const ContextSettings& settings);
-    // For the MTP head of `target`, whose threads it uses. Its batch is one micro-batch.
+    // Creates the context of `target`'s MTP head, which shares its threads. Its batch is one micro-batch.
     ContextHandle(const Model& model, const ContextSettings& settings, const ContextHandle& target, Shortcut& shortcut);
 
     llama_context* get() const { return context_.get(); }
@@ -44,16 +44,16 @@ public:
 
     // Returns the token's index in the batch.
     int add(int sequence, int position, Token token, bool wants_logits) const;
-    // Empties the batch. A GPU may still be at work when this returns.
+    // Starts computing the batch, and empties it. A GPU may still be at work when this returns.
     void submit() const;
     void await() const;
     std::span<const float> logits(int index, int vocabulary_size) const;
 
     // One past the last position.
     int length(int sequence) const;
-    // Tags the rows [from, to) as those of `target` too. It also gets the recurrent state, whatever the range.
+    // seq_cp: tags the cells [from, to) as `target`'s too. `target` also gets the recurrent state, whatever the range.
     void share(int source, int target, int from, int to) const;
-    // Returns whether the engine agreed.
+    // seq_rm: removes the positions from `from` on. Returns false if libllama refuses.
     bool remove(int sequence, int from) const;
 
     // Zeroes all cells and states, which removing a sequence leaves as they are.
@@ -61,7 +61,7 @@ public:
 
     // Whether share() takes a range. The sequences 0 and 1 must be empty.
     bool can_share_ranges() const;
-    // Whether any state is more than full-attention rows.
+    // Whether the model has state besides full-attention KV.
     bool has_checkpoints() const;
     std::size_t state_size(int sequence, Part part) const;
     // Returns the bytes written: none after a failure.

@@ -18,11 +18,11 @@ struct Device {
     bool is_remote = false;
 };
 
-// All that --device can name.
+// Every GPU that --device can name.
 std::vector<Device> gpus();
 // Throws InvalidInput.
 Device gpu_named(const std::string& name);
-// Those that may get layers of such a model.
+// The GPUs that may get layers of a model with these settings.
 std::vector<Device> gpus_for(const ModelSettings& settings);
 
 }  // namespace reprise::engine

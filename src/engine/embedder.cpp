@@ -13,7 +13,7 @@ namespace reprise::engine {
 namespace {
 
 constexpr int kMaxTextsInACall = 32;
-// A model that also generates should not have its memory for the context taken twice.
+// Bounds the embedding context of a model that also generates, so that it does not take its KV memory twice.
 constexpr int kLongestBesideGeneration = 8192;
 
 std::optional<std::string> stored_pooling(const Model& model) {
@@ -22,8 +22,8 @@ std::optional<std::string> stored_pooling(const Model& model) {
 
 bool is_causal(const Model& model) { return model.metadata(model.architecture_key("attention.causal")) != "false"; }
 
-// Only the last token of a causal model has seen a text that was read in parts.
-bool reads_in_parts(const Model& model, Pooling pooling) {
+// A text can span several batches only with last-token pooling in a causal model: that token has seen all of it.
+bool can_span_batches(const Model& model, Pooling pooling) {
     const bool takes_last = pooling == Pooling::automatic
                                 ? stored_pooling(model) == std::to_string(LLAMA_POOLING_TYPE_LAST)
                                 : pooling == Pooling::last;
@@ -33,12 +33,12 @@ bool reads_in_parts(const Model& model, Pooling pooling) {
 ContextSettings own_settings(const Model& model, ContextSettings settings) {
     int longest = settings.size > 0 ? settings.size : model.facts().trained_context;
     if (!Embedder::is_all_that(model)) longest = std::min(longest, kLongestBesideGeneration);
-    if (!reads_in_parts(model, settings.pooling.value_or(Pooling::automatic)))
+    if (!can_span_batches(model, settings.pooling.value_or(Pooling::automatic)))
         longest = std::min(longest, settings.micro_batch);
     settings.size = longest;
     settings.batch = settings.micro_batch = std::min(settings.micro_batch, longest);
-    // The engine splits a call on recurrent state by the lengths of its sequences, and would pool the parts.
-    // It aborts unless the sequences divide the batch.
+    // With recurrent state, libllama splits a batch by its sequences' lengths, and would pool each part separately. It
+    // also aborts unless the number of sequences divides the batch size.
     settings.sequences =
         model.is_recurrent() || runs_alone(model, settings) ? 1 : std::gcd(settings.batch, kMaxTextsInACall);
     return settings;
@@ -58,7 +58,7 @@ Embedder::Embedder(const Model& model, const ContextSettings& settings)
     if (llama_pooling_type(handle_.get()) == LLAMA_POOLING_TYPE_RANK)
         throw InvalidInput("this model is for reranking, which is not supported");
     if (llama_get_memory(handle_.get()) != nullptr) return;
-    // An encoder has no position beyond those that it was trained for, and reads a text at once.
+    // An encoder takes a text in one batch, and has no positions beyond those that it was trained for.
     longest_ = std::min({longest_, batch_size_, model.facts().trained_context});
 }
 

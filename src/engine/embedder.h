@@ -10,7 +10,7 @@ namespace reprise::engine {
 // One row for a text, or one for each of its tokens if they are not pooled.
 using Embedding = std::vector<std::vector<float>>;
 
-// Computes embeddings in a context of its own, and keeps nothing of them. Threads may share it, and take turns.
+// Computes embeddings in a context of its own, and caches nothing. Thread-safe: callers take turns.
 class Embedder {
 public:
     // Whether the model is made for embeddings and nothing else.
@@ -34,7 +34,7 @@ private:
     bool pools_;
     int longest_;
     int batch_size_;
-    int max_texts_;  // In one call.
+    int max_texts_;  // The most texts in one batch.
 };
 
 }  // namespace reprise::engine

@@ -1,5 +1,5 @@
-// What a model and its context would take, by the engine's own count. With a dry model, only recurrent state is
-// allocated, for a moment.
+// The memory that a model and its context would take, as libllama counts it. With a dry model, only recurrent state is
+// really allocated, and only for a moment.
 #pragma once
 
 #include <cstddef>
@@ -15,10 +15,10 @@ inline constexpr const char* kHostMemory = "RAM";
 // Bytes by the name of a GPU, or kHostMemory.
 using Footprint = std::map<std::string, std::size_t>;
 
-// Weights, state and the buffers that calls compute in. Throws Error, also where the engine cannot tell.
+// Sums weights, KV, recurrent state and compute buffers. Throws Error, also if libllama cannot report them.
 Footprint footprint(const Model& model, const ContextSettings& settings);
 
-// As -ngl counts them: with the MTP layers and the output.
+// The number of layers as -ngl counts them: with the MTP layers and the output layer.
 int layer_count(const Model& model);
 
 }  // namespace reprise::engine

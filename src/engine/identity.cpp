@@ -18,7 +18,7 @@ namespace {
 constexpr std::string_view kFileLabel = "file: ";
 constexpr std::string_view kStampLabel = "weights: ";
 
-// For file systems whose times say little.
+// A file's stamp also hashes some of its content, because some file systems have unreliable times.
 Digest sampled_blocks(const std::filesystem::path& path, std::size_t size) {
     constexpr std::size_t kBlocks = 16;
     std::string block(std::min<std::size_t>(size, 4096), '\0');
@@ -83,7 +83,7 @@ Weights Weights::named_in(const std::string& identity) {
 
 bool Weights::unchanged() const { return stamp == stamp_of(files); }
 
-// Anything else that changes what the layers compute needs a line here, and none where it is not used.
+// Any new setting that changes what the layers compute needs a line here, which is left out when it is unused.
 Identity Identity::of(const Weights& weights, const Model& model, const ContextSettings& settings, int context_size) {
     const llama_context_params params = context_params(settings);
     std::string text = fmt::format("model: {}\n", model.facts().description);

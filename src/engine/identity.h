@@ -14,9 +14,9 @@ struct Weights {
     std::vector<std::filesystem::path> files;
     std::string stamp;
 
-    // With the other parts of a split model.
+    // Includes the other parts of a split model.
     static Weights of(const std::filesystem::path& model);
-    // Those that Identity::text names.
+    // The weights that an Identity::text names.
     static Weights named_in(const std::string& identity);
 
     bool unchanged() const;

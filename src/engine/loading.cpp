@@ -27,7 +27,7 @@ ggml_backend_buffer_type_t buffer_type_named(const std::string& name) {
                                    fmt::join(known, ", ")));
 }
 
-// The first that matches a tensor counts.
+// The first override that matches a tensor wins.
 std::vector<TensorOverride> all_overrides(const ModelSettings& settings) {
     std::vector<TensorOverride> overrides = settings.overrides;
     if (settings.cpu_experts) overrides.push_back({kExperts, "CPU"});
@@ -109,7 +109,7 @@ void start_numa(Numa numa) {
     if (numa != Numa::off) std::call_once(once, [&] { llama_numa_init(static_cast<ggml_numa_strategy>(numa)); });
 }
 
-// The engine would compute on the CPU without a word.
+// Without this warning, libllama would silently compute on the CPU.
 void warn_of_missing_gpu(const ModelSettings& settings) {
     if ((settings.gpu_layers > 0 || settings.gpu_layers == kAllLayers) && gpus().empty()) {
         spdlog::warn("-ngl, --gpu-layers: no usable GPU was found, so {} runs on the CPU (see docs/devices.md)",

@@ -18,7 +18,7 @@ using Level = spdlog::level::level_enum;
 
 struct ThreadLog {
     LogMode mode = LogMode::plain;
-    Level level = Level::debug;  // Of the last message, which the engine may continue.
+    Level level = Level::debug;  // The last message's level, which a continuation inherits.
     std::string first_error;     // The engine logs the cause first, then each caller's failure.
     std::vector<std::string> waiting_errors;
     std::optional<std::vector<std::string>> transcript;
@@ -65,11 +65,11 @@ bool is_noise(std::string_view line) {
     if (line.find_first_not_of('.') == std::string_view::npos) return true;
     // With M-RoPE, the tokens of an image share their positions. The recurrent memory remarks on that at every image.
     if (contains(line, "non-consecutive token position")) return true;
-    // Several steps read a file's header. The one that fails for it gives the complaint in its own error.
+    // Several steps read a GGUF header. Only the one that fails reports the cause, in its own error.
     return line.starts_with("gguf_") && thread_log().mode != LogMode::attempt;
 }
 
-// An MTP head that is not loaded would take a line for each of its tensors.
+// Groups warnings for deduplication: an MTP head that is not loaded causes one for each of its tensors.
 std::string topic_of(const std::string& warning) {
     const std::string unused = "model has unused tensor";
     return warning.starts_with(unused) ? unused : warning;

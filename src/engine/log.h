@@ -1,5 +1,5 @@
-// Passes the log of llama, ggml and mtmd on to reprise's. Their warnings and errors keep their level. The rest, which
-// may quote a prompt, is for debugging.
+// Forwards the log of libllama, ggml and libmtmd to reprise's. Warnings and errors keep their level. The rest, which
+// may quote a prompt, is logged at debug level.
 #pragma once
 
 #include <cstdint>
@@ -11,22 +11,22 @@ namespace reprise::engine {
 
 void take_over_log();
 
-// What becomes of the engine's last words before it aborts.
+// Logs and flushes the message of a failed assertion, before ggml aborts.
 void log_abort(const char* message);
 
-// Why the engine's last call on this thread failed, as one line. Empty if it did not say. It is given only once.
+// Returns and clears the errors that the engine logged on this thread, as one line. Empty if there were none.
 std::string take_complaint();
 
-// A warning is logged once, although each context repeats it. After this call, it is news again.
+// A warning is logged only once, although each context repeats it. This call lets all be logged again.
 void forget_warnings();
 
 enum class LogMode : std::uint8_t {
     plain,
-    dry_run,  // Nothing is a warning or an error, because reprise only tries something out.
-    attempt,  // Errors wait to become one complaint. If nobody takes it, they are logged at the end.
+    dry_run,  // Everything is logged at debug level, because a failure is expected and harmless.
+    attempt,  // Errors are held for take_complaint(). Any that are left are logged when the scope ends.
 };
 
-// Sets the mode of the calling thread while it lives.
+// Sets the calling thread's mode until the end of the scope.
 class LogScope {
 public:
     explicit LogScope(LogMode mode);

@@ -5,7 +5,7 @@
 namespace reprise::engine {
 namespace {
 
-// In characters. Each takes about 320 bytes of stack, and a match can span two runs.
+// The limit is in characters. Each takes about 320 bytes of stack, and a regex match can span two runs.
 constexpr int kLongestRun = 8192;
 
 enum class Kind : std::uint8_t { letter, digit, other };

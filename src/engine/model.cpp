@@ -16,7 +16,7 @@
 namespace reprise::engine {
 namespace {
 
-// By its tensors: a file may declare a head that was stripped, and the engine would abort.
+// Looks for the MTP head's tensors: a file may declare a head that was stripped, and libllama would abort.
 HeadStatus find_head(const ModelSettings& settings) {
     start();
     if (settings.heads == Heads::none || !std::filesystem::is_regular_file(settings.path)) return HeadStatus::absent;

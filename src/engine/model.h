@@ -22,7 +22,7 @@ struct ModelFacts {
     std::uint64_t bytes = 0;
 };
 
-// A head that was not asked for counts as absent.
+// An MTP head that was not asked for counts as absent.
 enum class HeadStatus : std::uint8_t { absent, untested, loaded };
 
 // A model's weights. Threads may share it.
@@ -33,14 +33,14 @@ public:
 
     Vocabulary vocabulary() const;
     ModelFacts facts() const;
-    bool is_recurrent() const;  // In all layers or in some.
+    bool is_recurrent() const;  // True for hybrid models too.
     HeadStatus head() const { return head_; }
     const ModelSettings& settings() const { return settings_; }
     const Adapters& adapters() const { return adapters_; }
-    // With the settings' overrides, and without.
+    // metadata() applies the settings' overrides; stored_metadata() gives the file's own value.
     std::optional<std::string> metadata(const std::string& key) const;
     std::optional<std::string> stored_metadata(const std::string& key) const;
-    // As "qwen35.expert_count" for "expert_count".
+    // Prefixes the architecture: "expert_count" becomes "qwen35.expert_count".
     std::string architecture_key(const std::string& name) const;
 
     llama_model* handle() const { return model_.get(); }

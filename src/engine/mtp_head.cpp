@@ -53,7 +53,7 @@ void MtpHead::add(int sequence, int position, Token token, std::span<const float
     llama_batch_ext_set_embd_state(handle_.batch(), index, {hidden.data(), 1, hidden.size()});
 }
 
-// After a failure the backlogs are as they were.
+// A failure leaves the backlogs as they were.
 void MtpHead::submit(bool needs_output) {
     shortcut_.prepare(needs_output);
     try {
@@ -100,7 +100,7 @@ void MtpHead::catch_up_where_long() {
 }
 
 std::vector<std::span<const float>> MtpHead::draft(std::span<const Proposal> proposals) {
-    // Not in the same call: as the outputs' hidden states, the engine gives those of the batch's first tokens.
+    // The backlog needs its own call: for the outputs, libllama returns the hidden states of a batch's first tokens.
     std::vector<int> sequences;
     std::ranges::transform(proposals, std::back_inserter(sequences), &Proposal::sequence);
     catch_up(sequences);
@@ -158,14 +158,14 @@ void MtpHead::append_block(int sequence, int from, int to, std::span<const std::
 }
 
 void MtpHead::resume(int sequence, int length, std::span<const std::byte> saved_pending) {
-    // The engine may refuse a token that does not follow the last row, but not one in an empty sequence.
+    // libllama may refuse a token that does not follow the last position, but never one in an empty sequence.
     if (handle_.length(sequence) != length) cut(sequence, 0);
     std::vector<float>& hidden = tracks_[sequence].hidden;
     if (saved_pending.size() == pending(sequence).size())
         std::memcpy(hidden.data(), saved_pending.data(), saved_pending.size());
 }
 
-std::size_t MtpHead::bytes_of_rows(int sequence, int from, int to) {
+std::size_t MtpHead::kv_bytes(int sequence, int from, int to) {
     catch_up(sequence);
     handle_.share(sequence, spare_, from, to);
     const std::size_t size = handle_.state_size(spare_, Part::all);
@@ -173,7 +173,7 @@ std::size_t MtpHead::bytes_of_rows(int sequence, int from, int to) {
     return size;
 }
 
-std::size_t MtpHead::save_rows(int sequence, int from, int to, std::span<std::byte> out) {
+std::size_t MtpHead::save_kv(int sequence, int from, int to, std::span<std::byte> out) {
     if (to > tracks_[sequence].computed) catch_up(sequence);
     handle_.share(sequence, spare_, from, to);
     const std::size_t size = handle_.save(spare_, out, Part::all);

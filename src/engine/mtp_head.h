@@ -10,21 +10,21 @@
 
 namespace reprise::engine {
 
-// A model's MTP head, with the same sequences as the Context that owns it.
+// A model's multi-token prediction (MTP) head, with the same sequences as the Context that owns it.
 //
-// Its row at a position comes from the token there and the model's hidden state before it. Rows wait in a backlog
-// until something needs them, so that a head that does not draft costs one call for many tokens.
+// Its KV at a position comes from the token there and the model's hidden state before it. Tokens wait in a backlog
+// until their KV is needed, so that a head that does not draft costs one call for many tokens.
 class MtpHead {
 public:
-    // Whether this build of the engine can run one.
+    // Whether this build of libllama exports the functions that a head needs.
     static bool is_supported();
 
-    // Throws Error if the model's head is not one whose state can be kept.
+    // Throws Error if the head has state besides KV, which the cache cannot keep.
     MtpHead(const Model& model, const ContextSettings& settings, const ContextHandle& target);
 
-    // The logits after each proposal. A sequence's first is its next token, and later ones follow each other.
+    // Returns the logits after each proposal. A sequence's first proposal is its next token; later ones extend it.
     std::vector<std::span<const float>> draft(std::span<const Proposal> proposals);
-    // Call before the context is used again.
+    // Removes the drafts' KV. Call it before the context is used again.
     void drop_drafts();
 
 private:
@@ -33,12 +33,12 @@ private:
     struct Track {
         int computed = 0;
         Tokens backlog;
-        std::vector<float> hidden;  // The model's, before each token of the backlog and after the last.
+        std::vector<float> hidden;  // The model's hidden state before each backlog token, and after the last.
         int drafted = 0;
-        std::vector<float> draft_hidden;  // The head's own, after the last draft.
+        std::vector<float> draft_hidden;  // The head's hidden state after the last draft.
     };
 
-    // Takes the tokens that lie from `first` on in the model's last batch.
+    // Queues tokens with their hidden states, which start at index `first` of the model's last batch.
     void follow(int sequence, TokenSpan tokens, int first);
     void catch_up(std::span<const int> sequences);
     void catch_up(int sequence) { catch_up({&sequence, 1}); }
@@ -46,13 +46,13 @@ private:
     // The hidden state at the end of a sequence, which belongs in its checkpoint.
     std::span<const std::byte> pending(int sequence) const;
 
-    // Keeps the first `length` rows of `donor`, which may be the sequence itself.
+    // Gives the sequence the KV of the first `length` tokens of `donor`, which may be the sequence itself.
     void borrow(int sequence, int donor, int length);
-    // State that was saved without a head has no bytes for these two. Drafts are then poorer, and nothing else.
+    // State that was saved without a head has no bytes for these two, which only lowers the drafts' acceptance.
     void append_block(int sequence, int from, int to, std::span<const std::byte> saved);
     void resume(int sequence, int length, std::span<const std::byte> saved_pending);
-    std::size_t save_rows(int sequence, int from, int to, std::span<std::byte> out);
-    std::size_t bytes_of_rows(int sequence, int from, int to);
+    std::size_t save_kv(int sequence, int from, int to, std::span<std::byte> out);
+    std::size_t kv_bytes(int sequence, int from, int to);
 
     void add(int sequence, int position, Token token, std::span<const float> hidden, bool wants_logits);
     void submit(bool needs_output);

@@ -7,12 +7,12 @@
 
 namespace reprise::engine {
 
-// Turns the lengths of a sequence into the engine's positions. Under M-RoPE a tile takes fewer positions than cells.
+// Maps a sequence's token counts to libllama's positions. Under M-RoPE a tile takes fewer positions than cells.
 class Positions {
 public:
     explicit Positions(TokenSpan tokens = {}) { add(0, tokens); }
 
-    // The sequence, cut to `length`, goes on with `tokens`.
+    // Truncates the sequence to `length`, and appends `tokens`.
     void add(int length, TokenSpan tokens) {
         while (!tiles_.empty() && tiles_.back().end > length) tiles_.pop_back();
         for (auto next = tokens.begin(); (next = std::find_if(next, tokens.end(), is_image_token)) != tokens.end();) {
@@ -24,7 +24,7 @@ public:
         }
     }
 
-    // The position of what follows `length` tokens.
+    // The position of the token that follows the first `length`.
     int at(int length) const {
         const auto after = std::ranges::upper_bound(tiles_, length, {}, &Tile::end);
         return after == tiles_.begin() ? length : (after - 1)->next + (length - (after - 1)->end);
@@ -38,7 +38,7 @@ public:
 
 private:
     struct Tile {
-        int end = 0;    // The sequence's length with it.
+        int end = 0;    // The sequence's length up to the tile's end.
         int first = 0;  // Its first position.
         int next = 0;   // The position after it.
     };

@@ -19,13 +19,13 @@ namespace {
 // ggml has no timeout, and a server greets its next client only when the one before has left.
 constexpr std::chrono::seconds kGreetingTime{5};
 
-// ggml's callback has no argument for this, and its message does not always name the server.
+// ggml's abort callback takes no user data, and its message does not always name the server.
 std::string& meaning_of_failure() {
     static std::string meaning;
     return meaning;
 }
 
-[[noreturn]] void give_up(std::string_view cause) {
+[[noreturn]] void mark_failed(std::string_view cause) {
     spdlog::error("--rpc: {}: {}", meaning_of_failure(), cause);
     spdlog::default_logger()->flush();
     std::_Exit(1);
@@ -34,7 +34,7 @@ std::string& meaning_of_failure() {
 // The message is "FILE:LINE: CAUSE". ggml aborts if this returns.
 void on_engine_abort(const char* text) {
     const std::string_view message = trim_right(text);
-    if (contains(message, "ggml-rpc.cpp:")) give_up(message.substr(message.find(": ") + 2));
+    if (contains(message, "ggml-rpc.cpp:")) mark_failed(message.substr(message.find(": ") + 2));
     on_failed_assertion(text);
 }
 
@@ -54,7 +54,7 @@ void add_rpc_servers(const std::vector<std::string>& servers) {
                                            RPC_PROTO_MAJOR_VERSION, RPC_PROTO_MINOR_VERSION, server);
         auto greeted = std::async(std::launch::async, add_server, server.c_str());
         if (greeted.wait_for(kGreetingTime) == std::future_status::timeout)
-            give_up(fmt::format("{} seconds have passed; it may be serving another client", kGreetingTime.count()));
+            mark_failed(fmt::format("{} seconds have passed; it may be serving another client", kGreetingTime.count()));
         ggml_backend_reg_t devices = greeted.get();
         if (devices == nullptr) throw InvalidInput(fmt::format("--rpc: the server at {} has no device", server));
         ggml_backend_register(devices);

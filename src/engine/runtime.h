@@ -1,4 +1,4 @@
-// What the engine keeps per process: its back ends and its log.
+// The engine's process-wide state: its back ends and its log.
 #pragma once
 
 #include <future>
@@ -12,22 +12,22 @@ namespace reprise::engine {
 // Loads the back ends and takes over the engine's log. Later calls do nothing.
 void start();
 
-// Has reprise's own CPU kernels compute for models that are loaded from now on. False if they are not built, or do not
-// suit this processor or engine.
+// Enables reprise's CPU kernels for models that are loaded from now on. False if they are not built, or do not suit
+// this processor or engine.
 bool load_kernels();
 
 std::string version();
 std::string describe_devices();
 std::string describe_cpu_features();
 
-// For set-up that computes. OpenMP keeps a team for each living thread that has computed, and stops spinning once they
-// outnumber the cores: a team left on the caller's thread would make the scheduler's sleep at every barrier.
+// Runs set-up work on a short-lived thread. OpenMP keeps a team for each live thread that has computed, and stops
+// spinning once teams outnumber the cores: a leftover team would make the engine thread's sleep at every barrier.
 template <class Work>
 auto on_passing_thread(const Work& work) {
     return std::async(std::launch::async, work).get();
 }
 
-// For rules that only a fault of our own can break.
+// Checks an invariant that only a bug in reprise can break.
 inline void require(bool condition, const char* rule) {
     if (!condition) throw std::logic_error(rule);
 }

@@ -22,19 +22,19 @@ enum class Heads : std::uint8_t { none, tested, any };
 enum class SplitMode : std::uint8_t { none, layer, row, tensor };
 
 struct DeviceSettings {
-    std::optional<std::vector<std::string>> names;  // Nothing: every GPU.
+    std::optional<std::vector<std::string>> names;  // Unset: every GPU.
     SplitMode split_mode = SplitMode::layer;
-    std::vector<float> shares;  // None: by free memory.
+    std::vector<float> shares;  // Empty: split by free memory.
     int main = 0;
 };
 
 enum class Numa : std::uint8_t { off, distribute, isolate, numactl };
 
 struct LoadSettings {
-    std::optional<bool> maps;  // Nothing: where the devices allow it.
+    std::optional<bool> maps;  // Unset: mmap where the devices allow it.
     bool locks = false;
     bool direct = false;
-    std::optional<bool> lazy;  // Nothing: for very large tensors.
+    std::optional<bool> lazy;  // Unset: only very large tensors load lazily.
     bool repacks = true;
     bool uses_host_buffers = true;
     bool checks_tensors = false;
@@ -49,12 +49,12 @@ struct ScaledFile {
 struct AdapterSettings {
     std::vector<ScaledFile> loras;
     std::vector<ScaledFile> control_vectors;
-    int first_layer = 0;  // That the vectors steer. Zero: no bound.
+    int first_layer = 0;  // The range of layers that the control vectors steer. Zero: no bound.
     int last_layer = 0;
 };
 
 using MetadataValue = std::variant<std::int64_t, double, bool, std::string>;
-inline constexpr std::size_t kLongestOverride = 127;  // Of a key, and of a text.
+inline constexpr std::size_t kLongestOverride = 127;  // libllama's limit for a key or a string value.
 
 inline constexpr int kFittedLayers = -1;
 inline constexpr int kAllLayers = -2;
@@ -65,22 +65,22 @@ struct ModelSettings {
     int cpu_expert_layers = 0;
     std::vector<TensorOverride> overrides;
     Heads heads = Heads::none;
-    bool cpu_experts = false;  // Of all layers.
-    int cpu_dense_layers = 0;  // Their feed-forward weights.
+    bool cpu_experts = false;  // Keeps the experts of all layers on the CPU.
+    int cpu_dense_layers = 0;  // How many layers keep their feed-forward weights on the CPU.
     DeviceSettings devices;
     LoadSettings load;
     AdapterSettings adapters;
-    std::map<std::string, MetadataValue> metadata;  // In place of the file's.
+    std::map<std::string, MetadataValue> metadata;  // Overrides the file's metadata.
     bool is_dry = false;                            // Reads no weights: such a model can only be measured.
 };
 
 enum class RopeScaling : std::uint8_t { none, linear, yarn };
 
-// What is not given comes from the model.
+// Unset values come from the model.
 struct RopeSettings {
     std::optional<RopeScaling> scaling;
     std::optional<float> base;
-    std::optional<float> scale;  // Of the frequencies: the inverse of the context's growth.
+    std::optional<float> scale;  // Scales the frequencies: the inverse of the context's growth.
     std::optional<float> yarn_mix;
     std::optional<float> yarn_magnitude;
     std::optional<float> yarn_fast;
@@ -91,7 +91,7 @@ struct RopeSettings {
 using CpuMask = std::bitset<512>;
 
 struct ThreadPlacement {
-    CpuMask cpus;  // None: any.
+    CpuMask cpus;  // Empty: any CPU.
     std::optional<bool> strict;
     std::optional<int> priority;  // From -1 to 3.
     std::optional<int> poll;      // From 0 to 100.
@@ -116,15 +116,15 @@ struct ContextSettings {
     std::string value_type = "f16";
     RopeSettings rope;
     ThreadPlacement placement;
-    ThreadPlacement batch_placement;  // What it leaves open follows `placement`.
+    ThreadPlacement batch_placement;  // Its unset fields follow `placement`.
     bool offloads_state = true;
     bool offloads_operations = true;
     std::size_t expert_cache_bytes = 0;
 
     bool head = false;               // Whether to run the model's MTP head too.
-    int verify_size = 0;             // The most tokens, drafts included, in a call that verifies.
+    int verify_size = 0;             // The most tokens, drafts included, in a verification batch.
     int rollback = 0;                // Earlier recurrent states to keep for each sequence, where the engine can.
-    bool backups = false;            // Whether all sequences can be on trial at once. It takes twice the sequences.
+    bool backups = false;            // Gives each sequence a backup sequence, so that all can be on trial at once.
     std::optional<Pooling> pooling;  // Only for a context that gives embeddings.
 };
 

@@ -6,7 +6,7 @@
 
 namespace reprise::engine {
 
-// The engine asks after which node to pause, and there whether to go on.
+// ggml first asks whether to pause after a node, and calls again at the pause: false then stops the graph.
 bool Shortcut::watch(ggml_tensor* node, bool is_question, void* self) {
     return is_question && static_cast<Shortcut*>(self)->is_last(*node);
 }

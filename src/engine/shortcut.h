@@ -4,10 +4,10 @@ struct ggml_tensor;
 
 namespace reprise::engine {
 
-// Ends the computation of a batch once its rows are in the cache. Asked for no output, the engine still computes a
-// head's attention and feed-forward layer, which are most of its cost.
+// Stops the MTP head's graph once it has written its KV. Even for a batch without outputs, libllama computes the head's
+// attention and feed-forward layer, which are most of its cost.
 //
-// It watches the engine's graph, one micro-batch to a call.
+// It watches the graph through `cb_eval`, and expects one micro-batch for each call.
 class Shortcut {
 public:
     Shortcut() = default;
@@ -18,16 +18,16 @@ public:
     // The engine's `cb_eval`, with this object as its data.
     static bool watch(ggml_tensor* node, bool is_question, void* self);
 
-    // Before each call. The first is always computed in full, to learn the graph.
+    // Call it before each batch. The first batch is computed in full, to count the graph's KV writes.
     void prepare(bool needs_output);
 
 private:
     bool is_last(const ggml_tensor& node);
 
     int all_writes_ = 0;
-    int writes_ = 0;  // In this call.
+    int writes_ = 0;  // KV writes seen in this call.
     bool cuts_ = false;
-    // A cut ends only one device's part of the graph. Another's would go on to choose experts by stale numbers.
+    // Stopping ends only one device's split of the graph. The next split would pick experts by stale indices.
     bool has_experts_ = false;
 };
 

@@ -15,7 +15,7 @@ Function* cpu_function(const char* name) {
     return reinterpret_cast<Function*>(ggml_backend_reg_get_proc_address(ggml_backend_reg_by_name("CPU"), name));
 }
 
-// Threads that share a CPU would spin for each other.
+// Threads that share a CPU would spin while they wait for each other.
 int within(const CpuMask& cpus, int threads) {
     return cpus.any() ? std::min(threads, static_cast<int>(cpus.count())) : threads;
 }
@@ -36,7 +36,7 @@ std::shared_ptr<ggml_threadpool> make_pool(int threads, const ThreadPlacement& p
     params.strict_cpu = placement.strict.value_or(params.strict_cpu);
     if (placement.priority) params.prio = static_cast<ggml_sched_priority>(*placement.priority);
     if (placement.poll) params.poll = *placement.poll;
-    // A running pool would place the thread that makes it, and so every thread that this one starts.
+    // A pool that starts unpaused would set the affinity of this thread, and so of every thread that it starts.
     params.paused = placement != ThreadPlacement();
     return {cpu_function<decltype(ggml_threadpool_new)>("ggml_threadpool_new")(&params),
             cpu_function<decltype(ggml_threadpool_free)>("ggml_threadpool_free")};

@@ -18,7 +18,7 @@ struct ThreadPools {
     std::shared_ptr<ggml_threadpool> batch;  // Null unless its threads are placed otherwise.
 
     static ThreadPools make(const ContextSettings& settings);
-    // They must outlive the context.
+    // The pools must outlive the context.
     void attach(llama_context* context) const;
 };
 

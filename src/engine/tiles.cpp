@@ -1,4 +1,4 @@
-// The operations of Context that read images.
+// The methods of Context that prefill image tiles.
 #include <llama.h>
 
 #include <algorithm>
@@ -38,8 +38,8 @@ Context::EncodedTiles Context::encode_tiles(const Feed& feed) {
     return tiles;
 }
 
-// Computes a feed up to the end of its last tile, each tile in calls of its own. Returns the rest.
-TokenSpan Context::read_tiles(const Feed& feed, const EncodedTiles& tiles) {
+// Prefills a feed up to the end of its last tile, each tile in calls of its own. Returns the text after it.
+TokenSpan Context::prefill_tiles(const Feed& feed, const EncodedTiles& tiles) {
     TokenSpan rest = feed.tokens;
     for (const auto& tile : tiles) {
         const auto text = static_cast<int>(std::ranges::find_if(rest, is_image_token) - rest.begin());
@@ -50,10 +50,10 @@ TokenSpan Context::read_tiles(const Feed& feed, const EncodedTiles& tiles) {
         }
         const int end = whole_above(rest, text + 1);
         try {
-            read_tile(feed.sequence, rest.first(end).subspan(text), *tile);
+            prefill_tile(feed.sequence, rest.first(end).subspan(text), *tile);
         } catch (...) {
             llama_set_causal_attn(handle_.get(), true);
-            give_up();
+            mark_failed();
             throw;
         }
         rest = rest.subspan(end);
@@ -61,10 +61,10 @@ TokenSpan Context::read_tiles(const Feed& feed, const EncodedTiles& tiles) {
     return rest;
 }
 
-void Context::read_tile(int sequence, TokenSpan cells, const EncodedTile& tile) {
+void Context::prefill_tile(int sequence, TokenSpan cells, const EncodedTile& tile) {
     require(!restoring_[sequence] && held_ != sequence, "a tile for a sequence that is not free");
     require(tile.places.size() == cells.size(), "a tile of another size");
-    // The engine would abort.
+    // libllama aborts on a non-causal batch that is longer than a micro-batch.
     require(tile.is_causal || count(cells) <= micro_batch_size(), "a tile that does not fit a micro-batch");
     const std::size_t width = tile.rows.size() / cells.size();
     positions_[sequence].add(length(sequence), {});
@@ -80,7 +80,7 @@ void Context::read_tile(int sequence, TokenSpan cells, const EncodedTile& tile) 
         llama_batch_ext_set_output_logits(handle_.batch(), last, true);
         handle_.submit();
         await_logits(std::array{last});
-        if (head_) head_->follow(sequence, Tokens(part.size()), 0);  // It takes only tokens, so any has to do.
+        if (head_) head_->follow(sequence, Tokens(part.size()), 0);  // The head takes only tokens, so it gets 0s.
     }
     llama_set_causal_attn(handle_.get(), true);
     positions_[sequence].add(length(sequence), cells);

@@ -1,4 +1,4 @@
-// The operations of Context that compute tokens on trial, and take them back.
+// The methods of Context that verify draft tokens and roll them back.
 #include <algorithm>
 #include <array>
 #include <utility>
@@ -17,7 +17,7 @@ void Context::verify(std::span<const Feed> feeds) {
     int total = 0;
     for (const Feed& feed : feeds) {
         total += count(feed.tokens);
-        // The engine would split the call, and then roll back to states that it has since moved.
+        // libllama would split unequal feeds into micro-batches, and then roll back to states that it has moved.
         require(!shape_.recurrent || feed.tokens.size() == feeds.front().tokens.size(), "drafts of unequal lengths");
         if (count(feed.tokens) - 1 <= undo(feed.sequence).free) continue;
         require(feeds.size() == 1, "a long draft beside another");
@@ -29,12 +29,12 @@ void Context::verify(std::span<const Feed> feeds) {
 
 void Context::keep(std::span<const Feed> kept) {
     require(kept.size() == batch_.size(), "keeping tokens of another call");
-    const std::vector<BatchRange> places = batch_;
+    const std::vector<BatchRange> ranges = batch_;
     follow(kept);
     for (int i = 0; i < count(kept); ++i) {
         const auto& [sequence, tokens, wants_logits, tiles] = kept[i];
-        const int dropped = places[i].size - count(tokens);
-        // The state before a call is not among those that the engine keeps.
+        const int dropped = ranges[i].size - count(tokens);
+        // libllama's rollback states do not include the one from before the call.
         require(dropped >= 0 && !tokens.empty(), "keeping none of a call");
         if (dropped > undo(sequence).free) {
             undo_trial(sequence);
@@ -52,7 +52,7 @@ void Context::keep(std::span<const Feed> kept) {
 void Context::begin_trial(int sequence) {
     require(!rolled_back_[sequence] && !trials_[sequence], "a trial from a state that cannot be set aside");
     require(backup_of(sequence) != spare_ || !held_, "a trial while a checkpoint is held");
-    // Shared window rows are not recycled, and shared recurrent state is copied when it is next written.
+    // Sharing is enough for a backup: shared window cells are not recycled, and recurrent state is copy-on-write.
     share(sequence, sequence, backup_of(sequence), shape_.window_start(length(sequence)), length(sequence));
     trials_[sequence] = length(sequence);
 }

@@ -23,7 +23,7 @@ public:
         bool parse = true;  // Read text that spells a control token as that token.
     };
     Tokens tokenize(std::string_view text, Specials specials) const;
-    // For text that goes on from other text, without the space that some tokenizers put first.
+    // Tokenizes text that continues other text, without the space that some tokenizers put first.
     Tokens tokenize_rest(std::string_view text) const;
 
     // A token's bytes, which need not be whole characters. Control tokens are spelled out, and a tile's cells
@@ -37,7 +37,7 @@ public:
     Tokens reply_ends() const;
     TokenSpan suppressed() const;  // Tokens that the model file forbids.
 
-    // For filling in the middle. Each is negative if the model has none.
+    // The fill-in-the-middle tokens. Each is negative if the model has none.
     struct Infill {
         Token prefix, suffix, middle, repository, file;
     };

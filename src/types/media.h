@@ -1,4 +1,4 @@
-// Images in a prompt. An image is text tokens around one tile or more, and the model reads a tile as a whole.
+// Images in a prompt. An image is text tokens around one tile or more, and a tile is prefilled as a whole.
 //
 // A tile's cells are negative tokens. The inner ones spell its digest, and the last says how many positions it takes,
 // so the cache, on disk too, needs nothing but the tokens.
@@ -42,7 +42,7 @@ inline ItemKey key_of_first(TokenSpan tokens) {
     return key;
 }
 
-// What the model reads in place of a tile's tokens.
+// The input embeddings that the model gets in place of a tile's tokens.
 struct EncodedTile {
     using Place = std::array<int, 4>;  // Position, row, column, depth; counted from the tile's first position.
 

@@ -19,14 +19,14 @@ public:
     virtual void mask(std::span<float> logits) = 0;
     virtual void accept(Token token) = 0;
 
-    // Stops at the first that it does not allow.
+    // Accepts tokens up to the first one that the constraint does not allow.
     bool try_accept(TokenSpan tokens) {
         for (; !tokens.empty() && allows(tokens.front()); tokens = tokens.subspan(1)) accept(tokens.front());
         return tokens.empty();
     }
 };
 
-// The tokens of `lead`, then a text in llama.cpp's grammar format. Throws InvalidInput.
+// Allows the tokens of `lead`, and then text that matches a GBNF grammar. Throws InvalidInput.
 std::unique_ptr<Constraint> gbnf_constraint(const Vocabulary& vocabulary, const std::string& grammar, TokenSpan lead);
 
 }  // namespace reprise::engine

@@ -11,7 +11,7 @@ namespace reprise::engine {
 namespace {
 
 constexpr int kMirostatSample = 100;  // As in llama-server.
-// The engine searches a shortlist for each biased token, but indexes the whole vocabulary.
+// libllama searches a shortlist linearly for each biased token, but indexes a whole vocabulary directly.
 constexpr int kMaxShortlistBiases = 256;
 
 int look_back(int setting, int longest) { return setting < 0 ? longest : std::min(setting, longest); }
@@ -20,7 +20,7 @@ bool penalizes(const SamplingSettings& s) {
     return s.repeat_last_n != 0 && (s.repeat_penalty != 1 || s.frequency_penalty != 0 || s.presence_penalty != 0);
 }
 
-// One for each token: on a shortlist, the engine applies only a token's first.
+// Sums each token's biases, because on a shortlist libllama applies only a token's first bias.
 std::vector<llama_logit_bias> biases(const Vocabulary& vocabulary, const SamplingSettings& settings) {
     std::map<Token, float> sums;
     for (const auto& [token, bias] : settings.logit_bias) sums[token] += bias;
@@ -61,7 +61,7 @@ llama_sampler* make_stage(Stage stage, const Vocabulary& vocabulary, const Sampl
     return nullptr;
 }
 
-// When top-k comes first and all before it only lower a few logits, the rest of a large vocabulary cannot matter.
+// If the stages before top-k only lower a few logits, only a shortlist of the highest logits can matter.
 int shortlist_size(const Vocabulary& vocabulary, const SamplingSettings& s, int biased, int longest) {
     const int all = vocabulary.size();
     if (s.mirostat != 0 || s.top_k <= 0 || s.top_k >= all || biased > kMaxShortlistBiases) return all;

@@ -35,7 +35,7 @@ public:
     Sampler& operator=(const Sampler&) = delete;
     ~Sampler();
 
-    // A pick may be turned down. Only accept() makes a token part of the reply.
+    // The caller may reject a sampled token. Only accept() makes it part of the reply.
     Token pick(std::span<const float> logits);
     void accept(Token token);
     // Probabilities among the candidates that the chain left in the last call.

@@ -5,8 +5,7 @@
 
 namespace reprise::engine {
 
-// Where to read a pixel of the upright picture in the stored one: swap its column and row, then count from the far
-// ends.
+// Where a pixel of the upright picture lies in the stored one: swap its column and row, then count from the far ends.
 struct Orientation {
     bool swaps_axes = false;
     bool from_right = false;
@@ -15,7 +14,7 @@ struct Orientation {
     bool operator==(const Orientation&) const = default;
 };
 
-// Of a JPEG, PNG or WebP file. Without EXIF data, or if that is damaged, a picture counts as upright.
+// Takes a JPEG, PNG or WebP file. A picture whose EXIF data is missing or damaged counts as upright.
 Orientation orientation_of(std::string_view file);
 
 }  // namespace reprise::engine

@@ -99,7 +99,7 @@ Projector::Projector(const ProjectorSettings& settings, const Model& model, cons
 
 Image Projector::read(std::string file, const Scope& scope, bool keeps) {
     Digest digest = digest_of({identity_, scope, file});
-    // Stored state under the plain digest is that of the pixels as the file has them.
+    // A turned image gets another digest: state on disk under the plain one belongs to the unturned pixels.
     if (orientation_of(file) != Orientation()) digest = digest_of({digest, "upright"});
     const std::string key = keeps ? digest : digest + std::to_string(++unkept_images_);
     const SourceRef source(new Source{.file = std::move(file), .digest = digest, .keeps = keeps, .key = key},

@@ -16,14 +16,14 @@ struct mtmd_context;
 
 namespace reprise::engine {
 
-// Turns image files into parts of a prompt. Threads may share it, but only one may call the tiles' encoders.
+// Turns image files into parts of a prompt. Thread-safe, but only the engine thread may call the tiles' encoders.
 class Projector {
 public:
     // The model must outlive it, and it must outlive its images. Throws with one line that names the file.
     Projector(const ProjectorSettings& settings, const Model& model, const ContextSettings& context);
 
-    // Encodes nothing yet. Throws InvalidInput, which says what is wrong with the file but not where it is.
-    // Without `keeps`, nothing of the image outlives its request.
+    // Decodes the file unless it is known, but encodes nothing yet. Throws InvalidInput, which says what is wrong but
+    // not in which field. Without `keeps`, nothing of the image outlives its request.
     Image read(std::string file, const Scope& scope, bool keeps);
 
     std::uint64_t encoded_tiles() const { return encoded_tiles_; }
@@ -31,7 +31,7 @@ public:
 private:
     struct Source {
         std::string file;
-        Digest digest;  // Also of the projector and the scope.
+        Digest digest;  // Covers the file, the projector and the scope.
         bool keeps = true;
         std::string key;  // In `decoded_`: the digest, made unique if the image is not to be kept.
     };
@@ -47,9 +47,9 @@ private:
     Mutex decoding_;  // Decoded images are large, so requests decode one at a time.
     std::shared_ptr<DecodedImages> decoded_ = std::make_shared<DecodedImages>();
     std::atomic<std::uint64_t> unkept_images_ = 0;
-    // Each turn repeats all earlier images.
+    // Each image's tokens, so that the images that every turn repeats are not decoded again.
     Lru<Tokens> layouts_;
-    // An edit before an image has it read again, but not encoded again.
+    // Encoder outputs, so that an edit before an image costs a prefill but no encoding.
     Lru<EncodedTile> encoded_;
     std::atomic<std::uint64_t> encoded_tiles_ = 0;
 };

@@ -5,12 +5,12 @@
 
 namespace reprise::engine {
 
-// The network that turns images into what the model reads.
+// The projector (--mmproj) turns images into input embeddings.
 struct ProjectorSettings {
     std::filesystem::path path;  // Empty: the model takes no images.
     bool offloads = true;
     std::string device;   // Empty: the first GPU, if it offloads.
-    int min_tokens = -1;  // Of one image, where its size decides. Negative: as the file says.
+    int min_tokens = -1;  // Bounds on an image's tokens, where they depend on its size. Negative: the file's.
     int max_tokens = -1;
 };
 

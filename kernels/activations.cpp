@@ -1,4 +1,4 @@
-#include "inputs.h"
+#include "activations.h"
 
 namespace reprise::kernels {
 namespace {
@@ -14,7 +14,7 @@ Integers lanes_to_bytes(const std::array<Integers, 4>& numbers) {
     return _mm256_shuffle_epi8(packed, on_both_sides(order));
 }
 
-[[gnu::flatten]] void round_group(const float* values, int repeated_blocks, Inputs& group) {
+[[gnu::flatten]] void round_group(const float* values, int repeated_blocks, Activations& group) {
     Eight<std::array<Floats, 4>> columns;
     Floats peaks = all(kSmallestPeak);
     for (Index i = 0; i < kLanes; ++i) {
@@ -49,7 +49,7 @@ Integers lanes_to_bytes(const std::array<Integers, 4>& numbers) {
 
 }  // namespace
 
-void quantize_activations(const float* row, Index width, Inputs* groups) {
+void quantize_activations(const float* row, Index width, Activations* groups) {
     for (Index group = 0; group < divide_up(width, kGroup); ++group) {
         const Index first = first_of_group(group, width);
         round_group(row + first, static_cast<int>(((group * kGroup) - first) / kBlock), groups[group]);

@@ -1,5 +1,5 @@
-// Products work on groups of 256 values, as eight blocks of 32. A group is held across eight vectors, so that lane b
-// of vector i has values 4i to 4i+3 of block b. A block's sum then never leaves its lane, and is scaled once.
+// Matmuls work on groups of 256 values, as eight blocks of 32. A group is held across eight vectors, so that lane b of
+// vector i has values 4i to 4i+3 of block b. A block's sum then never leaves its lane, and is scaled once.
 #pragma once
 
 #include <algorithm>
@@ -14,15 +14,15 @@ inline constexpr int kGroup = kBlock * kLanes;
 // Where a row does not end with a whole group, its last one overlaps the one before, and is zero there.
 constexpr Index first_of_group(Index group, Index width) { return std::min(group * kGroup, width - kGroup); }
 
-// One token's group, rounded to bytes.
-struct Inputs {
+// One group of a token's activations, quantized to int8.
+struct Activations {
     Eight<Integers> bytes;
     Floats scales;
-    Floats sums;         // Of each block, scaled.
-    Integers half_sums;  // Of each 16 bytes, in 16 bits.
+    Floats sums;         // Each block's sum, scaled.
+    Integers half_sums;  // Each half block's sum, in 16 bits.
 };
 
 // `width` is a multiple of a block, and at least a group.
-void quantize_activations(const float* row, Index width, Inputs* groups);
+void quantize_activations(const float* row, Index width, Activations* groups);
 
 }  // namespace reprise::kernels
