@@ -1,12 +1,13 @@
 #include "engine/loading.h"
 
 #include <fmt/ranges.h>
-#include <llama.h>
+#include <llama-cpp.h>
 #include <spdlog/spdlog.h>
 
 #include <mutex>
 
 #include "base/errors.h"
+#include "base/text.h"
 #include "engine/assertions.h"
 #include "engine/devices.h"
 #include "engine/log.h"
@@ -109,6 +110,18 @@ void start_numa(Numa numa) {
     if (numa != Numa::off) std::call_once(once, [&] { llama_numa_init(static_cast<ggml_numa_strategy>(numa)); });
 }
 
+// ggml's AMX matmuls give a model with recurrent layers wrong logits when a micro-batch has several sequences. AMX is
+// one of the extra buffer types, which libllama can only turn off together.
+bool suffers_from_amx(const ModelSettings& settings) {
+    if (settings.is_dry || !settings.load.repacks || !contains(describe_cpu_features(), "AMX")) return false;
+    llama_model_params params = llama_model_default_params();
+    params.vocab_only = true;
+    const LogScope scope(LogMode::dry_run);
+    const ThrowingAssertions guard;
+    const llama_model_ptr model(llama_model_load_from_file(settings.path.string().c_str(), params));
+    return model && (llama_model_is_recurrent(model.get()) || llama_model_is_hybrid(model.get()));
+}
+
 // Without this warning, libllama would silently compute on the CPU.
 void warn_of_missing_gpu(const ModelSettings& settings) {
     if ((settings.gpu_layers > 0 || settings.gpu_layers == kAllLayers) && gpus().empty()) {
@@ -144,6 +157,7 @@ llama_model* load_weights(const ModelSettings& settings, const std::vector<float
     params.tensor_buft_overrides = tensors.data();
     params.kv_overrides = metadata.data();
     params.load_mtp = with_head;
+    if (suffers_from_amx(settings)) params.use_extra_bufts = false;
     if (!settings.is_dry) {
         forget_warnings();
         warn_of_missing_gpu(settings);
