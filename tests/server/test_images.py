@@ -137,7 +137,7 @@ def tiling(seeing, preload):
     """Cuts a square image into five tiles, and logs which threads decode and encode."""
     arguments = seeing("qwen3", options=("--tile-tokens",))
     preload(TRACE)
-    with serve(*arguments, "-c", 16384) as running:
+    with serve(*arguments, "-c", 16384, "-fa", "on", "-ctk", "f16", "-ctv", "f16") as running:
         yield running
 
 
