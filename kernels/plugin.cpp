@@ -1,8 +1,10 @@
-// The plug-in brings no device. It stands in front of ggml's CPU device, whose threads run its kernels as custom
-// nodes among their own: docs/kernels.md says why.
+// The plug-in adds no device. It wraps ggml's CPU device, whose threads run the kernels as custom nodes among ggml's
+// own. docs/kernels.md says why.
 #include <ggml-backend-impl.h>
 #include <ggml-impl.h>
 
+#include <array>
+#include <atomic>
 #include <new>
 #include <string_view>
 
@@ -17,7 +19,7 @@ ggml_backend_device_i& stock_device() {
     return functions;
 }
 
-// It has the stock back end's identity and context, so that settings for threads reach that one.
+// Copies the stock back end's identity and context, so that thread settings reach the stock back end.
 struct Backend : ggml_backend {
     ggml_backend_t stock = nullptr;
     Plan plan;
@@ -25,15 +27,27 @@ struct Backend : ggml_backend {
 
 Backend& own(ggml_backend_t backend) { return *static_cast<Backend*>(backend); }
 
-bool plan_steps(Plan& plan, const NodeRef& place) {
-    const ggml_tensor& node = place.node();
+// Counts by operation the nodes that the kernels have taken, so that tests can tell who computed a result.
+std::atomic<std::uint64_t>& taken_count(ggml_op operation) {
+    static std::array<std::atomic<std::uint64_t>, GGML_OP_COUNT> counts{};
+    return counts[operation];
+}
+
+std::uint64_t nodes_taken(ggml_op operation) { return taken_count(operation); }
+
+void* find_function(ggml_backend_reg_t /*registration*/, const char* name) {
+    return name == std::string_view("reprise_nodes_taken") ? reinterpret_cast<void*>(nodes_taken) : nullptr;
+}
+
+bool plan_steps(Plan& plan, const NodeRef& ref) {
+    const ggml_tensor& node = ref.node();
     switch (node.op) {
         case GGML_OP_MUL_MAT:
         case GGML_OP_MUL_MAT_ID: return plan_matmul(plan, node);
         case GGML_OP_FLASH_ATTN_EXT: return plan_attention(plan, node);
         case GGML_OP_CONCAT: return plan_concatenation(plan, node);
         case GGML_OP_SSM_CONV: return plan_convolution(plan, node);
-        case GGML_OP_GATED_DELTA_NET: return plan_delta_net(plan, place);
+        case GGML_OP_GATED_DELTA_NET: return plan_delta_net(plan, ref);
         default: return false;
     }
 }
@@ -43,8 +57,12 @@ void make_plan(Plan& plan, const ggml_cgraph& graph) {
     for (int i = 0; i < graph.n_nodes; ++i) {
         ggml_tensor& node = *graph.nodes[i];
         if (!computes(node)) continue;
-        if (!plan.is_dropped(node) && !plan_steps(plan, NodeRef(graph, i))) plan.keep(node);
-        if (plan.in_inputs != nullptr && overlap(node, *plan.in_inputs)) plan.in_inputs = nullptr;
+        if (plan.is_dropped(node) || plan_steps(plan, NodeRef(graph, i))) {
+            taken_count(node.op).fetch_add(1, std::memory_order_relaxed);
+        } else {
+            plan.keep(node);
+        }
+        if (plan.quantized != nullptr && overlap(node, *plan.quantized)) plan.quantized = nullptr;
     }
 }
 
@@ -56,7 +74,7 @@ ggml_status compute(ggml_backend_t backend, ggml_cgraph* graph) {
     } catch (const std::bad_alloc&) {
         return GGML_STATUS_ALLOC_FAILED;
     }
-    ggml_cgraph planned = *graph;  // With the counts of uses, by which ggml fuses its own nodes.
+    ggml_cgraph planned = *graph;  // The copy keeps the use counts, by which ggml fuses its own nodes.
     planned.nodes = plan.nodes().data();
     planned.n_nodes = static_cast<int>(plan.nodes().size());
     planned.uid = 0;
@@ -79,8 +97,8 @@ ggml_backend_t make_backend(ggml_backend_dev_t device, const char* params) {
     return backend.release();
 }
 
-// The loader asks this, of weights that have no data yet, to choose where they go. Refused here, they stay as the file
-// has them.
+// The model loader calls this, with weights that have no data yet, to choose their buffer type. Refusing CPU_REPACK
+// keeps them in the file's layout, which the kernels read.
 bool supports(ggml_backend_dev_t device, const ggml_tensor* node) {
     const ggml_tensor* weights = node->src[0];
     const bool would_repack = (node->op == GGML_OP_MUL_MAT || node->op == GGML_OP_MUL_MAT_ID) &&
@@ -104,6 +122,7 @@ extern "C" [[gnu::visibility("default")]] ggml_backend_reg_t ggml_backend_init()
     static ggml_backend_reg registration{
         .api_version = GGML_BACKEND_API_VERSION,
         .iface = {.get_name = [](ggml_backend_reg_t) { return "reprise"; },
-                  .get_device_count = [](ggml_backend_reg_t) -> std::size_t { return 0; }}};
+                  .get_device_count = [](ggml_backend_reg_t) -> std::size_t { return 0; },
+                  .get_proc_address = find_function}};
     return &registration;
 }

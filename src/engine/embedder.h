@@ -1,8 +1,8 @@
 #pragma once
 
-#include <mutex>
 #include <vector>
 
+#include "base/mutex.h"
 #include "engine/context_handle.h"
 
 namespace reprise::engine {
@@ -10,7 +10,7 @@ namespace reprise::engine {
 // One row for a text, or one for each of its tokens if they are not pooled.
 using Embedding = std::vector<std::vector<float>>;
 
-// Computes embeddings in a context of its own, and keeps nothing of them. Threads may share it, and take turns.
+// Computes embeddings in a context of its own, and caches nothing. Thread-safe: callers take turns.
 class Embedder {
 public:
     // Whether the model is made for embeddings and nothing else.
@@ -26,14 +26,15 @@ public:
 
 private:
     std::vector<Embedding> embed_together(std::span<const Tokens> texts);
-    std::vector<float> row(const float* values) const;
+    std::vector<float> row(const float* values) const REQUIRES(mutex_);
 
-    std::mutex mutex_;  // Guards the context.
-    ContextHandle handle_;
+    Mutex mutex_;
+    ContextHandle handle_ GUARDED_BY(mutex_);
     int width_;
     bool pools_;
     int longest_;
-    int max_texts_;  // In one call.
+    int batch_size_;
+    int max_texts_;  // The most texts in one batch.
 };
 
 }  // namespace reprise::engine
