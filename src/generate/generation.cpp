@@ -67,7 +67,7 @@ bool Generation::resume_from_shorter_prompt(const scheduler::Report& report) {
     first_part_ = {.report = report, .shorter_prompt = count(shorter->tokens)};
 
     scheduler::Request rest{.prompt = *shorter,
-                            .reuse = settings_.is_cached,
+                            .is_cached = settings_.is_cached,
                             .max_tokens = settings_.max_tokens < 0 ? -1 : settings_.max_tokens - count(tokens_),
                             .listener = shared_from_this()};
     rest.prompt.tokens.insert(rest.prompt.tokens.end(), tokens_.begin(), tokens_.end());

@@ -61,9 +61,9 @@ public:
 };
 
 struct Request {
-    cache::Prompt prompt;  // It is not empty, and shorter than the context.
-    bool reuse = true;     // Otherwise it takes nothing from the cache, and leaves nothing in it.
-    int max_tokens = -1;   // This only hints at the reply's length, and is negative if that is unknown.
+    cache::Prompt prompt;   // It is not empty, and shorter than the context.
+    bool is_cached = true;  // Otherwise it takes nothing from the cache, and leaves nothing in it.
+    int max_tokens = -1;    // This only hints at the reply's length, and is negative if that is unknown.
     std::shared_ptr<Listener> listener;
 };
 

@@ -43,7 +43,7 @@ Scheduler::Scheduler(engine::Context& context, const Settings& settings)
 void Scheduler::submit(Request request) {
     Job& job = waiting_.emplace_back();
     job.request = std::move(request);
-    job.request.prompt.is_cached = job.request.reuse;
+    job.request.prompt.is_cached = job.request.is_cached;
     job.report.id = ++submitted_;
     job.report.prompt = count(job.tokens());
     idle_prefill_.drop_outdated(job.path());

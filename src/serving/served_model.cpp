@@ -210,7 +210,7 @@ Replies ServedModel::start(const std::vector<cache::Prompt>& prompts, const gene
             auto generation = std::make_shared<generate::Generation>(vocabulary_, own, plan, prompt, context_size_,
                                                                      std::move(address));
             requests.push_back({.prompt = prompt,
-                                .reuse = own.is_cached,
+                                .is_cached = own.is_cached,
                                 .max_tokens = own.max_tokens,
                                 .listener = std::move(generation)});
             if (own.sampling.seed != engine::SamplingSettings::kRandomSeed) ++own.sampling.seed;

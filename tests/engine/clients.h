@@ -59,7 +59,7 @@ public:
         const Tokens reply = chance(0.3) ? Tokens(between(1, 6), 'r') : text(1, chance(0.3) ? 60 : 8);
         made.push_back(std::make_shared<Recorder>(tokens, reply, chance(0.15) ? between(0, 5) : kEndless));
 
-        scheduler::Request request{.prompt = {.tokens = tokens}, .reuse = !chance(0.04), .listener = made.back()};
+        scheduler::Request request{.prompt = {.tokens = tokens}, .is_cached = !chance(0.04), .listener = made.back()};
         if (made.size() % 9 >= 7) request.prompt.scope = made.back()->scope = "another user";
         if (album != nullptr) request.prompt.tiles = album->tiles;
         for (int i = 0; i < count(tokens); ++i) {

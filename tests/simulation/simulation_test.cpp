@@ -102,6 +102,7 @@ TEST_P(Simulated, BothTiersEvictStayInBudgetAndWasteLessThanLru) {
         EXPECT_GT(simulation.disk().kv_read, 0);  // They had left RAM.
         EXPECT_GT(simulation.disk().removed, 0);
         EXPECT_LE(simulation.disk().peak, setup.drive.budget);
+        std::cout << "wasted " << wasted << '\n';
         return wasted;
     };
     EXPECT_LT(wasted_with(cache::by_worth), wasted_with(by_last_use));
