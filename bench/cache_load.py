@@ -71,7 +71,7 @@ def blocked(command: str, args: argparse.Namespace) -> bool:
             done = threading.Event()
             # The disk returns at the end, so that a server that waits for it can be measured too.
             threading.Timer(args.seconds, block.unlink).start()
-            answered = []
+            answered: list[Json] = []
 
             def send_prompts() -> None:
                 while block.exists():
@@ -122,9 +122,10 @@ def writes(command: str, args: argparse.Namespace) -> bool:
         server.stop(signal.SIGTERM)
         at_stop = stored_mb() - stored
         server.start()
-        reused = turn(args.turns)["timings"]["cache_n"]
+        resumed = turn(args.turns)
     print(f"{args.turns} turns: {running:.0f} MB written, and {at_stop:.0f} MB more at the stop")
-    print(f"after the restart, {reused} tokens were reused; the last turn had {last['usage']['total_tokens']}")
+    before, after = (reply["timings"]["prompt_n"] for reply in (last, resumed))
+    print(f"the last turn prefilled {before} tokens, and the next one {after} after the restart")
     return running + at_stop <= MAX_WRITTEN_MB
 
 

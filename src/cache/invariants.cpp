@@ -11,17 +11,19 @@ void expect(bool holds, const Node& node, const char* rule) {
     if (!holds) throw std::logic_error(std::string(rule) + ", but not at token " + std::to_string(node.end()));
 }
 
-void check_tier(const Node& node, Tier tier, const StateShape& shape, std::unordered_set<const Blob*>& blobs) {
+// Returns the bytes of the node's blobs that are not among `blobs` yet.
+std::size_t check_tier(const Node& node, Tier tier, const StateShape& shape, std::unordered_set<const Blob*>& blobs) {
+    std::size_t bytes = 0;
     const TierState& state = node.in(tier);
     const auto note = [&](const BlobRef& blob) {
         expect(blob->on_disk() == (tier == Tier::disk), node, "a blob is in its own tier");
-        blobs.insert(blob.get());
+        if (blobs.insert(blob.get()).second) bytes += blob->bytes;
     };
     if (state.block) {
         note(state.block);
         expect(state.block->from <= node.start && state.block->to >= node.end(), node, "a block covers its node");
     }
-    if (!state.checkpoint) return;
+    if (!state.checkpoint) return bytes;
     int end = state.checkpoint->parts.at(0)->from;
     expect(end <= shape.window_start(node.end()), node, "a checkpoint covers its window");
     for (const BlobRef& part : state.checkpoint->parts) {
@@ -29,6 +31,7 @@ void check_tier(const Node& node, Tier tier, const StateShape& shape, std::unord
         expect(std::exchange(end, part->to) == part->from, node, "a checkpoint's parts join");
     }
     expect(end == node.end(), node, "a checkpoint ends with its node");
+    return bytes;
 }
 
 }  // namespace
@@ -51,13 +54,12 @@ void check_invariants(const PrefixTree& tree, std::span<const Node* const> tips)
     }
     for (const Tier tier : {Tier::ram, Tier::disk}) {
         std::unordered_set<const Blob*> blobs;
+        std::size_t bytes = 0;
         for (const Node* node : nodes) {
-            check_tier(*node, tier, tree.shape(), blobs);
+            bytes += check_tier(*node, tier, tree.shape(), blobs);
             const bool has_state = node->in(tier).block || node->in(tier).checkpoint;
             expect(!has_state || tree.can_find(*node, tier), *node, "eviction can find all state");
         }
-        std::size_t bytes = 0;
-        for (const Blob* blob : blobs) bytes += blob->bytes;
         // A restore or a write may still hold blobs that the tree has dropped.
         if (bytes > tree.booked_bytes(tier)) throw std::logic_error("a tier holds more bytes than are booked");
     }

@@ -146,7 +146,7 @@ const Node* PrefixTree::enter(const Path& prefix, const std::optional<Checkpoint
 }
 
 const Node* PrefixTree::extend(const Node* tip, TokenSpan tokens, bool in_conversation) {
-    Node* next = advance(writable(tip), tokens, in_conversation);
+    const Node* next = advance(writable(tip), tokens, in_conversation);
     if (next != tip) radix_tree_.merge_into_child(writable(tip));
     return next;
 }
@@ -162,7 +162,7 @@ Node* PrefixTree::advance(Node* tip, TokenSpan tokens, bool in_conversation) {
 }
 
 const Node* PrefixTree::retreat(const Node* tip, int length) {
-    Node* next = radix_tree_.node_ending_at(writable(tip), length);
+    const Node* next = radix_tree_.node_ending_at(writable(tip), length);
     for (Node* node = writable(tip); node != next; node = node->parent) --node->live;
     return next;
 }
@@ -178,6 +178,7 @@ std::vector<std::weak_ptr<Blob>> PrefixTree::leave(const Node* tip, bool trusts_
     return blocks;
 }
 
+// NOLINTNEXTLINE(readability-convert-member-functions-to-static): it changes nodes that this tree owns.
 void PrefixTree::abandon(const Node* tip) {
     end_path(writable(tip));
     const std::vector<Node*> path = path_to(writable(tip));
@@ -193,6 +194,25 @@ void PrefixTree::abandon_all() {
 int PrefixTree::last_checkpoint(const Node* tip) {
     while (!tip->is_root() && !tip->checkpoint()) tip = tip->parent;
     return tip->end();
+}
+
+void PrefixTree::renew_last_checkpoint(const Node* tip) {
+    Node* node = radix_tree_.node_ending_at(writable(tip), last_checkpoint(tip));
+    for (TierState* kept : {&node->ram, &node->disk}) {
+        if (kept->checkpoint)
+            kept->checkpoint->reuse_probability = std::max(kept->checkpoint->reuse_probability, kLikely);
+    }
+    on_unwritten_(*node);
+}
+
+// NOLINTNEXTLINE(readability-convert-member-functions-to-static): it changes nodes that this tree owns.
+void PrefixTree::doubt_checkpoints_after(const Node* tip, int position) {
+    for (Node* node = writable(tip); node->end() > position; node = node->parent) {
+        for (TierState* kept : {&node->ram, &node->disk}) {
+            if (kept->checkpoint && !kept->checkpoint->lasting)
+                kept->checkpoint->reuse_probability = std::min(kept->checkpoint->reuse_probability, kPossible);
+        }
+    }
 }
 
 std::weak_ptr<Blob> PrefixTree::add_checkpoint(const Node* tip, const CheckpointHint& hint,

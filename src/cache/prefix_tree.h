@@ -82,6 +82,10 @@ public:
 
     // Returns the position of the last checkpoint on a live path, or zero.
     static int last_checkpoint(const Node* tip);
+    // Makes that checkpoint a likely resume point again.
+    void renew_last_checkpoint(const Node* tip);
+    // Makes a live path's checkpoints beyond `position` unlikely resume points, since their reply has been replaced.
+    void doubt_checkpoints_after(const Node* tip, int position);
     // Books a checkpoint in RAM on a live path. Returns the part to fill, or nothing if there is one already.
     // `bytes` is its size where the shape has only an estimate.
     std::weak_ptr<Blob> add_checkpoint(const Node* tip, const CheckpointHint& hint,

@@ -35,7 +35,7 @@ const Node* RadixTree::find(NodeId id) const {
     return found == owned_.end() ? nullptr : found->second.get();
 }
 
-Tokens RadixTree::sequel(const Scope& scope, TokenSpan tokens) const {
+Tokens RadixTree::last_continuation(const Scope& scope, TokenSpan tokens) const {
     const Walk found = walk(scope, tokens);
     const Node* node = found.path.empty() ? find_root(scope) : found.path.back();
     if (node == nullptr) return {};
@@ -62,7 +62,10 @@ RadixTree::Walk RadixTree::walk(const Node* from, TokenSpan tokens) {
 
 Node* RadixTree::root(const Scope& scope) {
     Node*& root = roots_[scope];
-    if (root == nullptr) root = add_node(nullptr, {});
+    if (root == nullptr) {
+        root = add_node(nullptr, {});
+        scopes_[root->id] = scope;
+    }
     return root;
 }
 
@@ -73,7 +76,7 @@ const Node* RadixTree::find_root(const Scope& scope) const {
 
 const Scope& RadixTree::scope_of(const Node* node) const {
     while (!node->is_root()) node = node->parent;
-    return std::ranges::find_if(roots_, [&](const auto& root) { return root.second == node; })->first;
+    return scopes_.at(node->id);
 }
 
 std::vector<Node*> RadixTree::nodes() const {
@@ -142,7 +145,10 @@ void RadixTree::merge_into_child(Node* node) {
     remove(node);
 }
 
-bool RadixTree::remove(const Node* node) { return !owned_.extract(node->id).empty(); }
+bool RadixTree::remove(const Node* node) {
+    scopes_.erase(node->id);
+    return !owned_.extract(node->id).empty();
+}
 
 void RadixTree::end_live_paths() {
     for (const auto& node : std::views::values(owned_)) node->live = 0;

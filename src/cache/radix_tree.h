@@ -28,7 +28,7 @@ public:
     std::size_t size() const { return owned_.size(); }
     Walk walk(const Scope& scope, TokenSpan tokens) const;
     // Returns what came after the part of `tokens` that is known, on the path that was used last.
-    Tokens sequel(const Scope& scope, TokenSpan tokens) const;
+    Tokens last_continuation(const Scope& scope, TokenSpan tokens) const;
     Node* root(const Scope& scope);
     // Returns null if the scope has no root yet.
     const Node* find_root(const Scope& scope) const;
@@ -56,6 +56,7 @@ private:
     NodeId last_id_ = 0;
     std::unordered_map<NodeId, std::unique_ptr<Node>> owned_;
     std::map<Scope, Node*> roots_;
+    std::unordered_map<NodeId, Scope> scopes_;  // It has each root's.
 };
 
 }  // namespace reprise::cache

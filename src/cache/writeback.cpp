@@ -12,8 +12,8 @@ constexpr std::size_t kKvPerCheckpoint = 2;
 // A checkpoint is written at once if it saves a second of prefill for this many bytes.
 constexpr double kBytesPerSavedSecond = 4 * WritebackPolicy::kMiB;
 // So few bytes wear no disk out, and small models then lose nothing in a crash.
-constexpr double kMaxSmallChange = 64 * WritebackPolicy::kMiB;
-constexpr double kSmallChangePerHour = 256 * WritebackPolicy::kMiB;
+constexpr double kMaxUndeferred = 64 * WritebackPolicy::kMiB;
+constexpr double kUndeferredPerHour = 256 * WritebackPolicy::kMiB;
 // These bound what a stop has to write, and the work of a look at all deferred checkpoints.
 constexpr double kMaxDeferredBytes = 1024 * WritebackPolicy::kMiB;
 constexpr std::size_t kMaxDeferred = 32;
@@ -36,10 +36,12 @@ bool awaits_copy(const Node& node) {
 WritebackPolicy::WritebackPolicy(PrefixTree& tree, std::size_t ram_budget)
     : tree_(tree),
       max_deferred_bytes_(std::min(kMaxDeferredBytes, static_cast<double>(ram_budget) / 4)),
-      small_change_(kMaxSmallChange) {}
+      undeferred_budget_(kMaxUndeferred) {}
 
 void WritebackPolicy::consider(const Node& node) {
-    if (!(node.ram.block && !node.disk.block) && !(node.ram.checkpoint && !node.disk.checkpoint)) return;
+    const bool lacks_block = node.ram.block && !node.disk.block;
+    const bool lacks_checkpoint = node.ram.checkpoint && !node.disk.checkpoint;
+    if (!lacks_block && !lacks_checkpoint) return;
     const Tick handicap = node.in_conversation ? 0 : kQuarteringAge;
     considered_.emplace(static_cast<std::int64_t>(handicap - node.last_used), node.end(), node.id);
 }
@@ -55,33 +57,32 @@ void WritebackPolicy::pass_time(double seconds) {
         if (account < full) account = std::min(full, account + (seconds * per_hour / 3600));
     };
     refill(allowance_, kMaxAllowance, kAllowancePerHour);
-    refill(small_change_, kMaxSmallChange, kSmallChangePerHour);
+    refill(undeferred_budget_, kMaxUndeferred, kUndeferredPerHour);
     now_ += seconds;
     if (now_ - considered_all_at_ > kConsiderAllSeconds) consider_all();
 }
 
 void WritebackPolicy::lift_limits() {
-    allowance_ = small_change_ = INFINITY;
+    allowance_ = INFINITY;
+    is_stopping_ = true;
     consider_all();
 }
 
 std::optional<Writeback> WritebackPolicy::next(const Costs& costs) {
-    for (auto entry = considered_.begin(); entry != considered_.end() && deferred_since_.size() <= kMaxDeferred;) {
+    for (auto entry = considered_.begin(); entry != considered_.end();) {
+        if (const auto due = deferred_since_.size() > kMaxDeferred ? next_deferred(costs) : std::nullopt) return due;
         const Node* node = tree_.radix_tree().find(std::get<NodeId>(*entry));
         if (node != nullptr && awaits_copy(*node)) {
             ++entry;
             continue;
         }
         if (auto writeback = node != nullptr ? weigh(*node, costs) : std::nullopt) {
-            const bool can_wait = writeback->saves_little && static_cast<double>(writeback->bytes) > small_change_;
-            if (!can_wait) return writeback;
+            if (is_stopping_ || !can_wait(*writeback)) return writeback;
             deferred_since_.try_emplace(node->id, now_);
         }
         entry = considered_.erase(entry);
     }
-    const bool was_cut_short = deferred_since_.size() > kMaxDeferred;
-    const std::optional<Writeback> deferred = next_deferred(costs);
-    return !deferred && was_cut_short ? next(costs) : deferred;
+    return next_deferred(costs);
 }
 
 // Forgets the deferred checkpoints that are no longer worth a write. Returns the oldest of the others, if it is due.
@@ -141,6 +142,8 @@ std::optional<Writeback> WritebackPolicy::weigh_checkpoint(const Node& node, con
         checkpoint->reuse_probability >= kLikely && saved >= scarcity * noticed(costs.reading(writeback.bytes));
     const bool is_due = tree_.shape().block.of(gap) >= kKvPerCheckpoint * writeback.bytes;
     writeback.saves_little = !is_due && gap * costs.token < std::min(kMaxSecondsAtRisk, bytes / kBytesPerSavedSecond);
+    // A divergence that its conversation has left behind is no reason to write a checkpoint that saves little.
+    if (checkpoint->last_used < node.last_used && checkpoint->lasting && can_wait(writeback)) return std::nullopt;
     if ((pays || is_due) && bytes <= earned_) {
         writeback.account = &earned_;
     } else if (pays && bytes <= allowance_) {
@@ -151,9 +154,13 @@ std::optional<Writeback> WritebackPolicy::weigh_checkpoint(const Node& node, con
     return writeback;
 }
 
+bool WritebackPolicy::can_wait(const Writeback& writeback) const {
+    return writeback.saves_little && static_cast<double>(writeback.bytes) > undeferred_budget_;
+}
+
 void WritebackPolicy::charge(const Writeback& writeback) {
     const auto bytes = static_cast<double>(writeback.bytes);
-    if (writeback.saves_little && bytes <= small_change_) small_change_ -= bytes;
+    if (writeback.saves_little && bytes <= undeferred_budget_) undeferred_budget_ -= bytes;
     if (writeback.account != nullptr) {
         *writeback.account -= bytes;
     } else {
@@ -161,13 +168,11 @@ void WritebackPolicy::charge(const Writeback& writeback) {
     }
 }
 
-std::size_t WritebackPolicy::unwritten_bytes() {
+std::size_t WritebackPolicy::unwritten_bytes(const Costs& costs) {
     std::size_t bytes = 0;
     for (const Node* node : tree_.nodes_in(Tier::ram)) {
         if (node->ram.block && !node->disk.block) bytes += tree_.shape().block.per_token * node->tokens.size();
-        const std::optional<Checkpoint>& checkpoint = node->ram.checkpoint;
-        if (checkpoint && !node->disk.checkpoint && checkpoint->reuse_probability >= kLikely)
-            bytes += checkpoint->parts.back()->bytes;
+        if (const auto writeback = weigh_checkpoint(*node, costs)) bytes += writeback->bytes;
     }
     return bytes;
 }

@@ -40,32 +40,34 @@ public:
     // Considers all state in RAM. pass_time() does that now and then, since the accounts change.
     void consider_all();
     void pass_time(double seconds);
-    // Lifts all limits, for the last writes before a stop.
+    // Lifts the allowance and ends all deferring, for the last writes before a stop.
     void lift_limits();
 
     // Returns the next thing that is worth writing and can be paid for. Recently used conversations come first.
     std::optional<Writeback> next(const Costs& costs);
-    // Returns the next write on the way to saving a node's state, which RAM is about to evict.
+    // Returns the next write on the way to saving a node's state. It defers nothing.
     std::optional<Writeback> next_for(const Node& node, const Costs& costs);
     // Whether next() would take a block of this node, if that were in RAM.
     bool wants_block(const Node& node, std::size_t bytes) const;
     // Call this when a write starts.
     void charge(const Writeback& writeback);
     // Returns the bytes in RAM that a stop has yet to write. It looks at all of them.
-    std::size_t unwritten_bytes();
+    std::size_t unwritten_bytes(const Costs& costs);
 
 private:
     std::optional<Writeback> weigh(const Node& node, const Costs& costs);
     std::optional<Writeback> weigh_checkpoint(const Node& node, const Costs& costs);
+    bool can_wait(const Writeback& writeback) const;
     std::optional<Writeback> next_deferred(const Costs& costs);
 
     PrefixTree& tree_;
     double max_deferred_bytes_;
+    bool is_stopping_ = false;
     double now_ = 0;
     double considered_all_at_ = 0;
     double allowance_ = kMaxAllowance;
     double earned_ = 0;
-    double small_change_;  // Checkpoints that save little are not deferred while this pays for them.
+    double undeferred_budget_;  // Checkpoints that save little are not deferred while this pays for them.
     std::set<std::tuple<std::int64_t, int, NodeId>> considered_;  // These are ordered by age, then by position.
     std::map<NodeId, double> deferred_since_;
 };

@@ -113,7 +113,7 @@ void start_numa(Numa numa) {
 // ggml's AMX matmuls give a model with recurrent layers wrong logits when a micro-batch has several sequences. AMX is
 // one of the extra buffer types, which libllama can only turn off together.
 bool suffers_from_amx(const ModelSettings& settings) {
-    if (settings.is_dry || !settings.load.repacks || !contains(describe_cpu_features(), "AMX")) return false;
+    if (!settings.load.repacks || !contains(describe_cpu_features(), "AMX")) return false;
     llama_model_params params = llama_model_default_params();
     params.vocab_only = true;
     const LogScope scope(LogMode::dry_run);

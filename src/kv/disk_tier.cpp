@@ -4,8 +4,8 @@
 #include <ranges>
 #include <unordered_set>
 
+#include "kv/host_state.h"
 #include "kv/rebuild_from_disk.h"
-#include "kv/saved_state.h"
 
 namespace reprise::kv {
 namespace {
@@ -87,7 +87,7 @@ void DiskTier::touch(const cache::Node* tip) {
         if (node->disk.checkpoint) std::ranges::for_each(node->disk.checkpoint->parts, add);
         add(node->disk.block);
     }
-    if (!names.empty()) disk_->touch(std::move(names));
+    if (!names.empty() && !is_stalled()) disk_->touch(std::move(names));
 }
 
 bool DiskTier::is_ready() const {
@@ -106,7 +106,7 @@ bool DiskTier::write_next() {
 }
 
 // Pinned state makes no room, so half of the RAM is left for eviction to choose from.
-bool DiskTier::write_before_eviction(const cache::Node& node) {
+bool DiskTier::write_now(const cache::Node& node) {
     const bool may_queue = is_ready() || (is_writing() && disk_->takes_writes() && bytes_in_flight_ < ram_budget_ / 2);
     return may_queue && start(policy_.next_for(node, meter_.costs()));
 }

@@ -40,9 +40,10 @@ public:
     // The writes that are under way pin this many bytes in RAM.
     std::size_t bytes_in_flight() const { return bytes_in_flight_; }
 
-    // These start a write and return whether they did. The second is for state that RAM is about to evict.
+    // These start a write and return whether they did. The second takes the next one on the way to a node's state,
+    // whether it is that one's turn or not.
     bool write_next();
-    bool write_before_eviction(const cache::Node& node);
+    bool write_now(const cache::Node& node);
     // Waits for the oldest write, at most for `timeout`. Returns whether there was any.
     bool await_write(Timeout timeout);
 

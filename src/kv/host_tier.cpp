@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "base/stopwatch.h"
-#include "kv/saved_state.h"
+#include "kv/host_state.h"
 
 namespace reprise::kv {
 namespace {
@@ -23,6 +23,11 @@ bool is_expensive(const cache::Candidate& victim) {
     const auto& checkpoint = victim.node->ram.checkpoint;
     if (!victim.is_checkpoint) return victim.node->ram.block->content != nullptr;
     return checkpoint && checkpoint->reuse_probability >= cache::kLikely && checkpoint->parts.back()->content;
+}
+
+const cache::Node& node_at(const cache::Node* tip, int position) {
+    while (tip->start > position) tip = tip->parent;
+    return *tip;
 }
 
 }  // namespace
@@ -57,7 +62,7 @@ void HostTier::keep_budget() {
         pressed_ = true;
         const std::optional<cache::Candidate> victim = tree_.least_valuable(cache::Tier::ram, meter_.costs());
         if (!victim) return;
-        if (is_expensive(*victim) && disk_tier_.write_before_eviction(*victim->node)) continue;
+        if (is_expensive(*victim) && disk_tier_.write_now(*victim->node)) continue;
         if (!disk_tier_.is_stalled()) {
             has_warned_ = false;
         } else if (victim->is_last_copy() && !std::exchange(has_warned_, true)) {
@@ -69,7 +74,7 @@ void HostTier::keep_budget() {
 
 // Whether writes pin so much of the RAM that `bytes` more would evict valuable state, or not fit at all.
 bool HostTier::is_blocked_by_writes(std::size_t bytes) const {
-    return bytes > free_bytes() && disk_tier_.is_writing() && disk_tier_.bytes_in_flight() + bytes > pool_.budget() / 2;
+    return bytes > free_bytes() && disk_tier_.is_writing() && disk_tier_.bytes_in_flight() + bytes > pool_.budget() / 4;
 }
 
 bool HostTier::awaits_disk(std::size_t bytes) {
@@ -80,16 +85,20 @@ bool HostTier::awaits_disk(std::size_t bytes) {
     return is_blocked_by_writes(bytes);
 }
 
-bool HostTier::is_crowding(const cache::Node* tip, int from) const {
+bool HostTier::outgrows_ram(const cache::Node* tip, int from) const {
     return disk_pays() && tree_.unsaved_bytes_from(tip, from) > std::max(free_bytes(), pool_.budget() / 4);
+}
+
+bool HostTier::write_path(int sequence, const cache::Node* tip) {
+    disk_tier_.collect();
+    return !tip->is_root() && disk_tier_.is_ready() &&
+           (disk_tier_.write_now(*tip) || save_for_disk(sequence, tip, false));
 }
 
 bool HostTier::awaits_disk_to_leave(int sequence, const cache::Node* tip, int from) {
     if (disk_tier_.disk() == nullptr) return false;
     // KV that would crowd RAM passes through it to the disk, a block at a time.
-    if (is_crowding(tip, from) &&
-        (disk_tier_.write_next() || save_for_disk(sequence, tip, false) || disk_tier_.is_writing()))
-        return true;
+    if (outgrows_ram(tip, from) && (write_path(sequence, tip) || disk_tier_.is_writing())) return true;
     const bool has_checkpoint = tip->checkpoint().has_value();
     return awaits_disk(tree_.unsaved_bytes_from(tip, from) + (has_checkpoint ? 0 : checkpoint_bytes(tip->end())));
 }
@@ -100,7 +109,7 @@ void HostTier::fill(const cache::BlobRef& blob, const Copy& copy) {
     try {
         const Stopwatch watch;
         const auto buffer = pool_.take(blob->bytes);
-        blob->content = std::make_shared<Content>(Content{buffer, buffer->bytes().first(copy(buffer->bytes()))});
+        blob->content = std::make_shared<HostState>(HostState{buffer, buffer->bytes().first(copy(buffer->bytes()))});
         meter_.record_copy(blob->bytes, watch.seconds());
     } catch (const std::exception& error) {
         spdlog::warn("the state of tokens {} to {} is not kept: {}", blob->from, blob->to, error.what());
@@ -174,47 +183,50 @@ bool HostTier::save_for_disk(int sequence, const cache::Node* tip, bool grows) {
     const std::size_t bytes = context_.shape().block.of(to - from);
     const bool too_short = grows && to == tip->end() && to - from < tree_.longest_block();
     if (from == to || too_short || bytes > pool_.budget()) return false;
-    const cache::Node* first = tip;
-    while (first->start > from) first = first->parent;
-    if (!disk_tier_.policy().wants_block(*first, bytes)) return false;
+    if (!disk_tier_.policy().wants_block(node_at(tip, from), bytes)) return false;
     if (is_blocked_by_writes(bytes)) return false;
 
     copy_held();
     const cache::BlobRef block = tree_.add_block(tip, {from, to});
     const cache::Pin pin(block);
     keep_budget();
-    if (tree_.booked_bytes(cache::Tier::ram) <= pool_.budget()) return fill_block(sequence, block);
-    tree_.discard(block.get());
-    return false;
+    if (tree_.booked_bytes(cache::Tier::ram) > pool_.budget()) {
+        tree_.discard(block.get());
+        return false;
+    }
+    if (!fill_block(sequence, block)) return false;
+    // The write pins the block. As a mere copy of live KV it would be the next victim, and be copied again.
+    disk_tier_.write_now(node_at(tip, from));
+    return true;
 }
 
-Loading HostTier::begin_restore(int sequence, Restore& restore, int donor, TokenSpan tokens) {
+RestoreStatus HostTier::begin_restore(int sequence, Restore& restore, int donor, TokenSpan tokens) {
     return restore_step(sequence, restore, [&](engine::Context& context) {
         context.begin_restore(sequence, donor, restore.plan().lent, tokens);
         // A lost file then shows in a later step, after which the request can look for another resume point.
-        return restore.reads_disk() ? Loading::waiting
+        return restore.reads_disk() ? RestoreStatus::waiting
                                     : restore.advance(context, sequence, nullptr, meter_, Timeout(0));
     });
 }
 
-Loading HostTier::continue_restore(int sequence, Restore& restore, Timeout timeout) {
+RestoreStatus HostTier::continue_restore(int sequence, Restore& restore, Timeout timeout) {
     return restore_step(sequence, restore, [&](engine::Context& context) {
         return restore.advance(context, sequence, disk_tier_.disk(), meter_, timeout);
     });
 }
 
 template <class Step>
-Loading HostTier::restore_step(int sequence, const Restore& restore, const Step& step) {
+RestoreStatus HostTier::restore_step(int sequence, const Restore& restore, const Step& step) {
     engine::Context& context = with_free_spare();
     try {
-        const Loading status = step(context);
-        if (status != Loading::failed) return status;
+        const RestoreStatus status = step(context);
+        if (status != RestoreStatus::failed) return status;
     } catch (const std::exception& error) {
         spdlog::warn("the state at token {} is dropped: {}", restore.plan().length, error.what());
     }
     tree_.discard(restore.suspect());
     context_.clear(sequence);
-    return Loading::failed;
+    return RestoreStatus::failed;
 }
 
 bool HostTier::prepare_buffer() {

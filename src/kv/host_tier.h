@@ -25,8 +25,9 @@ public:
     DiskTier& disk_tier() { return disk_tier_; }
     cache::Costs costs() const { return meter_.costs(); }
     cache::Placement placement(int length) const;
+    std::size_t free_bytes() const;
     std::size_t checkpoint_bytes(int length) const;
-    std::size_t held_bytes() const { return pool_.held_bytes(); }
+    std::size_t allocated_bytes() const { return pool_.allocated_bytes(); }
     // Whether RAM has run short since the last call.
     bool take_pressure() { return std::exchange(pressed_, false); }
 
@@ -47,17 +48,19 @@ public:
     bool save_ahead(int sequence, const cache::Node* tip);
     // Saves one block that the disk lacks; a short one only if the sequence will not grow. Returns whether it did.
     bool save_for_disk(int sequence, const cache::Node* tip, bool grows);
+    // Starts the next write that the path itself lacks, from RAM or from the engine. Returns whether it did.
+    bool write_path(int sequence, const cache::Node* tip);
 
     // These start the writes that would make room for `bytes`, or for leave() beyond `from`. They return whether the
     // caller should do other work and ask again. Otherwise there is room, or the disk is of no help.
     bool awaits_disk(std::size_t bytes);
     bool awaits_disk_to_leave(int sequence, const cache::Node* tip, int from);
     // Whether the path's unsaved KV beyond `from` is too much for RAM to take at once.
-    bool is_crowding(const cache::Node* tip, int from) const;
+    bool outgrows_ram(const cache::Node* tip, int from) const;
 
     // After a failure of these, the sequence is empty and the state at fault has been dropped.
-    Loading begin_restore(int sequence, Restore& restore, int donor, TokenSpan tokens);
-    Loading continue_restore(int sequence, Restore& restore, Timeout timeout);
+    RestoreStatus begin_restore(int sequence, Restore& restore, int donor, TokenSpan tokens);
+    RestoreStatus continue_restore(int sequence, Restore& restore, Timeout timeout);
 
     // Touches the pages of a buffer for the next checkpoint. Returns whether that took any work.
     bool prepare_buffer();
@@ -67,11 +70,10 @@ private:
     void fill(const cache::BlobRef& blob, const Copy& copy);
     bool fill_block(int sequence, const cache::BlobRef& block);
     template <class Step>
-    Loading restore_step(int sequence, const Restore& restore, const Step& step);
+    RestoreStatus restore_step(int sequence, const Restore& restore, const Step& step);
     void keep_budget();
     bool is_blocked_by_writes(std::size_t bytes) const;
     bool disk_pays() const;
-    std::size_t free_bytes() const;
 
     engine::Context& context_;
     cache::CostMeter& meter_;

@@ -8,8 +8,6 @@
 namespace reprise::kv {
 namespace {
 
-// After a shorter reply, the checkpoint before it does as well as one at its end.
-constexpr int kMinReply = 2;
 // A busy server writes its new state this often. Writing sooner would make many small files.
 constexpr double kMaxUnwrittenSeconds = 30;
 // This bounds the copying between two engine calls.
@@ -28,13 +26,13 @@ cache::TreeSnapshot KvManager::snapshot(const Scope& scope) const {
 
 Usage KvManager::usage() const {
     return {.ram = host_.tree().booked_bytes(cache::Tier::ram),
-            .ram_held = host_.held_bytes(),
+            .ram_allocated = host_.allocated_bytes(),
             .disk = host_.tree().booked_bytes(cache::Tier::disk)};
 }
 
-Lease KvManager::acquire(const Demand& demand) {
-    if (demand.is_cached && host_.disk_tier().disk() != nullptr && !unwritten_) unwritten_.emplace();
-    return table_.acquire(demand);
+Lease KvManager::acquire(const LeaseRequest& wanted) {
+    if (wanted.is_cached && host_.disk_tier().disk() != nullptr && !unwritten_) unwritten_.emplace();
+    return table_.acquire(wanted);
 }
 
 void KvManager::swap_out(Lease lease) {
@@ -60,11 +58,11 @@ void KvManager::write_back() {
     if (tier.disk() == nullptr) return;
     tier.collect();
     // A decoding request may need such a sequence's cells at any step, and cannot wait for the disk then.
-    const bool is_crowded = std::ranges::any_of(table_.all(), [&](const Sequence& sequence) {
-        return sequence.state_.tip != nullptr && host_.is_crowding(sequence.state_.tip, 0);
+    const bool outgrows_ram = std::ranges::any_of(table_.all(), [&](const Sequence& sequence) {
+        return sequence.state_.tip != nullptr && host_.outgrows_ram(sequence.state_.tip, 0);
     });
-    catching_up_ =
-        host_.take_pressure() || is_crowded || catching_up_ || tier.disk()->now() - written_at_ > kMaxUnwrittenSeconds;
+    catching_up_ = host_.take_pressure() || outgrows_ram || catching_up_ ||
+                   tier.disk()->now() - written_at_ > kMaxUnwrittenSeconds;
     for (int steps = 0; catching_up_ && steps < kMaxWritebackSteps && tier.is_ready(); ++steps) {
         catching_up_ = step_towards_disk();
         if (!catching_up_) written_at_ = tier.disk()->now();
@@ -82,16 +80,25 @@ bool KvManager::do_idle_work() {
 void KvManager::flush() {
     DiskTier& tier = host_.disk_tier();
     if (!unwritten_) return;
+    Unwritten& unwritten = *unwritten_;
     tier.policy().lift_limits();
-    // Live sequences were used last, so their state is copied out before older state is written.
-    for (double counted_at = -kCountSeconds;
-         checkpoint_idle_ends() || copy_for_disk() || tier.write_next() || tier.await_write(kIdleTimeout);) {
+    const auto write_path = [&](const Sequence& sequence) {
+        return sequence.is_idle() && host_.write_path(sequence.id(), sequence.state_.tip);
+    };
+    for (double counted_at = -kCountSeconds;;) {
+        // A step that finds nothing to do may only be waiting for a write.
+        const bool was_writing = tier.bytes_in_flight() > 0;
+        // Live sequences were used last, so their state goes before the rest.
+        if (!checkpoint_idle_ends() && !std::ranges::any_of(table_.all(), write_path) && !step_towards_disk()) {
+            if (!was_writing && tier.bytes_in_flight() == 0) break;
+            tier.await_write(kIdleTimeout);
+        }
         if (tier.disk()->now() - counted_at < kCountSeconds) continue;
         counted_at = tier.disk()->now();
-        std::size_t bytes = tier.bytes_in_flight() + tier.policy().unwritten_bytes();
+        std::size_t bytes = tier.bytes_in_flight() + tier.policy().unwritten_bytes(host_.costs());
         for (const Sequence& sequence : table_.all())
             bytes += sequence.is_idle() ? host_.tree().unsaved_bytes(sequence.state_.tip, true) : 0;
-        unwritten_->set_bytes(bytes);
+        unwritten.set_bytes(bytes);
     }
     unwritten_.reset();
 }
@@ -102,7 +109,14 @@ bool KvManager::checkpoint_idle_ends() {
     for (Sequence& sequence : table_.all()) {
         bool& end_unsaved = sequence.state_.end_unsaved;
         end_unsaved = end_unsaved && sequence.is_idle() && sequence.uncheckpointed() >= kMinReply;
-        if (!end_unsaved || host_.awaits_disk(host_.checkpoint_bytes(sequence.length()))) continue;
+        if (!end_unsaved) continue;
+        const std::size_t bytes = host_.checkpoint_bytes(sequence.length());
+        // Where RAM is short, the KV is written first. A checkpoint that cannot be written could only be lost.
+        if (bytes > host_.free_bytes()) {
+            if (host_.write_path(sequence.id(), sequence.state_.tip)) return true;
+            if (!sequence.state_.tip->disk.block && host_.disk_tier().is_writing()) continue;
+        }
+        if (host_.awaits_disk(bytes)) continue;
         end_unsaved = false;
         sequence.checkpoint({.position = sequence.length(), .reuse_probability = cache::kLikely});
         return true;
@@ -110,12 +124,13 @@ bool KvManager::checkpoint_idle_ends() {
     return false;
 }
 
-// Copies a block that the disk lacks out of the engine. Returns whether there was any.
-bool KvManager::copy_for_disk() {
-    return std::ranges::any_of(table_.all(), [&](const Sequence& sequence) {
-        const Sequence::State& state = sequence.state_;
-        return state.tip != nullptr && !state.restore && host_.save_for_disk(sequence.id(), state.tip, state.is_leased);
-    });
+// Starts a write from RAM, or else from the engine. Returns whether there was any.
+bool KvManager::step_towards_disk() {
+    return host_.disk_tier().write_next() || std::ranges::any_of(table_.all(), [&](const Sequence& sequence) {
+               const Sequence::State& state = sequence.state_;
+               return state.tip != nullptr && !state.restore &&
+                      host_.save_for_disk(sequence.id(), state.tip, state.is_leased);
+           });
 }
 
 int KvManager::erase(const Path& path) {

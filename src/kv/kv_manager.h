@@ -11,7 +11,7 @@ namespace reprise::kv {
 // In bytes.
 struct Usage {
     std::size_t ram = 0;
-    std::size_t ram_held = 0;  // This counts the spare buffers too.
+    std::size_t ram_allocated = 0;  // This counts the spare buffers too.
     std::size_t disk = 0;
 };
 
@@ -26,7 +26,9 @@ public:
     // Lookups change nothing.
     CacheLookup look_up(const Path& prompt) const { return table_.look_up(prompt); }
     // Returns what followed the known part of the prompt when it was last used.
-    Tokens sequel(const Path& prompt) const { return host_.tree().radix_tree().sequel(prompt.scope, prompt.tokens); }
+    Tokens last_continuation(const Path& prompt) const {
+        return host_.tree().radix_tree().last_continuation(prompt.scope, prompt.tokens);
+    }
     cache::TreeSnapshot snapshot(const Scope& scope) const;
     Usage usage() const;
     // Prices checkpoints for a sequence of about that length.
@@ -34,10 +36,10 @@ public:
 
     // Whether acquire() would now lose state that is on its way to the disk. The caller should then do other work, and
     // ask again with a new lookup. A disk that has stalled is not waited for.
-    bool awaits_disk(const Demand& demand) { return table_.awaits_disk(demand); }
+    bool awaits_disk(const LeaseRequest& wanted) { return table_.awaits_disk(wanted); }
     // The leased sequence stands at the lookup's resume point, or is restoring, or stands at zero if the restore has
     // failed. The lease is null if there is no room, or the lookup has turned out stale.
-    Lease acquire(const Demand& demand);
+    Lease acquire(const LeaseRequest& wanted);
     // These end a lease and free its cells at once. The first saves its state in RAM.
     static void swap_out(Lease lease);
     static void discard(Lease lease) { lease.release()->discard(); }
@@ -73,8 +75,7 @@ public:
 
 private:
     bool checkpoint_idle_ends();
-    bool copy_for_disk();
-    bool step_towards_disk() { return host_.disk_tier().write_next() || copy_for_disk(); }
+    bool step_towards_disk();
 
     engine::Context& context_;
     HostTier host_;

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "kv/saved_state.h"
+#include "kv/host_state.h"
 
 namespace reprise::kv {
 namespace {
@@ -41,16 +41,16 @@ void Restore::read_ahead() {
     }
 }
 
-Loading Restore::advance(engine::Context& context, int sequence, store::Disk* disk, cache::CostMeter& meter,
-                         Timeout timeout) {
+RestoreStatus Restore::advance(engine::Context& context, int sequence, store::Disk* disk, cache::CostMeter& meter,
+                               Timeout timeout) {
     // A disk that keeps up must not hold up other requests until the end.
     for (std::size_t files = 0; next_ < items_.size(); ++next_) {
         read_ahead();
         Item& item = items_[next_];
         if (item.read.valid()) {
-            if (++files > kReadAhead || !is_read(item.read, disk, timeout)) return Loading::waiting;
+            if (++files > kReadAhead || !is_read(item.read, disk, timeout)) return RestoreStatus::waiting;
             const store::Loaded loaded = item.read.get();
-            if (!loaded.state) return Loading::failed;
+            if (!loaded.state) return RestoreStatus::failed;
             item.buffer = loaded.state;
             meter.record_read(item.source.get()->bytes, loaded.seconds);
         }
@@ -63,7 +63,7 @@ Loading Restore::advance(engine::Context& context, int sequence, store::Disk* di
     for (const Item& part : std::span(items_).subspan(plan_.blocks.size()))
         checkpoint.push_back(part.saved(part.source.get()->to));
     context.finish_restore(sequence, plan_.length, checkpoint);
-    return Loading::done;
+    return RestoreStatus::done;
 }
 
 }  // namespace reprise::kv

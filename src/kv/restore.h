@@ -12,7 +12,7 @@
 
 namespace reprise::kv {
 
-enum class Loading : std::uint8_t { done, waiting, failed };
+enum class RestoreStatus : std::uint8_t { done, waiting, failed };
 using Timeout = std::chrono::milliseconds;
 // With nothing to compute, the engine thread sleeps this long before it looks at the disk and its inbox again.
 inline constexpr Timeout kIdleTimeout{2};
@@ -31,8 +31,8 @@ public:
     bool reads_disk() const;
 
     // Returns `failed` if a file is lost. Throws if the engine refuses. The disk may be null, and only keeps the time.
-    Loading advance(engine::Context& context, int sequence, store::Disk* disk, cache::CostMeter& meter,
-                    Timeout timeout);
+    RestoreStatus advance(engine::Context& context, int sequence, store::Disk* disk, cache::CostMeter& meter,
+                          Timeout timeout);
     // After a failure, returns the blob that it came at, if there are any.
     const cache::Blob* suspect() const;
 

@@ -4,15 +4,15 @@
 
 namespace reprise::kv {
 
-Loading Sequence::continue_restore(Timeout timeout) {
-    const Loading status = host_.continue_restore(id_, *state_.restore, timeout);
-    if (status == Loading::failed) {
+RestoreStatus Sequence::continue_restore(Timeout timeout) {
+    const RestoreStatus status = host_.continue_restore(id_, *state_.restore, timeout);
+    if (status == RestoreStatus::failed) {
         discard();
         state_.is_leased = true;
         return status;
     }
     advance(TokenSpan(state_.awaited).first(length()).subspan(state_.tokens.size()));
-    if (status == Loading::done) {
+    if (status == RestoreStatus::done) {
         state_.restore.reset();
         state_.awaited = {};
     }
@@ -94,6 +94,8 @@ void Sequence::end_lease() {
         discard();
         return;
     }
+    // A request that ends where it resumed has not replaced that checkpoint after all.
+    if (uncheckpointed() < kMinReply) host_.tree().renew_last_checkpoint(state_.tip);
     state_.is_leased = false;
     state_.end_unsaved = true;
     state_.prompt_length = std::min(state_.prompt_length, count(state_.tokens));  // It may have been cancelled.

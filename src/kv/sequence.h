@@ -10,6 +10,8 @@ namespace reprise::kv {
 
 // A prompt that keeps all but this many tokens of a sequence's last prompt is its next turn.
 inline constexpr int kTurnSlack = 32;
+// After a shorter reply, the checkpoint before it does as well as one at its end.
+inline constexpr int kMinReply = 2;
 
 // One of the engine's sequences, kept in step with its live path in the prefix tree.
 //
@@ -26,7 +28,7 @@ public:
     // While a restore waits for the disk, the sequence must stay out of engine calls.
     bool is_restoring() const { return state_.restore != nullptr; }
     // Loads what has been read. A failure empties the sequence, and the next lookup finds an earlier resume point.
-    Loading continue_restore(Timeout timeout);
+    RestoreStatus continue_restore(Timeout timeout);
 
     // Plans the next chunk of a prefill of `tokens`, with the checkpoints to take after it.
     cache::Chunk next_chunk(TokenSpan tokens, const cache::CheckpointHints& hints, int limit) const;

@@ -35,50 +35,50 @@ CacheLookup SequenceTable::look_up(const Path& prompt) const {
     return lookup;
 }
 
-bool SequenceTable::awaits_disk(const Demand& demand) {
-    const std::optional<Seat> seat = host_.disk_tier().disk() != nullptr ? find_seat(demand) : std::nullopt;
-    if (!seat) return false;
-    const Path prefix = demand.prompt.first(seat->plan.lent);
-    const Restore pins(seat->plan, nullptr);  // The writes below must not evict what the request is about to use.
+bool SequenceTable::awaits_disk(const LeaseRequest& wanted) {
+    const std::optional<Assignment> assignment = host_.disk_tier().disk() != nullptr ? assign(wanted) : std::nullopt;
+    if (!assignment) return false;
+    const Path prefix = wanted.prompt.first(assignment->plan.lent);
+    const Restore pins(assignment->plan, nullptr);  // The writes below must not evict what the request is about to use.
     bool awaits = false;
     const auto ask = [&](const Sequence& leaving) {
         awaits = awaits || host_.awaits_disk_to_leave(leaving.id(), leaving.state_.tip, leaving.shared_with(prefix));
     };
-    const Sequence& own = sequences_[seat->sequence];
+    const Sequence& own = sequences_[assignment->sequence];
     if (own.is_idle() && own.shared_with(prefix) < own.length()) ask(own);
-    for_each_displaced(*seat, seat->plan.lent, ask);
+    for_each_displaced(*assignment, assignment->plan.lent, ask);
     // A write that has failed meanwhile may have taken the resume point with it.
-    const int resume = demand.lookup.match.resume;
-    return awaits || (resume > 0 && look_up(demand.prompt).match.resume != resume);
+    const int resume = wanted.lookup.match.resume;
+    return awaits || (resume > 0 && look_up(wanted.prompt).match.resume != resume);
 }
 
-Lease SequenceTable::acquire(const Demand& demand) {
-    std::optional<Seat> seat = find_seat(demand);
-    if (!seat) return nullptr;
+Lease SequenceTable::acquire(const LeaseRequest& wanted) {
+    std::optional<Assignment> assignment = assign(wanted);
+    if (!assignment) return nullptr;
 
-    Sequence& sequence = sequences_[seat->sequence];
-    if (demand.is_cached) return resume(sequence, demand, std::move(*seat));
-    for_each_displaced(*seat, 0, std::mem_fn(&Sequence::swap_out));
+    Sequence& sequence = sequences_[assignment->sequence];
+    if (wanted.is_cached) return resume(sequence, wanted, std::move(*assignment));
+    for_each_displaced(*assignment, 0, std::mem_fn(&Sequence::swap_out));
     sequence.swap_out();
     sequence.state_.is_leased = true;
     return Lease(&sequence);
 }
 
-// Saves what the sequence held before, and brings it to the demand's resume point.
-Lease SequenceTable::resume(Sequence& sequence, const Demand& demand, Seat seat) {
+// Saves what the sequence held before, and brings it to the request's resume point.
+Lease SequenceTable::resume(Sequence& sequence, const LeaseRequest& wanted, Assignment assignment) {
     store::Disk* disk = host_.disk_tier().disk();
-    auto restore = std::make_unique<Restore>(std::exchange(seat.plan, {}),
+    auto restore = std::make_unique<Restore>(std::exchange(assignment.plan, {}),
                                              [disk](const cache::Blob& blob) { return disk->read(blob.file); });
     cache::PrefixTree& tree = host_.tree();
     const int length = restore->plan().length;
     const int lent = restore->plan().lent;
-    const Path prefix = demand.prompt.first(length);
-    const bool is_live = demand.lookup.live.has_value();
-    const cache::Node* tip = tree.enter(prefix, demand.hints, demand.in_conversation);
+    const Path prefix = wanted.prompt.first(length);
+    const bool is_live = wanted.lookup.live.has_value();
+    const cache::Node* tip = tree.enter(prefix, wanted.hints, wanted.in_conversation);
     host_.disk_tier().touch(tip);
     // Other requests must not count on KV that is still on its way from the disk.
     if (restore->reads_disk()) tip = tree.retreat(tip, lent);
-    for_each_displaced(seat, lent, std::mem_fn(&Sequence::swap_out));
+    for_each_displaced(assignment, lent, std::mem_fn(&Sequence::swap_out));
 
     const bool continues = is_live && length == sequence.length();
     if (continues) {
@@ -87,13 +87,15 @@ Lease SequenceTable::resume(Sequence& sequence, const Demand& demand, Seat seat)
         tree.leave(sequence.state_.tip, true);
     } else {
         // A conversation seldom returns to a reply that it has just replaced.
-        const bool replaced = seat.sequence == seat.donor && sequence.is_next_turn(sequence.shared_with(prefix));
+        const bool replaced =
+            assignment.sequence == assignment.donor && sequence.is_next_turn(sequence.shared_with(prefix));
+        if (replaced && sequence.is_idle()) tree.doubt_checkpoints_after(sequence.state_.tip, length);
         sequence.leave_tree(replaced ? cache::kPossible : cache::kLikely);
     }
 
-    Loading status = Loading::done;
+    RestoreStatus status = RestoreStatus::done;
     if (!is_live) {
-        status = host_.begin_restore(sequence.id(), *restore, seat.donor, prefix.tokens);
+        status = host_.begin_restore(sequence.id(), *restore, assignment.donor, prefix.tokens);
     } else if (context_.can_rewind(sequence.id(), length)) {
         context_.rewind(sequence.id(), length);
     } else {
@@ -102,19 +104,19 @@ Lease SequenceTable::resume(Sequence& sequence, const Demand& demand, Seat seat)
         context_.clear(sequence.id());
         return nullptr;
     }
-    if (status == Loading::failed) {
+    if (status == RestoreStatus::failed) {
         tree.abandon(tip);
-        tip = tree.enter(prefix.first(0), {}, demand.in_conversation);
+        tip = tree.enter(prefix.first(0), {}, wanted.in_conversation);
     }
 
     const TokenSpan present = prefix.tokens.first(sequence.length());
     sequence.state_ = {.scope = prefix.scope,
                        .tokens = {present.begin(), present.end()},
-                       .tip = tree.extend(tip, present.subspan(tip->end()), demand.in_conversation),
+                       .tip = tree.extend(tip, present.subspan(tip->end()), wanted.in_conversation),
                        .is_leased = true,
-                       .in_conversation = demand.in_conversation,
-                       .prompt_length = count(demand.prompt.tokens)};
-    if (status == Loading::waiting) {
+                       .in_conversation = wanted.in_conversation,
+                       .prompt_length = count(wanted.prompt.tokens)};
+    if (status == RestoreStatus::waiting) {
         sequence.state_.awaited.assign(prefix.tokens.begin(), prefix.tokens.end());
         sequence.state_.restore = std::move(restore);
     }
@@ -148,22 +150,22 @@ std::optional<int> SequenceTable::oldest_free(const Predicate& eligible) const {
 }
 
 // The request takes over its donor if that has no other future, and otherwise forks it into a free sequence.
-std::optional<SequenceTable::Seat> SequenceTable::find_seat(const Demand& demand) const {
+std::optional<SequenceTable::Assignment> SequenceTable::assign(const LeaseRequest& wanted) const {
     const std::optional<int> vacant = oldest_free([](const Sequence&) { return true; });
     if (!vacant) return std::nullopt;
-    const Path prefix = demand.prompt.first(demand.lookup.match.resume);
-    const std::optional<int> live = demand.lookup.live;
+    const Path prefix = wanted.prompt.first(wanted.lookup.match.resume);
+    const std::optional<int> live = wanted.lookup.live;
     const auto [donor, common] = live ? std::pair(*live, count(prefix.tokens)) : best_donor(prefix);
     cache::RestorePlan plan = host_.tree().plan(prefix, common);
     if (live) plan.checkpoint.clear();
 
     // Idle sequences go first if their cells would slow the request by more than copying them out and in takes.
     const double drag = context_.has_flash_attention() ? kDragWithFlashAttention : kDragWithout;
-    const bool is_crowded = demand.seconds * drag > 2 * host_.costs().copy(context_.shape().bytes_per_token());
-    const int own_cells = std::max(count(demand.prompt.tokens), plan.peak_cells()) + demand.reserved_cells;
-    const Seat in_place{
+    const bool is_crowded = wanted.seconds * drag > 2 * host_.costs().copy(context_.shape().bytes_per_token());
+    const int own_cells = std::max(count(wanted.prompt.tokens), plan.peak_cells()) + wanted.reserved_cells;
+    const Assignment in_place{
         .sequence = donor, .donor = donor, .cells = own_cells - plan.lent, .clears_idle = is_crowded, .plan = plan};
-    Seat forked = in_place;
+    Assignment forked = in_place;
     forked.sequence = *vacant;
     if (!context_.forks_share_cells()) forked.cells = own_cells;
 
@@ -180,13 +182,14 @@ std::optional<SequenceTable::Seat> SequenceTable::find_seat(const Demand& demand
     return fits(in_place.cells, lengths) ? std::optional(in_place) : std::nullopt;
 }
 
-// Calls `action` for the other idle sequences that have to go for the seat. The donor keeps at least `lent` tokens.
+// Calls `action` for the other idle sequences that have to go for the assignment. The donor keeps at least `lent`
+// tokens.
 template <class Action>
-void SequenceTable::for_each_displaced(const Seat& seat, int lent, const Action& action) {
+void SequenceTable::for_each_displaced(const Assignment& assignment, int lent, const Action& action) {
     std::vector<int> lengths = context_.lengths();
-    lengths[seat.sequence] = seat.sequence == seat.donor ? lent : 0;
+    lengths[assignment.sequence] = assignment.sequence == assignment.donor ? lent : 0;
     std::vector<bool> is_left(sequences_.size(), true);
-    is_left[seat.sequence] = is_left[seat.donor] = false;
+    is_left[assignment.sequence] = is_left[assignment.donor] = false;
     const auto may_go = [&](const Sequence& other) { return other.is_idle() && is_left[other.id()]; };
     const auto displace = [&](int other) {
         is_left[other] = false;
@@ -194,9 +197,9 @@ void SequenceTable::for_each_displaced(const Seat& seat, int lent, const Action&
         action(sequences_[other]);
     };
     for (const Sequence& other : sequences_) {
-        if (seat.clears_idle && may_go(other) && other.can_swap_out()) displace(other.id());
+        if (assignment.clears_idle && may_go(other) && other.can_swap_out()) displace(other.id());
     }
-    for (auto oldest = oldest_free(may_go); oldest && !fits(seat.cells, lengths); oldest = oldest_free(may_go))
+    for (auto oldest = oldest_free(may_go); oldest && !fits(assignment.cells, lengths); oldest = oldest_free(may_go))
         displace(*oldest);
 }
 

@@ -14,7 +14,7 @@ struct CacheLookup {
 };
 
 // What a request asks of the cache.
-struct Demand {
+struct LeaseRequest {
     Path prompt;
     CacheLookup lookup;
     std::optional<cache::CheckpointHints> hints;  // There are none for work that is no turn of a conversation.
@@ -33,14 +33,14 @@ public:
     std::span<const Sequence> all() const { return sequences_; }
 
     CacheLookup look_up(const Path& prompt) const;
-    bool awaits_disk(const Demand& demand);
-    Lease acquire(const Demand& demand);
+    bool awaits_disk(const LeaseRequest& wanted);
+    Lease acquire(const LeaseRequest& wanted);
     int free_cells() const { return free_cells(context_.lengths()); }
     bool make_room(int cells);
 
 private:
     // A sequence for a request, and the one that lends it the live part of its prefix. They may be the same.
-    struct Seat {
+    struct Assignment {
         int sequence = 0;
         int donor = 0;
         int cells = 0;  // The request needs these beyond what the donor lends.
@@ -51,10 +51,10 @@ private:
     std::pair<int, int> best_donor(const Path& prefix) const;
     template <class Predicate>
     std::optional<int> oldest_free(const Predicate& eligible) const;
-    std::optional<Seat> find_seat(const Demand& demand) const;
+    std::optional<Assignment> assign(const LeaseRequest& wanted) const;
     template <class Action>
-    void for_each_displaced(const Seat& seat, int lent, const Action& action);
-    Lease resume(Sequence& sequence, const Demand& demand, Seat seat);
+    void for_each_displaced(const Assignment& assignment, int lent, const Action& action);
+    Lease resume(Sequence& sequence, const LeaseRequest& wanted, Assignment assignment);
     int free_cells(const std::vector<int>& lengths) const;
     bool fits(int cells, const std::vector<int>& lengths) const { return cells <= free_cells(lengths); }
 

@@ -25,9 +25,9 @@ Digest owner_of(const SlotFile& slot) { return digest_of({slot.identity, slot.sc
 
 // Returns null while there is no room.
 Lease lease_for(const EngineAccess& access, const Path& path, const CacheLookup& lookup) {
-    const Demand demand{
+    const LeaseRequest wanted{
         .prompt = path, .lookup = lookup, .in_conversation = true, .reserved_cells = access.reserved_cells};
-    return access.kv.awaits_disk(demand) ? nullptr : access.kv.acquire(demand);
+    return access.kv.awaits_disk(wanted) ? nullptr : access.kv.acquire(wanted);
 }
 
 // One attempt at an export. The engine thread calls step(), and owns the lease.
@@ -38,7 +38,8 @@ public:
     // Returns whether the attempt has ended.
     bool step(const EngineAccess& access, const Path& path, Lease& lease) {
         if (!lease) lease = lease_for(access, path, access.kv.look_up(path));
-        if (lease && lease->is_restoring() && lease->continue_restore(access.timeout) == Loading::failed) lease.reset();
+        if (lease && lease->is_restoring() && lease->continue_restore(access.timeout) == RestoreStatus::failed)
+            lease.reset();
         if (!lease || lease->is_restoring()) return false;
         if (!tokens_) begin(path.tokens.first(lease->length()));
 
@@ -119,7 +120,7 @@ Tokens read_tokens(const SlotFile& slot, store::SlotFileReader& file) {
 // Returns false if the attempt was dropped.
 bool import_state(const SubmitTask& submit, const SlotFile& slot, const Path& path, store::SlotFileReader& file) {
     std::exception_ptr damage;
-    Loading status = Loading::waiting;
+    RestoreStatus status = RestoreStatus::waiting;
     {
         TaskQueue reader;
         const auto read = [&](const cache::Blob& /*record*/) {
@@ -142,12 +143,12 @@ bool import_state(const SubmitTask& submit, const SlotFile& slot, const Path& pa
                 (*lease)->begin_import(path.tokens, std::make_unique<Restore>(plan_of(slot, path.tokens), read));
             }
             status = (*lease)->continue_restore(access.timeout);
-            return status != Loading::waiting;
+            return status != RestoreStatus::waiting;
         });
     }
     if (damage) std::rethrow_exception(damage);
-    if (status == Loading::failed) throw std::runtime_error("the engine has refused the slot's state");
-    return status == Loading::done;
+    if (status == RestoreStatus::failed) throw std::runtime_error("the engine has refused the slot's state");
+    return status == RestoreStatus::done;
 }
 
 }  // namespace

@@ -43,7 +43,7 @@ void EngineThread::submit(std::vector<Request> requests) {
     wake_.notify_one();
 }
 
-void EngineThread::expect(cache::PredictedPrompt predicted) {
+void EngineThread::add_prediction(cache::PredictedPrompt predicted) {
     const Lock lock(mutex_);
     predictions_.push_back(std::move(predicted));
     wake_.notify_one();
@@ -84,7 +84,8 @@ void EngineThread::join() {
 }
 
 void EngineThread::take_predictions(Scheduler& scheduler) {
-    for (cache::PredictedPrompt& predicted : std::exchange(predictions_, {})) scheduler.expect(std::move(predicted));
+    for (cache::PredictedPrompt& predicted : std::exchange(predictions_, {}))
+        scheduler.add_prediction(std::move(predicted));
 }
 
 // Tree snapshots do not count as activity, or a polling page would block idle work.

@@ -21,7 +21,7 @@ public:
 
     // The requests arrive together, so that they can share their prefixes.
     void submit(std::vector<Request> requests);
-    void expect(cache::PredictedPrompt predicted);
+    void add_prediction(cache::PredictedPrompt predicted);
     // Throws after a stop, which also drops the tasks that are not done.
     void run_task(kv::ControlTask task);
     // Waits for the engine call under way, and changes nothing. The snapshot is empty after a stop.

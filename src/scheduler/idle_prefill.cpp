@@ -57,10 +57,10 @@ bool IdlePrefill::start(const cache::PredictedPrompt& predicted) {
 
     // A predicted prompt's divergence is no sign that a client will branch there, so it gets no checkpoint.
     Run run{.hints = cache::checkpoint_hints(structure, count(path.tokens), 0, match.resume)};
-    const kv::Demand demand{
+    const kv::LeaseRequest wanted{
         .prompt = path, .lookup = lookup, .hints = run.hints, .in_conversation = structure.has_history()};
-    if (kv_.awaits_disk(demand)) return false;
-    run.lease = kv_.acquire(demand);
+    if (kv_.awaits_disk(wanted)) return false;
+    run.lease = kv_.acquire(wanted);
     if (!run.lease) return true;
     run.position = run.reused = run.lease->length();
     run_ = std::move(run);
@@ -75,7 +75,7 @@ bool IdlePrefill::advance(int limit) {
         return true;
     }
     if (run_ && run_->lease->is_restoring()) {
-        const bool has_failed = run_->lease->continue_restore(kv::kIdleTimeout) == kv::Loading::failed;
+        const bool has_failed = run_->lease->continue_restore(kv::kIdleTimeout) == kv::RestoreStatus::failed;
         run_->position = run_->reused = run_->lease->length();
         if (has_failed) run_.reset();
         return true;

@@ -49,7 +49,7 @@ void Scheduler::submit(Request request) {
     idle_prefill_.drop_outdated(job.path());
 }
 
-void Scheduler::expect(cache::PredictedPrompt predicted) { idle_prefill_.add(std::move(predicted)); }
+void Scheduler::add_prediction(cache::PredictedPrompt predicted) { idle_prefill_.add(std::move(predicted)); }
 
 void Scheduler::step() {
     try {
@@ -153,10 +153,10 @@ Scheduler::Start Scheduler::start(Jobs::iterator job) {
     const cache::Match match = lookup.match;
     if (!job->has_run) {
         job->hints = cache::checkpoint_hints(request.prompt.structure, job->report.prompt, match.known, match.resume);
-        request.listener->on_divergence(kv_.sequel(job->path()));
+        request.listener->on_divergence(kv_.last_continuation(job->path()));
     }
     const int reply = request.max_tokens < 0 ? kTypicalReply : std::min(request.max_tokens, kTypicalReply);
-    const kv::Demand demand{
+    const kv::LeaseRequest wanted{
         .prompt = job->path(),
         .lookup = lookup,
         .hints = job->hints,
@@ -165,8 +165,8 @@ Scheduler::Start Scheduler::start(Jobs::iterator job) {
         .reserved_cells = active() == 0 ? 0 : reserved_cells() + (kHeadroom * (active() + 1)),
         .seconds = costs().call(count(job->tokens()) - match.resume) + (reply * costs().call(1)),
     };
-    if (kv_.awaits_disk(demand)) return Start::awaits_disk;
-    job->lease = kv_.acquire(demand);
+    if (kv_.awaits_disk(wanted)) return Start::awaits_disk;
+    job->lease = kv_.acquire(wanted);
     if (!job->lease) return Start::no_room;
 
     job->position = job->lease->length();
@@ -195,10 +195,10 @@ void Scheduler::continue_restores() {
 void Scheduler::restore_each(kv::Timeout timeout) {
     for (auto next = restoring_.begin(); next != restoring_.end();) {
         const auto job = next++;
-        const kv::Loading status = job->lease->continue_restore(timeout);
+        const kv::RestoreStatus status = job->lease->continue_restore(timeout);
         job->position = job->lease->length();
-        if (status == kv::Loading::done) begin_running(restoring_, job);
-        if (status != kv::Loading::failed) continue;
+        if (status == kv::RestoreStatus::done) begin_running(restoring_, job);
+        if (status != kv::RestoreStatus::failed) continue;
         job->report.cause = Waste::restore_failed;
         requeue(restoring_, job);
     }
@@ -400,7 +400,7 @@ void Scheduler::release_drafters(const Job& job) {
 void Scheduler::tell_end(Job& job) {
     if (std::exchange(job.has_ended, true)) return;
     if (job.report.generated == 0) job.report.prompt_seconds = job.seconds();
-    job.report.cache_bytes = kv_.usage().ram_held;
+    job.report.cache_bytes = kv_.usage().ram_allocated;
     stats_.add(job.report);
     publish();
     job.request.listener->on_end(job.report);

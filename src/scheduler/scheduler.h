@@ -21,7 +21,7 @@ public:
     Scheduler(engine::Context& context, const Settings& settings);
 
     void submit(Request request);
-    void expect(cache::PredictedPrompt predicted);
+    void add_prediction(cache::PredictedPrompt predicted);
     void run_task(kv::ControlTask task) { tasks_.push_back(std::move(task)); }
     bool has_work() const { return !waiting_.empty() || active() > 0 || !tasks_.empty(); }
     // Admits what fits, and makes one engine call, or those that verify one round of drafts.

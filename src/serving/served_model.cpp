@@ -84,14 +84,15 @@ ServedModel::ServedModel(const Settings& settings)
           {.spell = [this](TokenSpan tokens) { return vocabulary_.text(tokens); }, .recalls = settings.chat.recall}),
       runner_(embedder_ && engine::Embedder::is_all_that(model_)
                   ? nullptr
-                  : std::make_unique<Runner>(settings_, weights_, model_, chat_template().source())),
+                  : std::make_unique<ModelRunner>(settings_, weights_, model_, chat_template().source())),
       context_size_(runner_ ? runner_->context_size() : embedder_->longest() + 1),
       slots_(settings.context.sequences),
       prompts_(vocabulary_, styles_.seams(), context_size_),
       chat_prompts_({vocabulary_, styles_, prompts_}, settings.chat,
-                    runner_ ? runner_->disk_cache().recall() : nullptr),
-      predictor_(chat_prompts_, prompts_, vocabulary_,
-                 [this](cache::PredictedPrompt predicted) { runner_->engine_thread().expect(std::move(predicted)); }) {}
+                    runner_ ? runner_->cache_folder().recall() : nullptr),
+      predictor_(chat_prompts_, prompts_, vocabulary_, [this](cache::PredictedPrompt predicted) {
+          runner_->engine_thread().add_prediction(std::move(predicted));
+      }) {}
 
 ServedModel::~ServedModel() {
     predictor_.stop();
@@ -102,7 +103,7 @@ void ServedModel::stop() {
     if (runner_) runner_->engine_thread().stop();
 }
 
-Runner& ServedModel::runner() {
+ModelRunner& ServedModel::runner() {
     if (!runner_) throw InvalidInput("this model gives only embeddings");
     return *runner_;
 }

@@ -11,8 +11,8 @@
 #include "prompt/chat_style.h"
 #include "prompt/next_turn_predictor.h"
 #include "prompt/prompt_maker.h"
+#include "serving/model_runner.h"
 #include "serving/prompt_log.h"
-#include "serving/runner.h"
 
 namespace reprise::serving {
 
@@ -57,11 +57,11 @@ public:
     prompt::ChatPrompts& chat_prompts() { return chat_prompts_; }
     const generate::ReplySettings& defaults() const { return defaults_; }
     int context_size() const { return context_size_; }
-    ValueStore* stored_responses() const { return runner_ ? runner_->disk_cache().responses() : nullptr; }
+    ValueStore* stored_responses() const { return runner_ ? runner_->cache_folder().responses() : nullptr; }
     bool drafts() const { return runner_ && runner_->drafts(); }
     scheduler::Stats totals() const { return runner_ ? runner_->totals() : scheduler::Stats(); }
-    Runner::CacheView view_cache(const Scope& scope) {
-        return runner_ ? runner_->view_cache(scope) : Runner::CacheView();
+    ModelRunner::CacheView view_cache(const Scope& scope) {
+        return runner_ ? runner_->view_cache(scope) : ModelRunner::CacheView();
     }
     const explain::RequestLog& request_log() const { return request_log_; }
     generate::Slots& slots() { return slots_; }
@@ -69,7 +69,7 @@ public:
     engine::Projector* projector() const { return projector_.get(); }
     engine::Embedder* embedder() const { return embedder_.get(); }
     // Throws InvalidInput for a model that gives only embeddings.
-    Runner& runner();
+    ModelRunner& runner();
 
 private:
     generate::ReplyPlan plan_reply(const prompt::Turn& turn, const generate::ReplySettings& settings) const;
@@ -86,7 +86,7 @@ private:
     std::unique_ptr<engine::Projector> projector_;
     std::unique_ptr<engine::Embedder> embedder_;
     explain::RequestLog request_log_;
-    std::unique_ptr<Runner> runner_;
+    std::unique_ptr<ModelRunner> runner_;
     int context_size_;
     generate::Slots slots_;
     prompt::PromptMaker prompts_;

@@ -33,7 +33,7 @@ public:
     bool prepare(std::size_t size);
 
     std::size_t budget() const { return budget_; }
-    std::size_t held_bytes() const { return held_; }
+    std::size_t allocated_bytes() const { return held_; }
 
 private:
     void free_oldest_spare();

@@ -11,7 +11,7 @@
 #include <cmath>
 
 #include "../environment.h"
-#include "clients.h"
+#include "cold_run.h"
 #include "engine/runtime.h"
 #include "faults.h"
 #include "scheduler/engine_thread.h"
@@ -138,14 +138,15 @@ protected:
         engine::ContextSettings settings = settings_for(1);
         settings.sequences = 1;
         settings.batch = settings.size;
-        engine::Context cold(model_, settings);
+        // With f32 throughout, the kernels agree with ggml to well within the tolerance.
+        ColdRun cold(model_, settings, album_.tiles, settings.key_type != "f32" && uses_kernels() ? "kernels" : "");
         for (const auto& request : clients.made) {
             const scheduler::Report& report = request->report;
             EXPECT_TRUE(request->ended);
             EXPECT_LE(report.cache_bytes, budget);
             EXPECT_TRUE(report.error || report.cancelled || report.context_full ||
                         request->logits.size() == request->reply.size());
-            outcome.error = std::max(outcome.error, error_of(*request, cold, album_));
+            outcome.error = std::max(outcome.error, error_of(*request, cold));
             outcome.prompt += report.prompt;
             outcome.reused += report.reused;
             outcome.failed += report.error ? 1 : 0;
@@ -157,14 +158,13 @@ protected:
         }
     }
 
-    double error_of(const Recorder& request, engine::Context& cold, const Album& album) const {
+    double error_of(const Recorder& request, ColdRun& cold) const {
+        const std::vector<float> all = cold.logits_of(request);
+        std::span<const float> expected = all;
         double error = 0;
-        cold.clear(0);
-        for (std::size_t i = 0; i < request.logits.size(); ++i) {
-            const TokenSpan tokens = i == 0 ? TokenSpan(request.prompt) : TokenSpan(request.reply).subspan(i - 1, 1);
-            cold.decode(
-                std::array{engine::Feed{.sequence = 0, .tokens = tokens, .wants_logits = true, .tiles = &album.tiles}});
-            error = std::max(error, gap(cold.logits(0), request.logits[i]));
+        for (const std::vector<float>& row : request.logits) {
+            error = std::max(error, gap(expected.first(row.size()), row));
+            expected = expected.subspan(row.size());
         }
         return error;
     }

@@ -20,7 +20,7 @@ from .harness import CHEAP_SPLITS, EXACT, PICO, RESPONSES, chat, serve, user
 
 ARCHIVES = Path(__file__).parent / "released"
 MODEL = Path("/tmp/reprise-released-pico.gguf")
-FLAGS = (*EXACT, *CHEAP_SPLITS, "--pin-read-ms", 0)
+FLAGS = (*EXACT, *CHEAP_SPLITS, "--pin-read-ms", 0, "--no-repack")
 QUESTION = user("Repeat this: the plum is in the basket")
 FIXED_TIMES = f"""
 #include <fcntl.h>

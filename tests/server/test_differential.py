@@ -69,7 +69,8 @@ SAID = re.compile(
 @pytest.fixture(scope="module")
 def both(peer):
     # The kernels round quantized products in their own way, which reorders tokens that are almost equally likely.
-    with serve(PICO, *EXACT, "--no-recall", "--no-kernels") as ours, serve(PICO, *EXACT, program=peer) as theirs:
+    flags = (*EXACT, "--no-repack")  # With AMX, the peer's logits for a hybrid model are otherwise wrong.
+    with serve(PICO, *flags, "--no-recall", "--no-kernels") as ours, serve(PICO, *flags, program=peer) as theirs:
         yield ours, theirs
 
 

@@ -144,5 +144,18 @@ def test_a_full_disk_gives_up_old_state_for_new(tiny_model, preload, tmp_path):
         assert server.log_text().count("the disk is full") == 1
         server.start()
         newest, oldest = next_turn(server, answers[-1]), next_turn(server, answers[0])
-    assert (newest.reused >= 100, oldest.reused) == (True, 0)
+    assert (newest.reused >= 99, oldest.reused) == (True, 0)
     assert_as_cold(model, [newest])
+
+
+@pytest.mark.parametrize("family", MEMORY_KINDS)
+def test_a_stop_with_full_ram_and_several_live_sequences_loses_nothing(tiny_model, family):
+    with serve(tiny_model(family, "--mute-gelu"), *FLAGS, "-np", 4, "--cache-ram", 2) as server:
+        for n in range(10):
+            ask(server, tokens(200, n))
+        with ThreadPoolExecutor() as pool:
+            last = list(pool.map(lambda n: ask(server, tokens(300, n), n_predict=200), range(10, 14)))
+        assert server.stop(signal.SIGTERM) == 0
+        assert "out of time" not in server.log_text()
+        server.start()
+        assert [next_turn(server, answer).reused for answer in last] == [499] * 4

@@ -83,25 +83,25 @@ TEST(Admission, OnlyAMuchShorterJobPreemptsAndOnlyAPrefillThatHasAdvanced) {
     EXPECT_EQ(victim_of(100), 0);
 }
 
+engine::Model fake_model(simulation::Clock& clock, simulation::Contents& contents) {
+    engine::Model model({});
+    *model.handle() = {.profile = simulation::kQwen, .clock = &clock, .contents = &contents};
+    return model;
+}
+
 class Batching : public testing::Test {
 protected:
-    Batching() {
-        *model_.handle() = {.profile = simulation::kQwen, .clock = &clock_, .contents = &contents_};
-        kv_.emplace(context_.emplace(model_, engine::ContextSettings{.size = 65536}), meter_, kv::Settings());
-        batcher_.emplace(*context_);
-    }
-
     // A job with one token left is taken to decode.
     void run(int id, int tokens) {
         Job& job = add_job(running_, id, 0, tokens);
-        job.lease = kv_->acquire({.prompt = job.path()});
+        job.lease = kv_.acquire({.prompt = job.path()});
         job.report.generated = tokens == 1 ? 1 : 0;
     }
 
     // Returns each job of the next batch with its tokens.
     std::vector<std::pair<int, int>> next() {
         std::vector<std::pair<int, int>> items;
-        for (const BatchItem& item : batcher_->next(running_, kCosts))
+        for (const BatchItem& item : batcher_.next(running_, kCosts))
             items.emplace_back(item.job->report.id, item.tokens);
         return items;
     }
@@ -109,11 +109,11 @@ protected:
 private:
     simulation::Clock clock_;
     simulation::Contents contents_;
-    engine::Model model_{{}};
+    engine::Model model_ = fake_model(clock_, contents_);
     cache::CostMeter meter_{{.token = kCosts.token, .split = kCosts.split, .byte = kCosts.byte}};
-    std::optional<engine::Context> context_;
-    std::optional<kv::KvManager> kv_;
-    std::optional<Batcher> batcher_;
+    engine::Context context_{model_, {.size = 65536}};
+    kv::KvManager kv_{context_, meter_, {}};
+    Batcher batcher_{context_};
     Jobs running_;
 };
 

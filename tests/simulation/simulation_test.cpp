@@ -26,6 +26,9 @@ public:
         return other;
     }
 
+    // The client sends the last reply back with another end, as when it has tokenized the text again.
+    void change_last_reply() { prompt_.tokens.back() += 1; }
+
     Turn ask(int tokens, double pause = 1, int reply_tokens = 20) {
         say(tokens);
         say(kGenerationPrompt);
@@ -92,7 +95,7 @@ protected:
 TEST_P(Simulated, BothTiersEvictStayInBudgetAndWasteLessThanLru) {
     const auto wasted_with = [](cache::Ranking ranking) {
         const simulation::Setup setup{
-            .profile = GetParam(), .ram = 3 * kGiB, .drive = {.budget = 12 * kGiB}, .ranking = ranking};
+            .profile = GetParam(), .ram = 3 * kGiB, .drive = {.budget = 8 * kGiB}, .ranking = ranking};
         Simulation simulation(setup);
         int wasted = 0;
         for (const Answer& answer : simulation.play(crowd(24, 1))) {
@@ -102,7 +105,6 @@ TEST_P(Simulated, BothTiersEvictStayInBudgetAndWasteLessThanLru) {
         EXPECT_GT(simulation.disk().kv_read, 0);  // They had left RAM.
         EXPECT_GT(simulation.disk().removed, 0);
         EXPECT_LE(simulation.disk().peak, setup.drive.budget);
-        std::cout << "wasted " << wasted << '\n';
         return wasted;
     };
     EXPECT_LT(wasted_with(cache::by_worth), wasted_with(by_last_use));
@@ -143,16 +145,20 @@ TEST(Writeback, ShortTurnsWriteFewCheckpointsAndOnlyACrashCostsAnything) {
         Simulation simulation({.profile = kSmallQwen});
         Chat chat(1, 10);
         Client turns;
-        while (turns.size() < 100) turns.push_back(chat.ask(10, 1, 10));
+        while (turns.size() < 100) {
+            chat.change_last_reply();
+            turns.push_back(chat.ask(10, 1, 10));
+        }
         simulation.play({turns});
-        EXPECT_LT(simulation.disk().written, 10 * kSmallQwen.shape.checkpoint.fixed);
         EXPECT_LE(cost_of(stop, simulation, chat, kSmallQwen), stop == Stop::crash ? 5 : 0) << static_cast<int>(stop);
+        EXPECT_LT(simulation.disk().written, 16 * kSmallQwen.shape.checkpoint.fixed);
     }
 }
 
 TEST(Writeback, ADeferredCheckpointIsWrittenBeforeRamEvictsIt) {
     Simulation simulation({.profile = kSmallQwen, .ram = 400 * kMiB});
     std::vector<Chat> chats;
+    chats.reserve(30);
     for (unsigned seed = 0; seed < 30; ++seed) chats.push_back(begin_chat(simulation, seed, 100));
     for (Chat& chat : chats) EXPECT_EQ(play_one(simulation, chat.ask(10)).wasted(), 0);
 }

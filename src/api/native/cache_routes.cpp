@@ -53,7 +53,7 @@ const char* name_of(cache::Location place) {
 }
 
 // The bytes in use are those of all owners. Their growth would tell a guest how long others' prompts are.
-Json tree_json(const Json& nodes, const serving::Runner::CacheView& view, bool hides_use) {
+Json tree_json(const Json& nodes, const serving::ModelRunner::CacheView& view, bool hides_use) {
     return {{"nodes", nodes},
             {"omitted", view.snapshot.omitted},
             {"hides_use", hides_use},
@@ -80,7 +80,7 @@ Json cache_requests(const Call& call) {
 Json no_cache_tree() { return tree_json(Json::array(), {}, false); }
 
 Json cache_tree(const Call& call) {
-    const serving::Runner::CacheView view = call.model.view_cache(call.scope);
+    const serving::ModelRunner::CacheView view = call.model.view_cache(call.scope);
     Json nodes = Json::array();
     for (const cache::TreeSnapshot::Run& run : view.snapshot.runs) {
         const std::string text = call.may_read_prompts ? call.model.vocabulary().text(run.first_tokens) : "";

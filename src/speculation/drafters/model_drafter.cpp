@@ -23,10 +23,10 @@ void ModelDrafter::start() {
         return;
     }
     kv::calibrate(context_, meter_, settings_.warms_up);
-    kv_.emplace(context_, meter_, settings_);
+    kv_ = std::make_unique<kv::KvManager>(context_, meter_, settings_);
 }
 
-TokenSpan ModelDrafter::pending(const Follower& follower) const {
+TokenSpan ModelDrafter::pending(const Follower& follower) {
     return TokenSpan(follower.so_far->tokens).subspan(follower.lease->length());
 }
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <map>
-#include <optional>
+#include <memory>
 
 #include "kv/kv_manager.h"
 #include "speculation/drafter.h"
@@ -32,14 +32,14 @@ private:
     };
 
     Follower* follow(int sequence, const cache::Prompt& so_far);
-    TokenSpan pending(const Follower& follower) const;
+    static TokenSpan pending(const Follower& follower);
     int cells_to_come() const;
 
     engine::Context& context_;
     kv::Settings settings_;
     int vocabulary_size_;
     cache::CostMeter meter_;
-    std::optional<kv::KvManager> kv_;
+    std::unique_ptr<kv::KvManager> kv_;
     std::map<int, Follower> followers_;
 };
 

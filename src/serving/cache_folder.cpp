@@ -1,4 +1,4 @@
-#include "serving/disk_cache.h"
+#include "serving/cache_folder.h"
 
 #include <spdlog/spdlog.h>
 
@@ -7,7 +7,8 @@
 
 namespace reprise::serving {
 
-DiskCache::DiskCache(const CacheSettings& settings, const engine::Identity& identity, std::string_view chat_template) {
+CacheFolder::CacheFolder(const CacheSettings& settings, const engine::Identity& identity,
+                         std::string_view chat_template) {
     if (settings.disk == std::size_t{0}) return;
     const store::Layout layout(settings.folder);
     if (layout.root().empty()) {
@@ -30,7 +31,7 @@ DiskCache::DiskCache(const CacheSettings& settings, const engine::Identity& iden
     responses_ = values(store::kResponseStore, "");
 }
 
-void DiskCache::log_start() const {
+void CacheFolder::log_start() const {
     if (states_) {
         spdlog::info("conversations are stored on disk in {}: {} (--cache-disk 0 turns this off)", root_.string(),
                      describe_budget(budget_));

@@ -1,7 +1,7 @@
-"""Check that where splitting a batch is dear, the server saves time rather than tokens.
+"""Check that where splitting a batch is expensive, the server saves time rather than tokens.
 
     python -m tools.models.lean_model --arch qwen35 -o lean.gguf
-    python -m bench.dear_splits --model lean.gguf
+    python -m bench.expensive_splits --model lean.gguf
 
 The server plays the replay scenarios with its costs pinned to those of a large model with experts on the CPU. Its log
 says what it did, and that is priced beside two fixed policies with unlimited memory. Exits with 1 if either is faster.
@@ -143,4 +143,4 @@ if __name__ == "__main__":
     try:
         sys.exit(main())
     except (OSError, RuntimeError) as error:
-        sys.exit(f"dear_splits: {error}")
+        sys.exit(f"expensive_splits: {error}")

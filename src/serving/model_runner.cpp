@@ -1,4 +1,4 @@
-#include "serving/runner.h"
+#include "serving/model_runner.h"
 
 #include <spdlog/spdlog.h>
 
@@ -16,23 +16,23 @@ std::size_t default_ram_budget(const StateShape& shape, int sharers) {
 
 }  // namespace
 
-Runner::Runner(const Settings& settings, const engine::Weights& weights, const engine::Model& model,
-               std::string_view chat_template)
+ModelRunner::ModelRunner(const Settings& settings, const engine::Weights& weights, const engine::Model& model,
+                         std::string_view chat_template)
     : drafters_(settings.drafts, model, settings.context),
       context_(drafters_.make_context(model)),
       context_size_(context_.size()),
       ram_budget_(settings.cache.ram.value_or(default_ram_budget(context_.shape(), settings.cache.ram_sharers))),
       identity_(engine::Identity::of(weights, model, settings.context, context_size_)),
-      disk_cache_(settings.cache, identity_, chat_template),
+      cache_folder_(settings.cache, identity_, chat_template),
       engine_thread_(context_, drafters_.join(context_, {.cache = {.ram_bytes = ram_budget_,
                                                                    .pinned_costs = settings.cache.pinned_costs,
-                                                                   .disk = disk_cache_.states(),
+                                                                   .disk = cache_folder_.states(),
                                                                    .warms_up = settings.warms_up},
                                                          .stats = &stats_})) {
     log_start(model);
 }
 
-void Runner::log_start(const engine::Model& model) const {
+void ModelRunner::log_start(const engine::Model& model) const {
     const StateShape& shape = context_.shape();
     const cache::Costs& costs = engine_thread_.first_costs();
     const std::size_t checkpoint = shape.whole_checkpoint_bytes();
@@ -43,37 +43,37 @@ void Runner::log_start(const engine::Model& model) const {
     spdlog::info("costs: {:.3f} ms a prompt token, {:.2f} ms a split, {:.3f} ms a MiB copied", 1e3 * costs.token,
                  1e3 * costs.split, 1e3 * costs.copy(std::size_t{1} << 20U));
     spdlog::info("RAM for saved state: {} (--cache-ram)", describe_budget(ram_budget_));
-    disk_cache_.log_start();
+    cache_folder_.log_start();
     if (checkpoint > ram_budget_) {
         spdlog::warn("--cache-ram cannot hold one checkpoint: a prompt is reused only if it continues a live one");
     }
 }
 
-Runner::CacheView Runner::view_cache(const Scope& scope) {
-    const store::Disk* disk = disk_cache_.states();
+ModelRunner::CacheView ModelRunner::view_cache(const Scope& scope) {
+    const store::Disk* disk = cache_folder_.states();
     return {.snapshot = engine_thread_.snapshot(scope),
             .ram = {.used = totals().ram_bytes, .budget = ram_budget_},
             .disk = {.used = totals().disk_bytes, .budget = disk == nullptr ? 0 : disk->budget()}};
 }
 
-kv::SubmitTask Runner::submitter() {
+kv::SubmitTask ModelRunner::submitter() {
     return [this](kv::ControlTask task) { engine_thread_.run_task(std::move(task)); };
 }
 
-kv::SlotFile Runner::slot_file(const std::filesystem::path& path, const Scope& scope) const {
+kv::SlotFile ModelRunner::slot_file(const std::filesystem::path& path, const Scope& scope) const {
     return {
         .path = path, .identity = identity_.text, .scope = scope, .shape = shape(), .usable_cells = context_size_ - 1};
 }
 
-kv::SlotContents Runner::save(const std::filesystem::path& file, const Scope& scope, const Tokens& tokens) {
+kv::SlotContents ModelRunner::save(const std::filesystem::path& file, const Scope& scope, const Tokens& tokens) {
     return kv::export_slot(submitter(), slot_file(file, scope), tokens);
 }
 
-kv::SlotContents Runner::load(const std::filesystem::path& file, const Scope& scope) {
+kv::SlotContents ModelRunner::load(const std::filesystem::path& file, const Scope& scope) {
     return kv::import_slot(submitter(), slot_file(file, scope));
 }
 
-int Runner::erase(const Path& path) {
+int ModelRunner::erase(const Path& path) {
     std::optional<int> erased;
     while (!erased) {
         kv::run_to_end(submitter(), [&](const kv::EngineAccess& access) {

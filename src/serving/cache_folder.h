@@ -11,10 +11,10 @@
 namespace reprise::serving {
 
 // A served model's part of the cache folder. On destruction it finishes the writes that are queued.
-class DiskCache {
+class CacheFolder {
 public:
     // Call it after the load, with the weights' identity from before. If the folder is unusable, the tier is off.
-    DiskCache(const CacheSettings& settings, const engine::Identity& identity, std::string_view chat_template);
+    CacheFolder(const CacheSettings& settings, const engine::Identity& identity, std::string_view chat_template);
 
     // These are null if the tier is off.
     store::Disk* states() const { return states_.get(); }

@@ -2,7 +2,7 @@
 
 import shlex
 
-from bench.dear_splits import totals
+from bench.expensive_splits import totals
 
 from .harness import PROGRAM
 

@@ -3,14 +3,14 @@
 #include "engine/context.h"
 #include "kv/slot_transfer.h"
 #include "scheduler/engine_thread.h"
-#include "serving/disk_cache.h"
+#include "serving/cache_folder.h"
 #include "serving/drafter_setup.h"
 #include "serving/settings.h"
 
 namespace reprise::serving {
 
 // What a model needs to generate: its context, drafters and cache, and the thread that runs them. Threads may share it.
-class Runner {
+class ModelRunner {
 public:
     struct Use {
         std::size_t used = 0;
@@ -25,11 +25,11 @@ public:
     };
 
     // The model must outlive it. `weights` are as they were before its load.
-    Runner(const Settings& settings, const engine::Weights& weights, const engine::Model& model,
-           std::string_view chat_template);
+    ModelRunner(const Settings& settings, const engine::Weights& weights, const engine::Model& model,
+                std::string_view chat_template);
 
     scheduler::EngineThread& engine_thread() { return engine_thread_; }
-    const DiskCache& disk_cache() const { return disk_cache_; }
+    const CacheFolder& cache_folder() const { return cache_folder_; }
     const StateShape& shape() const { return context_.shape(); }
     int context_size() const { return context_size_; }
     bool drafts() const { return context_.verify_size() > 0; }
@@ -51,7 +51,7 @@ private:
     int context_size_;
     std::size_t ram_budget_;
     engine::Identity identity_;
-    DiskCache disk_cache_;
+    CacheFolder cache_folder_;
     scheduler::SharedStats stats_;
     scheduler::EngineThread engine_thread_;
 };

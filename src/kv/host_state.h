@@ -10,14 +10,14 @@
 namespace reprise::kv {
 
 // What a blob in RAM holds.
-struct Content {
+struct HostState {
     std::shared_ptr<store::Buffer> buffer;
     std::span<const std::byte> state;
 };
 
 inline std::span<const std::byte> state_of(const cache::Blob& blob) {
     if (!blob.content) throw std::logic_error("state that was never copied");
-    return static_cast<const Content*>(blob.content.get())->state;
+    return static_cast<const HostState*>(blob.content.get())->state;
 }
 
 }  // namespace reprise::kv
