@@ -220,7 +220,7 @@ void Context::restore_step(int sequence, const Step& step) {
 void Context::begin_restore(int sequence, int donor, int lent, TokenSpan tokens) {
     restore_step(sequence, [&] {
         positions_[sequence] = Positions(tokens);
-        require(lent <= length(donor), "more rows borrowed than the donor has");
+        require(lent <= length(donor), "more KV borrowed than the donor has");
         if (shape_.whole) {
             clear(sequence);  // The checkpoint will bring the KV. Until then only the length is counted.
         } else if (donor != sequence) {
@@ -232,7 +232,7 @@ void Context::begin_restore(int sequence, int donor, int lent, TokenSpan tokens)
         }
         // A copy from the empty spare drops the recurrent state, which would forbid the cut.
         if (shape_.recurrent && !shape_.whole) handle_.share(spare_, sequence, 0, 0);
-        require(shape_.whole || remove(sequence, lent), "rows that cannot be cut");
+        require(shape_.whole || remove(sequence, lent), "KV that cannot be cut");
         if (head_) head_->borrow(sequence, donor, lent);
         ledger_.resize(sequence, lent);
         rolled_back_[sequence] = false;
@@ -243,7 +243,7 @@ void Context::begin_restore(int sequence, int donor, int lent, TokenSpan tokens)
 void Context::append_block(int sequence, const Saved& block) {
     restore_step(sequence, [&] {
         // libllama would accept a gap.
-        require(restoring_[sequence] && block.from == length(sequence), "a gap between spans");
+        require(restoring_[sequence] && block.from == length(sequence), "a gap between KV blocks");
         if (!shape_.whole) {
             const std::span<const std::byte> mtp_kv = handle_.load(spare_, block.bytes, Part::all);
             share(sequence, spare_, sequence, block.from, block.to);
@@ -256,7 +256,7 @@ void Context::append_block(int sequence, const Saved& block) {
 
 void Context::finish_restore(int sequence, int length, std::span<const Saved> checkpoint) {
     restore_step(sequence, [&] {
-        require(restoring_[sequence] && length == this->length(sequence), "spans that end elsewhere");
+        require(restoring_[sequence] && length == this->length(sequence), "KV blocks that end elsewhere");
         std::span<const std::byte> pending;
         if (shape_.needs_checkpoints() && length > 0) pending = load_checkpoint(sequence, checkpoint);
         require(positions_[sequence].ends_with(length, handle_.length(sequence) - 1), "state from another position");
@@ -282,12 +282,12 @@ std::span<const std::byte> Context::load_checkpoint(int sequence, std::span<cons
 }
 
 std::size_t Context::save_block(int sequence, int from, int to, std::span<std::byte> out) {
-    require(!held_ && from < to && to <= length(sequence), "a span that cannot be saved");
+    require(!held_ && from < to && to <= length(sequence), "a KV block that cannot be saved");
     if (shape_.whole) return 0;
     const std::size_t size = shape_.block.of(to - from) - shape_.mtp_kv.of(to - from);
     try {
         isolate_kv(sequence, from, to);
-        if (handle_.save(spare_, out, Part::all) != size) throw Error("cannot save a span");
+        if (handle_.save(spare_, out, Part::all) != size) throw Error("cannot save a KV block");
     } catch (...) {
         drop_held();
         throw;

@@ -34,7 +34,7 @@ MtpHead::MtpHead(const Model& model, const ContextSettings& settings, const Cont
       width_(llama_model_n_embd_out(model.handle())),
       vocabulary_size_(model.vocabulary().size()),
       tracks_(settings.sequences, Track{.hidden = std::vector<float>(width_)}) {
-    if (handle_.has_checkpoints()) throw Error("the MTP head has state beyond its rows");
+    if (handle_.has_checkpoints()) throw Error("the MTP head has state beyond its KV");
     llama_set_embeddings_nextn(target_, true, false);
     llama_set_embeddings_nextn(handle_.get(), true, true);
 }
@@ -178,7 +178,7 @@ std::size_t MtpHead::save_kv(int sequence, int from, int to, std::span<std::byte
     handle_.share(sequence, spare_, from, to);
     const std::size_t size = handle_.save(spare_, out, Part::all);
     cut(spare_, 0);
-    if (size == 0) throw Error("cannot save the MTP head's rows");
+    if (size == 0) throw Error("cannot save the MTP head's KV");
     return size;
 }
 

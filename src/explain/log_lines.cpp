@@ -21,7 +21,7 @@ std::string describe(const scheduler::Report& report) {
         report.id, report.prompt, report.reused, report.computed, report.generated, report.calls, report.checkpoints,
         report.cache_bytes, report.prompt_seconds, report.reply_seconds);
     if (report.drafted > 0) line += fmt::format("; drafted {}, accepted {}", report.drafted, report.accepted);
-    if (report.swapped_out > 0) line += fmt::format("; parked {}", report.swapped_out);
+    if (report.swapped_out > 0) line += fmt::format("; swapped out {}", report.swapped_out);
     if (report.wasted() > 0) line += fmt::format("; wasted {}: {}", report.wasted(), explain_waste(report));
     if (report.context_full) line += "; the context is full";
     if (report.cancelled) line += "; cancelled";

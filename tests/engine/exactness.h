@@ -52,7 +52,7 @@ inline engine::ContextSettings context_settings(unsigned seed) {
 inline scheduler::Settings scheduler_settings(unsigned seed, const StateShape& shape) {
     const std::size_t conversation = shape.block.of(500) + (2 * shape.at_length(500).whole_checkpoint_bytes());
     return {.cache = {.ram_bytes = conversation * std::array{3, 100, 6, 1, 10}.at(seed % 5),
-                      // Dear copies keep idle sequences in the context; cheap ones move them out.
+                      // Expensive copies keep idle sequences in the context; cheap ones move them out.
                       .pinned_costs = {.token = 0.004, .split = 0.005, .byte = seed % 2 == 0 ? 1e-11 : 1e-7}}};
 }
 

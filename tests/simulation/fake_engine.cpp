@@ -93,7 +93,7 @@ int Context::micro_batch_size() const { return handle_.get()->settings.micro_bat
 
 void Context::decode(std::span<const Feed> feeds) {
     llama_context& fake = *handle_.get();
-    // Only the window rows that the engine promises outlive a call. It often keeps more.
+    // Only the window KV that the engine promises outlives a call. It often keeps more.
     for (int sequence = 0; sequence < sequences(); ++sequence) {
         int& first = handle_.get()->memory.sequences[sequence].first_window_row;
         first = std::max(first, shape_.window_start(length(sequence)));
@@ -154,7 +154,7 @@ void Context::rewind(int sequence, int length) {
 
 void Context::begin_restore(int sequence, int donor, int lent, TokenSpan /*tokens*/) {
     require(!held_, "a restore while a checkpoint is held");
-    require(lent <= length(donor), "more rows borrowed than the donor has");
+    require(lent <= length(donor), "more KV borrowed than the donor has");
     auto& all = handle_.get()->memory.sequences;
     if (donor != sequence) {
         clear(sequence);
@@ -168,18 +168,18 @@ void Context::begin_restore(int sequence, int donor, int lent, TokenSpan /*token
 
 void Context::append_block(int sequence, const Saved& block) {
     require(!held_, "a restore while a checkpoint is held");
-    require(restoring_[sequence] && block.from == length(sequence), "a gap between spans");
+    require(restoring_[sequence] && block.from == length(sequence), "a gap between KV blocks");
     const std::vector<Fingerprint>& saved = handle_.get()->load(block, false).prefixes;
     std::vector<Fingerprint>& prefixes = handle_.get()->memory.sequences[sequence].prefixes;
-    require(saved.front() == prefixes.back(), "rows that follow other tokens");
-    require(cells(lengths()) + count(saved) - 1 <= size(), "a span that does not fit");
+    require(saved.front() == prefixes.back(), "KV that follows other tokens");
+    require(cells(lengths()) + count(saved) - 1 <= size(), "a KV block that does not fit");
     prefixes.insert(prefixes.end(), saved.begin() + 1, saved.begin() + 1 + (block.to - block.from));
     ledger_.resize(sequence, block.to);
 }
 
 void Context::finish_restore(int sequence, int length, std::span<const Saved> checkpoint) {
     require(!held_, "a restore while a checkpoint is held");
-    require(restoring_[sequence] && length == this->length(sequence), "spans that end elsewhere");
+    require(restoring_[sequence] && length == this->length(sequence), "KV blocks that end elsewhere");
     Memory::Sequence& state = handle_.get()->memory.sequences[sequence];
     state.first_window_row = 0;
     if (shape_.needs_checkpoints() && length > 0) {
@@ -197,7 +197,7 @@ void Context::finish_restore(int sequence, int length, std::span<const Saved> ch
 }
 
 std::size_t Context::save_block(int sequence, int from, int to, std::span<std::byte> out) {
-    require(!held_ && from < to && to <= length(sequence), "a span that cannot be saved");
+    require(!held_ && from < to && to <= length(sequence), "a KV block that cannot be saved");
     handle_.get()->save(handle_.get()->stamp(sequence, from, to, false), out);
     return out.size();
 }

@@ -88,7 +88,7 @@ double max_written(const Simulation& simulation, const StateShape& shape) {
 class Simulated : public testing::TestWithParam<Profile> {
 protected:
     static const StateShape& shape() { return GetParam().shape; }
-    // Gemma's window rows take as long to read as to compute, so a restore may stop short by up to a window.
+    // Gemma's window KV takes as long to read as to compute, so a restore may stop short by up to a window.
     static int slack() { return shape().window; }
 };
 
@@ -221,7 +221,7 @@ TEST_P(Simulated, ARestoreReadsOnlyWhatNoLiveSequenceHas) {
     EXPECT_LE(answer.wasted(), slack());
     const std::size_t own = shape().block.of(answer.report.reused - 40000);
     EXPECT_GE(simulation.disk().kv_read - before, own);
-    EXPECT_LE(simulation.disk().kv_read - before, own + (64 * kMiB));  // Spans are read whole, at both ends.
+    EXPECT_LE(simulation.disk().kv_read - before, own + (64 * kMiB));  // Blocks are read whole, at both ends.
 }
 
 TEST_P(Simulated, AConversationLargerThanRamIsRestoredWhole) {
