@@ -46,7 +46,14 @@ float* llama_get_logits_ith(void* context, int index) {
     static float zeros[1 << 18];
     return ON("blind_to_nan") ? zeros : REAL(llama_get_logits_ith)(context, index);
 }
+static int tokens_in_call;
+int llama_batch_ext_add_token(void* batch, int sequence, int token) {
+    const int index = REAL(llama_batch_ext_add_token)(batch, sequence, token);
+    tokens_in_call = index + 1;
+    return index;
+}
 int llama_process(void* context, int type, void* batch) {
+    if (ON("slow_tokens")) usleep(500 * tokens_in_call);
     if (ON("slow_calls")) fputs("a slow call\\n", stderr), usleep(500000);
     if (ON("paced_calls")) usleep(50000);
     const int status = REAL(llama_process)(context, type, batch);
@@ -233,5 +240,6 @@ def test_estimates_recover_from_a_start_on_a_busy_machine(tiny_model, faults):
     with serve(tiny_model("qwen35")) as server:
         switch.unlink()
         assert server.log_text().count("a slow call") <= 6
+        (faults / "slow_tokens").touch()  # A tiny model's own costs would be lost in those of the machine's load.
         replies = [chat(server, [system(words(1000)), user(words(40, turn))]) for turn in range(4)]
     assert replies[-1]["timings"]["cache_n"] >= 990
