@@ -241,5 +241,6 @@ def test_estimates_recover_from_a_start_on_a_busy_machine(tiny_model, faults):
         switch.unlink()
         assert server.log_text().count("a slow call") <= 6
         (faults / "slow_tokens").touch()  # A tiny model's own costs would be lost in those of the machine's load.
-        replies = [chat(server, [system(words(1000)), user(words(40, turn))]) for turn in range(4)]
-    assert replies[-1]["timings"]["cache_n"] >= 990
+        # The prompt ends in the same micro-batch as its system text, so a checkpoint after that text costs a call.
+        replies = [chat(server, [system(words(700)), user(words(40, turn))]) for turn in range(4)]
+    assert replies[-1]["timings"]["cache_n"] >= 690
