@@ -96,7 +96,8 @@ def age(command: str, args: argparse.Namespace) -> bool:
         milliseconds_a_request(0, 100)
         young = milliseconds_a_request(100, 500)
         milliseconds_a_request(600, args.prompts - 600)
-        old = milliseconds_a_request(args.prompts, 500)
+        # A large folder is scanned about once a minute, which a short measurement would miss or overrate.
+        old = milliseconds_a_request(args.prompts, 10000)
         files = sum(1 for _ in server.cache_home.rglob("*.*"))
     print(f"CPU a request: {young:.2f} ms after 100 prompts, {old:.2f} ms after {args.prompts:,} ({files:,} files)")
     return old <= MAX_AGEING * young

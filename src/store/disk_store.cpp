@@ -31,7 +31,9 @@ DiskStore::DiskStore(const Layout& layout, const std::string& about, std::size_t
       budget_(budget),
       started_(seconds_of(Clock::now())),
       folder_(layout.model_folder(about), about),
-      quota_(budget, [layout] { return layout.state_files(); }, [this](const File& file) { return is_in_use(file); }) {
+      quota_(
+          budget, [layout] { return layout.state_files(); }, Quota::kSlackDivisor,
+          [this](const File& file) { return is_in_use(file); }) {
     quota_.trim();
     for (const std::filesystem::path& folder : layout.model_folders()) {
         remove_abandoned(folder);

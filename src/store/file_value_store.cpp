@@ -4,11 +4,18 @@
 #include "store/frame.h"
 
 namespace reprise::store {
+namespace {
+
+// In a full store, the surveys cost each write a look at this many files, and every request writes a value or two.
+constexpr std::size_t kValueSlackDivisor = 8;
+
+}  // namespace
 
 FileValueStore::FileValueStore(const std::filesystem::path& folder, std::size_t budget, Digest section)
     : section_(std::move(section)),
       folder_(folder, ""),
-      quota_(budget, [folder] { return files_in(folder); }),
+      quota_(
+          budget, [folder] { return files_in(folder); }, kValueSlackDivisor),
       writer_([this] { quota_.review(); }) {
     writer_.add([this] {
         remove_abandoned(folder_.path());

@@ -5,15 +5,13 @@
 namespace reprise::store {
 namespace {
 
-// A trim frees this part of the budget more than it must, or every write to a full folder would need a survey.
-constexpr std::size_t kSlackDivisor = 64;
 // Reviews take at most this share of the time.
 constexpr double kReviewShare = 0.005;
 
 }  // namespace
 
-Quota::Quota(std::size_t budget, Survey survey, IsSpared is_spared)
-    : budget_(budget), survey_(std::move(survey)), is_spared_(std::move(is_spared)) {}
+Quota::Quota(std::size_t budget, Survey survey, std::size_t slack_divisor, IsSpared is_spared)
+    : budget_(budget), slack_divisor_(slack_divisor), survey_(std::move(survey)), is_spared_(std::move(is_spared)) {}
 
 bool Quota::make_room(std::size_t bytes) {
     if (bytes > budget_) return false;
@@ -39,7 +37,7 @@ void Quota::trim(std::size_t wanted) {
     std::ranges::sort(files, {}, &File::last_used);
     const auto spared = std::ranges::stable_partition(files, std::not_fn(is_spared_));
     for (auto file = files.begin(); file != files.end(); ++file) {
-        const std::size_t slack = file < spared.begin() ? budget_ / kSlackDivisor : 0;
+        const std::size_t slack = file < spared.begin() ? budget_ / slack_divisor_ : 0;
         if (used_ + slack <= limit) break;
         remove_file(file->path);
         used_ -= file->bytes;

@@ -15,8 +15,13 @@ public:
     using Survey = std::function<std::vector<File>()>;
     using IsSpared = std::function<bool(const File&)>;
 
+    static constexpr std::size_t kSlackDivisor = 64;
+
+    // A trim frees `budget / slack_divisor` more than it must, or every write to a full folder would need a survey.
     // Spared files go only once no other is left.
-    Quota(std::size_t budget, Survey survey, IsSpared is_spared = [](const File&) { return false; });
+    Quota(
+        std::size_t budget, Survey survey, std::size_t slack_divisor = kSlackDivisor,
+        IsSpared is_spared = [](const File&) { return false; });
 
     // Books a file that is about to be written. False if it is larger than the budget.
     bool make_room(std::size_t bytes);
@@ -30,6 +35,7 @@ public:
 
 private:
     std::size_t budget_;
+    std::size_t slack_divisor_;
     Survey survey_;
     IsSpared is_spared_;
     std::size_t used_ = 0;
