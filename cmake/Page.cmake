@@ -1,12 +1,10 @@
 # Gives src/api/http/page.cpp the files of web/, and two libraries with their licences, as page_files.inc.
-find_file(REPRISE_MARKED NAMES marked.umd.min.js marked.umd.js PATH_SUFFIXES share/javascript/marked REQUIRED)
-cmake_path(GET REPRISE_MARKED PARENT_PATH marked_folder)
-find_file(REPRISE_MARKED_LICENCE NAMES copyright LICENSE.md LICENSE
-          PATHS "${marked_folder}/../../doc/libjs-marked" "${marked_folder}/.." NO_DEFAULT_PATH REQUIRED)
-find_file(REPRISE_NACL NAMES nacl-fast.min.js PATH_SUFFIXES share/nodejs/tweetnacl REQUIRED)
-cmake_path(GET REPRISE_NACL PARENT_PATH nacl_folder)
-find_file(REPRISE_NACL_LICENCE NAMES copyright LICENSE
-          PATHS "${nacl_folder}/../../doc/node-tweetnacl" "${nacl_folder}" NO_DEFAULT_PATH REQUIRED)
+unpack_library(marked)
+unpack_library(tweetnacl)
+set(REPRISE_MARKED "${marked_files}/usr/share/javascript/marked/marked.umd.min.js")
+set(REPRISE_MARKED_LICENCE "${marked_files}/usr/share/doc/libjs-marked/copyright")
+set(REPRISE_NACL "${tweetnacl_files}/usr/share/nodejs/tweetnacl/nacl-fast.min.js")
+set(REPRISE_NACL_LICENCE "${tweetnacl_files}/usr/share/doc/node-tweetnacl/copyright")
 
 file(GLOB page_files CONFIGURE_DEPENDS web/*.html web/*.css web/*.js web/*.svg)
 set(page_table "${PROJECT_BINARY_DIR}/generated/page_files.inc")

@@ -4,6 +4,7 @@
 PATH=$PWD/.deps/venv/bin:$PATH:$PWD/.deps/bin
 export REPRISE_CHECK_CACHE=${REPRISE_CHECK_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/reprise-checks}
 export CARGO_BUILD_BUILD_DIR=${CARGO_BUILD_BUILD_DIR:-$REPRISE_CHECK_CACHE/cargo}
+export REPRISE_DOWNLOADS=${REPRISE_DOWNLOADS:-$REPRISE_CHECK_CACHE/downloads}
 export REPRISE_TEST_MODELS=$PWD/build/models
 export REPRISE_COLD_RUNS=$PWD/build/cold-runs
 cores=$(getconf _NPROCESSORS_ONLN)

@@ -12,6 +12,7 @@
 #include "base/os.h"
 #include "cli/cache_invocation.h"
 #include "cli/config.h"
+#include "cli/doctor.h"
 #include "engine/rpc.h"
 #include "engine/runtime.h"
 #include "kv/unwritten.h"
@@ -53,11 +54,6 @@ std::stop_token watch_for_stop_signal() {
     return signalled.get_token();
 }
 
-const char* choose_kernels(bool wants_own) {
-    if (!wants_own) return "ggml's, as asked";
-    return engine::load_kernels() ? "reprise's" : "ggml's; reprise's are not built, or not for this processor or ggml";
-}
-
 void serve(const cli::Config& config, serving::Catalog& catalog, const std::stop_token& signalled) {
     // First, so that a port in use shows before a long load.
     api::HttpServer server(config.server, catalog);
@@ -66,7 +62,7 @@ void serve(const cli::Config& config, serving::Catalog& catalog, const std::stop
     spdlog::info("reprise {} on llama.cpp {}", REPRISE_VERSION, engine::version());
     spdlog::info("devices: {}", engine::describe_devices());
     spdlog::info("CPU features: {}", engine::describe_cpu_features());
-    spdlog::info("CPU kernels: {}", choose_kernels(config.uses_kernels));
+    spdlog::info("CPU kernels: {}", engine::choose_kernels(config.uses_kernels));
     catalog.start();
     if (!signalled.stop_requested()) {
         for (const std::string& address : server.addresses()) spdlog::info("listening on {}", address);
@@ -96,12 +92,17 @@ void run(const cli::Config& config) {
 }  // namespace reprise
 
 int main(int argc, char** argv) {  // NOLINT(misc-const-correctness): the standard fixes the signature
-    reprise::os::keep_heap_warm();
+    reprise::os::prepare_process();
     try {
         reprise::cli::start_logging({});  // Until the flags are read.
         if (argc > 1 && std::string_view(argv[1]) == "cache") {
             const auto [action, settings] = reprise::cli::read_cache_command(argc - 1, argv + 1);
             return action.run(settings, std::cout) ? 0 : 1;
+        }
+        if (argc > 1 && std::string_view(argv[1]) == "doctor") {
+            const reprise::cli::Config config = reprise::cli::read_doctor_command(argc - 1, argv + 1);
+            reprise::cli::start_logging(config.log);
+            return reprise::cli::run_doctor(config, std::cout) ? 0 : 1;
         }
         reprise::run(reprise::cli::read_command_line(argc, argv));
         return 0;

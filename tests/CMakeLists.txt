@@ -1,25 +1,25 @@
-# `exactness` drives the real engine and needs no Rust, so that it also builds quickly under the sanitizers.
+# `exactness` drives the real engine. It injects faults through the GNU linker, so macOS cannot build it.
 add_executable(exactness engine/drafts_test.cpp engine/exactness_test.cpp engine/faults.cpp
     engine/quantized_test.cpp engine/traps_test.cpp)
-target_link_libraries(exactness PRIVATE reprise_scheduler llama spdlog::spdlog GTest::gtest_main ${REPRISE_DEBIAN_RUNTIME})
+target_link_libraries(exactness PRIVATE reprise_scheduler llama spdlog googletest ${REPRISE_DEBIAN_RUNTIME})
 target_link_options(exactness PRIVATE
     LINKER:--wrap=llama_process,--wrap=llama_state_seq_get_data_ext,--wrap=llama_state_seq_set_data_ext
     LINKER:--wrap=llama_memory_seq_cp)
 
 file(GLOB unit_sources CONFIGURE_DEPENDS unit/*.cpp)
 add_executable(unit ${unit_sources})
-target_link_libraries(unit PRIVATE reprise_serving httplib GTest::gtest_main ${REPRISE_DEBIAN_RUNTIME})
+target_link_libraries(unit PRIVATE reprise_serving httplib googletest ${REPRISE_DEBIAN_RUNTIME})
 
 # The scheduler's and the KV manager's libraries as plain files, with a fake in place of the engine that their targets
 # would bring along.
 add_library(fakes STATIC simulation/fake_disk.cpp simulation/fake_engine.cpp simulation/simulation.cpp)
 target_link_libraries(fakes PUBLIC $<TARGET_FILE:reprise_scheduler> $<TARGET_FILE:reprise_speculation>
-    $<TARGET_FILE:reprise_kv> reprise_cache reprise_store PRIVATE spdlog::spdlog)
+    $<TARGET_FILE:reprise_kv> reprise_cache reprise_store PRIVATE spdlog)
 add_dependencies(fakes reprise_scheduler reprise_speculation reprise_kv)
 add_executable(simulate simulation/simulate.cpp)
-target_link_libraries(simulate PRIVATE fakes nlohmann_json::nlohmann_json ${REPRISE_DEBIAN_RUNTIME})
+target_link_libraries(simulate PRIVATE fakes json ${REPRISE_DEBIAN_RUNTIME})
 add_executable(simulated simulation/admission_test.cpp simulation/simulation_test.cpp)
-target_link_libraries(simulated PRIVATE fakes GTest::gtest_main ${REPRISE_DEBIAN_RUNTIME})
+target_link_libraries(simulated PRIVATE fakes googletest ${REPRISE_DEBIAN_RUNTIME})
 
 optimize_less(-O1 unit simulate simulated)
 optimize_less(-O2 exactness fakes)
@@ -30,6 +30,8 @@ gtest_discover_tests(unit DISCOVERY_MODE PRE_TEST WORKING_DIRECTORY "${PROJECT_S
 gtest_discover_tests(simulated DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES)
 
 add_custom_target(tests DEPENDS reprise exactness unit simulate simulated)
+# These build on every system, and need no model.
+add_custom_target(portable_tests DEPENDS reprise unit)
 # These are what scripts/sanitize builds.
 add_custom_target(engine_tests DEPENDS exactness)
 add_custom_target(threaded_programs DEPENDS reprise exactness)
@@ -42,14 +44,15 @@ if(TARGET kernels)
 
   file(GLOB kernel_tests CONFIGURE_DEPENDS kernels/*_test.cpp)
   add_executable(kernel_tests ${kernel_tests})
-  target_link_libraries(kernel_tests PRIVATE reprise_engine llama GTest::gtest_main ${REPRISE_DEBIAN_RUNTIME})
+  target_link_libraries(kernel_tests PRIVATE reprise_engine llama googletest ${REPRISE_DEBIAN_RUNTIME})
   offer_kernels(kernel_tests)
   gtest_discover_tests(kernel_tests DISCOVERY_MODE PRE_TEST PROPERTIES LABELS kernels)
 
   add_executable(kernel_speed kernels/speed.cpp)
-  target_link_libraries(kernel_speed PRIVATE reprise_engine llama fmt::fmt ${REPRISE_DEBIAN_RUNTIME})
+  target_link_libraries(kernel_speed PRIVATE reprise_engine llama fmt ${REPRISE_DEBIAN_RUNTIME})
   target_compile_options(kernel_speed PRIVATE -mavx2 -mfma)
   offer_kernels(kernel_speed)
   add_dependencies(tests kernel_tests kernel_speed)
   add_dependencies(engine_tests kernel_tests)
+  add_dependencies(portable_tests kernel_tests)
 endif()

@@ -1,6 +1,8 @@
 //! The C interface declared in `include/reprise_rust.h`, and llguidance's.
 
+mod bytes;
 mod jinja;
+mod json;
 mod python;
 mod shortcuts;
 
@@ -13,14 +15,23 @@ pub use llguidance::ffi;
 
 type Sink = unsafe extern "C" fn(target: *mut c_void, text: *const u8, size: usize);
 
+/// An empty text from C++ may have a null pointer, which a slice must not.
+unsafe fn slice<'a>(bytes: *const u8, size: usize) -> &'a [u8] {
+    if size == 0 {
+        &[]
+    } else {
+        std::slice::from_raw_parts(bytes, size)
+    }
+}
+
 /// Runs `work` on the caller's bytes. A panic must not cross into C++, so it becomes an error.
 unsafe fn with_bytes<T>(
     bytes: *const u8,
     size: usize,
     work: impl FnOnce(&[u8]) -> Result<T, String>,
 ) -> Result<T, String> {
-    let bytes = std::slice::from_raw_parts(bytes, size);
-    catch_unwind(AssertUnwindSafe(|| work(bytes))).unwrap_or_else(|_| Err("the template engine failed".into()))
+    let bytes = slice(bytes, size);
+    catch_unwind(AssertUnwindSafe(|| work(bytes))).unwrap_or_else(|_| Err("a library failed".into()))
 }
 
 /// # Safety

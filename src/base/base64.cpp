@@ -1,21 +1,29 @@
 #include "base/base64.h"
 
-#include <simdutf.h>
+#include <reprise_rust.h>
 
 namespace reprise {
+namespace {
+
+// The string has room already, so that nothing is thrown through the library.
+void append_to_string(void* target, const char* text, std::size_t size) {
+    static_cast<std::string*>(target)->append(text, size);
+}
+
+}  // namespace
 
 std::string to_base64(std::string_view bytes) {
-    std::string text(simdutf::base64_length_from_binary(bytes.size()), '\0');
-    simdutf::binary_to_base64(bytes.data(), bytes.size(), text.data());
+    std::string text;
+    text.reserve((bytes.size() + 2) / 3 * 4);
+    reprise_base64_encode(bytes.data(), bytes.size(), append_to_string, &text);
     return text;
 }
 
 std::optional<std::string> from_base64(std::string_view text) {
-    std::string bytes(simdutf::maximal_binary_length_from_base64(text.data(), text.size()), '\0');
-    const simdutf::result result =
-        simdutf::base64_to_binary(text.data(), text.size(), bytes.data(), simdutf::base64_default_or_url);
-    if (result.is_err()) return std::nullopt;
-    bytes.resize(result.count);
+    const std::string_view unpadded = text.substr(0, text.find_last_not_of("= \t\n\f\r") + 1);
+    std::string bytes;
+    bytes.reserve(unpadded.size() * 3 / 4);
+    if (!reprise_base64_decode(unpadded.data(), unpadded.size(), append_to_string, &bytes)) return std::nullopt;
     return bytes;
 }
 

@@ -1,32 +1,27 @@
 #include "base/digest.h"
 
-#include <blake3.h>
 #include <fmt/ranges.h>
+#include <reprise_rust.h>
 
-#include <array>
 #include <span>
 
 namespace reprise {
 
-struct Hasher::State : blake3_hasher {};
+Hasher::Hasher() : state_(reprise_blake3_new(nullptr), reprise_blake3_free) {}
 
-Hasher::Hasher() : state_(std::make_unique<State>()) { blake3_hasher_init(state_.get()); }
-
-Hasher::Hasher(const Hasher& other) : state_(std::make_unique<State>(*other.state_)) {}
+Hasher::Hasher(const Hasher& other) : state_(reprise_blake3_new(other.state_.get()), reprise_blake3_free) {}
 
 Hasher& Hasher::operator=(const Hasher& other) {
-    if (this != &other) *state_ = *other.state_;
+    if (this != &other) state_.reset(reprise_blake3_new(other.state_.get()));
     return *this;
 }
 
-Hasher::~Hasher() = default;
-
-void Hasher::add(std::string_view bytes) { blake3_hasher_update(state_.get(), bytes.data(), bytes.size()); }
+void Hasher::add(std::string_view bytes) { reprise_blake3_add(state_.get(), bytes.data(), bytes.size()); }
 
 Digest Hasher::digest() const {
-    std::array<std::uint8_t, BLAKE3_OUT_LEN> bytes{};
-    blake3_hasher_finalize(state_.get(), bytes.data(), bytes.size());
-    return {bytes.begin(), bytes.end()};
+    Digest bytes(32, '\0');
+    reprise_blake3_digest(state_.get(), bytes.data());
+    return bytes;
 }
 
 Digest digest_of(std::initializer_list<std::string_view> parts) {

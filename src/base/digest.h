@@ -6,6 +6,8 @@
 #include <string>
 #include <string_view>
 
+struct RepriseBlake3;
+
 namespace reprise {
 
 using Digest = std::string;
@@ -15,14 +17,13 @@ public:
     Hasher();
     Hasher(const Hasher& other);
     Hasher& operator=(const Hasher& other);
-    ~Hasher();
+    ~Hasher() = default;
 
     void add(std::string_view bytes);
     Digest digest() const;
 
 private:
-    struct State;
-    std::unique_ptr<State> state_;
+    std::unique_ptr<RepriseBlake3, void (*)(RepriseBlake3*)> state_;
 };
 
 // Hashes the parts and their boundaries, so ("ab", "c") differs from ("a", "bc").

@@ -24,4 +24,8 @@ std::optional<Number> as_number(std::string_view text) {
     return number;
 }
 
+// Apple's C++ library has no from_chars for real numbers before macOS 26.
+template <>
+std::optional<double> as_number<double>(std::string_view text);
+
 }  // namespace reprise

@@ -1,6 +1,7 @@
-// Every call to the operating system, so that a port is a port of os.cpp.
+// Every call to the operating system, so that a port is one more file in os/.
 #pragma once
 
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
@@ -17,8 +18,11 @@ namespace reprise::os {
 std::byte* map_pages(std::size_t size);
 void unmap_pages(std::byte* pages, std::size_t size);
 
-// Lets the heap keep enough freed memory for the next long request. Call before any thread starts.
-void keep_heap_warm();
+// Changes those of the system's defaults that do not suit a server. Call before any thread starts.
+void prepare_process();
+
+// Its name, version and architecture.
+std::string describe_system();
 
 // The physical cores that this process may run on, or fewer if its CPU quota keeps fewer busy.
 int usable_cores();
@@ -31,8 +35,24 @@ std::optional<std::size_t> spare_memory();
 std::string environment(const char* name);
 // Where the running program's file is, with links resolved. Empty if it is unknown.
 std::filesystem::path program_folder();
-// $XDG_CACHE_HOME or ~/.cache. Empty for a user without a home.
+// $XDG_CACHE_HOME, or else ~/.cache, ~/Library/Caches or %LOCALAPPDATA%. Empty for a user without a home.
 std::filesystem::path user_cache_folder();
+
+// A shared library, which stays loaded at least as long as this object lives.
+class Library {
+public:
+    // Throws std::runtime_error with the cause, such as the name of another library that is missing.
+    explicit Library(const std::filesystem::path& file);
+    Library(const Library&) = delete;
+    Library& operator=(const Library&) = delete;
+    ~Library();
+
+    // Null if it exports no such name.
+    void* find(const char* name) const;
+
+private:
+    void* handle_;
+};
 
 struct FileStatus {
     std::size_t bytes = 0;
@@ -42,6 +62,8 @@ struct FileStatus {
     double modified_seconds() const { return 1e-9 * static_cast<double>(modified_ns); }
 };
 std::optional<FileStatus> status_of(const std::filesystem::path& path);
+// Keeps fractions of a second, which std::filesystem drops on Windows. A failure is ignored.
+void set_modified_time(const std::filesystem::path& path, std::chrono::system_clock::time_point time);
 
 // Creates the missing folders of the path, accessible only to this user. Throws std::system_error.
 void make_private_folders(const std::filesystem::path& path);
@@ -65,8 +87,6 @@ FileLock try_to_lock(const std::filesystem::path& path);
 using Socket = std::intptr_t;
 // Lets a restarted server bind at once, but not a second server.
 void reuse_address(Socket socket);
-// Lets a burst of clients wait for accept() rather than retry a second later.
-void lengthen_backlog(Socket socket);
 
 // From now on the first SIGINT or SIGTERM ends the wait below. A second one ends the process.
 void catch_stop_signals();

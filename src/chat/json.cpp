@@ -1,10 +1,10 @@
 #include "chat/json.h"
 
-#include <yyjson.h>
+#include <reprise_rust.h>
 
 #include <algorithm>
 #include <cmath>
-#include <memory>
+#include <vector>
 
 #include "base/errors.h"
 
@@ -45,42 +45,62 @@ void limit_structure(std::string_view text) {
     }
 }
 
-std::string string_of(yyjson_val* value) { return {yyjson_get_str(value), yyjson_get_len(value)}; }
+// Builds a document from the reader's values. Those that still wait for their container lie on a stack.
+struct Builder {
+    std::vector<Json> stack;
+    bool is_out_of_memory = false;
 
-Json converted(yyjson_val* value) {  // NOLINT(misc-no-recursion): the depth is limited first
-    if (yyjson_is_str(value)) return string_of(value);
-    if (yyjson_is_uint(value)) return yyjson_get_uint(value);
-    if (yyjson_is_sint(value)) return yyjson_get_sint(value);
-    if (yyjson_is_real(value)) return yyjson_get_real(value);
-    if (yyjson_is_bool(value)) return yyjson_get_bool(value);
-    if (yyjson_is_null(value)) return nullptr;
-    if (yyjson_is_arr(value)) {
-        Json::array_t items;
-        yyjson_arr_iter next = yyjson_arr_iter_with(value);
-        while (yyjson_val* item = yyjson_arr_iter_next(&next)) items.push_back(converted(item));
+    Json pop_array(std::size_t size) {
+        const auto first = stack.end() - static_cast<std::ptrdiff_t>(size);
+        Json::array_t items(std::make_move_iterator(first), std::make_move_iterator(stack.end()));
+        stack.erase(first, stack.end());
         return items;
     }
-    Json::object_t members;
-    members.reserve(yyjson_obj_size(value));  // Growing would copy every value, and so a request's messages.
-    yyjson_obj_iter next = yyjson_obj_iter_with(value);
-    while (yyjson_val* key = yyjson_obj_iter_next(&next))
-        members[string_of(key)] = converted(yyjson_obj_iter_get_val(key));
-    return members;
-}
+
+    Json pop_object(std::size_t size) {
+        const auto first = stack.end() - static_cast<std::ptrdiff_t>(2 * size);
+        Json::object_t members;
+        members.reserve(size);  // Growing would copy every value, and so a request's messages.
+        for (auto key = first; key != stack.end(); key += 2) members[key->get_ref<std::string&>()] = std::move(key[1]);
+        stack.erase(first, stack.end());
+        return members;
+    }
+
+    Json make(RepriseJsonKind kind, const void* value, std::size_t size) {
+        switch (kind) {
+            case RepriseJsonKind::boolean: return *static_cast<const bool*>(value);
+            case RepriseJsonKind::natural: return *static_cast<const std::uint64_t*>(value);
+            case RepriseJsonKind::integer: return *static_cast<const std::int64_t*>(value);
+            case RepriseJsonKind::real: return *static_cast<const double*>(value);
+            case RepriseJsonKind::string: return std::string(static_cast<const char*>(value), size);
+            case RepriseJsonKind::array: return pop_array(size);
+            case RepriseJsonKind::object: return pop_object(size);
+            default: return nullptr;
+        }
+    }
+
+    // An exception must not cross the reader.
+    static void receive(void* target, RepriseJsonKind kind, const void* value, std::size_t size) {
+        Builder& self = *static_cast<Builder*>(target);
+        try {
+            if (!self.is_out_of_memory) self.stack.push_back(self.make(kind, value, size));
+        } catch (const std::bad_alloc&) {
+            self.is_out_of_memory = true;
+        }
+    }
+};
 
 }  // namespace
 
-// Uses yyjson, since nlohmann's parser took a quarter of the time of a long cached request.
+// Uses serde_json, since nlohmann's parser took a quarter of the time of a long cached request.
 Json parse_json(std::string_view text) {
     limit_structure(text);
-    yyjson_read_err error{};
-    // yyjson writes to the text only with its in-situ flag.
-    const std::unique_ptr<yyjson_doc, void (*)(yyjson_doc*)> document(
-        yyjson_read_opts(const_cast<char*>(text.data()), text.size(), YYJSON_READ_ALLOW_BOM, nullptr, &error),
-        yyjson_doc_free);
-    if (!document)
-        throw InvalidInput(std::string("invalid JSON: ") + error.msg + ", at byte " + std::to_string(error.pos));
-    return converted(yyjson_doc_get_root(document.get()));
+    if (constexpr std::string_view kMark = "\xEF\xBB\xBF"; text.starts_with(kMark)) text.remove_prefix(kMark.size());
+    Builder builder;
+    const bool is_json = reprise_json_read(text.data(), text.size(), Builder::receive, &builder);
+    if (builder.is_out_of_memory) throw std::bad_alloc();
+    if (!is_json) throw InvalidInput("invalid JSON: " + builder.stack.back().get<std::string>());
+    return std::move(builder.stack.back());
 }
 
 std::optional<Json> try_parse_json(std::string_view text) {

@@ -97,15 +97,31 @@ Uses take_server_uses(Uses& uses) {
     return taken;
 }
 
+// The server's own options are applied. The others are left for each model.
+struct Given {
+    Config server;
+    Uses variables;
+    Uses flags;
+};
+
+Given read_given(int argc, const char* const* argv) {
+    argparse::ArgumentParser parser("reprise", "", argparse::default_arguments::none);
+    Given given;
+    given.flags = parse(parser, options(), argc, argv);
+    given.variables = read_environment(given.flags);
+    apply_uses(overlaid(take_server_uses(given.variables), take_server_uses(given.flags)), given.server);
+    return given;
+}
+
 }  // namespace
 
-Config read_command_line(int argc, const char* const* argv) {
-    argparse::ArgumentParser parser("reprise", "", argparse::default_arguments::none);
-    Uses flags = parse(parser, options(), argc, argv);
-    Uses variables = read_environment(flags);
-    Config server;
-    apply_uses(overlaid(take_server_uses(variables), take_server_uses(flags)), server);
+Config read_doctor_command(int argc, const char* const* argv) {
+    const auto [server, variables, flags] = read_given(argc, argv);
+    return with_model(server, overlaid(variables, flags));
+}
 
+Config read_command_line(int argc, const char* const* argv) {
+    const auto [server, variables, flags] = read_given(argc, argv);
     Config config = with_model(server, overlaid(variables, flags));
     const bool has_catalog = !config.sources.preset.empty() || !config.sources.folder.empty();
     if (names_a_model(config.model)) {

@@ -40,5 +40,7 @@ struct Config {
 // Also reads the environment and the preset. Throws InvalidInput, which names the flag, variable or key. Exits after
 // --help and its like.
 Config read_command_line(int argc, const char* const* argv);
+// The same for what follows `reprise`, so argv[0] is "doctor". It need name no model, and no preset is read.
+Config read_doctor_command(int argc, const char* const* argv);
 
 }  // namespace reprise::cli

@@ -1,16 +1,15 @@
 #include "engine/backends.h"
 
+#include <fmt/ranges.h>
 #include <ggml-backend.h>
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
-#include <filesystem>
-#include <map>
-#include <string>
-#include <vector>
+#include <stdexcept>
 
 #include "base/os.h"
 #include "base/text.h"
+#include "engine/backend_files.h"
 #include "engine/log.h"
 
 namespace reprise::engine {
@@ -18,75 +17,93 @@ namespace {
 
 namespace fs = std::filesystem;
 
-#ifdef _WIN32
-constexpr std::string_view kPrefix = "ggml-";
-constexpr std::string_view kExtension = ".dll";
-#else
-constexpr std::string_view kPrefix = "libggml-";
-constexpr std::string_view kExtension = ".so";
-#endif
+constexpr std::string_view kUnsuited = "it finds no hardware or driver that suits it";
 
-// The result is never empty: given no folder, ggml would also search the current one.
-fs::path backend_folder() {
-    if (fs::path chosen = os::environment("REPRISE_BACKEND_DIR"); !chosen.empty()) return chosen;
-    std::error_code unused;
-    const fs::path own = os::program_folder();
-    return own.empty() || fs::is_directory(REPRISE_BACKEND_DIR, unused) ? fs::path(REPRISE_BACKEND_DIR) : own;
+std::vector<Module>& found_modules() {
+    static std::vector<Module> modules;
+    return modules;
 }
 
-// Groups files by back end. One may have variants, such as libggml-cpu-haswell.so, of which ggml loads the best.
-std::map<std::string, std::vector<fs::path>> backend_files(const fs::path& folder) {
-    std::map<std::string, std::vector<fs::path>> files;
-    std::error_code unused;
-    for (const fs::directory_entry& entry : fs::directory_iterator(folder, unused)) {
-        const std::string stem = entry.path().stem().string();
-        if (!stem.starts_with(kPrefix) || entry.path().extension() != kExtension) continue;
-        const std::string name = stem.substr(kPrefix.size(), stem.find('-', kPrefix.size()) - kPrefix.size());
-        if (name != "base") files[name].push_back(entry.path());  // That one is ggml's own library.
+// How well a module suits this machine, and 0 if it does not. Throws if it cannot be loaded.
+int score_of(const fs::path& file) {
+    const os::Library library(file);
+    const auto score = reinterpret_cast<int (*)()>(library.find("ggml_backend_score"));
+    return score != nullptr ? score() : 1;
+}
+
+// Returns why the module is not used, or an empty text.
+std::string load_module(const fs::path& file) {
+    const LogScope scope(LogMode::dry_run);
+    try {
+        const os::Library library(file);  // Unlike ggml, this names what is missing on every system.
+        ggml_backend_reg_t backend = ggml_backend_load(file.string().c_str());
+        const std::string complaint = take_complaint();
+        if (backend != nullptr) {
+            // A back end without a driver may say so, and still register.
+            if (complaint.empty() || ggml_backend_reg_dev_count(backend) > 0) return "";
+            return fmt::format("{} ({})", kUnsuited, complaint);
+        }
+        return complaint.empty() || contains(complaint, "ggml_backend_init returned NULL") ? std::string(kUnsuited)
+                                                                                           : complaint;
+    } catch (const std::runtime_error& error) {
+        return error.what();
     }
-    return files;
+}
+
+Module load_best(const BackendFiles& backend) {
+    Module best{.name = backend.name, .file = backend.variants.front(), .failure = std::string(kUnsuited)};
+    int best_score = 0;
+    for (const fs::path& file : backend.variants) {
+        try {
+            if (const std::string objection = version_objection(file, ggml_version()); !objection.empty())
+                throw std::runtime_error(objection);
+            const int score = backend.variants.size() == 1 ? 1 : score_of(file);
+            if (score > best_score) best.file = file;
+            best_score = std::max(best_score, score);
+        } catch (const std::runtime_error& error) {
+            if (best_score == 0) best = {.name = backend.name, .file = file, .failure = error.what()};
+        }
+    }
+    if (best_score > 0) best.failure = load_module(best.file);
+    return best;
 }
 
 // Warns if the file is at fault, and not if this machine only lacks the hardware or the driver for it.
-bool load_backend(const fs::path& file) {
-    const LogScope scope(LogMode::dry_run);
-    if (ggml_backend_load(file.string().c_str()) != nullptr) return true;
-    const std::string complaint = take_complaint();
-    if (complaint.empty() || contains(complaint, "ggml_backend_init returned NULL")) {
-        spdlog::info("{} is not used: it finds no hardware or driver that suits it", file.filename().string());
-    } else {
-        spdlog::warn("{} is not used: {}", file.filename().string(), complaint);
-    }
-    return false;
+void report(const Module& module) {
+    if (module.failure.empty()) return;
+    const bool lacks_driver = module.failure.starts_with(kUnsuited) || contains(module.failure, "libcuda.so") ||
+                              contains(module.failure, "nvcuda.dll");
+    spdlog::log(lacks_driver ? spdlog::level::info : spdlog::level::warn, "{} is not used: {}",
+                module.file.filename().string(), module.failure);
 }
 
 }  // namespace
 
 void load_backends() {
-    const fs::path folder = backend_folder();
-    const auto said = transcript_of([&] { ggml_backend_load_all_from_path(folder.string().c_str()); });
-    // ggml's search logs the files that it loads, but not why it skips others. Loading those by name gives the cause.
-    const auto is_named = [&](const fs::path& file) {
-        return std::ranges::any_of(said,
-                                   [path = file.string()](const std::string& line) { return contains(line, path); });
-    };
-    for (const auto& [name, files] : backend_files(folder)) {
-        if (ggml_backend_reg_by_name(name.c_str()) != nullptr || std::ranges::any_of(files, is_named)) continue;
-        for (const fs::path& file : files) {
-            if (load_backend(file)) break;
-        }
-    }
+    const std::vector<fs::path> folders = backend_folders();
+    std::vector<BackendFiles> backends = find_backends(folders);
+    // Those that are linked with the engine need no module.
+    std::erase_if(backends, [](const BackendFiles& each) { return ggml_backend_reg_by_name(each.name.c_str()); });
+    // This is ggml's variable for a back end from outside its tree.
+    if (const fs::path extra = os::environment("GGML_BACKEND_PATH"); !extra.empty())
+        backends.push_back({.name = extra.stem().string(), .variants = {extra}});
+    for (const BackendFiles& backend : backends) report(found_modules().emplace_back(load_best(backend)));
     if (ggml_backend_reg_by_name("CPU") == nullptr)
-        spdlog::warn("there is no CPU back end in {}; name its folder in REPRISE_BACKEND_DIR", folder.string());
+        spdlog::warn("there is no CPU back end in {}; name its folder in REPRISE_BACKEND_DIR", folders.back().string());
 }
 
+const std::vector<Module>& backend_modules() { return found_modules(); }
+
 bool load_kernel_plugin() {
-    fs::path folder = os::program_folder();
-    if (folder.empty()) return false;
-    constexpr std::string_view kName = "libreprise-kernels.so";
-    std::error_code unused;
-    if (folder.filename() == "bin" && !fs::exists(folder / kName, unused)) folder.replace_filename("lib/reprise");
-    return fs::exists(folder / kName, unused) && load_backend(folder / kName);
+    if (os::program_folder().empty()) return false;
+    const std::string name = fmt::format("libreprise-kernels{}", kModuleExtension);
+    for (const fs::path& file : {os::program_folder() / name, own_library_folder() / name}) {
+        if (!os::status_of(file)) continue;
+        const Module kernels{.file = file, .failure = load_module(file)};
+        report(kernels);
+        return kernels.failure.empty();
+    }
+    return false;
 }
 
 }  // namespace reprise::engine

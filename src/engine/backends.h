@@ -1,10 +1,22 @@
-// Finds the code that is loaded at run time. None comes from the current folder, which may hold anyone's files.
+// Loads the modules that are chosen at run time: ggml's back ends, and reprise's own CPU kernels.
 #pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
 
 namespace reprise::engine {
 
+struct Module {
+    std::string name;
+    std::filesystem::path file;
+    std::string failure;  // Why it is not used. Empty if it is.
+};
+
 // Loads ggml's back ends, and logs why any of them failed.
 void load_backends();
+// What that call found.
+const std::vector<Module>& backend_modules();
 
 // Loads reprise's own CPU kernels. False if they are not built, or do not suit this processor or engine.
 bool load_kernel_plugin();

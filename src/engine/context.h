@@ -8,6 +8,7 @@
 
 #include "engine/cell_ledger.h"
 #include "engine/failures.h"
+#include "engine/footprint.h"
 #include "engine/mtp_head.h"
 #include "engine/positions.h"
 #include "types/drafts.h"
@@ -46,6 +47,7 @@ public:
     int micro_batch_size() const;
     int sequences() const { return spare_; }
     bool has_flash_attention() const { return flash_attention_; }
+    std::map<std::string, MemoryUse> memory_use() const { return engine::memory_use(handle_.get()); }
 
     int length(int sequence) const { return ledger_.lengths()[sequence]; }
     const std::vector<int>& lengths() const { return ledger_.lengths(); }

@@ -20,21 +20,30 @@ std::string memory_of(ggml_backend_buffer_type_t type) {
 
 }  // namespace
 
+std::map<std::string, MemoryUse> memory_use(const llama_context* context) {
+    std::map<std::string, MemoryUse> uses;
+    if (!is_exported(llama_get_memory_breakdown)) return uses;
+    for (const auto& [type, use] : llama_get_memory_breakdown(context)) {
+        MemoryUse& sum = uses[memory_of(type)];
+        sum = {
+            .weights = sum.weights + use.model, .state = sum.state + use.context, .compute = sum.compute + use.compute};
+    }
+    return uses;
+}
+
 Footprint footprint(const Model& model, const ContextSettings& settings) {
-    if (llama_get_memory_breakdown == nullptr) throw Error("this llama.cpp does not report its use of memory");
+    if (!is_exported(llama_get_memory_breakdown)) throw Error("this llama.cpp does not report its use of memory");
     const LogScope scope(LogMode::dry_run);
     const ThrowingAssertions guard;
     const llama_context_ptr context(llama_init_from_model(model.handle(), context_params(model, settings)));
     if (!context) throw Error("cannot create the context");
     Footprint bytes;
-    for (const auto& [type, use] : llama_get_memory_breakdown(context.get()))
-        bytes[memory_of(type)] += use.model + use.context + use.compute;
+    for (const auto& [memory, use] : memory_use(context.get())) bytes[memory] += use.weights + use.state + use.compute;
     if (!settings.head) return bytes;
 
     const llama_context_ptr head(llama_init_from_model(model.handle(), head_params(settings, context.get())));
     if (!head) throw Error("cannot create the MTP head's context");
-    for (const auto& [type, use] : llama_get_memory_breakdown(head.get()))
-        bytes[memory_of(type)] += use.context + use.compute;
+    for (const auto& [memory, use] : memory_use(head.get())) bytes[memory] += use.state + use.compute;
     return bytes;
 }
 

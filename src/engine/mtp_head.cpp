@@ -24,7 +24,7 @@ std::span<const float> hidden_row(llama_context* context, int index, int width) 
 }  // namespace
 
 bool MtpHead::is_supported() {
-    return llama_set_embeddings_nextn != nullptr && llama_get_embeddings_nextn_ith != nullptr;
+    return is_exported(llama_set_embeddings_nextn) && is_exported(llama_get_embeddings_nextn_ith);
 }
 
 MtpHead::MtpHead(const Model& model, const ContextSettings& settings, const ContextHandle& target)

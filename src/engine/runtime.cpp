@@ -39,7 +39,19 @@ bool load_kernels() {
     return kIsLoaded;
 }
 
+const char* choose_kernels(bool wants_own) {
+    if (!wants_own) return "ggml's, as asked";
+    return load_kernels() ? "reprise's" : "ggml's; reprise's are not built, or not for this processor or ggml";
+}
+
+bool has_cpu_backend() { return ggml_backend_reg_by_name("CPU") != nullptr; }
+
 std::string version() { return llama_version(); }
+
+std::string describe_build() {
+    return fmt::format("llama.cpp {}, ggml {} ({}), {}", llama_version(), ggml_version(), ggml_commit(),
+                       REPRISE_ENGINE_BUILD);
+}
 
 std::string describe_devices() {
     std::vector<std::string> devices;

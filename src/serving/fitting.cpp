@@ -177,4 +177,13 @@ Settings fitted(Settings settings, std::size_t reserved) {
     return settings;
 }
 
+Settings ready_to_load(Settings settings) {
+    settings.model.heads = settings.drafts.heads();
+    if (settings.aliases.empty()) settings.aliases = {settings.model.path.string()};
+    // A projector's buffers are about as large as its weights.
+    const std::size_t reserved =
+        settings.projector.offloads ? 2 * os::status_of(settings.projector.path).value_or(os::FileStatus()).bytes : 0;
+    return fitted(std::move(settings), reserved);
+}
+
 }  // namespace reprise::serving

@@ -18,4 +18,7 @@ std::vector<Room> free_memory(const std::vector<engine::Device>& gpus);
 // It reads no weights. `reserved` bytes stay free on the first device, for what is loaded besides.
 Settings fitted(Settings settings, std::size_t reserved = 0);
 
+// Fills in all that the settings leave open before a load. The files must have been downloaded.
+Settings ready_to_load(Settings settings);
+
 }  // namespace reprise::serving

@@ -2,6 +2,7 @@
 
 #include <spdlog/spdlog.h>
 
+#include "base/errors.h"
 #include "base/os.h"
 
 namespace reprise::serving {
@@ -21,15 +22,24 @@ ModelRunner::ModelRunner(const Settings& settings, const engine::Weights& weight
     : drafters_(settings.drafts, model, settings.context),
       context_(drafters_.make_context(model)),
       context_size_(context_.size()),
-      ram_budget_(settings.cache.ram.value_or(default_ram_budget(context_.shape(), settings.cache.ram_sharers))),
+      faults_(SelfCheck(settings, model, context_).faults_at_load()),
+      ram_budget_(saves_state()
+                      ? settings.cache.ram.value_or(default_ram_budget(context_.shape(), settings.cache.ram_sharers))
+                      : 0),
       identity_(engine::Identity::of(weights, model, settings.context, context_size_)),
       cache_folder_(settings.cache, identity_, chat_template),
-      engine_thread_(context_, drafters_.join(context_, {.cache = {.ram_bytes = ram_budget_,
-                                                                   .pinned_costs = settings.cache.pinned_costs,
-                                                                   .disk = cache_folder_.states(),
-                                                                   .warms_up = settings.warms_up},
-                                                         .stats = &stats_})) {
+      engine_thread_(context_, scheduling(settings)) {
     log_start(model);
+}
+
+scheduler::Settings ModelRunner::scheduling(const Settings& settings) {
+    scheduler::Settings plain{.cache = {.ram_bytes = ram_budget_,
+                                        .pinned_costs = settings.cache.pinned_costs,
+                                        .disk = saves_state() ? cache_folder_.states() : nullptr,
+                                        .warms_up = settings.warms_up},
+                              .stats = &stats_};
+    plain.speculation.copies = false;
+    return faults_.contains(kv::Reuse::drafts) ? plain : drafters_.join(context_, plain);
 }
 
 void ModelRunner::log_start(const engine::Model& model) const {
@@ -44,7 +54,7 @@ void ModelRunner::log_start(const engine::Model& model) const {
                  1e3 * costs.split, 1e3 * costs.copy(std::size_t{1} << 20U));
     spdlog::info("RAM for saved state: {} (--cache-ram)", describe_budget(ram_budget_));
     cache_folder_.log_start();
-    if (checkpoint > ram_budget_) {
+    if (checkpoint > ram_budget_ && saves_state()) {
         spdlog::warn("--cache-ram cannot hold one checkpoint: a prompt is reused only if it continues a live one");
     }
 }
@@ -61,6 +71,8 @@ kv::SubmitTask ModelRunner::submitter() {
 }
 
 kv::SlotFile ModelRunner::slot_file(const std::filesystem::path& path, const Scope& scope) const {
+    if (!saves_state())
+        throw InvalidInput("slots cannot be saved or restored: the self-check has failed, as the log says");
     return {
         .path = path, .identity = identity_.text, .scope = scope, .shape = shape(), .usable_cells = context_size_ - 1};
 }

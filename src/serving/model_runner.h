@@ -5,6 +5,7 @@
 #include "scheduler/engine_thread.h"
 #include "serving/cache_folder.h"
 #include "serving/drafter_setup.h"
+#include "serving/first_load.h"
 #include "serving/settings.h"
 
 namespace reprise::serving {
@@ -32,7 +33,8 @@ public:
     const CacheFolder& cache_folder() const { return cache_folder_; }
     const StateShape& shape() const { return context_.shape(); }
     int context_size() const { return context_size_; }
-    bool drafts() const { return context_.verify_size() > 0; }
+    bool drafts() const { return context_.verify_size() > 0 && !faults_.contains(kv::Reuse::drafts); }
+    bool reuses_prompts() const { return !faults_.contains(kv::Reuse::live); }
     scheduler::Stats totals() const { return stats_.get(); }
     CacheView view_cache(const Scope& scope);
 
@@ -42,6 +44,8 @@ public:
     int erase(const Path& path);
 
 private:
+    bool saves_state() const { return reuses_prompts() && !faults_.contains(kv::Reuse::saved); }
+    scheduler::Settings scheduling(const Settings& settings);
     kv::SubmitTask submitter();
     kv::SlotFile slot_file(const std::filesystem::path& path, const Scope& scope) const;
     void log_start(const engine::Model& model) const;
@@ -49,6 +53,7 @@ private:
     DrafterSetup drafters_;
     engine::Context context_;
     int context_size_;
+    Faults faults_;
     std::size_t ram_budget_;
     engine::Identity identity_;
     CacheFolder cache_folder_;

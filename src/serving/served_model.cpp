@@ -4,21 +4,11 @@
 
 #include <future>
 
-#include "base/os.h"
 #include "base/text.h"
 #include "serving/fitting.h"
 
 namespace reprise::serving {
 namespace {
-
-Settings completed(Settings settings) {
-    settings.model.heads = settings.drafts.heads();
-    if (settings.aliases.empty()) settings.aliases = {settings.model.path.string()};
-    // A projector's buffers are about as large as its weights.
-    const std::size_t reserved =
-        settings.projector.offloads ? 2 * os::status_of(settings.projector.path).value_or(os::FileStatus()).bytes : 0;
-    return fitted(std::move(settings), reserved);
-}
 
 void check_demands(const grammar::Demands& demands, const grammar::Compiler& compiler) {
     if (!demands.gbnf.empty() && !demands.schema.empty())
@@ -69,7 +59,7 @@ std::unique_ptr<engine::Embedder> make_embedder(const Settings& settings, const 
 }  // namespace
 
 ServedModel::ServedModel(const Settings& settings)
-    : settings_(completed(settings)),
+    : settings_(ready_to_load(settings)),
       prompt_log_(settings.prompt_log),
       weights_(engine::Weights::of(settings.model.path)),
       model_(settings_.model),
@@ -141,7 +131,7 @@ Replies ServedModel::chat(chat::Conversation conversation, const generate::Reply
         return prompt.tokens.size() < turn->prompt.tokens.size() ? &prompt : nullptr;
     };
     if (settings.is_cached && turn->conversation.add_generation_prompt && !turn->conversation.continues_reply()) {
-        const bool works_ahead = settings_.chat.works_ahead && settings.choices == 1;
+        const bool works_ahead = settings_.chat.works_ahead && settings.choices == 1 && runner().reuses_prompts();
         plan.on_outcome = [this, turn, bare, works_ahead,
                            max_tokens = settings.max_tokens](prompt::FinishedReply outcome) {
             const std::shared_ptr<const prompt::Turn>& answered = outcome.changed_prompt ? bare.get() : turn;
@@ -187,8 +177,9 @@ generate::ReplyPlan ServedModel::plan_reply(const prompt::Turn& turn, const gene
 Replies ServedModel::start(const std::vector<cache::Prompt>& prompts, const generate::ReplySettings& settings,
                            const generate::ReplyPlan& plan, std::shared_ptr<const chat::Conversation> conversation) {
     scheduler::EngineThread& engine_thread = runner().engine_thread();
+    const bool is_cached = settings.is_cached && runner().reuses_prompts();
     const auto channel = std::make_shared<generate::Channel>();
-    const auto enter_rest = [this, is_cached = settings.is_cached](const cache::Prompt& rest) {
+    const auto enter_rest = [this, is_cached](const cache::Prompt& rest) {
         return std::make_shared<explain::RequestLog::Entry>(request_log_, std::make_shared<const cache::Prompt>(rest),
                                                             nullptr, is_cached);
     };
@@ -196,6 +187,7 @@ Replies ServedModel::start(const std::vector<cache::Prompt>& prompts, const gene
     std::vector<std::shared_ptr<explain::RequestLog::Entry>> entries;
     for (const cache::Prompt& prompt : prompts) {
         generate::ReplySettings own = settings;
+        own.is_cached = is_cached;
         const auto kept = std::make_shared<const cache::Prompt>(prompt);
         for (int choice = 0; choice < settings.choices; ++choice) {
             // Only the first choice is compared with earlier conversations.

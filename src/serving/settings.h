@@ -59,6 +59,7 @@ struct Settings {
     DraftSettings drafts;
     FitSettings fit;
     bool warms_up = true;
+    std::optional<bool> checks_itself;  // Nothing: once, unless the set-up is verified.
     std::vector<std::string> aliases;
     std::filesystem::path prompt_log;
     int max_tokens = -1;

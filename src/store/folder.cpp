@@ -83,8 +83,7 @@ std::shared_ptr<const FileHeader> Folder::header(const std::string& name) const 
 std::shared_ptr<Buffer> Folder::state(const std::string& name) const { return read_or_drop(path_ / name, read_state); }
 
 void Folder::touch(const std::string& name, std::chrono::system_clock::time_point time) const {
-    std::error_code ignored;
-    std::filesystem::last_write_time(path_ / name, std::chrono::file_clock::from_sys(time), ignored);
+    os::set_modified_time(path_ / name, time);
 }
 
 }  // namespace reprise::store

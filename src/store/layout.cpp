@@ -10,6 +10,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
+constexpr std::string_view kCheckExtension = ".check";
 constexpr std::size_t kBlockBytes = 4096;
 constexpr std::size_t kLargestValueStore = std::size_t{128} << 20U;
 constexpr std::size_t kLargestDefault = std::size_t{64} << 30U;
@@ -98,6 +99,16 @@ void remove_if_unused(const fs::path& folder) {
 Layout::Layout(const fs::path& root) : root_(chosen_root(root)), version_(root_ / "v1") {}
 
 fs::path Layout::model_folder(const std::string& about) const { return version_ / short_name(digest_of({about})); }
+
+fs::path Layout::check_file(const std::string& set_up) const {
+    return version_ / (short_name(digest_of({set_up})) += kCheckExtension);
+}
+
+std::vector<fs::path> Layout::check_files() const {
+    return entries(version_, [](const fs::path& name) {
+        return is_short_name(name.stem()) && name.extension() == kCheckExtension;
+    });
+}
 
 std::vector<fs::path> Layout::model_folders() const { return entries(version_, is_short_name); }
 

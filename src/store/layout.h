@@ -43,6 +43,10 @@ public:
     std::filesystem::path model_folder(const std::string& about) const;
     std::filesystem::path values_folder(std::string_view name) const { return version_ / name; }
 
+    // Where the self-check's result for a set-up is kept.
+    std::filesystem::path check_file(const std::string& set_up) const;
+    std::vector<std::filesystem::path> check_files() const;
+
     std::vector<std::filesystem::path> model_folders() const;
     std::vector<std::filesystem::path> all_folders() const;
     // These list the files of every model.

@@ -1,6 +1,6 @@
 // Plays seeded clients against the real engine, and holds their logits against a cold run's.
 // REPRISE_TEST_MODELS names the folder of tiny models; REPRISE_TEST_SEEDS is the number of seeds.
-// REPRISE_KERNELS=0 leaves all arithmetic to ggml.
+// REPRISE_KERNELS=0 leaves all arithmetic to ggml. REPRISE_TEST_GPU names a device that is to hold the models.
 #pragma once
 
 #include <gtest/gtest.h>
@@ -31,9 +31,11 @@ inline bool uses_kernels() {
 
 inline engine::Model load(const std::string& family) {
     if (uses_kernels()) engine::require(engine::load_kernels(), "the kernels did not load");
+    const std::string gpu = environment("REPRISE_TEST_GPU", "");
     return engine::Model({.path = environment("REPRISE_TEST_MODELS", "build/models") + "/" + family + ".gguf",
-                          .gpu_layers = 0,
+                          .gpu_layers = gpu.empty() ? 0 : engine::kAllLayers,
                           .heads = engine::Heads::tested,
+                          .devices = {.names = gpu.empty() ? std::vector<std::string>() : std::vector{gpu}},
                           .load = {.repacks = !uses_kernels()}});  // With AMX, ggml would keep the matmuls.
 }
 

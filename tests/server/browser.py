@@ -3,6 +3,7 @@
 import contextlib
 import os
 import shutil
+import subprocess
 import sysconfig
 from collections.abc import Iterator
 from pathlib import Path
@@ -19,9 +20,11 @@ LAN_NAME = "llm.test"
 def unpacked_environment(folder: Path) -> dict[str, str]:
     """Gives the unpacked browser its fonts, and the libraries that the system lacks. The C library must not change."""
     platform = sysconfig.get_config_var("MULTIARCH")
+    ldconfig = shutil.which("ldconfig", path=f"{os.environ['PATH']}:/sbin")
+    present = subprocess.run([ldconfig, "--print-cache"], capture_output=True, text=True, check=True).stdout.split()
     for libraries in (UNPACKED / "lib" / platform, UNPACKED / "usr/lib" / platform):
         for library in (*libraries.glob("*.so*"), *libraries.glob("pulseaudio/*.so")):
-            if not Path("/lib", platform, library.name).exists():
+            if library.name not in present and not (folder / library.name).is_symlink():
                 (folder / library.name).symlink_to(library)
     fonts = folder / "fonts.conf"
     fonts.write_text(
@@ -37,7 +40,7 @@ def chromium(folder: Path) -> Iterator[Browser]:
     """The one on the PATH, or else the one that scripts/test unpacks."""
     installed = shutil.which("chromium")
     program = installed or UNPACKED / "usr/lib/chromium/chromium"
-    assert Path(program).exists(), "install chromium, or run scripts/unpack-tool chromium"
+    assert Path(program).exists(), "install chromium, or run scripts/unpack chromium"
     environment = {**os.environ, **({} if installed else unpacked_environment(folder))}
     # The browser's own services must find no host.
     hosts = f"MAP localhost 127.0.0.1, MAP {LAN_NAME} 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"

@@ -38,6 +38,15 @@ def cpu_back_end() -> Path:
     return Path(found[1])
 
 
+@pytest.fixture(scope="module")
+def ggml_version() -> str:
+    return re.search(r"ggml ([\d.]+)", subprocess.check_output([PROGRAM, "doctor"], text=True))[1]
+
+
+def note_version(module, text):
+    module.with_name(f"{module.name}.version").write_text(text)
+
+
 @pytest.fixture
 def own_folder(cpu_back_end, tmp_path) -> Path:
     folder = tmp_path / "own"
@@ -82,19 +91,22 @@ def test_a_folder_without_back_ends_is_named_and_no_other_is_searched(sprung, tm
 
 
 def test_a_library_that_a_back_end_lacks_is_named_and_not_taken_from_the_current_folder(
-    own_folder, sprung, monkeypatch
+    own_folder, sprung, monkeypatch, ggml_version
 ):
     compile_library(own_folder / "libggml-cuda.so", "", "-L.", "-ltrap")
+    note_version(own_folder / "libggml-cuda.so", ggml_version)
     monkeypatch.setenv("REPRISE_BACKEND_DIR", str(own_folder))
     with serve(PICO) as server:
         assert not sprung.exists()
         assert re.search("warning: libggml-cuda.so is not used: .*libtrap.so", server.log_text())
 
 
-def test_a_broken_back_end_is_a_warning_and_one_without_hardware_is_not(own_folder, monkeypatch):
+def test_a_broken_back_end_is_a_warning_and_one_without_hardware_is_not(own_folder, monkeypatch, ggml_version):
     (own_folder / "libggml-sycl.so").write_text("Not found")
     compile_library(own_folder / "libggml-hip.so", "int old[16] = {-1}; void* ggml_backend_init(void) { return old; }")
     compile_library(own_folder / "libggml-vulkan.so", "void* ggml_backend_init(void) { return 0; }")
+    for name in ("sycl", "hip", "vulkan"):
+        note_version(own_folder / f"libggml-{name}.so", ggml_version)
     monkeypatch.setenv("REPRISE_BACKEND_DIR", str(own_folder))
     monkeypatch.setenv("GGML_BACKEND_PATH", str(own_folder / "absent.so"))
     with serve(PICO) as server:
@@ -102,4 +114,33 @@ def test_a_broken_back_end_is_a_warning_and_one_without_hardware_is_not(own_fold
     assert re.search("warning: libggml-sycl.so is not used: .*too short", log)
     assert re.search("warning: libggml-hip.so is not used: .*incompatible API version", log)
     assert "info: libggml-vulkan.so is not used" in log
-    assert re.search("error: engine: .*absent.so", log)
+    assert "warning: absent.so is not used: there is no such file" in log
+
+
+@pytest.mark.parametrize(
+    ("note", "neighbour", "objection"),
+    [
+        (None, None, "nothing shows that it is built from ggml"),
+        ("0.9.5\n", None, "it is built from ggml 0.9.5, but"),
+        (None, "0.9.5", "it is built from ggml 0.9.5, but"),
+        ("0.9.5", "SAME", "it is built from ggml 0.9.5, but"),
+        ("SAME 12345\n", None, "nothing shows"),  # The module was replaced after its note was written.
+        ("\ufeffSAME\r\n\r\n", None, None),
+        (None, "SAME", None),
+    ],
+)
+def test_only_a_back_end_of_the_engines_ggml_is_loaded(
+    own_folder, tmp_path, monkeypatch, ggml_version, note, neighbour, objection
+):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("REPRISE_BACKEND_DIR", str(own_folder))
+    compile_library(own_folder / "libggml-cuda.so", TRAP)
+    if note:
+        note_version(own_folder / "libggml-cuda.so", note.replace("SAME", ggml_version))
+    if neighbour:
+        base = own_folder / f"libggml-base.so.{neighbour.replace('SAME', ggml_version)}"
+        base.touch()
+        (own_folder / "libggml-base.so").symlink_to(base)
+    report = subprocess.check_output([PROGRAM, "doctor"], text=True)
+    assert (tmp_path / "sprung").exists() == (objection is None)
+    assert objection is None or f"libggml-cuda.so is not used: {objection}" in report

@@ -1,6 +1,5 @@
 """The archive and `cmake --install`, made from the built program and run away from the checkout."""
 
-import json
 import os
 import re
 import shlex
@@ -14,6 +13,7 @@ import pytest
 from tools.replay.server import Server
 
 from .harness import NO_THINKING, PICO, PROGRAM, ROOT, chat, command, has_kernels, serve, user
+from .vulkan import use_software_vulkan
 
 BUILD = PROGRAM.resolve().parent
 CHECKOUT = (ROOT, (ROOT / ".deps/debian").resolve(), BUILD)
@@ -74,27 +74,36 @@ def test_archive_serves_a_chat_with_its_own_libraries(unpacked, model, tmp_path,
 
 
 def test_archive_loads_its_vulkan_back_end_with_a_driver_from_outside(unpacked, model, tmp_path, monkeypatch):
-    """Without a driver the engine unloads the back end. Mesa's software driver keeps it, but is given no work."""
-    driver = next(ROOT.glob(".deps/mesa-vulkan-drivers/usr/lib/*/libvulkan_lvp.so"), None)
-    if not driver:
-        pytest.skip("run scripts/unpack-tool mesa-vulkan-drivers")
-    manifest = tmp_path / "vulkan/icd.d/software.json"
-    manifest.parent.mkdir(parents=True)
-    described = {"library_path": driver.name, "api_version": "1.3.0"}
-    manifest.write_text(json.dumps({"file_format_version": "1.0.0", "ICD": described}))
-    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path))
-    monkeypatch.setenv("LD_LIBRARY_PATH", str(driver.parent))
-    with serve(model, "-ngl", 0, program=unpacked / "bin/reprise") as server:
+    driver = use_software_vulkan(tmp_path, monkeypatch)
+    with serve(model, "-dev", "none", program=unpacked / "bin/reprise") as server:
         assert answer(server)
         files = mapped_files(server)
     assert {"libggml-vulkan", "libvulkan", "libstdc++"} <= names_within(unpacked, files)
     assert driver.resolve() in files
 
 
+def test_archive_serves_a_chat_in_a_bare_root_of_another_release(unpacked, model, tmp_path):
+    """That root has only Debian 13's shell and coreutils, and neither /proc nor /etc/passwd."""
+    if subprocess.run(["unshare", "--map-root-user", "true"], check=False).returncode != 0:
+        pytest.skip("this system allows no user namespaces")
+    run(ROOT / "scripts/unpack", "bare-root")
+    root = Path(shutil.copytree(ROOT / ".deps/bare-root", tmp_path / "root", symlinks=True))
+    for folder in ("bin", "lib", "lib64"):
+        (root / folder).symlink_to(f"usr/{folder}")
+    shutil.copytree(unpacked, root / "opt/reprise", symlinks=True, copy_function=os.link)
+    shutil.copy(model, root / "model.gguf")
+    inside = command(Path("/model.gguf"), program=Path("/opt/reprise/bin/reprise"))
+    with serve(model) as built, Server(shlex.join(["unshare", "--map-root-user", f"--root={root}", *inside])) as bare:
+        assert answer(bare) == answer(built) != ""
+
+
 def test_archive_has_the_licences(unpacked):
     licences = unpacked / "share/doc/reprise/licences"
-    for package in ("libllama0", "libggml0-backend-vulkan", "libc6", "libstdc++6", "nlohmann-json3-dev"):
+    for package in ("libllama0", "libggml0-backend-vulkan", "libc6", "libstdc++6", "libssl3t64"):
         assert "Copyright" in (licences / "debian" / package / "copyright").read_text()
+    for library in ("httplib", "json", "spdlog", "webp", "zlib", "marked"):
+        assert "Copyright" in "".join(file.read_text() for file in (licences / library).iterdir())
+    assert "MIT License" in (licences.parent / "LICENSE").read_text()
     assert "Apache License" in next(licences.glob("crates/minijinja-[0-9]*/LICENSE")).read_text()
     assert [path for path in unpacked.rglob("*") if not path.resolve().is_relative_to(unpacked)] == []
     assert [path for path in unpacked.rglob("*") if not path.exists()] == []

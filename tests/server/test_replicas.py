@@ -55,14 +55,12 @@ class Replica(Server):
 
 class Proxy(Server):
     def __init__(self, replicas: list[Replica]) -> None:
-        subprocess.run([ROOT / "scripts/unpack-tool", "haproxy"], check=True)
+        subprocess.run([ROOT / "scripts/unpack-program", "haproxy", "--always"], check=True)
         self.replicas = replicas
-        prefix = ROOT / ".deps/haproxy"
-        libraries = next(prefix.glob("usr/lib/*/liblua*")).parent
         one, two = (f"127.0.0.1:{replica.port}" for replica in replicas)
-        variables = [f"LD_LIBRARY_PATH={libraries}", f"REPRISE_ONE={one}", f"REPRISE_TWO={two}"]
+        variables = [f"REPRISE_ONE={one}", f"REPRISE_TWO={two}"]
         script = 'REPRISE_LISTEN=$3:$5 exec "$0" -dW -f "$1"'  # `Server` adds --host and --port; -dW allows no warning.
-        files = [str(prefix / "usr/sbin/haproxy"), str(ROOT / "packaging/haproxy.cfg")]
+        files = [str(ROOT / ".deps/bin/haproxy"), str(ROOT / "packaging/haproxy.cfg")]
         super().__init__(shlex.join(["env", *variables, "sh", "-c", script, *files]))
 
     def tokenize(self, text: str) -> list[int]:

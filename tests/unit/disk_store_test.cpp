@@ -1,12 +1,22 @@
 #include "store/disk_store.h"
 
 #include <gtest/gtest.h>
+
+#ifdef _WIN32
+// clang-format off
+#include <windows.h>
+#include <aclapi.h>
+#include <sddl.h>
+// clang-format on
+#else
 #include <sys/file.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#endif
 
 #include <set>
 
+#include "base/os.h"
 #include "cache_folder.h"
 #include "store/frame.h"
 
@@ -31,6 +41,8 @@ FileHeader head_number(int number) {
 
 std::string name(int number) { return head_number(number).name(); }
 std::size_t room_for(std::size_t files) { return (files * head_number(0).file_bytes()) + 50; }
+
+std::int64_t modified(const fs::path& file) { return os::status_of(file).value_or(os::FileStatus()).modified_ns; }
 
 std::vector<Listed> listing(Disk& disk) { return disk.changed_listing(false).value_or(std::vector<Listed>()); }
 
@@ -164,21 +176,6 @@ TEST_F(DiskStoreTest, LaterVersionsAndStrangersAreLeftAlone) {
     EXPECT_TRUE(fs::exists(path(1)) && fs::exists(stranger));
 }
 
-TEST_F(DiskStoreTest, FilesArePrivateWhateverTheUmask) {
-    for (const mode_t mask : {0U, 0777U}) {
-        fs::remove_all(layout.root());
-        const mode_t before = umask(mask);
-        plant("model", {1});
-        umask(before);
-        int entries = 0;
-        for (const fs::directory_entry& entry : fs::recursive_directory_iterator(home.path)) {
-            EXPECT_EQ(entry.status().permissions(), static_cast<fs::perms>(entry.is_directory() ? 0700 : 0600));
-            ++entries;
-        }
-        EXPECT_EQ(entries, 5);
-    }
-}
-
 TEST_F(DiskStoreTest, TwoStoresSeeEachOthersChangesButNotTheirOwn) {
     DiskStore first = open();
     DiskStore second = open();
@@ -225,22 +222,6 @@ TEST_F(DiskStoreTest, WritesPushOutOwnStaleFilesBeforeAnotherModelsFreshOnes) {
     EXPECT_TRUE(fs::exists(path(3, "another model")));
 }
 
-TEST_F(DiskStoreTest, AFileThatCouldNotBeOpenedIsNotRemoved) {
-    plant("model", {1});
-    {
-        DiskStore disk = open();
-        rlimit before{};
-        getrlimit(RLIMIT_NOFILE, &before);
-        const rlimit none{.rlim_cur = 0, .rlim_max = before.rlim_max};
-        setrlimit(RLIMIT_NOFILE, &none);
-        const Loaded loaded = disk.read(name(1)).get();
-        setrlimit(RLIMIT_NOFILE, &before);
-        EXPECT_EQ(loaded.state, nullptr);
-        disk.remove(name(1));
-    }
-    EXPECT_TRUE(fs::exists(path(1)));
-}
-
 TEST_F(DiskStoreTest, WritesPushOutOtherModelsBeforeFilesInUse) {
     plant("model", {1});
     plant("another model", {2, 3});
@@ -262,8 +243,85 @@ TEST_F(DiskStoreTest, AFileIsNewerThanWhatWasUsedJustBeforeIt) {
     for (int number = 2; number < 50; ++number) {
         disk.touch({name(1)});
         ASSERT_TRUE(write(disk, number));
-        ASSERT_GE(fs::last_write_time(path(number)), fs::last_write_time(path(1)));
+        ASSERT_GE(modified(path(number)), modified(path(1)));
     }
+}
+
+TEST_F(DiskStoreTest, AFolderThatCannotBeMadeTakesNoWrites) {
+    overwrite(layout.root(), "a file");
+    DiskStore disk = open();
+    EXPECT_FALSE(disk.takes_writes() || write(disk, 1));
+    EXPECT_EQ(disk.read(name(1)).get().state, nullptr);
+}
+
+#ifdef _WIN32
+
+TEST_F(DiskStoreTest, FilesArePrivate) {
+    plant("model", {1});
+    int entries = 0;
+    for (const fs::directory_entry& entry : fs::recursive_directory_iterator(home.path)) {
+        PSECURITY_DESCRIPTOR rights = nullptr;
+        ASSERT_EQ(GetNamedSecurityInfoW(entry.path().c_str(), SE_FILE_OBJECT, DACL_SECURITY_INFORMATION, nullptr,
+                                        nullptr, nullptr, nullptr, &rights),
+                  ERROR_SUCCESS);
+        char* text = nullptr;
+        ASSERT_TRUE(ConvertSecurityDescriptorToStringSecurityDescriptorA(rights, SDDL_REVISION_1,
+                                                                         DACL_SECURITY_INFORMATION, &text, nullptr));
+        // These stand for everyone, for all users, and for those who have signed in.
+        for (const char* group : {";WD)", ";BU)", ";AU)"}) EXPECT_FALSE(contains(text, group)) << entry << text;
+        LocalFree(text);
+        LocalFree(rights);
+        ++entries;
+    }
+    EXPECT_EQ(entries, 5);
+}
+
+TEST_F(DiskStoreTest, OnlyAbandonedTemporariesAreRemoved) {
+    plant("model", {1});
+    const fs::path abandoned = path(2) += ".tmp-abcdef";
+    const fs::path in_progress = path(3) += ".tmp-abcdef";
+    for (const fs::path& file : {abandoned, in_progress}) {
+        overwrite(file, "half");
+        fs::last_write_time(file, planted);
+    }
+    HANDLE writer = CreateFileW(in_progress.c_str(), GENERIC_WRITE, 0, nullptr, OPEN_EXISTING, 0, nullptr);
+    open();
+    CloseHandle(writer);
+    EXPECT_FALSE(fs::exists(abandoned));
+    EXPECT_TRUE(fs::exists(in_progress));
+}
+
+#else
+
+TEST_F(DiskStoreTest, FilesArePrivateWhateverTheUmask) {
+    for (const mode_t mask : {0U, 0777U}) {
+        fs::remove_all(layout.root());
+        const mode_t before = umask(mask);
+        plant("model", {1});
+        umask(before);
+        int entries = 0;
+        for (const fs::directory_entry& entry : fs::recursive_directory_iterator(home.path)) {
+            EXPECT_EQ(entry.status().permissions(), static_cast<fs::perms>(entry.is_directory() ? 0700 : 0600));
+            ++entries;
+        }
+        EXPECT_EQ(entries, 5);
+    }
+}
+
+TEST_F(DiskStoreTest, AFileThatCouldNotBeOpenedIsNotRemoved) {
+    plant("model", {1});
+    {
+        DiskStore disk = open();
+        rlimit before{};
+        getrlimit(RLIMIT_NOFILE, &before);
+        const rlimit none{.rlim_cur = 0, .rlim_max = before.rlim_max};
+        setrlimit(RLIMIT_NOFILE, &none);
+        const Loaded loaded = disk.read(name(1)).get();
+        setrlimit(RLIMIT_NOFILE, &before);
+        EXPECT_EQ(loaded.state, nullptr);
+        disk.remove(name(1));
+    }
+    EXPECT_TRUE(fs::exists(path(1)));
 }
 
 TEST_F(DiskStoreTest, OnlyAbandonedTemporariesAreRemoved) {
@@ -296,12 +354,7 @@ TEST_F(DiskStoreTest, AFailedWriteLeavesNothingAndPausesOnlyWrites) {
     EXPECT_NE(disk.read(name(1)).get().state, nullptr);
 }
 
-TEST_F(DiskStoreTest, AFolderThatCannotBeMadeTakesNoWrites) {
-    overwrite(layout.root(), "a file");
-    DiskStore disk = open();
-    EXPECT_FALSE(disk.takes_writes() || write(disk, 1));
-    EXPECT_EQ(disk.read(name(1)).get().state, nullptr);
-}
+#endif
 
 }  // namespace
 }  // namespace reprise::store

@@ -11,6 +11,13 @@ constexpr std::string_view kSample =
     "\xEF\xBB\xBF"
     R"( {"b": [1, -0, 18446744073709551616, -2.5e+3, true, null, [], {}], "a\n": "x\"\\\/\b\f\r\t y", "é": "z\u00e9\ud83d\ude00\"€", "b": {"c": 0}} )";
 
+// One parser takes -0 for an integer, and the other for a real number.
+std::string shown(const Json& value) {
+    std::string text = value.dump();
+    for (std::size_t at = 0; (at = text.find("-0.0", at)) != std::string::npos;) text.replace(at, 4, "0");
+    return text;
+}
+
 TEST(Json, IsReadAsByNlohmannsParserEvenIfDamaged) {
     ASSERT_TRUE(try_parse_json(kSample));
     std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): a failure must repeat
@@ -26,7 +33,7 @@ TEST(Json, IsReadAsByNlohmannsParserEvenIfDamaged) {
         if (round % 7 == 0) text.resize(random() % text.size());
         const Json expected = Json::parse(text, nullptr, false);
         const std::optional<Json> read = try_parse_json(text);
-        ASSERT_EQ(read ? read->dump() : "", expected.is_discarded() ? "" : expected.dump()) << text;
+        ASSERT_EQ(read ? shown(*read) : "", expected.is_discarded() ? "" : shown(expected)) << text;
     }
 }
 

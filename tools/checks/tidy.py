@@ -13,7 +13,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from .units import ROOT, Unit, check_all, read_units
+from .units import ROOT, Unit, check_all, preprocessed, read_units
 
 CONFIGURATION = ROOT / ".clang-tidy"
 # Any directive for a macro makes clang-tidy forget the includes so far, which the next source may then repeat.
@@ -47,17 +47,10 @@ def tool_identity() -> bytes:
     return version + CONFIGURATION.read_bytes()
 
 
-def fingerprint(file: Path, flags: list[str]) -> str:
-    """Covers the text of every included header with its comments, and is the same in all clones."""
-    text = subprocess.run(["g++", *flags, "-E", "-fdirectives-only", file], capture_output=True).stdout
-    inputs = tool_identity() + " ".join(flags).encode() + file.read_bytes() + text
-    return hashlib.sha256(inputs.replace(bytes(ROOT), b"")).hexdigest()
-
-
 def check(unit: Unit, folder: Path, passes: Path) -> str:
     joined = Joined(unit, folder)
     flags = [*unit.flags, "-iquote", str(unit.sources[0].parent)]
-    mark = passes / fingerprint(joined.path, flags)
+    mark = passes / hashlib.sha256(tool_identity() + preprocessed(joined.path, flags)).hexdigest()
     if mark.exists():
         return ""
     command = ["clang-tidy", "--quiet", f"--config-file={CONFIGURATION}", str(joined.path), "--", *flags]

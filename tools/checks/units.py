@@ -4,6 +4,7 @@ import json
 import os
 import re
 import shlex
+import subprocess
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -31,6 +32,12 @@ def read_units(build: Path) -> list[Unit]:
         sources = [Path(source) for source in included] or [file]
         units.append(Unit(words[output + 1].replace("/", "-"), file, sources, words[1:output]))
     return sorted(units, key=lambda unit: -sum(source.stat().st_size for source in unit.sources))
+
+
+def preprocessed(file: Path, flags: list[str]) -> bytes:
+    """The flags, the file and every included header with its comments. It is the same in all clones."""
+    text = subprocess.run(["g++", *flags, "-E", "-fdirectives-only", file], capture_output=True).stdout
+    return (" ".join(flags).encode() + file.read_bytes() + text).replace(bytes(ROOT), b"")
 
 
 def check_all(check: Callable[[Unit], str], units: list[Unit]) -> bool:

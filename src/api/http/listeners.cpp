@@ -50,9 +50,8 @@ public:
         : server_(make_server(settings)), host_(std::move(host)), port_(port) {
         configure(settings);
         prepare(*server_);
-        server_->set_socket_options([this, shares = settings.shares_port](socket_t created) {
-            socket_ = static_cast<os::Socket>(created);
-            os::reuse_address(socket_);
+        server_->set_socket_options([shares = settings.shares_port](socket_t created) {
+            os::reuse_address(static_cast<os::Socket>(created));
             if (shares) httplib::default_socket_options(created);
         });
         if (is_socket_file(host_)) {
@@ -63,7 +62,6 @@ public:
             address_ = fmt::format("{}://{}:{}{}", settings.tls_key.empty() ? "http" : "https",
                                    contains(host_, ":") ? "[" + host_ + "]" : host_, port_, settings.prefix);
         }
-        os::lengthen_backlog(socket_);
         thread_ = std::jthread([this] { server_->listen_after_bind(); });
         server_->wait_until_ready();
     }
@@ -110,7 +108,6 @@ private:
     std::string host_;
     int port_;
     std::string address_;
-    os::Socket socket_ = 0;
     std::jthread thread_;
 };
 

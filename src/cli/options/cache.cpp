@@ -46,6 +46,8 @@ std::vector<Option> cache_options() {
          [](Config& c, Text v) { c.model.cache.pinned_costs.byte = seconds(v) / kMiB; }},
         {"--pin-read-ms", "MS", "assume this cost of reading a MiB of state from disk (default: measured)",
          [](Config& c, Text v) { c.model.cache.pinned_costs.read = seconds(v) / kMiB; }},
+        {"--self-check", "on|off|auto", "compare reused state with cold runs at each load, never, or once where the project has not (default: auto)",
+         [](Config& c, Text v) { c.model.checks_itself = on_or_off(v); }},
         {"--no-recall", "", "take earlier replies and tools as the client sends them",
          [](Config& c, Text /*unused*/) { c.model.chat.recall = false; }},
         {"--no-work-ahead", "", "compute nothing between requests",

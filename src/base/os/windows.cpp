@@ -4,6 +4,7 @@
 
 // clang-format off
 #include <windows.h>
+#include <dbghelp.h>
 #include <sddl.h>
 // clang-format on
 
@@ -13,8 +14,14 @@
 #include <ctime>
 #include <memory>
 #include <new>
+#include <stdexcept>
 #include <system_error>
 #include <vector>
+
+// This tells mingw-w64's start-up code to leave an argument such as * as it is.
+extern "C" {
+int _dowildcard = 0;
+}
 
 namespace reprise::os {
 namespace {
@@ -78,8 +85,9 @@ SECURITY_ATTRIBUTES private_access() {
 }
 
 // Windows counts tenths of a microsecond since 1601.
+constexpr std::int64_t kUnixEpoch = 116'444'736'000'000'000;
+
 std::int64_t unix_nanoseconds(const LARGE_INTEGER& time) {
-    constexpr std::int64_t kUnixEpoch = 116'444'736'000'000'000;
     return std::max<std::int64_t>(time.QuadPart - kUnixEpoch, 0) * 100;
 }
 
@@ -98,7 +106,40 @@ void write_all(const Handle& file, std::span<const std::byte> rest, const fs::pa
     }
 }
 
+// Windows says only that some module was not found, so this tries each one that the file imports. Empty if all load.
+std::string missing_import(const fs::path& file) {
+    const std::unique_ptr<HINSTANCE__, decltype(&FreeLibrary)> image(
+        LoadLibraryExW(file.c_str(), nullptr, DONT_RESOLVE_DLL_REFERENCES), FreeLibrary);
+    if (!image) return "";
+    ULONG size = 0;
+    const auto* entry = static_cast<const IMAGE_IMPORT_DESCRIPTOR*>(
+        ImageDirectoryEntryToData(image.get(), TRUE, IMAGE_DIRECTORY_ENTRY_IMPORT, &size));
+    for (; entry != nullptr && entry->Name != 0; ++entry) {
+        const char* name = reinterpret_cast<const char*>(image.get()) + entry->Name;
+        if (status_of(file.parent_path() / name)) continue;
+        HMODULE imported = LoadLibraryA(name);
+        if (imported == nullptr) return name;
+        FreeLibrary(imported);
+    }
+    return "";
+}
+
 }  // namespace
+
+// With this flag, what the library imports may lie beside it.
+Library::Library(const fs::path& file)
+    : handle_(LoadLibraryExW(fs::absolute(file).make_preferred().c_str(), nullptr, LOAD_WITH_ALTERED_SEARCH_PATH)) {
+    if (handle_ != nullptr) return;
+    const std::string cause = std::system_category().message(static_cast<int>(GetLastError()));
+    const std::string missing = missing_import(file);
+    throw std::runtime_error(missing.empty() ? cause : "it needs " + missing + ", which cannot be loaded");
+}
+
+Library::~Library() { FreeLibrary(static_cast<HMODULE>(handle_)); }
+
+void* Library::find(const char* name) const {
+    return reinterpret_cast<void*>(GetProcAddress(static_cast<HMODULE>(handle_), name));
+}
 
 std::byte* map_pages(std::size_t size) {
     void* pages = VirtualAlloc(nullptr, size, MEM_RESERVE | MEM_COMMIT, PAGE_READWRITE);
@@ -123,7 +164,18 @@ int usable_cores() {
     return std::max(1, static_cast<int>(cores));
 }
 
-void keep_heap_warm() {}  // Its heap has no such setting.
+// packaging/windows/reprise.manifest makes UTF-8 the code page of arguments and paths.
+void prepare_process() {
+    SetConsoleOutputCP(CP_UTF8);
+    SetDllDirectoryW(L"");                 // No library is to come from the current folder.
+    SetErrorMode(SEM_FAILCRITICALERRORS);  // A missing library is then an error in the log, and opens no dialog.
+}
+
+std::string describe_system() {
+    OSVERSIONINFOW version{.dwOSVersionInfoSize = sizeof(OSVERSIONINFOW)};
+    GetVersionExW(&version);
+    return "Windows " + std::to_string(version.dwMajorVersion) + ", build " + std::to_string(version.dwBuildNumber);
+}
 
 void lower_thread_priority() { SetThreadPriority(GetCurrentThread(), THREAD_PRIORITY_BELOW_NORMAL); }
 
@@ -160,6 +212,13 @@ std::optional<FileStatus> status_of(const fs::path& path) {
     return FileStatus{.bytes = static_cast<std::size_t>(sizes.EndOfFile.QuadPart),
                       .modified_ns = unix_nanoseconds(times.LastWriteTime),
                       .changed_ns = unix_nanoseconds(times.ChangeTime)};
+}
+
+void set_modified_time(const fs::path& path, std::chrono::system_clock::time_point time) {
+    const Handle file = open_file(path, FILE_WRITE_ATTRIBUTES, kShareAll, OPEN_EXISTING, 0);
+    FILE_BASIC_INFO times{};  // A zero leaves that time as it is.
+    times.LastWriteTime.QuadPart = kUnixEpoch + (std::chrono::nanoseconds(time.time_since_epoch()).count() / 100);
+    if (file) SetFileInformationByHandle(file.get(), FileBasicInfo, &times, sizeof times);
 }
 
 // From the end, since a drive or a share at the start can be neither made nor always seen.
@@ -203,9 +262,6 @@ std::shared_ptr<const void> try_to_lock(const fs::path& path) {
 
 // Windows does just that by default. Its SO_REUSEADDR would let a second server take the port.
 void reuse_address(Socket /*socket*/) {}
-
-// Winsock keeps the length that the first listen() gave.
-void lengthen_backlog(Socket /*socket*/) {}
 
 void catch_stop_signals() {
     stop_event = CreateEventW(nullptr, TRUE, FALSE, nullptr);

@@ -1,0 +1,22 @@
+# Installs the licences of the libraries that are part of the program.
+get_property(unpacked GLOBAL PROPERTY REPRISE_UNPACKED_LIBRARIES)
+list(REMOVE_ITEM unpacked corrosion googletest)
+foreach(name IN LISTS unpacked)
+  set(folder "${REPRISE_ROOT}/.deps/${name}")
+  file(GLOB notices "${folder}/LICENSE" "${folder}/COPYING" "${folder}/usr/share/doc/*/copyright" "${folder}/info/licenses/*")
+  install(FILES ${notices} DESTINATION ${documents}/licences/${name})
+endforeach()
+
+# Some crates come without the text of their licence, which their manifest then names.
+string(REGEX MATCHALL "\"manifest_path\":\"[^\"]*" manifests "${crates}")
+list(TRANSFORM manifests REPLACE "^.*\"" "")
+foreach(manifest IN LISTS manifests)
+  cmake_path(GET manifest PARENT_PATH crate)
+  cmake_path(GET crate FILENAME name)
+  file(GLOB notices LIST_DIRECTORIES false "${crate}/LICEN[CS]E*" "${crate}/[Ll]icen[cs]e*" "${crate}/COPY*" "${crate}/NOTICE*")
+  if(NOT crate STREQUAL "${PROJECT_SOURCE_DIR}/rust")
+    install(FILES "${manifest}" ${notices} DESTINATION ${documents}/licences/crates/${name})
+  endif()
+endforeach()
+execute_process(COMMAND "${Rust_COMPILER_CACHED}" --print sysroot OUTPUT_VARIABLE rust OUTPUT_STRIP_TRAILING_WHITESPACE)
+install(FILES "${rust}/share/doc/rust/COPYRIGHT-library.html" DESTINATION ${documents}/licences/rust OPTIONAL)

@@ -1,0 +1,159 @@
+#include "cli/doctor.h"
+
+#include <fmt/ostream.h>
+
+#include <algorithm>
+#include <array>
+
+#include "base/os.h"
+#include "base/stopwatch.h"
+#include "cli/catalog.h"
+#include "cli/uses.h"
+#include "engine/backends.h"
+#include "engine/devices.h"
+#include "engine/footprint.h"
+#include "engine/rpc.h"
+#include "engine/runtime.h"
+#include "serving/downloads.h"
+#include "serving/drafter_setup.h"
+#include "serving/first_load.h"
+#include "serving/fitting.h"
+
+namespace reprise::cli {
+namespace {
+
+constexpr double kSecondsForEachSpeed = 4;
+constexpr int kLongestTimedPrompt = 2048;
+constexpr int kMostTimedDecodes = 64;
+// The comparisons compute their prefix about eight times. It should outgrow a sliding window, if there is time.
+constexpr double kSecondsForOnePrefix = 3;
+constexpr int kShortestPrefix = 32;
+constexpr int kLongestPrefix = 1200;
+
+struct Speeds {
+    double prefill = 0;  // In tokens a second, as is the next.
+    double decode = 0;
+    int prompt = 0;
+};
+
+void print_line(std::ostream& out, std::string_view label, std::string_view text) {
+    fmt::print(out, "{:<10} {}\n", label, text);
+    out.flush();  // If the engine crashes, the report shows how far it came.
+}
+
+std::size_t mebibytes(std::size_t bytes) { return bytes >> 20U; }
+
+bool report_machine(const Config& config, std::ostream& out) {
+    print_line(out, "reprise", REPRISE_VERSION);
+    print_line(out, "system", os::describe_system());
+    engine::start();
+    print_line(out, "engine", engine::describe_build());
+    for (const engine::Module& module : engine::backend_modules()) {
+        const std::string state = module.failure.empty() ? "loaded" : "not used: " + module.failure;
+        print_line(out, "back end", fmt::format("{} is {}", module.file.filename().string(), state));
+    }
+    engine::add_rpc_servers(config.rpc_servers);
+    print_line(out, "devices", engine::describe_devices());
+    for (const engine::Device& gpu : engine::gpus())
+        print_line(out, "GPU", fmt::format("{} has {} MiB free", gpu.name, mebibytes(gpu.free)));
+    if (engine::gpus().empty()) print_line(out, "GPU", "none is found");
+    print_line(out, "CPU", fmt::format("{} cores; {}", os::usable_cores(), engine::describe_cpu_features()));
+    print_line(out, "kernels", engine::choose_kernels(config.uses_kernels));
+    if (const auto spare = os::spare_memory()) print_line(out, "RAM", fmt::format("{} MiB free", mebibytes(*spare)));
+    return engine::has_cpu_backend();
+}
+
+void report_placement(const engine::Context& context, std::ostream& out) {
+    for (const auto& [memory, use] : context.memory_use()) {
+        print_line(out, "memory",
+                   fmt::format("{}: {} MiB of weights, {} MiB of KV and state, {} MiB to compute in", memory,
+                               mebibytes(use.weights), mebibytes(use.state), mebibytes(use.compute)));
+    }
+}
+
+// Calls grow from a few tokens, so that a slow machine is done in time. The first of each size pays for page faults and
+// compiled shaders, so each is made twice.
+Speeds measure_speeds(engine::Context& context, TokenSpan text) {
+    const auto time_call = [&](int size) {
+        Tokens tokens(size);
+        for (int i = 0; i < size; ++i) tokens[i] = text[(context.length(0) + i) % text.size()];
+        const Stopwatch watch;
+        context.warm_up(tokens);
+        return watch.seconds();
+    };
+    Speeds speeds;
+    const int longest =
+        std::min({kLongestTimedPrompt, context.batch_size(), context.usable_cells() - kMostTimedDecodes - 1});
+    for (int size = kShortestPrefix; speeds.prompt < longest; size *= 4) {
+        speeds.prompt = std::min(size, longest);
+        double seconds = 0;
+        for (int round = 0; round < 2; ++round) {
+            context.clear_all();
+            seconds = time_call(speeds.prompt);
+        }
+        speeds.prefill = speeds.prompt / seconds;
+        if (4 * seconds > kSecondsForEachSpeed) break;
+    }
+    time_call(1);
+    double seconds = 0;
+    int decodes = 0;
+    for (; decodes < kMostTimedDecodes && seconds < kSecondsForEachSpeed; ++decodes) seconds += time_call(1);
+    speeds.decode = decodes / seconds;
+    context.clear_all();
+    return speeds;
+}
+
+std::string verdict_on(const kv::Comparison& result) {
+    const std::string figures =
+        result.error.empty()
+            ? fmt::format("logits are {:.2g} from a cold run's, and may be {:.2g}", result.distance, result.allowed)
+            : result.error;
+    if (result.passed()) return fmt::format("{} passed: {}", serving::title_of(result.reuse), figures);
+    return fmt::format("{} FAILED: {}; so {}", serving::title_of(result.reuse), figures,
+                       serving::consequence_of(result.reuse));
+}
+
+bool report_model(const serving::Settings& given, std::ostream& out) {
+    const serving::Settings settings = serving::ready_to_load(serving::with_downloads(given, {}));
+    print_line(out, "file", settings.model.path.filename().string());  // Its folder may tell the user's name.
+    const engine::Model model(settings.model);
+    print_line(out, "model", fmt::format("{}, {} MiB", model.facts().description, mebibytes(model.facts().bytes)));
+    serving::DrafterSetup drafters(settings.drafts, model, settings.context);
+    engine::Context context = drafters.make_context(model);
+    print_line(out, "context",
+               fmt::format("{} tokens, cache {} and {}, MTP head {}", context.size(), settings.context.key_type,
+                           settings.context.value_type, context.head() != nullptr ? "on" : "off"));
+    report_placement(context, out);
+
+    const Speeds speeds =
+        engine::on_passing_thread([&] { return measure_speeds(context, serving::sample_text(model)); });
+    print_line(out, "prefill", fmt::format("{:.1f} tokens a second, for {} tokens", speeds.prefill, speeds.prompt));
+    print_line(out, "decode", fmt::format("{:.1f} tokens a second after those, without drafts", speeds.decode));
+
+    const auto length =
+        static_cast<int>(std::clamp<double>(kSecondsForOnePrefix * speeds.prefill, kShortestPrefix, kLongestPrefix));
+    const std::vector<kv::Comparison> results = serving::SelfCheck(settings, model, context).run(length);
+    for (const kv::Comparison& result : results) print_line(out, "check", verdict_on(result));
+    return std::ranges::all_of(results, &kv::Comparison::passed);
+}
+
+}  // namespace
+
+bool run_doctor(const Config& config, std::ostream& out) {
+    bool is_well = false;
+    try {
+        is_well = report_machine(config, out);
+        if (names_a_model(config.model)) {
+            is_well = report_model(config.model, out) && is_well;
+        } else {
+            print_line(out, "model", "none is checked; name one with -m or -hf");
+        }
+    } catch (const std::exception& error) {
+        print_line(out, "error", error.what());
+        is_well = false;
+    }
+    print_line(out, "result", is_well ? "passed" : "FAILED");
+    return is_well;
+}
+
+}  // namespace reprise::cli
