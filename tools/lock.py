@@ -76,7 +76,8 @@ SETS = {
     "glvnd": Wanted("libegl1 libgl1 libgles2 libglvnd0 libglx0 libopengl0", "bookworm", "download"),
     "haproxy": Wanted("haproxy", "bookworm"),
     "llama.cpp-tests": Wanted("llama.cpp-tests"),
-    "mesa-vulkan-drivers": Wanted("mesa-vulkan-drivers", "bookworm"),
+    # This is loaded into reprise, which has these libraries. Debian 12's Mesa corrupts the heap with a hybrid model.
+    "mesa-vulkan-drivers": Wanted("mesa-vulkan-drivers", without=("libc6", "libgcc-s1", "libstdc++6")),
     "qemu": Wanted("qemu-user-static", "bookworm", "download", ("amd64",)),
     "shellcheck": Wanted("shellcheck", "bookworm"),
     "wine": on_the_hosts_c_library("wine64"),

@@ -1,9 +1,12 @@
 #include "kv/self_check.h"
 
+#include <spdlog/spdlog.h>
+
 #include <algorithm>
 #include <array>
 #include <cmath>
 
+#include "engine/assertions.h"
 #include "engine/runtime.h"
 
 namespace reprise::kv {
@@ -186,6 +189,21 @@ private:
     double allowed_ = 0;
 };
 
+// Rounding can send a token to another expert, and so exceed the limit by chance. So a failure is withdrawn if two more
+// prompts both pass.
+void try_again(engine::Context& context, TokenSpan text, int length, std::vector<Comparison>& results) {
+    try {
+        Trial second(context, text, length, count(text) / 3);
+        Trial third(context, text, length, count(text) * 2 / 3);
+        for (Comparison& result : results) {
+            if (result.passed() || !second.compare(result.reuse).passed()) continue;
+            if (Comparison last = third.compare(result.reuse); last.passed()) result = std::move(last);
+        }
+    } catch (const std::exception& error) {
+        spdlog::debug("the self-check's failures stand, since no other prompt can be computed: {}", error.what());
+    }
+}
+
 std::vector<Comparison> compare_all(engine::Context& context, TokenSpan text, int length) {
     std::vector<Reuse> uses = {Reuse::saved};
     if (!context.shape().recurrent) uses.push_back(Reuse::live);
@@ -194,16 +212,7 @@ std::vector<Comparison> compare_all(engine::Context& context, TokenSpan text, in
     std::vector<Comparison> results;
     Trial first(context, text, length, 0);
     std::ranges::transform(uses, std::back_inserter(results), [&](Reuse reuse) { return first.compare(reuse); });
-    if (std::ranges::all_of(results, &Comparison::passed)) return results;
-
-    // Rounding can send a token to another expert, and so exceed the limit by chance. Two more prompts must both
-    // overrule a failure.
-    std::array others = {Trial(context, text, length, count(text) / 3),
-                         Trial(context, text, length, count(text) * 2 / 3)};
-    for (Comparison& result : results) {
-        if (result.passed() || !others[0].compare(result.reuse).passed()) continue;
-        if (Comparison third = others[1].compare(result.reuse); third.passed()) result = std::move(third);
-    }
+    if (!std::ranges::all_of(results, &Comparison::passed)) try_again(context, text, length, results);
     return results;
 }
 
@@ -213,6 +222,7 @@ std::vector<Comparison> compare_with_cold_runs(engine::Context& context, TokenSp
     // There must be room for a fork that shares no cells, and for a draft.
     length = std::min(length, ((context.usable_cells() - context.verify_size()) / 2) - (2 * kTailSize));
     return engine::on_passing_thread([&] {
+        const engine::ThrowingAssertions guard;
         try {
             const std::vector<Comparison> results = compare_all(context, text, length);
             context.clear_all();

@@ -76,7 +76,8 @@ std::string record_of(const std::string& set_up, const Faults& faults) {
 
 SelfCheck::SelfCheck(const Settings& settings, const engine::Model& model, engine::Context& context)
     : settings_(settings), model_(model), context_(context), set_up_(describe_set_up(settings, model, context)) {
-    if (const store::Layout layout(settings.cache.folder); !layout.root().empty()) file_ = layout.check_file(set_up_);
+    const store::Layout layout(settings.cache.folder);
+    if (!layout.root().empty() && settings.cache.disk != std::size_t{0}) file_ = layout.check_file(set_up_);
 }
 
 std::vector<kv::Comparison> SelfCheck::run(int length) {
@@ -124,7 +125,7 @@ void SelfCheck::remember(const std::vector<kv::Comparison>& results) const {
     if (file_.empty()) return;
     // An error, such as a lack of memory, may not come again. The next load then has to find out.
     const bool had_error = std::ranges::any_of(results, [](const kv::Comparison& each) { return !each.error.empty(); });
-    if (had_error || settings_.cache.disk == std::size_t{0}) {
+    if (had_error) {
         store::remove_file(file_);
         return;
     }

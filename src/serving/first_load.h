@@ -34,7 +34,7 @@ private:
     const engine::Model& model_;
     engine::Context& context_;
     std::string set_up_;
-    std::filesystem::path file_;  // Empty if there is no cache folder.
+    std::filesystem::path file_;  // Empty without a disk cache.
 };
 
 // Ordinary prose in the model's tokens.

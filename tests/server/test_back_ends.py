@@ -48,10 +48,10 @@ def note_version(module, text):
 
 
 @pytest.fixture
-def own_folder(cpu_back_end, tmp_path) -> Path:
+def own_folder(cpu_back_end, ggml_version, tmp_path) -> Path:
     folder = tmp_path / "own"
     folder.mkdir()
-    (folder / cpu_back_end.name).symlink_to(cpu_back_end)
+    note_version(Path(shutil.copy(cpu_back_end, folder)), ggml_version)
     return folder
 
 

@@ -48,6 +48,10 @@ size_t llama_state_seq_set_data_ext(void* context, const char* bytes, size_t siz
     return read;
 }
 """
+ABORTING_RESTORE = """
+void ggml_abort(const char* file, int line, const char* format, ...);
+void llama_state_seq_set_data_ext(void) { ggml_abort("restore.c", 1, "out of bounds"); }
+"""
 # Cutting off a sequence's tail also loses some of its first tokens.
 LOSSY_CUT = """
 _Bool llama_memory_seq_rm(void* memory, int sequence, int from, int to) {
@@ -55,11 +59,11 @@ _Bool llama_memory_seq_rm(void* memory, int sequence, int from, int to) {
     return REAL(llama_memory_seq_rm)(memory, sequence, from, to);
 }
 """
-# Copying a sequence's recurrent state alone, as is done to take a draft back, does nothing but empty the target.
+# Copying a sequence's recurrent state alone, as is done to take a draft back, does nothing.
 LOST_BACKUP = """
 void llama_memory_seq_cp(void* memory, int source, int target, int from, int to) {
-    int llama_memory_seq_pos_max(void*, int);
-    const int is_backup = from == 0 && to == 0 && REAL(llama_memory_seq_pos_max)(memory, target) > 16;
+    int llama_memory_seq_pos_min(void*, int);
+    const int is_backup = from == 0 && to == 0 && REAL(llama_memory_seq_pos_min)(memory, source) > 16;
     if (!is_backup) REAL(llama_memory_seq_cp)(memory, source, target, from, to);
 }
 """
@@ -162,6 +166,16 @@ def test_a_faulty_restore_is_found_at_first_load_and_answers_are_then_right(
     assert_as_cold(model, right)
     with pytest.raises(AssertionError):
         assert_as_cold(model, wrong)
+
+
+def test_a_restore_that_trips_an_assertion_does_not_end_the_server(tiny_model, preload, monkeypatch):
+    model = tiny_model("qwen3")
+    preload(ABORTING_RESTORE)
+    with serve(model, *EXACT, "-np", 1, "--self-check", "on") as server:
+        assert re.findall("self-check: (.*) fails", server.log_text()) == [SAVED]
+        answers = conversation(server)
+    monkeypatch.delenv("LD_PRELOAD")
+    assert_as_cold(model, answers)
 
 
 def test_a_faulty_rewind_turns_reuse_off_whatever_a_request_asks(tiny_model, preload, monkeypatch):

@@ -1,6 +1,7 @@
 """Mesa's software driver, as a GPU."""
 
 import json
+import os
 from pathlib import Path
 
 import pytest
@@ -18,5 +19,7 @@ def use_software_vulkan(folder: Path, monkeypatch) -> Path:
     manifest.write_text(json.dumps({"file_format_version": "1.0.0", "ICD": described}))
     monkeypatch.setenv("VK_DRIVER_FILES", str(manifest))
     monkeypatch.setenv("LD_LIBRARY_PATH", str(driver.parent))
+    shaders = Path(os.environ.get("REPRISE_CHECK_CACHE", folder)) / "shaders"  # Compiling them takes most of the time.
+    monkeypatch.setenv("MESA_SHADER_CACHE_DIR", str(shaders))
     monkeypatch.setenv("GGML_VK_VISIBLE_DEVICES", "0")  # ggml would leave out a device that is a CPU.
     return driver

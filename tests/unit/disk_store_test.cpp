@@ -4,6 +4,7 @@
 
 #ifdef _WIN32
 // clang-format off
+#include <winsock2.h>
 #include <windows.h>
 #include <aclapi.h>
 #include <sddl.h>

@@ -143,7 +143,7 @@ TEST_P(EachTemplate, ItsCallsReadBackHoweverTheyAreCut) {
     const Template chat_template = testing::load_template(GetParam());
     const ReplyFormat format = ReplyFormat::of(chat_template);
     const bool prints_calls = contains(chat_template.try_render(probes::tool_loop()), probes::kArgument);
-    ASSERT_EQ(format.calls.has_value(), prints_calls && !kUnreadable.contains(GetParam().stem()));
+    ASSERT_EQ(format.calls.has_value(), prints_calls && !kUnreadable.contains(GetParam().stem().string()));
     if (!format.calls) return;
     const int calls = format.calls->nexts.empty() ? 1 : 2;
     const std::string printed = printed_calls(chat_template, format, calls);
@@ -189,7 +189,7 @@ TEST_P(EachTemplate, FuzzedRepliesReadTheSameInAnyPieces) {
 }
 
 std::string name_of(const ::testing::TestParamInfo<std::filesystem::path>& info) {
-    std::string name = info.param.stem();
+    std::string name = info.param.stem().string();
     std::ranges::replace_if(name, std::not_fn(is_letter_or_digit), '_');
     return name;
 }

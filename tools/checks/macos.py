@@ -29,7 +29,18 @@ def check(unit: Unit, folder: Path, passes: Path) -> str:
     mark = passes / hashlib.sha256(tool + written + preprocessed(unit.file, unit.flags)).hexdigest()
     if mark.exists():
         return ""
-    command = [sys.executable, "-m", "ziglang", "c++", *unit.flags, *FLAGS, "-S", str(unit.file), "-o", str(folder / unit.name)]
+    command = [
+        sys.executable,
+        "-m",
+        "ziglang",
+        "c++",
+        *unit.flags,
+        *FLAGS,
+        "-S",
+        str(unit.file),
+        "-o",
+        str(folder / unit.name),
+    ]
     caches = {"ZIG_GLOBAL_CACHE_DIR": str(folder), "ZIG_LOCAL_CACHE_DIR": str(folder)}
     result = subprocess.run(command, env=os.environ | caches, capture_output=True, text=True)
     if result.returncode != 0:

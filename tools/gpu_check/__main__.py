@@ -66,9 +66,24 @@ def steps_on(device: str, kit: Path, args: argparse.Namespace) -> list[Step]:
     tiny = f"{shlex.quote(str(program))} -m {shlex.quote(str(models / 'qwen35.gguf'))} -dev {device} -c 8192 {EXACT}"
     replay: list[object] = [sys.executable, "-m", "tools.replay.replay", "--scale", 0.1, "--max-error", 0.005]
     peer = shlex.join(map(str, [*loader, libraries / "llama-server"]))
-    bench: list[object] = [sys.executable, "-m", "bench", "streams", "agent_session", "-m", args.model, "--scale", args.scale]
+    bench: list[object] = [
+        sys.executable,
+        "-m",
+        "bench",
+        "streams",
+        "agent_session",
+        "-m",
+        args.model,
+        "--scale",
+        args.scale,
+    ]
     bench += ["--program", shlex.quote(str(program)), f"--peer=llama-server={peer}", f"--flags=-dev {device}"]
-    exact = {"REPRISE_TEST_GPU": device, "REPRISE_TEST_MODELS": str(models), "REPRISE_TEST_SEEDS": "1", "REPRISE_COLD_RUNS": ""}
+    exact = {
+        "REPRISE_TEST_GPU": device,
+        "REPRISE_TEST_MODELS": str(models),
+        "REPRISE_TEST_SEEDS": "1",
+        "REPRISE_COLD_RUNS": "",
+    }
     doctor: list[object] = [program, "doctor", "-dev", device, "--cache-disk", 0, "-c", 4096]
     return [
         Step("doctor", [*doctor, "-m", args.model], 2),
