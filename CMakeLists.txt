@@ -60,8 +60,8 @@ add_layer(cli PUBLIC reprise_api PRIVATE argparse simpleini spdlog)
 optimize_less(-O1 reprise_cli reprise_hub)
 # These have no loops that -O3 would vectorize.
 optimize_less(-O2 reprise_api reprise_serving reprise_generate reprise_explain reprise_prompt reprise_grammar reprise_chat)
-# The simulation links this layer without the engine that the draft model needs.
-set_property(SOURCE src/speculation/drafters/model_drafter.cpp PROPERTY SKIP_UNITY_BUILD_INCLUSION ON)
+# The simulation links these layers without the parts of the engine that these files need.
+set_property(SOURCE src/kv/self_check.cpp src/speculation/drafters/model_drafter.cpp PROPERTY SKIP_UNITY_BUILD_INCLUSION ON)
 set_property(SOURCE src/engine/backend_files.cpp PROPERTY COMPILE_DEFINITIONS REPRISE_BACKEND_DIR="${REPRISE_BACKEND_DIR}")
 target_compile_definitions(reprise_engine PRIVATE REPRISE_ENGINE_BUILD="${engine_origin} build for ${CMAKE_SYSTEM_PROCESSOR}")
 target_compile_definitions(reprise_base PUBLIC REPRISE_VERSION="${PROJECT_VERSION}")

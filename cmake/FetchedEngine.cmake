@@ -1,7 +1,6 @@
 # Builds the llama.cpp that packages.lock names, with each GPU back end whose tools are found. -DGGML_CUDA=OFF and the
 # like overrule that.
 include(CheckLanguage)
-include(CheckSymbolExists)
 include(FetchContent)
 
 read_lock(pin llama.cpp git)
@@ -68,15 +67,3 @@ foreach(fact GGML_VERSION GGML_VERSION_BASE GGML_BUILD_COMMIT)
   get_directory_property(${fact} DIRECTORY "${ggml_folder}" DEFINITION ${fact})
 endforeach()
 message(STATUS "Engine: llama.cpp ${revision} with ggml ${GGML_VERSION}; CUDA ${GGML_CUDA}, HIP ${GGML_HIP}, Vulkan ${GGML_VULKAN}")
-
-# ggml uses three names that old headers of mingw-w64 have only for processes. Their values and layout are the same.
-if(MINGW)
-  set(CMAKE_REQUIRED_DEFINITIONS -D_WIN32_WINNT=0x0A00)
-  check_symbol_exists(THREAD_POWER_THROTTLING_CURRENT_VERSION windows.h has_thread_throttling)
-  if(NOT has_thread_throttling)
-    foreach(name STATE CURRENT_VERSION EXECUTION_SPEED)
-      set_property(SOURCE "${ggml_folder}/ggml-cpu/ggml-cpu.c" DIRECTORY "${ggml_folder}" APPEND
-                   PROPERTY COMPILE_DEFINITIONS THREAD_POWER_THROTTLING_${name}=PROCESS_POWER_THROTTLING_${name})
-    endforeach()
-  endif()
-endif()

@@ -4,6 +4,9 @@ if(MSVC)
 endif()
 
 if(WIN32)
+  if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 14)
+    message(FATAL_ERROR "For Windows, reprise needs GCC 14 or later: std::filesystem in GCC 12 garbles UTF-8 names")
+  endif()
   add_compile_definitions(_WIN32_WINNT=0x0A00)
   # Unity builds have more sections than a plain object file takes. GCC does not align the stack for AVX there.
   add_compile_options("$<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wa,-mbig-obj,-muse-unaligned-vector-move>"

@@ -66,7 +66,7 @@ SETS = {
     "xxhash": source("xxhash"),
     "zlib": source("zlib"),
     # These build for other systems.
-    "mingw": on_the_hosts_c_library("g++-mingw-w64-x86-64-posix"),
+    "mingw": Wanted("g++-mingw-w64-ucrt64", "trixie", architectures=("amd64",)),
     "glslc": Wanted("glslc libvulkan-dev spirv-headers", architectures=("amd64",)),
     "arm-compiler": on_the_hosts_c_library("g++-aarch64-linux-gnu"),
     # These are for the tests and the linters.

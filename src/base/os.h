@@ -87,6 +87,8 @@ FileLock try_to_lock(const std::filesystem::path& path);
 using Socket = std::intptr_t;
 // Lets a restarted server bind at once, but not a second server.
 void reuse_address(Socket socket);
+// Wakes a thread that waits for a socket which has been shut down. Only Windows would leave it waiting.
+void wake_reader(Socket socket);
 
 // From now on the first SIGINT or SIGTERM ends the wait below. A second one ends the process.
 void catch_stop_signals();

@@ -87,7 +87,10 @@ httplib::Response send_once(const Url& url, const Exchange& exchange) {
     client.set_connection_timeout(kConnectionTimeout);
     client.set_read_timeout(kSilenceTimeout);
     client.set_payload_max_length(SIZE_MAX);
-    const std::stop_callback interrupt(exchange.stop, [&] { client.stop(); });
+    const std::stop_callback interrupt(exchange.stop, [&] {
+        client.stop();
+        os::wake_reader(static_cast<os::Socket>(client.socket()));
+    });
     throw_if_stopped(exchange.stop);
 
     std::optional<httplib::Response> answer;

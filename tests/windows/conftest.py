@@ -18,7 +18,7 @@ __declspec(dllexport) int ProcessPrng(void* bytes, unsigned long long size) { re
 
 
 def compile_for_windows(output: Path, source: str, *options: object) -> None:
-    compiler = ROOT / ".deps/mingw/usr/bin/x86_64-w64-mingw32-gcc-posix"
+    compiler = ROOT / ".deps/mingw/usr/bin/x86_64-w64-mingw32ucrt-gcc"
     subprocess.run([compiler, "-o", output, "-xc", "-", "-xnone", *options], input=source.encode(), check=True)
 
 
@@ -35,16 +35,17 @@ def wine() -> Iterator[None]:
         for name in ("XDG_CACHE_HOME", "LLAMA_CACHE", "HF_HOME", "HF_HUB_CACHE", "DISPLAY"):
             patch.delenv(name, raising=False)
         patch.setenv("WINEPREFIX", str(prefix))
-        patch.setenv("WINESERVER", str(WINE / "wineserver64"))
         patch.setenv("WINEDEBUG", "-all")
-        patch.setenv("WINEDLLOVERRIDES", "mscoree,mshtml,winemenubuilder.exe=")
+        patch.setenv("WINEDLLOVERRIDES", "mscoree,mshtml,winedbg.exe,winemenubuilder.exe=")
         patch.setenv("LC_ALL", "C.UTF-8")
         patch.setenv("LD_LIBRARY_PATH", ":".join(map(str, libraries)))
         library = prefix / "drive_c/windows/system32/bcryptprimitives.dll"
-        prefix.mkdir(exist_ok=True)
+        library.parent.mkdir(parents=True, exist_ok=True)
+        # Debian's package would copy this one into place when it is installed.
+        shutil.copy(ROOT / ".deps/wine/usr/x86_64-w64-mingw32/lib/zlib1.dll", library.parent)
         subprocess.run([WINE / "wineserver64", "--persistent"], check=True)
         try:
-            subprocess.run([WINE / "wine64", "wineboot", "--init"], check=True)
+            subprocess.run([WINE / "wine64", "winecfg", "-v", "win10"], check=True)
             compile_for_windows(library, RANDOM_NUMBERS, "-shared", "-ladvapi32")
             yield
         finally:

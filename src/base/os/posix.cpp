@@ -154,6 +154,8 @@ void reuse_address(Socket socket) {
     setsockopt(static_cast<int>(socket), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
 }
 
+void wake_reader(Socket /*socket*/) {}
+
 void catch_stop_signals() {
     if (pipe(stop_pipe.data()) != 0) throw std::system_error(errno, std::generic_category(), "pipe");
     std::ignore = std::signal(SIGINT, on_stop_signal);

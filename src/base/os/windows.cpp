@@ -33,6 +33,9 @@ using LocalMemory = std::unique_ptr<void, decltype(&LocalFree)>;
 
 constexpr DWORD kShareAll = FILE_SHARE_READ | FILE_SHARE_WRITE | FILE_SHARE_DELETE;
 
+// What a library imports may lie beside it, beside the program, or in the system's folder.
+constexpr DWORD kTrustedFolders = LOAD_LIBRARY_SEARCH_DLL_LOAD_DIR | LOAD_LIBRARY_SEARCH_DEFAULT_DIRS;
+
 HANDLE stop_event = nullptr;
 std::atomic<bool> stopping = false;
 
@@ -117,7 +120,7 @@ std::string missing_import(const fs::path& file) {
     for (; entry != nullptr && entry->Name != 0; ++entry) {
         const char* name = reinterpret_cast<const char*>(image.get()) + entry->Name;
         if (status_of(file.parent_path() / name)) continue;
-        HMODULE imported = LoadLibraryA(name);
+        HMODULE imported = LoadLibraryExA(name, nullptr, LOAD_LIBRARY_SEARCH_DEFAULT_DIRS);
         if (imported == nullptr) return name;
         FreeLibrary(imported);
     }
@@ -126,9 +129,8 @@ std::string missing_import(const fs::path& file) {
 
 }  // namespace
 
-// With this flag, what the library imports may lie beside it.
 Library::Library(const fs::path& file)
-    : handle_(LoadLibraryExW(fs::absolute(file).make_preferred().c_str(), nullptr, LOAD_WITH_ALTERED_SEARCH_PATH)) {
+    : handle_(LoadLibraryExW(fs::absolute(file).make_preferred().c_str(), nullptr, kTrustedFolders)) {
     if (handle_ != nullptr) return;
     const std::string cause = std::system_category().message(static_cast<int>(GetLastError()));
     const std::string missing = missing_import(file);
@@ -262,6 +264,10 @@ std::shared_ptr<const void> try_to_lock(const fs::path& path) {
 
 // Windows does just that by default. Its SO_REUSEADDR would let a second server take the port.
 void reuse_address(Socket /*socket*/) {}
+
+void wake_reader(Socket socket) {
+    if (socket != -1) CancelIoEx(reinterpret_cast<HANDLE>(socket), nullptr);
+}
 
 void catch_stop_signals() {
     stop_event = CreateEventW(nullptr, TRUE, FALSE, nullptr);
