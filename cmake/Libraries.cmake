@@ -67,6 +67,11 @@ list(APPEND CMAKE_MODULE_PATH "${corrosion_files}/usr/share/cmake")
 include(Corrosion)
 corrosion_import_crate(MANIFEST_PATH rust/Cargo.toml PROFILE release LOCKED)
 target_include_directories(reprise_rust INTERFACE rust/include)
+if(MINGW)
+  # Rust would look for this tool under the name that it has in one toolchain only.
+  cmake_path(GET CMAKE_DLLTOOL FILENAME dlltool)
+  corrosion_set_env_vars(reprise_rust CARGO_TARGET_X86_64_PC_WINDOWS_GNU_RUSTFLAGS=-Cdlltool=${dlltool})
+endif()
 
 # llguidance's C header comes with its crate.
 execute_process(COMMAND "${Rust_CARGO_CACHED}" metadata --locked --format-version 1 --manifest-path rust/Cargo.toml

@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # The scripts that test and lint source this from the repository's root. It puts the fetched tools on the PATH, and
 # names the caches that all clones on a machine share.
-PATH=$PWD/.deps/venv/bin:$PATH:$PWD/.deps/ccache/usr/bin:$PWD/.deps/shellcheck/usr/bin
+PATH=$PWD/.deps/venv/bin:$PATH:$PWD/.deps/bin
 export REPRISE_CHECK_CACHE=${REPRISE_CHECK_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/reprise-checks}
 export CARGO_BUILD_BUILD_DIR=${CARGO_BUILD_BUILD_DIR:-$REPRISE_CHECK_CACHE/cargo}
 export REPRISE_DOWNLOADS=${REPRISE_DOWNLOADS:-$REPRISE_CHECK_CACHE/downloads}

@@ -60,7 +60,7 @@ class Proxy(Server):
         one, two = (f"127.0.0.1:{replica.port}" for replica in replicas)
         variables = [f"REPRISE_ONE={one}", f"REPRISE_TWO={two}"]
         script = 'REPRISE_LISTEN=$3:$5 exec "$0" -dW -f "$1"'  # `Server` adds --host and --port; -dW allows no warning.
-        files = [str(ROOT / ".deps/haproxy/usr/sbin/haproxy"), str(ROOT / "packaging/haproxy.cfg")]
+        files = [str(ROOT / ".deps/bin/haproxy"), str(ROOT / "packaging/haproxy.cfg")]
         super().__init__(shlex.join(["env", *variables, "sh", "-c", script, *files]))
 
     def tokenize(self, text: str) -> list[int]:

@@ -18,7 +18,9 @@ FLAGS = [
     *("-U_LIBCPP_HAS_VENDOR_AVAILABILITY_ANNOTATIONS", "-D_LIBCPP_HAS_VENDOR_AVAILABILITY_ANNOTATIONS=1"),
     # Zig has no headers of Apple's frameworks.
     "-DCPPHTTPLIB_DISABLE_MACOSX_AUTOMATIC_ROOT_CERTIFICATES",
-    *("-O0", "-Wno-error", "-Werror=unguarded-availability-new", "-Wno-unknown-warning-option"),
+    # At -O0 Zig would add a sanitizer, with which some units take many minutes.
+    *("-O0", "-g0", "-fno-sanitize=undefined", "-emit-llvm"),
+    *("-Wno-error", "-Werror=unguarded-availability-new", "-Wno-unknown-warning-option"),
 ]
 
 
