@@ -42,7 +42,7 @@ endfunction()
 add_layer(base PUBLIC Threads::Threads PRIVATE reprise_rust fmt)
 add_layer(types INTERFACE reprise_base)
 add_layer(hub PUBLIC reprise_base PRIVATE httplib json spdlog)
-add_layer(engine PUBLIC reprise_types PRIVATE llama mtmd stb webp spdlog)
+add_layer(engine PUBLIC reprise_types PRIVATE llama mtmd stb_image webp spdlog)
 add_layer(cache PUBLIC reprise_types)
 add_layer(store PUBLIC reprise_types PRIVATE spdlog xxhash)
 add_layer(kv PUBLIC reprise_engine reprise_cache reprise_store PRIVATE spdlog)
@@ -60,6 +60,9 @@ add_layer(cli PUBLIC reprise_api PRIVATE argparse simpleini spdlog)
 optimize_less(-O1 reprise_cli reprise_hub)
 # These have no loops that -O3 would vectorize.
 optimize_less(-O2 reprise_api reprise_serving reprise_generate reprise_explain reprise_prompt reprise_grammar reprise_chat)
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_GREATER_EQUAL 13)
+  target_compile_options(reprise_api PRIVATE -Wno-dangling-reference) # A Field's text lies in the request, not in the Field.
+endif()
 # The simulation links these layers without the parts of the engine that these files need.
 set_property(SOURCE src/kv/self_check.cpp src/speculation/drafters/model_drafter.cpp PROPERTY SKIP_UNITY_BUILD_INCLUSION ON)
 set_property(SOURCE src/engine/backend_files.cpp PROPERTY COMPILE_DEFINITIONS REPRISE_BACKEND_DIR="${REPRISE_BACKEND_DIR}")

@@ -7,7 +7,7 @@ RUN rustup default stable
 WORKDIR /source
 COPY . .
 ARG CUDAARCHS
-RUN scripts/build && tar -C /opt -xf "$(scripts/package)"
+RUN REPRISE_CUDA=0 scripts/build && { [ -z "$CUDAARCHS" ] || scripts/build-cuda; } && tar -C /opt -xf "$(scripts/package)"
 
 FROM debian:13-slim
 RUN apt-get update && apt-get install -y --no-install-recommends ca-certificates mesa-vulkan-drivers \

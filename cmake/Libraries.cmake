@@ -48,7 +48,7 @@ add_locked_library(simpleini HEADERS usr/include DEFINES SI_NO_CONVERSION)
 add_locked_library(spdlog HEADERS include SOURCES src/spdlog.cpp src/async.cpp src/*_sinks.cpp
                    DEFINES SPDLOG_COMPILED_LIB SPDLOG_FMT_EXTERNAL USES fmt Threads::Threads)
 set_target_properties(spdlog PROPERTIES UNITY_BUILD ON)
-add_locked_library(stb HEADERS usr/include)
+add_locked_library(stb_image HEADERS usr/include)
 add_locked_library(webp HEADERS src SOURCES src/dec/*.c src/demux/*.c src/utils/*.c src/dsp/alpha_processing*.c src/dsp/cpu.c
                    src/dsp/dec*.c src/dsp/filters*.c src/dsp/lossless.c src/dsp/lossless_[nsa]*.c src/dsp/rescaler*.c
                    src/dsp/upsampling*.c src/dsp/yuv*.c)

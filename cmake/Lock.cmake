@@ -69,14 +69,15 @@ function(download file checksum place mirror)
   message(FATAL_ERROR "A download has failed at each address:${failures}")
 endfunction()
 
-# Adds a package's files to `folder`, or makes `folder` the top one of a tarball. It may use `scratch`.
+# Adds a package's files to `folder`, or makes `folder` the top one of a tarball. It may use `scratch`. The files get
+# today's date, so that all is compiled again which was built on an earlier version.
 function(extract file name folder scratch)
   file(REMOVE_RECURSE "${scratch}")
-  file(ARCHIVE_EXTRACT INPUT "${file}" DESTINATION "${scratch}")
+  file(ARCHIVE_EXTRACT INPUT "${file}" DESTINATION "${scratch}" TOUCH)
   if(name MATCHES "\\.(deb|conda)$")
     file(GLOB contents "${scratch}/data.tar*" "${scratch}/pkg-*.tar.zst" "${scratch}/info-*.tar.zst")
     foreach(content IN LISTS contents)
-      file(ARCHIVE_EXTRACT INPUT "${content}" DESTINATION "${folder}")
+      file(ARCHIVE_EXTRACT INPUT "${content}" DESTINATION "${folder}" TOUCH)
     endforeach()
   else()
     file(GLOB top "${scratch}/*")

@@ -60,7 +60,7 @@ SETS = {
     "prometheus": portable("prometheus-cpp-lite"),
     "simpleini": portable("libsimpleini-dev"),
     "spdlog": source("spdlog"),
-    "stb": portable("libstb-dev"),
+    "stb_image": portable("libstb-dev"),
     "tweetnacl": portable("node-tweetnacl"),
     "webp": source("libwebp"),
     "xxhash": source("xxhash"),

@@ -18,4 +18,8 @@ if(NOT CUDA_cuda_driver_LIBRARY)
   set(GGML_CUDA_NO_VMM ON)
 endif()
 
+# By default the run path would end in an empty entry, which is the current folder.
+set(CMAKE_BUILD_WITH_INSTALL_RPATH ON)
+set(CMAKE_INSTALL_RPATH "${CUDAToolkit_LIBRARY_DIR}")
+
 add_subdirectory("${GGML_SOURCE}" ggml EXCLUDE_FROM_ALL)

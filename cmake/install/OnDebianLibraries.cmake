@@ -4,8 +4,8 @@
 set(run_path "$ORIGIN")
 if(engine_is_debians)
   file(GLOB backends "${REPRISE_BACKEND_DIR}/*.so")
-  # scripts/build-cuda puts its module into the build folder's backends.
-  install(CODE "install_backends(lib/reprise ${GGML_VERSION} [[${REPRISE_BACKEND_DIR}/*.so]] [[${PROJECT_BINARY_DIR}/backends/*.so]])")
+  install(CODE "install_backends(lib/reprise ${GGML_VERSION} [[${REPRISE_BACKEND_DIR}/*.so]])")
+  install(DIRECTORY "${PROJECT_BINARY_DIR}/backends" DESTINATION lib/reprise OPTIONAL) # scripts/build-cuda fills it.
 else()
   string(APPEND run_path ":${LLAMA_LIB_DIR}")
 endif()

@@ -1,20 +1,16 @@
 # Functions that run during `cmake --install`.
 
-# Copies the modules that match the patterns after `version`, each with the note that tells reprise its ggml.
-function(install_backends libraries version)
+# Copies the engine's own modules, which match `pattern`, each with the note that tells reprise its ggml.
+function(install_backends libraries version pattern)
   set(folder "${CMAKE_INSTALL_PREFIX}/${libraries}/backends")
-  file(GLOB modules ${ARGN})
+  file(GLOB modules "${pattern}")
   list(FILTER modules EXCLUDE REGEX "ggml-base[^/]*$")
   foreach(module IN LISTS modules)
     cmake_path(GET module FILENAME name)
     file(INSTALL "${module}" DESTINATION "${folder}")
-    if(EXISTS "${module}.version")
-      file(INSTALL "${module}.version" DESTINATION "${folder}")
-    else()
-      file(SIZE "${module}" bytes)
-      file(WRITE "$ENV{DESTDIR}${folder}/${name}.version" "${version} ${bytes}\n")
-      list(APPEND CMAKE_INSTALL_MANIFEST_FILES "${folder}/${name}.version")
-    endif()
+    file(SIZE "${module}" bytes)
+    file(WRITE "$ENV{DESTDIR}${folder}/${name}.version" "${version} ${bytes}\n")
+    list(APPEND CMAKE_INSTALL_MANIFEST_FILES "${folder}/${name}.version")
   endforeach()
   set(CMAKE_INSTALL_MANIFEST_FILES "${CMAKE_INSTALL_MANIFEST_FILES}" PARENT_SCOPE)
 endfunction()

@@ -11,6 +11,7 @@
 #include "cli/uses.h"
 #include "engine/backends.h"
 #include "engine/devices.h"
+#include "engine/embedder.h"
 #include "engine/footprint.h"
 #include "engine/rpc.h"
 #include "engine/runtime.h"
@@ -60,7 +61,7 @@ bool report_machine(const Config& config, std::ostream& out) {
     print_line(out, "CPU", fmt::format("{} cores; {}", os::usable_cores(), engine::describe_cpu_features()));
     print_line(out, "kernels", engine::choose_kernels(config.uses_kernels));
     if (const auto spare = os::spare_memory()) print_line(out, "RAM", fmt::format("{} MiB free", mebibytes(*spare)));
-    return engine::has_cpu_backend();
+    return engine::has_cpu_backend() && std::ranges::none_of(engine::backend_modules(), &engine::Module::is_faulty);
 }
 
 void report_placement(const engine::Context& context, std::ostream& out) {
@@ -118,6 +119,10 @@ bool report_model(const serving::Settings& given, std::ostream& out) {
     print_line(out, "file", settings.model.path.filename().string());  // Its folder may tell the user's name.
     const engine::Model model(settings.model);
     print_line(out, "model", fmt::format("{}, {} MiB", model.facts().description, mebibytes(model.facts().bytes)));
+    if (engine::Embedder::is_all_that(model)) {
+        print_line(out, "check", "none is needed: this model gives only embeddings, and keeps no state");
+        return true;
+    }
     serving::DrafterSetup drafters(settings.drafts, model, settings.context);
     engine::Context context = drafters.make_context(model);
     print_line(out, "context",

@@ -1,6 +1,5 @@
 #include "engine/backends.h"
 
-#include <fmt/ranges.h>
 #include <ggml-backend.h>
 #include <spdlog/spdlog.h>
 
@@ -68,16 +67,19 @@ Module load_best(const BackendFiles& backend) {
     return best;
 }
 
-// Warns if the file is at fault, and not if this machine only lacks the hardware or the driver for it.
 void report(const Module& module) {
     if (module.failure.empty()) return;
-    const bool lacks_driver = module.failure.starts_with(kUnsuited) || contains(module.failure, "libcuda.so") ||
-                              contains(module.failure, "nvcuda.dll");
-    spdlog::log(lacks_driver ? spdlog::level::info : spdlog::level::warn, "{} is not used: {}",
+    spdlog::log(module.is_faulty() ? spdlog::level::warn : spdlog::level::info, "{} is not used: {}",
                 module.file.filename().string(), module.failure);
 }
 
 }  // namespace
+
+bool Module::is_faulty() const {
+    const bool lacks_nvidias_driver = contains(failure, "libcuda.so") || contains(failure, "nvcuda.dll");
+    const bool lacks_vulkan = contains(failure, "libvulkan.so") || contains(failure, "vulkan-1.dll");
+    return !failure.empty() && !failure.starts_with(kUnsuited) && !lacks_nvidias_driver && !lacks_vulkan;
+}
 
 void load_backends() {
     const std::vector<fs::path> folders = backend_folders();

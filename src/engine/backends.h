@@ -11,6 +11,9 @@ struct Module {
     std::string name;
     std::filesystem::path file;
     std::string failure;  // Why it is not used. Empty if it is.
+
+    // Whether the file is at fault, as opposed to a machine that lacks the hardware or the driver for it.
+    bool is_faulty() const;
 };
 
 // Loads ggml's back ends, and logs why any of them failed.

@@ -141,6 +141,7 @@ def test_only_a_back_end_of_the_engines_ggml_is_loaded(
         base = own_folder / f"libggml-base.so.{neighbour.replace('SAME', ggml_version)}"
         base.touch()
         (own_folder / "libggml-base.so").symlink_to(base)
-    report = subprocess.check_output([PROGRAM, "doctor"], text=True)
+    doctor = subprocess.run([PROGRAM, "doctor"], capture_output=True, text=True)
+    assert doctor.returncode == 1  # Even where it is loaded, this module lacks ggml's entry point.
     assert (tmp_path / "sprung").exists() == (objection is None)
-    assert objection is None or f"libggml-cuda.so is not used: {objection}" in report
+    assert objection is None or f"libggml-cuda.so is not used: {objection}" in doctor.stdout

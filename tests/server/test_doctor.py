@@ -11,6 +11,7 @@ import pytest
 from tools.replay.server import Server
 
 from .chatter import ask, assert_as_cold, tokens
+from .encoder_model import write_encoder
 from .harness import (
     CHEAP_SPLITS,
     EXACT,
@@ -121,6 +122,12 @@ def test_it_reports_on_the_machine_without_a_model_and_with_a_broken_one(tmp_pat
     status, report = doctor(tmp_path / "broken.gguf")
     assert status == 1
     assert re.search(r"^devices .*^error .*broken.gguf.*^result +FAILED", report, re.MULTILINE | re.DOTALL)
+
+
+def test_a_model_that_only_embeds_needs_no_check(tmp_path):
+    write_encoder(tmp_path / "encoder.gguf")
+    status, report = doctor(tmp_path / "encoder.gguf")
+    assert (status, "none is needed" in report) == (0, True), report
 
 
 @pytest.mark.parametrize("family", MEMORY_KINDS)

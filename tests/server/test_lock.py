@@ -90,6 +90,8 @@ def test_a_set_is_fetched_once_and_again_when_the_lock_changes(clone, line_end):
     clone.publish(tarball("new.h", b"new"), line_end)
     assert clone.unpack().returncode == 0
     assert clone.files() == ["new.h"]
+    # With the tarball's date, objects that were built on the old version would count as up to date.
+    assert (clone.folder / ".deps/tiny/new.h").stat().st_mtime >= (clone.folder / "packages.lock").stat().st_mtime - 1
 
 
 def test_a_changed_byte_is_refused_and_nothing_of_it_is_kept(clone):

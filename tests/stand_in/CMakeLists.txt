@@ -34,6 +34,11 @@ function(add_stand_in name)
   set_target_properties(${name} PROPERTIES VERSION 0.7.0 SOVERSION 0)
 endfunction()
 
+# Upstream has these targets too, so reprise must not use their names.
+foreach(name miniaudio nlohmann sheredom stb vendor-hash cpp-httplib)
+  add_library(${name} INTERFACE)
+endforeach()
+
 add_stand_in(llama llama.cpp)
 if(LLAMA_BUILD_MTMD)
   add_stand_in(mtmd)

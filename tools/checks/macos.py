@@ -1,4 +1,4 @@
-"""Compiles src/ and the portable tests for macOS with Zig's clang and headers. Usage: python -m tools.checks.macos BUILD
+"""Compiles src/ and the unit tests for macOS with Zig's clang. Usage: python -m tools.checks.macos BUILD
 
 It checks syntax and availability, and links nothing. A pass is remembered as clang-tidy's is.
 """

@@ -16,6 +16,7 @@ from pathlib import Path
 from tools.models.exactness_models import make_model, write_all
 
 ROOT = Path(__file__).resolve().parents[2]
+PICO = ROOT / "tools/models/pico.gguf"
 EXACT = "-ctk f32 -ctv f32 -fa off"
 # By default GPUs multiply f32 numbers with fewer bits, which would hide a small fault among their rounding.
 FULL_PRECISION = {
@@ -95,9 +96,15 @@ def steps_on(device: str, kit: Path, args: argparse.Namespace) -> list[Step]:
 
 
 def cuda_build(kit: Path) -> Step:
-    """Builds the module into the kit's own folder of back ends."""
-    command: list[object] = [ROOT / "scripts/build-cuda", "--if-useful", kit / "lib/reprise"]
-    return Step("build", command, 1, {"REPRISE_DOWNLOADS": str(kit / "downloads")})
+    """Builds the module into the kit's own folder of back ends, from the source that the kit has brought."""
+    if not (ROOT / ".deps/ggml").exists():
+        shutil.copytree(kit / "ggml", ROOT / ".deps/ggml")
+    return Step("build", [ROOT / "scripts/build-cuda", kit / "lib/reprise"], 1)
+
+
+def has_nvidia_card() -> bool:
+    program = shutil.which("nvidia-smi", path=f"{os.environ['PATH']}:/usr/lib/wsl/lib:/usr/local/nvidia/bin")
+    return program is not None and subprocess.run([program, "-L"], capture_output=True, check=False).returncode == 0
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -135,10 +142,17 @@ def main() -> int:
         return outcome == "passed"
 
     module = kit / "lib/reprise/backends/libggml-cuda.so"
-    passed = module.exists() or take("CUDA", cuda_build(kit), args.seconds / 2)
-    for built in (kit / "lib/reprise/cuda").glob(module.name):
-        shutil.copy(built, output)  # In build/backends, it spares the next kit this step.
+    wants_cuda = has_nvidia_card() and any(name.startswith("CUDA") for name in args.device or ["CUDA0"])
+    passed = True
+    if wants_cuda and not module.exists():
+        passed = take("CUDA", cuda_build(kit), args.seconds / 2)
+        for built in module.parent.glob(f"{module.name}*"):
+            shutil.copy(built, output)  # In build/backends, these spare the next kit this step.
     devices = args.device or first_device_of_each_kind(kit / "bin/reprise")
+    if wants_cuda and passed and not any(name.startswith("CUDA") for name in devices):
+        passed = take(
+            "CUDA", Step("finding the card", [kit / "bin/reprise", "doctor", "-dev", "CUDA0", "-m", PICO], 1), 20
+        )
     if not devices:
         subprocess.run([kit / "bin/reprise", "doctor"], check=False)
         sys.exit("gpu-check: no GPU is found; the report above says why")

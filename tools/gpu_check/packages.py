@@ -1,4 +1,4 @@
-"""Copies the pure Python packages that a host without registries needs. Usage: python -m tools.gpu_check.packages FOLDER"""
+"""Copies the Python packages that a GPU's host may lack. Usage: python -m tools.gpu_check.packages FOLDER"""
 
 import importlib.metadata
 import shutil

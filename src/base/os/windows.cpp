@@ -8,6 +8,8 @@
 #include <sddl.h>
 // clang-format on
 
+#include <cxxabi.h>
+
 #include <algorithm>
 #include <atomic>
 #include <cstdlib>
@@ -35,6 +37,13 @@ constexpr DWORD kShareAll = FILE_SHARE_READ | FILE_SHARE_WRITE | FILE_SHARE_DELE
 
 // What a library imports may lie beside it, beside the program, or in the system's folder.
 constexpr DWORD kTrustedFolders = LOAD_LIBRARY_SEARCH_DLL_LOAD_DIR | LOAD_LIBRARY_SEARCH_DEFAULT_DIRS;
+
+// At a thread's end, winpthreads runs two clean-ups in the order in which they were first used. One frees the thread's
+// variables, and the other runs their destructors. This call puts the destructors first, or they would corrupt the
+// heap.
+[[gnu::constructor(101)]] void order_thread_clean_ups() {
+    abi::__cxa_thread_atexit([](void* /*unused*/) {}, nullptr, nullptr);
+}
 
 HANDLE stop_event = nullptr;
 std::atomic<bool> stopping = false;
