@@ -124,10 +124,12 @@ def test_it_reports_on_the_machine_without_a_model_and_with_a_broken_one(tmp_pat
     assert re.search(r"^devices .*^error .*broken.gguf.*^result +FAILED", report, re.MULTILINE | re.DOTALL)
 
 
-def test_a_model_that_only_embeds_needs_no_check(tmp_path):
+def test_a_model_that_only_embeds_needs_no_check(tmp_path, tiny_model):
     write_encoder(tmp_path / "encoder.gguf")
-    status, report = doctor(tmp_path / "encoder.gguf")
+    status, report = doctor(tmp_path / "encoder.gguf", "--embeddings")
     assert (status, "none is needed" in report) == (0, True), report
+    # Without that flag, the server generates even with a model that has a pooling.
+    assert SAVED in verdicts(doctor(tiny_model("qwen3"), "--override-kv", "qwen3.pooling_type=int:3")[1])
 
 
 @pytest.mark.parametrize("family", MEMORY_KINDS)
