@@ -46,7 +46,7 @@ protected:
         for (int seed = 0; seed < (test_seeds() + 1) / 2; ++seed)
             play_starts(3 * seed, std::array{source, source, source}, findings);
         const Outcome& outcome = findings.outcome;
-        EXPECT_LE(outcome.error, kTolerance);
+        EXPECT_LE(outcome.error, tolerance());
         EXPECT_EQ(outcome.failed, 0);
         // The run must have been through what it claims to test.
         EXPECT_GT(outcome.accepted, 100);
@@ -144,7 +144,7 @@ class DraftModel : public Drafts {};
 
 TEST_P(DraftModel, DraftsAsAnUninterruptedRun) {
     const Findings findings = play_seeds(Source::model);
-    EXPECT_LE(findings.draft_error, kTolerance);
+    EXPECT_LE(findings.draft_error, tolerance());
     EXPECT_GT(findings.drafts, 200);
 }
 
@@ -152,7 +152,7 @@ class MtpHead : public Drafts {};
 
 TEST_P(MtpHead, DraftsAsAnUninterruptedRun) {
     const Findings findings = play_seeds(Source::head);
-    EXPECT_LE(findings.draft_error, kTolerance);
+    EXPECT_LE(findings.draft_error, tolerance());
     EXPECT_GT(findings.drafts, 200);
 }
 
@@ -161,15 +161,15 @@ TEST_P(MtpHead, StateStoredWithoutItIsReusedAndSpoilsOnlyDrafts) {
     Findings findings;
     play_starts(0, std::array{Source::none, Source::head}, findings);
     EXPECT_GT(findings.from_disk, 100);
-    EXPECT_LE(findings.outcome.error, kTolerance);
-    EXPECT_GT(findings.draft_error, 100 * kTolerance);
+    EXPECT_LE(findings.outcome.error, tolerance());
+    EXPECT_GT(findings.draft_error, kSurelyWrong);
 }
 
 TEST_P(MtpHead, StateStoredWithItIsReusedWithout) {
     Findings findings;
     play_starts(0, std::array{Source::head, Source::none}, findings);
     EXPECT_GT(findings.from_disk, 100);
-    EXPECT_LE(findings.outcome.error, kTolerance);
+    EXPECT_LE(findings.outcome.error, tolerance());
 }
 
 class DraftRecovery : public Drafts {
@@ -181,8 +181,8 @@ TEST_P(DraftRecovery, FailuresLeaveNoWrongState) {
     Findings findings;
     for (const Operation operation : {Operation::compute, Operation::save, Operation::load})
         play_starts(0, std::array{GetParam() == "qwen35" ? Source::head : Source::model}, findings, operation);
-    EXPECT_LE(findings.outcome.error, kTolerance);
-    EXPECT_LE(findings.draft_error, kTolerance);
+    EXPECT_LE(findings.outcome.error, tolerance());
+    EXPECT_LE(findings.draft_error, tolerance());
     EXPECT_GT(findings.outcome.accepted, 0);
 }
 

@@ -18,8 +18,11 @@
 
 namespace reprise::testing {
 
-inline constexpr double kTolerance = 1e-4;
+inline constexpr double kSurelyWrong = 1e-2;
 inline constexpr int kRequests = 40;
+
+// GPU back ends round some f32 numbers to 16 bits. On Mesa's software driver, that alone makes 3e-3.
+inline double tolerance() { return environment("REPRISE_TEST_GPU", "").empty() ? 1e-4 : kSurelyWrong; }
 
 inline bool uses_kernels() {
 #ifdef REPRISE_HAS_KERNELS

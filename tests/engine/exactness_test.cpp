@@ -11,7 +11,7 @@ TEST_P(Exactness, LogitsEqualAColdRun) {
     Outcome outcome;
     const int seeds = test_seeds();
     for (int seed = 0; seed < seeds; ++seed) play(seed, outcome);
-    EXPECT_LE(outcome.error, kTolerance);
+    EXPECT_LE(outcome.error, tolerance());
     EXPECT_EQ(outcome.failed, 0);
     // The run must have been through what it claims to test.
     EXPECT_GT(outcome.reused, outcome.prompt / 4);
@@ -43,7 +43,7 @@ TEST_P(Exactness, LogitsEqualAColdRunWithClientsOnThreads) {
     }
     Outcome outcome;
     for (const Clients& clients : all) judge(clients, budget, outcome);
-    EXPECT_LE(outcome.error, kTolerance);
+    EXPECT_LE(outcome.error, tolerance());
     EXPECT_EQ(outcome.failed, 0);
     EXPECT_GT(outcome.reused, 0);
 }
@@ -84,7 +84,7 @@ TEST_P(Restarts, LogitsEqualAColdRunAndScopesStayApart) {
     Outcome outcome;
     int from_disk = 0;
     for (int seed = 0; seed < (test_seeds() + 1) / 2; ++seed) from_disk += play_across_starts(seed, outcome);
-    EXPECT_LE(outcome.error, kTolerance);
+    EXPECT_LE(outcome.error, tolerance());
     EXPECT_EQ(outcome.failed, 0);
     EXPECT_GT(from_disk, 200);
     std::cout << "largest error " << outcome.error << ", " << from_disk << " tokens from earlier starts\n";
@@ -98,7 +98,7 @@ TEST_P(WholeStates, LogitsEqualAColdRun) {
     Outcome outcome;
     play(1, outcome);
     EXPECT_GT(play_across_starts(0, outcome), 50);
-    EXPECT_LE(outcome.error, kTolerance);
+    EXPECT_LE(outcome.error, tolerance());
     EXPECT_EQ(outcome.failed, 0);
     EXPECT_GT(outcome.swapped_out, 0);
 }
@@ -109,7 +109,7 @@ TEST_P(Sensitivity, ACheckpointOneTokenOffIsCaught) {
     const LateCheckpoints fault(model(), context_settings(1));
     Outcome outcome;
     play(1, outcome);
-    EXPECT_GT(outcome.error, 100 * kTolerance);
+    EXPECT_GT(outcome.error, kSurelyWrong);
 }
 
 class Recovery : public Exactness {
@@ -120,7 +120,7 @@ protected:
     int play_with_failing(Operation operation) const {
         Outcome outcome;
         play(1, outcome, operation);
-        EXPECT_LE(outcome.error, kTolerance);
+        EXPECT_LE(outcome.error, tolerance());
         EXPECT_GT(outcome.reused, 0);
         return outcome.failed;
     }

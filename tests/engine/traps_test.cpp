@@ -124,11 +124,11 @@ double error_after_rollback(int split, int sequence) {
 }
 
 TEST(Trap, RollingBackAWholeCallGivesAWrongState) {
-    EXPECT_LE(error_after_rollback(8, 0), kTolerance);
-    EXPECT_GT(error_after_rollback(10, 0), 100 * kTolerance);
+    EXPECT_LE(error_after_rollback(8, 0), tolerance());
+    EXPECT_GT(error_after_rollback(10, 0), kSurelyWrong);
 }
 
-TEST(Trap, ACopyLosesARollback) { EXPECT_GT(error_after_rollback(8, 1), 100 * kTolerance); }
+TEST(Trap, ACopyLosesARollback) { EXPECT_GT(error_after_rollback(8, 1), kSurelyWrong); }
 
 TEST(Trap, ASecondRollbackInARowIsRefused) {
     const RawContext raw("qwen35", trap_settings(256, 3));

@@ -36,6 +36,7 @@ class Step:
     command: list[object]
     share: float  # Its weight when the time that is left is divided.
     variables: dict[str, str] = field(default_factory=dict)
+    shards: int = 1  # The processes among which GoogleTest divides its tests.
 
 
 def run(step: Step, seconds: float, log: Path) -> str:
@@ -43,16 +44,25 @@ def run(step: Step, seconds: float, log: Path) -> str:
     words = [str(word) for word in step.command]
     with log.open("a", encoding="utf-8") as output:
         print(f"\n$ {shlex.join(words)}", file=output, flush=True)
-        environment = os.environ | step.variables
-        process = subprocess.Popen(words, stdout=output, stderr=output, cwd=ROOT, env=environment, process_group=0)
+        deadline = time.monotonic() + seconds
+        processes = []
         try:
-            return "passed" if process.wait(seconds) == 0 else "FAILED"
+            for shard in range(step.shards):
+                own = step.variables | {"GTEST_TOTAL_SHARDS": str(step.shards), "GTEST_SHARD_INDEX": str(shard)}
+                processes.append(
+                    subprocess.Popen(
+                        words, stdout=output, stderr=output, cwd=ROOT, env=os.environ | own, process_group=0
+                    )
+                )
+            statuses = [process.wait(deadline - time.monotonic()) for process in processes]
+            return "FAILED" if any(statuses) else "passed"
         except subprocess.TimeoutExpired:
             return "OUT OF TIME"
         finally:
-            with contextlib.suppress(ProcessLookupError):
-                os.killpg(process.pid, signal.SIGKILL)
-            process.wait()
+            for process in processes:
+                with contextlib.suppress(ProcessLookupError):
+                    os.killpg(process.pid, signal.SIGKILL)
+                process.wait()
 
 
 def first_device_of_each_kind(program: Path) -> list[str]:
@@ -82,17 +92,19 @@ def steps_on(device: str, kit: Path, args: argparse.Namespace) -> list[Step]:
     exact = {
         "REPRISE_TEST_GPU": device,
         "REPRISE_TEST_MODELS": str(models),
-        "REPRISE_TEST_SEEDS": "1",
+        "REPRISE_KERNELS": "0",
         "REPRISE_COLD_RUNS": "",
     }
     doctor: list[object] = [program, "doctor", "-dev", device, "--cache-disk", 0, "-c", 4096]
-    return [
+    tests: list[object] = [*loader, libraries / "exactness", "--gtest_brief=1", f"--gtest_filter={args.tests}"]
+    steps = [
         Step("doctor", [*doctor, "-m", args.model], 2),
         Step("doctor, sliding window", [*doctor, "-m", models / "gemma4_q4_0.gguf"], 1),
-        Step("exactness", [*loader, libraries / "exactness", "--gtest_brief=1"], 4, exact | FULL_PRECISION),
+        Step("exactness", tests, 4, exact | FULL_PRECISION, shards=min(8, len(os.sched_getaffinity(0)))),
         Step("replay", [*replay, "--server", tiny, "--oracle", tiny], 2, FULL_PRECISION),
         Step("benchmark", [*bench, "--repeats", 1, "--streams-repeats", 1, "--output", kit / "bench"], 4),
     ]
+    return [step for step in steps if not args.step or step.name.partition(",")[0] in args.step]
 
 
 def cuda_build(kit: Path) -> Step:
@@ -113,6 +125,8 @@ def parse_arguments() -> argparse.Namespace:
     add("--pack", action="store_true", help="only make build/gpu-kit.tar.xz, for a host without registries")
     add("--kit", type=Path, required=True, help=argparse.SUPPRESS)
     add("--device", action="append", help="as --list-devices names it (default: the first of each back end)")
+    add("--step", action="append", choices=["doctor", "exactness", "replay", "benchmark"], help="default: all")
+    add("--tests", default="*", metavar="FILTER", help="which exactness tests, as for --gtest_filter (default: all)")
     add("-m", "--model", type=Path, help="for doctor and the benchmark (default: random weights of --shape)")
     add("--shape", default="Qwen3.5-9B", help="default: %(default)s")
     add("--scale", type=float, default=0.5, help="multiplies the benchmark's lengths (default: %(default)s)")

@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 # pygal looks itself up through the metadata of installed packages, which is therefore copied too.
-NEEDED = ("gguf", "pyyaml", "pygal", "importlib_metadata", "zipp")
+NEEDED = ("gguf", "pyyaml", "pygal", "importlib_metadata", "lazy_importer", "zipp")
 
 
 def copy_packages(folder: Path) -> None:
