@@ -9,6 +9,7 @@ set(CMAKE_POLICY_DEFAULT_CMP0077 NEW) # The settings below are to override ggml'
 set(GGML_BACKEND_DL ON)
 set(GGML_NATIVE OFF)
 set(GGML_CPU OFF)
+set(GGML_CCACHE OFF) # Whether it is on the PATH would change each command, and so start the long build anew.
 set(GGML_CUDA ON)
 set(GGML_CUDA_GRAPHS ON) # As llama.cpp sets it.
 
