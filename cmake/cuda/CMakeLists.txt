@@ -24,3 +24,6 @@ set(CMAKE_BUILD_WITH_INSTALL_RPATH ON)
 set(CMAKE_INSTALL_RPATH "${CUDAToolkit_LIBRARY_DIR}")
 
 add_subdirectory("${GGML_SOURCE}" ggml EXCLUDE_FROM_ALL)
+
+get_target_property(version ggml-base VERSION)
+file(CONFIGURE OUTPUT ggml-version CONTENT "${version}\n")
