@@ -63,7 +63,7 @@ fs::path own_library_folder() {
 }
 
 std::vector<fs::path> backend_folders() {
-    if (fs::path chosen = os::environment("REPRISE_BACKEND_DIR"); !chosen.empty()) return {chosen};
+    if (const fs::path chosen = os::environment("REPRISE_BACKEND_DIR"); !chosen.empty()) return {chosen};
     const fs::path engines = REPRISE_BACKEND_DIR;
     if (os::program_folder().empty()) return {engines};
     const fs::path own = own_library_folder() / "backends";

@@ -20,7 +20,7 @@ struct Comparison {
     Reuse reuse = Reuse::saved;
     double distance = 0;
     double allowed = 0;
-    std::string error{};  // What the engine threw, if it did.
+    std::string error;  // What the engine threw, if it did.
 
     bool passed() const { return error.empty() && distance <= allowed; }
 };
