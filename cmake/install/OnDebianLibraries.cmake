@@ -2,7 +2,7 @@
 
 # A user's own llama.cpp is used where it is.
 set(run_path "$ORIGIN")
-if(engine_is_debians)
+if(engine_origin STREQUAL debian)
   file(GLOB backends "${REPRISE_BACKEND_DIR}/*.so")
   install(CODE "install_backends(lib/reprise ${GGML_VERSION} [[${REPRISE_BACKEND_DIR}/*.so]])")
   install(DIRECTORY "${PROJECT_BINARY_DIR}/backends" DESTINATION lib/reprise OPTIONAL) # scripts/build-cuda fills it.
@@ -34,7 +34,7 @@ install(DIRECTORY /usr/share/common-licenses DESTINATION ${documents}/licences O
 install(FILES "${REPRISE_DEBIAN_ROOT}/.locked" DESTINATION ${documents}/licences/debian RENAME packages.txt)
 
 # What scripts/gpu-check adds to an install: the exactness tests, and the peer with its libraries.
-if(engine_is_debians)
+if(engine_origin STREQUAL debian)
   set(kit COMPONENT gpu-kit EXCLUDE_FROM_ALL)
   set(peer "${REPRISE_DEBIAN_ROOT}/usr/bin/llama-server" "${debian_lib}/llama/libllama-server-impl.so")
   install(PROGRAMS "$<TARGET_FILE:exactness>" ${peer} DESTINATION lib/reprise ${kit})

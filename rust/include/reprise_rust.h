@@ -4,6 +4,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <string>
 
 extern "C" {
 
@@ -11,6 +12,11 @@ struct RepriseJinja;
 
 // Receives a result or an error message. The text is valid only during the call.
 using RepriseSink = void (*)(void* target, const char* text, std::size_t size);
+
+// The sink for a target that is a std::string.
+inline void reprise_assign_to_string(void* target, const char* text, std::size_t size) {
+    static_cast<std::string*>(target)->assign(text, size);
+}
 
 // Returns null, and sends the reason to the sink, if the source does not compile.
 RepriseJinja* reprise_jinja_compile(const char* source, std::size_t size, RepriseSink sink, void* target);

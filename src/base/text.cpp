@@ -46,12 +46,16 @@ std::string_view trim_left(std::string_view text) {
 
 std::string_view trim_right(std::string_view text) { return text.substr(0, text.find_last_not_of(kBlanks) + 1); }
 
-std::string read_text_file(const std::filesystem::path& path) {
+std::string_view without_byte_order_mark(std::string_view text) {
     constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
+    return text.substr(text.starts_with(kByteOrderMark) ? kByteOrderMark.size() : 0);
+}
+
+std::string read_text_file(const std::filesystem::path& path) {
     std::ostringstream buffer;
     buffer << std::ifstream(path, std::ios::binary).rdbuf();
     const std::string text = std::move(buffer).str();
-    return text.substr(text.starts_with(kByteOrderMark) ? kByteOrderMark.size() : 0);
+    return std::string(without_byte_order_mark(text));
 }
 
 std::string random_word(std::size_t size) {

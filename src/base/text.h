@@ -41,6 +41,8 @@ std::string_view trim_left(std::string_view text);
 std::string_view trim_right(std::string_view text);
 inline std::string_view trim(std::string_view text) { return trim_left(trim_right(text)); }
 
+std::string_view without_byte_order_mark(std::string_view text);
+
 // Without a byte order mark. Empty if it cannot be read.
 std::string read_text_file(const std::filesystem::path& path);
 

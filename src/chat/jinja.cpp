@@ -7,11 +7,9 @@
 namespace reprise::chat {
 namespace {
 
-void assign(void* target, const char* text, std::size_t size) { static_cast<std::string*>(target)->assign(text, size); }
-
 RepriseJinja* compile(const std::string& source) {
     std::string reason;
-    RepriseJinja* compiled = reprise_jinja_compile(source.data(), source.size(), assign, &reason);
+    RepriseJinja* compiled = reprise_jinja_compile(source.data(), source.size(), reprise_assign_to_string, &reason);
     if (compiled == nullptr) throw InvalidInput("the chat template does not compile: " + reason);
     return compiled;
 }
@@ -23,7 +21,7 @@ Jinja::Jinja(const std::string& source) : compiled_(compile(source), reprise_jin
 std::string Jinja::render(const Json& variables) const {
     const std::vector<std::uint8_t> packed = Json::to_msgpack(variables);
     std::string text;
-    if (!reprise_jinja_render(compiled_.get(), packed.data(), packed.size(), assign, &text)) {
+    if (!reprise_jinja_render(compiled_.get(), packed.data(), packed.size(), reprise_assign_to_string, &text)) {
         throw InvalidInput("the chat template refused the messages: " + text);
     }
     return text;

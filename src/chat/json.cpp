@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/errors.h"
+#include "base/text.h"
 
 namespace reprise {
 namespace {
@@ -95,7 +96,7 @@ struct Builder {
 // Uses serde_json, since nlohmann's parser took a quarter of the time of a long cached request.
 Json parse_json(std::string_view text) {
     limit_structure(text);
-    if (constexpr std::string_view kMark = "\xEF\xBB\xBF"; text.starts_with(kMark)) text.remove_prefix(kMark.size());
+    text = without_byte_order_mark(text);
     Builder builder;
     const bool is_json = reprise_json_read(text.data(), text.size(), Builder::receive, &builder);
     if (builder.is_out_of_memory) throw std::bad_alloc();

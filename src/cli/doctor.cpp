@@ -55,9 +55,10 @@ bool report_machine(const Config& config, std::ostream& out) {
     }
     engine::add_rpc_servers(config.rpc_servers);
     print_line(out, "devices", engine::describe_devices());
-    for (const engine::Device& gpu : engine::gpus())
+    const std::vector<engine::Device> gpus = engine::gpus();
+    for (const engine::Device& gpu : gpus)
         print_line(out, "GPU", fmt::format("{} has {} MiB free", gpu.name, mebibytes(gpu.free)));
-    if (engine::gpus().empty()) print_line(out, "GPU", "none is found");
+    if (gpus.empty()) print_line(out, "GPU", "none is found");
     print_line(out, "CPU", fmt::format("{} cores; {}", os::usable_cores(), engine::describe_cpu_features()));
     print_line(out, "kernels", engine::choose_kernels(config.uses_kernels));
     if (const auto spare = os::spare_memory()) print_line(out, "RAM", fmt::format("{} MiB free", mebibytes(*spare)));

@@ -50,7 +50,7 @@ std::string load_module(const fs::path& file) {
 }
 
 Module load_best(const BackendFiles& backend) {
-    Module best{.name = backend.name, .file = backend.variants.front(), .failure = std::string(kUnsuited)};
+    Module best{.file = backend.variants.front(), .failure = std::string(kUnsuited)};
     int best_score = 0;
     for (const fs::path& file : backend.variants) {
         try {
@@ -60,7 +60,7 @@ Module load_best(const BackendFiles& backend) {
             if (score > best_score) best.file = file;
             best_score = std::max(best_score, score);
         } catch (const std::runtime_error& error) {
-            if (best_score == 0) best = {.name = backend.name, .file = file, .failure = error.what()};
+            if (best_score == 0) best = {.file = file, .failure = error.what()};
         }
     }
     if (best_score > 0) best.failure = load_module(best.file);
@@ -88,13 +88,15 @@ void load_backends() {
     std::erase_if(backends, [](const BackendFiles& each) { return ggml_backend_reg_by_name(each.name.c_str()); });
     // This is ggml's variable for a back end from outside its tree.
     if (const fs::path extra = os::environment("GGML_BACKEND_PATH"); !extra.empty())
-        backends.push_back({.name = extra.stem().string(), .variants = {extra}});
+        backends.push_back({.variants = {extra}});
     for (const BackendFiles& backend : backends) report(found_modules().emplace_back(load_best(backend)));
-    if (ggml_backend_reg_by_name("CPU") == nullptr)
+    if (!has_cpu_backend())
         spdlog::warn("there is no CPU back end in {}; name its folder in REPRISE_BACKEND_DIR", folders.back().string());
 }
 
 const std::vector<Module>& backend_modules() { return found_modules(); }
+
+bool has_cpu_backend() { return ggml_backend_reg_by_name("CPU") != nullptr; }
 
 bool load_kernel_plugin() {
     if (os::program_folder().empty()) return false;

@@ -8,7 +8,6 @@
 namespace reprise::engine {
 
 struct Module {
-    std::string name;
     std::filesystem::path file;
     std::string failure;  // Why it is not used. Empty if it is.
 
@@ -20,6 +19,7 @@ struct Module {
 void load_backends();
 // What that call found.
 const std::vector<Module>& backend_modules();
+bool has_cpu_backend();
 
 // Loads reprise's own CPU kernels. False if they are not built, or do not suit this processor or engine.
 bool load_kernel_plugin();

@@ -100,6 +100,11 @@ public:
 
     // For whole states, whose shape is only an estimate: the exact size of a checkpoint taken now.
     std::optional<std::size_t> measure_checkpoint(int sequence);
+    // The room that save_held() needs for a checkpoint at the sequence's end.
+    std::size_t room_for_checkpoint(int sequence) {
+        const int end = length(sequence);
+        return measure_checkpoint(sequence).value_or(shape_.checkpoint.of(end - shape_.window_start(end)));
+    }
     // Holds the checkpoint at `to`, with the window's KV from `from` on, while the sequence moves on. It copies no
     // bytes. Needs can_rewind(sequence, to), and that no other checkpoint is held.
     void hold_checkpoint(int sequence, int from, int to);

@@ -4,7 +4,6 @@
 #include <llama.h>
 #include <spdlog/spdlog.h>
 
-#include <optional>
 #include <set>
 #include <utility>
 
@@ -21,7 +20,6 @@ struct ThreadLog {
     Level level = Level::debug;  // The last message's level, which a continuation inherits.
     std::string first_error;     // The engine logs the cause first, then each caller's failure.
     std::vector<std::string> waiting_errors;
-    std::optional<std::vector<std::string>> transcript;
 };
 
 ThreadLog& thread_log() {
@@ -77,7 +75,6 @@ std::string topic_of(const std::string& warning) {
 
 void take_line(const std::string& line) {
     ThreadLog& log = thread_log();
-    if (log.transcript) log.transcript->push_back(line);
     if (log.level == Level::err && log.first_error.empty()) log.first_error = line;
 
     Level level = log.mode == LogMode::dry_run || is_noise(line) ? Level::debug : log.level;
@@ -125,12 +122,6 @@ LogScope::~LogScope() {
     log_waiting_errors();
     thread_log().first_error.clear();
     thread_log().mode = outer_;
-}
-
-std::vector<std::string> transcript_of(const std::function<void()>& work) {
-    thread_log().transcript.emplace();
-    work();
-    return std::exchange(thread_log().transcript, std::nullopt).value_or(std::vector<std::string>());
 }
 
 }  // namespace reprise::engine

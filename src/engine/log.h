@@ -3,9 +3,7 @@
 #pragma once
 
 #include <cstdint>
-#include <functional>
 #include <string>
-#include <vector>
 
 namespace reprise::engine {
 
@@ -37,8 +35,5 @@ public:
 private:
     LogMode outer_;
 };
-
-// Runs `work`, and returns what the engine logged on this thread meanwhile, at any level.
-std::vector<std::string> transcript_of(const std::function<void()>& work);
 
 }  // namespace reprise::engine

@@ -44,8 +44,6 @@ const char* choose_kernels(bool wants_own) {
     return load_kernels() ? "reprise's" : "ggml's; reprise's are not built, or not for this processor or ggml";
 }
 
-bool has_cpu_backend() { return ggml_backend_reg_by_name("CPU") != nullptr; }
-
 std::string version() { return llama_version(); }
 
 std::string describe_build() {

@@ -19,8 +19,6 @@ bool load_kernels();
 // Calls load_kernels() if they are wanted, and says whose kernels compute.
 const char* choose_kernels(bool wants_own);
 
-bool has_cpu_backend();
-
 std::string version();
 // The versions of llama.cpp and ggml, and who built them for which processors.
 std::string describe_build();

@@ -30,8 +30,7 @@ void time_copy(engine::Context& context, cache::CostMeter& meter) {
     const StateShape& shape = context.shape();
     const int length = context.length(0);
     const int from = shape.window_start(length);
-    const store::Buffer buffer(context.measure_checkpoint(0).value_or(
-        shape.needs_checkpoints() ? shape.checkpoint.of(length - from) : shape.block.of(length)));
+    const store::Buffer buffer(shape.needs_checkpoints() ? context.room_for_checkpoint(0) : shape.block.of(length));
     for (int round = 0; round < 2; ++round) {
         const Stopwatch watch;
         if (shape.needs_checkpoints()) {

@@ -119,8 +119,7 @@ private:
     // As when serving, the sequence moves on while its checkpoint is held.
     std::vector<std::byte> save_checkpoint(int from) {
         if (!context_.shape().needs_checkpoints()) return {};
-        std::vector<std::byte> bytes(
-            context_.measure_checkpoint(0).value_or(context_.shape().checkpoint.of(length() - from)));
+        std::vector<std::byte> bytes(context_.room_for_checkpoint(0));
         context_.hold_checkpoint(0, from, length());
         if (context_.held_can_wait()) feed(0, TokenSpan(strays_).first(1));
         bytes.resize(context_.save_held(bytes));

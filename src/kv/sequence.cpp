@@ -69,8 +69,7 @@ std::vector<std::byte> Sequence::copy_block(int from, int to) {
 std::vector<std::byte> Sequence::copy_checkpoint() {
     engine::Context& context = host_.with_free_spare();
     const int from = context.shape().window_start(length());
-    std::vector<std::byte> bytes(
-        context.measure_checkpoint(id_).value_or(context.shape().checkpoint.of(length() - from)));
+    std::vector<std::byte> bytes(context.room_for_checkpoint(id_));
     context.hold_checkpoint(id_, from, length());
     bytes.resize(context.save_held(bytes));
     return bytes;

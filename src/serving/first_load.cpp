@@ -16,7 +16,7 @@
 namespace reprise::serving {
 namespace {
 
-// The check computes about eight times as many tokens, which a large model on a CPU does within a minute.
+// The check computes about eight times as many tokens.
 constexpr int kLengthAtLoad = 32;
 
 // The exactness tests run these on the CPU, with Debian's build of the engine for x86-64.
@@ -143,8 +143,8 @@ Tokens sample_text(const engine::Model& model) {
         "The ferry left at seven, an hour before the storm. Mara counted 214 crates on deck, wrote the number in her "
         "notebook, and went below to find the engineer. He was asleep beside the pump, which had been leaking since "
         "Tuesday. \"If we turn back now,\" she said, \"the fruit will rot in the harbour.\" Nobody answered. Far to "
-        "the "
-        "west, a lighthouse blinked twice and went dark, and the first drops began to drum on the roof of the cabin.",
+        "the west, a lighthouse blinked twice and went dark, and the first drops began to drum on the roof of the "
+        "cabin.",
         {.add = true, .parse = false});
 }
 

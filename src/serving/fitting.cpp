@@ -145,15 +145,8 @@ Settings fitted_to(Settings settings, const std::vector<Room>& rooms, bool shrin
     return dry_run.settings_for(plan);
 }
 
-}  // namespace
-
-std::vector<Room> free_memory(const std::vector<engine::Device>& gpus) {
-    std::vector<Room> rooms(gpus.size());
-    for (std::size_t i = 0; i < gpus.size(); ++i) rooms[i] = {gpus[i].name, gpus[i].free, gpus[i].total > 0};
-    if (const auto spare = os::spare_memory(); spare && gpus.empty()) rooms.push_back({engine::kHostMemory, *spare});
-    return rooms;
-}
-
+// Chooses the context and the layers that the settings leave open, so that each device keeps its margin.
+// It reads no weights. `reserved` bytes stay free on the first device, for what is loaded besides.
 Settings fitted(Settings settings, std::size_t reserved) {
     if (!settings.fit.enabled) return settings;
     const std::vector<engine::Device> gpus = engine::gpus_for(settings.model);
@@ -175,6 +168,15 @@ Settings fitted(Settings settings, std::size_t reserved) {
         }
     }
     return settings;
+}
+
+}  // namespace
+
+std::vector<Room> free_memory(const std::vector<engine::Device>& gpus) {
+    std::vector<Room> rooms(gpus.size());
+    for (std::size_t i = 0; i < gpus.size(); ++i) rooms[i] = {gpus[i].name, gpus[i].free, gpus[i].total > 0};
+    if (const auto spare = os::spare_memory(); spare && gpus.empty()) rooms.push_back({engine::kHostMemory, *spare});
+    return rooms;
 }
 
 Settings ready_to_load(Settings settings) {

@@ -14,11 +14,8 @@ struct Room {
 // The free memory of each GPU, or without GPUs that of the host, if the system reports it.
 std::vector<Room> free_memory(const std::vector<engine::Device>& gpus);
 
-// Chooses the context and the layers that the settings leave open, so that each device keeps its margin.
-// It reads no weights. `reserved` bytes stay free on the first device, for what is loaded besides.
-Settings fitted(Settings settings, std::size_t reserved = 0);
-
-// Fills in all that the settings leave open before a load. The files must have been downloaded.
+// Fills in all that the settings leave open before a load, by fitting the model to memory. The files must have been
+// downloaded.
 Settings ready_to_load(Settings settings);
 
 }  // namespace reprise::serving

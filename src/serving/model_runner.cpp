@@ -33,12 +33,11 @@ ModelRunner::ModelRunner(const Settings& settings, const engine::Weights& weight
 }
 
 scheduler::Settings ModelRunner::scheduling(const Settings& settings) {
-    scheduler::Settings plain{.cache = {.ram_bytes = ram_budget_,
-                                        .pinned_costs = settings.cache.pinned_costs,
-                                        .disk = saves_state() ? cache_folder_.states() : nullptr,
-                                        .warms_up = settings.warms_up},
-                              .stats = &stats_};
-    plain.speculation.copies = false;
+    const scheduler::Settings plain{.cache = {.ram_bytes = ram_budget_,
+                                              .pinned_costs = settings.cache.pinned_costs,
+                                              .disk = saves_state() ? cache_folder_.states() : nullptr,
+                                              .warms_up = settings.warms_up},
+                                    .stats = &stats_};
     return faults_.contains(kv::Reuse::drafts) ? plain : drafters_.join(context_, plain);
 }
 

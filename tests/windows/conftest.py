@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pytest
 
-ROOT = Path(__file__).resolve().parents[2]
+from tests.server.harness import ROOT
+
 BUILD = ROOT / "build/windows-stand-in"
 WINE = ROOT / ".deps/wine/usr/lib/wine"
 

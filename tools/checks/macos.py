@@ -10,7 +10,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from .units import ROOT, Unit, check_all, preprocessed, read_units
+from .units import ROOT, Unit, check_all, make_folders, preprocessed, read_units
 
 FLAGS = [
     *("-target", "aarch64-macos.14.0"),
@@ -52,10 +52,7 @@ def check(unit: Unit, folder: Path, passes: Path) -> str:
 
 
 def main(build: str) -> int:
-    folder = Path(build).resolve() / "macos"
-    passes = Path(os.environ.get("REPRISE_CHECK_CACHE", folder)) / "macos-passes"
-    for needed in (folder, passes):
-        needed.mkdir(parents=True, exist_ok=True)
+    folder, passes = make_folders(build, "macos")
     portable = (ROOT / "src", ROOT / "tests/unit")
     units = [unit for unit in read_units(Path(build)) if any(map(unit.sources[0].is_relative_to, portable))]
     if not check_all(lambda unit: check(unit, folder, passes), units):

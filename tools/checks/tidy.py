@@ -7,13 +7,12 @@ whose names contain it are checked.
 import bisect
 import functools
 import hashlib
-import os
 import re
 import subprocess
 import sys
 from pathlib import Path
 
-from .units import ROOT, Unit, check_all, preprocessed, read_units
+from .units import ROOT, Unit, check_all, make_folders, preprocessed, read_units
 
 CONFIGURATION = ROOT / ".clang-tidy"
 # Any directive for a macro makes clang-tidy forget the includes so far, which the next source may then repeat.
@@ -62,10 +61,7 @@ def check(unit: Unit, folder: Path, passes: Path) -> str:
 
 
 def main(build: str, name: str = "") -> int:
-    folder = Path(build).resolve() / "tidy"
-    passes = Path(os.environ.get("REPRISE_CHECK_CACHE", folder)) / "tidy-passes"
-    for needed in (folder, passes):
-        needed.mkdir(parents=True, exist_ok=True)
+    folder, passes = make_folders(build, "tidy")
     units = [unit for unit in read_units(Path(build)) if name in unit.name]
     if not units:
         sys.exit(f"no unit's name contains {name!r}")

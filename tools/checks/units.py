@@ -34,6 +34,15 @@ def read_units(build: Path) -> list[Unit]:
     return sorted(units, key=lambda unit: -sum(source.stat().st_size for source in unit.sources))
 
 
+def make_folders(build: str, check: str) -> tuple[Path, Path]:
+    """A check's folder for its work, and the one that remembers its passes."""
+    folder = Path(build).resolve() / check
+    passes = Path(os.environ.get("REPRISE_CHECK_CACHE", folder)) / f"{check}-passes"
+    for needed in (folder, passes):
+        needed.mkdir(parents=True, exist_ok=True)
+    return folder, passes
+
+
 def preprocessed(file: Path, flags: list[str]) -> bytes:
     """The flags, the file and every included header with its comments. It is the same in all clones."""
     text = subprocess.run(["g++", *flags, "-E", "-fdirectives-only", file], capture_output=True).stdout

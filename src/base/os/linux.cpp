@@ -157,12 +157,6 @@ std::filesystem::path program_folder() {
     return std::filesystem::canonical(program != nullptr ? program : "", unused).parent_path();
 }
 
-std::filesystem::path user_cache_folder() {
-    if (std::filesystem::path chosen = environment("XDG_CACHE_HOME"); chosen.is_absolute()) return chosen;
-    const std::filesystem::path home = environment("HOME");
-    return home.empty() ? home : home / ".cache";
-}
-
 }  // namespace reprise::os
 
 #endif

@@ -71,13 +71,6 @@ std::filesystem::path program_folder() {
     return std::filesystem::canonical(program.data(), unused).parent_path();
 }
 
-// Time Machine leaves this folder out, so stored conversations do not go into backups.
-std::filesystem::path user_cache_folder() {
-    if (std::filesystem::path chosen = environment("XDG_CACHE_HOME"); chosen.is_absolute()) return chosen;
-    const std::filesystem::path home = environment("HOME");
-    return home.empty() ? home : home / "Library/Caches";
-}
-
 }  // namespace reprise::os
 
 #endif

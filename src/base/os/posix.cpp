@@ -30,6 +30,13 @@
 namespace reprise::os {
 namespace {
 
+#ifdef __APPLE__
+// Time Machine leaves this folder out, so stored conversations do not go into backups.
+constexpr const char* kCachesInHome = "Library/Caches";
+#else
+constexpr const char* kCachesInHome = ".cache";
+#endif
+
 std::array<int, 2> stop_pipe{};  // A signal handler may do little more than write.
 
 void on_stop_signal(int /*signal*/) {
@@ -75,8 +82,14 @@ std::byte* map_pages(std::size_t size) {
 void unmap_pages(std::byte* pages, std::size_t size) { munmap(pages, size); }
 
 std::string environment(const char* name) {
-    const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): nothing sets it
+    const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): no thread sets it
     return value != nullptr ? value : "";
+}
+
+std::filesystem::path user_cache_folder() {
+    if (std::filesystem::path chosen = environment("XDG_CACHE_HOME"); chosen.is_absolute()) return chosen;
+    const std::filesystem::path home = environment("HOME");
+    return home.empty() ? home : home / kCachesInHome;
 }
 
 Library::Library(const std::filesystem::path& file) : handle_(dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL)) {
