@@ -24,8 +24,9 @@ REPLY_TOKENS = 64
 # Most pauses are a tool's few seconds. A few are those of a user who comes back minutes later.
 MEDIAN_PAUSE_S = 10
 PAUSE_SPREAD = 1.5  # Of the logarithm.
+LOSSES = ("recomputing", "saving", "loading", "waiting")
 COLUMNS = (
-    "model | traces | state / budget | ranking | computed / floor | lost s | recomputing | copying | disk | "
+    "model | traces | state / budget | ranking | computed / floor | lost s | recomputing | saving | loading | disk | "
     "first token s | written GiB | peak RAM GiB | peak disk GiB"
 )
 
@@ -52,7 +53,7 @@ def simulate(program: Path, job: Json) -> Json:
 
 
 def lost_seconds(result: Json) -> float:
-    return float(result["recomputing"] + result["copying"] + result["waiting"])
+    return float(sum(result[name] for name in LOSSES))
 
 
 def print_row(job: Json, result: Json) -> None:
@@ -63,7 +64,7 @@ def print_row(job: Json, result: Json) -> None:
         job["ranking"],
         f"{result['computed']:,} / {result['floor']:,} = {result['computed'] / result['floor']:.3f}",
         f"{lost_seconds(result):.1f}",
-        *(f"{result[name]:.1f}" for name in ("recomputing", "copying", "waiting")),
+        *(f"{result[name]:.1f}" for name in LOSSES),
         f"{result['first_token']:.2f}",
         *(f"{result[name] / GIB:.1f}" for name in ("written_bytes", "peak_ram_bytes", "peak_disk_bytes")),
     ]
@@ -101,6 +102,7 @@ def main() -> int:
     parser.add_argument("--keep", type=Path, help="a folder that keeps the tokens for later runs on the same input")
     parser.add_argument("--ram", type=float, default=8, help="GiB (default: %(default)s)")
     parser.add_argument("--disk", type=float, default=32, help="GiB (default: %(default)s)")
+    parser.add_argument("--device-checkpoints", type=int, default=8, help="(default: %(default)s)")
     parser.add_argument("--copies", type=int, default=12, help="of each trace (default: %(default)s)")
     parser.add_argument("--arrival", type=float, default=180, help="mean seconds between copies (default: %(default)s)")
     parser.add_argument("--seed", type=int, default=1)
@@ -108,7 +110,7 @@ def main() -> int:
     if not any(args.traces.glob("*.jsonl.xz")):
         parser.error(f"no *.jsonl.xz in {args.traces}")
 
-    print(f"| {COLUMNS} |\n|---|--:|--:|---|" + "--:|" * 9, flush=True)
+    print(f"| {COLUMNS} |\n|---|--:|--:|---|" + "--:|" * 10, flush=True)
     met = []
     for model, arch, template in (
         ("Qwen3.6-27B", "qwen35", args.qwen_template),
@@ -117,6 +119,7 @@ def main() -> int:
         traces = load_traces(args, arch, template)
         job = {"model": model, "context": CONTEXT, "reply_tokens": REPLY_TOKENS, "traces": traces}
         job |= {"ram_bytes": int(args.ram * GIB), "disk_bytes": int(args.disk * GIB)}
+        job["extra_spares"] = args.device_checkpoints
         for copies, arrival_s in ((1, 0.0), (args.copies, args.arrival)):
             met.append(meets_targets(args.simulate, {**job, "clients": clients(traces, copies, arrival_s, args.seed)}))
     return int(not all(met))

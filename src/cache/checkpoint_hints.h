@@ -28,6 +28,8 @@ using CheckpointHints = std::vector<CheckpointHint>;
 inline constexpr double kCertain = 1;
 inline constexpr double kLikely = 0.5;
 inline constexpr double kPossible = 0.1;
+// Any checkpoint on a path in use may be the last one before an edit.
+inline constexpr double kLeastLikely = 0.02;
 // One first divergence inside a message is expected for this many new tokens.
 inline constexpr double kTokensPerDivergence = 32768;
 // A last message start this near the end opens the generation prompt.

@@ -28,7 +28,7 @@ void CostMeter::record_call(int tokens, double seconds) {
     Sample& fastest = fastest_.try_emplace(size_class(tokens), call).first->second;
     if (call.fixed_part(per_token) < fastest.fixed_part(per_token)) fastest = call;
 
-    if (tokens < kShortCall) return;
+    if (tokens < short_call_) return;
     const double believed = std::min(seconds, kMaxSurprise * measured().call(tokens));
     recent_ = {.size = (kFade * recent_.size) + tokens, .seconds = (kFade * recent_.seconds) + believed};
     recent_calls_ = (kFade * recent_calls_) + 1;
@@ -55,7 +55,8 @@ void CostMeter::end_start() {
     for (Sample& sample : std::views::values(fastest_)) sample.is_from_start = true;
 }
 
-void CostMeter::record_copy(std::size_t bytes, double seconds) {
+void CostMeter::record_copy(std::size_t bytes, int runs, double seconds) {
+    if (2 * costs().scattering(runs) > seconds) return;  // Such a copy says little of what a byte costs.
     const auto size = static_cast<double>(bytes);
     if (2 * size < copy_.size) return;  // Small copies are mostly fixed cost, and would make large ones look slow.
     const double expected = copy_.size > 0 ? copy_.seconds * size / copy_.size : seconds;
@@ -77,7 +78,7 @@ Costs CostMeter::best_case() const {
     const auto first_batch = fastest_.lower_bound(size_class(kFewestTokens));
     const Sample shortest = first_batch == fastest_.end() ? longest : first_batch->second;
     const double single = fastest_.contains(0) ? fastest_.at(0).seconds : 0;
-    const auto first_long = fastest_.lower_bound(size_class(kShortCall));
+    const auto first_long = fastest_.lower_bound(size_class(short_call_));
     const bool far_apart = first_long != fastest_.end() && longest.size >= 3 * first_long->second.size;
     const Sample other = far_apart ? first_long->second : shortest;
     const double mean = longest.seconds / longest.size;
@@ -92,6 +93,7 @@ Costs CostMeter::best_case() const {
 
 Costs CostMeter::measured() const {
     Costs costs = best_case();
+    costs.short_call = short_call_;
     if (recent_.size > 0)
         costs.token = std::max(costs.token, (recent_.seconds - (recent_calls_ * costs.split)) / recent_.size);
     if (copy_.size > 0) costs.byte = copy_.seconds / copy_.size;
@@ -104,7 +106,9 @@ Costs CostMeter::costs() const {
             .split = pinned_.split.value_or(costs.split),
             .short_split = pinned_.split.value_or(costs.short_split),
             .byte = pinned_.byte.value_or(costs.byte),
-            .read = pinned_.read.value_or(read_.seconds / read_.size)};
+            .read = pinned_.read.value_or(read_.seconds / read_.size),
+            .run = pinned_.byte ? 0 : run_.value_or(0),
+            .short_call = short_call_};
 }
 
 }  // namespace reprise::cache

@@ -5,19 +5,22 @@
 
 namespace reprise::cache {
 
-// Below this many tokens the engine does not move weights to a GPU, so a call has a smaller fixed cost.
+// Below this many tokens the engine by default does not move weights to a GPU, so a call has a smaller fixed cost.
 inline constexpr int kShortCall = 32;
 
 // What work takes on this machine, in seconds.
 struct Costs {
     double token = 0;        // The prefill of one token in a long call.
     double split = 0;        // The fixed cost of an engine call, which splitting a prefill adds.
-    double short_split = 0;  // One more call of fewer than kShortCall tokens.
+    double short_split = 0;  // One more call of fewer than `short_call` tokens.
     double byte = 0;         // A byte of state, copied out of the engine.
     double read = 0;         // A byte of state, read from disk.
+    double run = 0;          // One more stretch of adjacent cells in a copy, which is read from each layer apart.
+    int short_call = kShortCall;
 
-    double call(int tokens) const { return (tokens < kShortCall ? short_split : split) + (tokens * token); }
+    double call(int tokens) const { return (tokens < short_call ? short_split : split) + (tokens * token); }
     double copy(std::size_t bytes) const { return static_cast<double>(bytes) * byte; }
+    double scattering(int runs) const { return std::max(0, runs - 1) * run; }
     double reading(std::size_t bytes) const { return static_cast<double>(bytes) * read; }
 };
 

@@ -11,8 +11,6 @@ namespace {
 constexpr double kMinWeight = 0.05;
 constexpr double kMaxFirstWeight = 0.5;
 constexpr double kTokensPerWeight = 16384;
-// Any checkpoint on a path in use may be the last one before an edit.
-constexpr double kMinReuseProbability = 0.02;
 // KV on disk counts this much while its checkpoint is yet to be written.
 constexpr double kAwaitedWeight = 0.5;
 // KV that no resume point needs goes first. Then go copies of live KV, which can be made again.
@@ -79,7 +77,7 @@ std::optional<double> worth_of_checkpoint(const Node& node, const Appraiser& by)
     if (const std::optional<int> below = checkpoint_below(node, by.tier)) {
         // The more of its neighbours are gone, the more divergences it serves, so thinning stays even.
         const double served = (*below - node.end()) / kTokensPerDivergence;
-        probability = ((kMinReuseProbability + served) * probability) +
+        probability = ((kLeastLikely + served) * probability) +
                       (checkpoint->reuse_probability * freshness(checkpoint->last_used, by.now));
     } else if (by.tier == Tier::disk || (node.live == 0 && !node.disk.block)) {
         bytes += static_cast<double>(by.shape.block.of(gap));  // The KV before it is of no use without it.

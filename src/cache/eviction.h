@@ -11,7 +11,7 @@ namespace reprise::cache {
 
 // State that was last used this many requests ago is worth a quarter. Worth falls with the square of age, or finished
 // conversations would crowd out the checkpoints of those that go on.
-inline constexpr Tick kQuarteringAge = 20;
+inline constexpr Tick kQuarteringAge = 12;
 
 // State that can be evicted without breaking the tree's invariants.
 struct Candidate {

@@ -13,6 +13,8 @@ constexpr int kMinSpacing = 256;
 // The most that checkpoints inside messages may slow down a prompt that nobody returns to. More would save
 // agents time on a GPU, but a cold prompt would then be slower than on a server that keeps nothing.
 constexpr double kSpacingOverhead = 0.03;
+// This many places on the device are left for the checkpoints near a prompt's end.
+constexpr int kVacanciesForHints = 3;
 // The engine's kernels are fastest on multiples of this many tokens.
 constexpr int kTile = 64;
 constexpr int kNever = std::numeric_limits<int>::max() / 4;
@@ -30,6 +32,12 @@ bool Placement::pays(double reuse_probability, int gap, double split) const {
     return gap >= kMinGap && reuse_probability * gap * costs_.token >= price(gap, split);
 }
 
+std::optional<double> Placement::loss_if_dropped(double reuse_probability, int gap) const {
+    const double tokens = std::max(reuse_probability, kLeastLikely) * gap;
+    if (tokens * costs_.token >= price(gap, 0) || gap >= spacing(0, kSpacingOverhead)) return std::nullopt;
+    return tokens + (gap * (gap / kTokensPerDivergence));
+}
+
 bool Placement::worth_waiting(int gap) const { return pays(kCertain, gap, costs_.split); }
 
 // A cut is free if the rest of the prompt takes no more micro-batches with it. A window needs no cut: its KV outlives
@@ -40,25 +48,34 @@ double Placement::split_cost(const PrefillProgress& prefill, int position) const
     const bool adds_call =
         divide_up(head, micro_batch_) + divide_up(tail, micro_batch_) > divide_up(head + tail, micro_batch_);
     if (!shape_.recurrent || !adds_call) return 0;
-    return std::min(head, tail) < kShortCall ? costs_.short_split : costs_.split;
+    return std::min(head, tail) < costs_.short_call ? costs_.short_split : costs_.split;
 }
 
 // At a spacing of g tokens, each checkpoint has a chance of g / kTokensPerDivergence to save g tokens.
-int Placement::spacing(double split) const {
+int Placement::spacing(double split, double overhead) const {
     const double tokens = price(shape_.window, split) / std::max(costs_.token, 1e-9);
-    const double best = std::max(std::sqrt(tokens * kTokensPerDivergence), tokens / kSpacingOverhead);
+    const double best = std::max(std::sqrt(tokens * kTokensPerDivergence), tokens / overhead);
     return static_cast<int>(std::clamp<double>(best, kMinSpacing, kNever));
+}
+
+// Checkpoints that need no split and can wait on the device do not slow the prompt, so those may lie closer.
+int Placement::spacing_in(const PrefillProgress& prefill, double split) const {
+    const int usual = spacing(split, kSpacingOverhead);
+    const int vacancies = prefill.vacancies - kVacanciesForHints;
+    if (split > 0 || vacancies <= 0) return usual;
+    const int even = (prefill.end - prefill.last_checkpoint) / (vacancies + 1);
+    return std::min(usual, std::max(even, spacing(0, INFINITY)));
 }
 
 int Placement::next_interval(const PrefillProgress& prefill, int last) const {
     const auto due = [&](double split) {
-        return std::max(prefill.position + 1, prefill.last_checkpoint + spacing(split));
+        return std::max(prefill.position + 1, prefill.last_checkpoint + spacing_in(prefill, split));
     };
     if (!shape_.recurrent) return due(0);
     int uncut = prefill.position + round_up(due(0) - prefill.position, micro_batch_);
     if (due(0) <= last && last < prefill.end) uncut = std::min(uncut, last);
     const int cut = prefill.position + round_up(due(costs_.split) - prefill.position, kTile);
-    return uncut - cut < spacing(costs_.split) ? uncut : cut;
+    return uncut - cut < spacing_in(prefill, costs_.split) ? uncut : cut;
 }
 
 // Returns the first position that is due for a checkpoint. It may lie beyond `last`, where the chunk ends at the

@@ -14,6 +14,7 @@ struct PrefillProgress {
     int end = 0;
     int last_checkpoint = 0;  // Zero if there is none.
     TokenSpan tokens;         // These are needed only if the prompt has image tiles.
+    int vacancies = 0;        // This many more checkpoints can wait on the device, and so delay nothing.
 };
 
 // The part of a prefill in one engine call, and the checkpoints to take after it. A recurrent model has at most one, at
@@ -34,6 +35,8 @@ public:
 
     // Whether to keep the state at the end of a call, `gap` tokens after the last checkpoint.
     bool worth_copying(double reuse_probability, int gap) const { return pays(reuse_probability, gap, 0); }
+    // The tokens that a checkpoint is expected to save, if that is too little to pay for copying it from the device.
+    std::optional<double> loss_if_dropped(double reuse_probability, int gap) const;
     // Whether a request should wait for another that is about to compute `gap` tokens of its prompt.
     bool worth_waiting(int gap) const;
 
@@ -42,7 +45,8 @@ private:
     double price(int gap, double split) const;
     bool pays(double reuse_probability, int gap, double split) const;
     double split_cost(const PrefillProgress& prefill, int position) const;
-    int spacing(double split) const;
+    int spacing(double split, double overhead) const;
+    int spacing_in(const PrefillProgress& prefill, double split) const;
     int next_interval(const PrefillProgress& prefill, int last) const;
     CheckpointHint next_checkpoint(const PrefillProgress& prefill, const CheckpointHints& hints, int last) const;
 

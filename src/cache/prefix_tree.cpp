@@ -32,6 +32,14 @@ std::size_t bytes_to_read(const std::optional<Checkpoint>& checkpoint) {
 
 bool is_saved(const Node& node, bool trusts_disk) { return node.ram.block || (trusts_disk && node.disk.block); }
 
+// Returns where a blob ends that begins the range. It is not empty unless the range is, and never ends inside a tile.
+int end_of_blob(const Node* tip, PrefixTree::Range range, const PrefixTree::Cut& cut) {
+    const int end = cut ? std::max(range.first + 1, cut(range)) : range.second;
+    if (end >= range.second) return range.second;
+    while (tip->start >= end) tip = tip->parent;
+    return tip->start + whole_above(tip->tokens, end - tip->start);
+}
+
 // A root counts the paths too, so that it outlives them.
 void end_path(Node* tip) {
     for (Node* node = tip; node != nullptr; node = node->parent) --node->live;
@@ -167,10 +175,10 @@ const Node* PrefixTree::retreat(const Node* tip, int length) {
     return next;
 }
 
-std::vector<std::weak_ptr<Blob>> PrefixTree::leave(const Node* tip, bool trusts_disk) {
+std::vector<std::weak_ptr<Blob>> PrefixTree::leave(const Node* tip, bool trusts_disk, const Cut& cut) {
     std::vector<std::weak_ptr<Blob>> blocks;
-    for (Range range = first_unsaved(tip, trusts_disk, 1); range.first < range.second;
-         range = first_unsaved(tip, trusts_disk, 1)) {
+    for (Range range = first_unsaved(tip, trusts_disk, cut, 1); range.first < range.second;
+         range = first_unsaved(tip, trusts_disk, cut, 1)) {
         blocks.emplace_back(add_block(tip, range));
     }
     end_path(writable(tip));
@@ -215,8 +223,8 @@ void PrefixTree::doubt_checkpoints_after(const Node* tip, int position) {
     }
 }
 
-std::weak_ptr<Blob> PrefixTree::add_checkpoint(const Node* tip, const CheckpointHint& hint,
-                                               std::optional<std::size_t> bytes) {
+std::vector<std::weak_ptr<Blob>> PrefixTree::add_checkpoint(const Node* tip, const CheckpointHint& hint,
+                                                            std::optional<std::size_t> bytes, const Cut& cut) {
     Node* node = radix_tree_.node_ending_at(writable(tip), hint.position);
     if (node->is_root() || node->ram.checkpoint) return {};
 
@@ -230,19 +238,23 @@ std::weak_ptr<Blob> PrefixTree::add_checkpoint(const Node* tip, const Checkpoint
                              [&](const BlobRef& part) { return part->to > from; });
         from = earlier->end();
     }
-    checkpoint.parts.push_back(
-        accounting_.book(from, hint.position, bytes.value_or(shape_.checkpoint.of(hint.position - from))));
-    const BlobRef own_part = node->ram.checkpoint.emplace(std::move(checkpoint)).parts.back();
+    std::vector<std::weak_ptr<Blob>> own_parts;
+    while (own_parts.empty() || from < hint.position) {
+        const int to = end_of_blob(node, {from, hint.position}, cut);
+        const std::size_t size = bytes.value_or(shape_.checkpoint.of(to - from));
+        own_parts.emplace_back(checkpoint.parts.emplace_back(accounting_.book(std::exchange(from, to), to, size)));
+    }
+    node->ram.checkpoint = std::move(checkpoint);
     note_state(*node);
-    return own_part;
+    return own_parts;
 }
 
-PrefixTree::Range PrefixTree::first_unsaved(const Node* tip, bool trusts_disk) const {
-    return first_unsaved(tip, trusts_disk, std::numeric_limits<int>::max());
+PrefixTree::Range PrefixTree::first_unsaved(const Node* tip, bool trusts_disk, const Cut& cut) const {
+    return first_unsaved(tip, trusts_disk, cut, std::numeric_limits<int>::max());
 }
 
 // It looks only at KV that at most `max_live` sequences hold.
-PrefixTree::Range PrefixTree::first_unsaved(const Node* tip, bool trusts_disk, int max_live) const {
+PrefixTree::Range PrefixTree::first_unsaved(const Node* tip, bool trusts_disk, const Cut& cut, int max_live) const {
     int from = tip->end();
     int to = from;
     for (const Node* node = tip; !node->is_root() && node->live <= max_live; node = node->parent) {
@@ -250,10 +262,11 @@ PrefixTree::Range PrefixTree::first_unsaved(const Node* tip, bool trusts_disk, i
         if (node->end() != from) to = node->end();
         from = node->start;
     }
-    if (to - from <= longest_block_) return {from, to};
-    const Node* last = tip;
-    while (last->start >= from + longest_block_) last = last->parent;
-    return {from, last->start + whole_above(last->tokens, from + longest_block_ - last->start)};
+    const auto shortest = [&](Range range) {
+        range.second = std::min(range.second, range.first + longest_block_);
+        return cut ? cut(range) : range.second;
+    };
+    return {from, from == to ? to : end_of_blob(tip, {from, to}, shortest)};
 }
 
 BlobRef PrefixTree::add_block(const Node* tip, Range range) {
@@ -271,6 +284,14 @@ std::size_t PrefixTree::unsaved_bytes_from(const Node* tip, int from) const {
     for (const Node* node = tip; node->end() > from; node = node->parent)
         tokens += is_saved(*node, true) ? 0 : node->end() - std::max(from, node->start);
     return shape_.block.of(tokens);
+}
+
+PrefixTree::Range PrefixTree::unsaved_range(const Node* tip, bool trusts_disk) {
+    Range range;
+    for (const Node* node = tip; !node->is_root() && node->live == 1; node = node->parent) {
+        if (!is_saved(*node, trusts_disk)) range = {node->start, std::max(range.second, node->end())};
+    }
+    return range;
 }
 
 std::size_t PrefixTree::unsaved_bytes(const Node* tip, bool trusts_disk) const {
@@ -294,6 +315,10 @@ void PrefixTree::evict(const Candidate& candidate) {
         kept.block.reset();
         kept.block_evicted = now_;
     }
+}
+
+void PrefixTree::drop_checkpoint(NodeId node) {
+    if (const Node* found = radix_tree_.find(node)) writable(found)->ram.checkpoint.reset();
 }
 
 void PrefixTree::evict_down_to(std::size_t budget, Tier tier, const Costs& costs) {

@@ -51,6 +51,8 @@ struct RestorePlan {
 class PrefixTree {
 public:
     using Range = std::pair<int, int>;
+    // Returns where a blob should end that could have all of the range.
+    using Cut = std::function<int(Range)>;
 
     // The last use of a file that was found on disk.
     struct Use {
@@ -75,7 +77,7 @@ public:
     const Node* extend(const Node* tip, TokenSpan tokens, bool in_conversation);
     const Node* retreat(const Node* tip, int length);
     // Ends a live path, and books blocks for KV that only it held. The caller fills those that survive eviction.
-    std::vector<std::weak_ptr<Blob>> leave(const Node* tip, bool trusts_disk);
+    std::vector<std::weak_ptr<Blob>> leave(const Node* tip, bool trusts_disk, const Cut& cut = {});
     // Ends a live path whose KV is gone.
     void abandon(const Node* tip);
     void abandon_all();
@@ -86,21 +88,25 @@ public:
     void renew_last_checkpoint(const Node* tip);
     // Makes a live path's checkpoints beyond `position` unlikely resume points, since their reply has been replaced.
     void doubt_checkpoints_after(const Node* tip, int position);
-    // Books a checkpoint in RAM on a live path. Returns the part to fill, or nothing if there is one already.
-    // `bytes` is its size where the shape has only an estimate.
-    std::weak_ptr<Blob> add_checkpoint(const Node* tip, const CheckpointHint& hint,
-                                       std::optional<std::size_t> bytes = std::nullopt);
+    // Books a checkpoint in RAM on a live path. Returns the parts to fill: none if there is one already, and only one
+    // unless it is cut. `bytes` is its size where the shape has only an estimate.
+    std::vector<std::weak_ptr<Blob>> add_checkpoint(const Node* tip, const CheckpointHint& hint,
+                                                    std::optional<std::size_t> bytes = std::nullopt,
+                                                    const Cut& cut = {});
     // Returns the first KV of a live path, at most a block of it, that is neither in RAM nor on a trusted disk.
-    Range first_unsaved(const Node* tip, bool trusts_disk) const;
+    Range first_unsaved(const Node* tip, bool trusts_disk, const Cut& cut = {}) const;
     BlobRef add_block(const Node* tip, Range range);
     // Returns the bytes of a live path from `from` on that are neither in RAM nor on disk, whoever else holds them.
     std::size_t unsaved_bytes_from(const Node* tip, int from) const;
-    // Returns the bytes that leave() would book.
+    // These return the tokens from the first to the last that leave() would book, and the bytes that it would.
+    static Range unsaved_range(const Node* tip, bool trusts_disk);
     std::size_t unsaved_bytes(const Node* tip, bool trusts_disk) const;
 
     // Returns what a tier should evict first, if it can evict anything.
     std::optional<Candidate> least_valuable(Tier tier, const Costs& costs);
     void evict(const Candidate& candidate);
+    // Drops a node's checkpoint from RAM as if it had never been taken.
+    void drop_checkpoint(NodeId node);
     void evict_down_to(std::size_t budget, Tier tier, const Costs& costs);
     // Drops blobs that could not be filled, written or loaded, and all that depends on them.
     void discard(const std::function<bool(const Blob&)>& is_lost);
@@ -114,6 +120,8 @@ public:
     // These record the file of a block in RAM that ends at `last`, and the files of a node's checkpoint.
     void add_block_copy(const Node* last, const BlobRef& file);
     void add_checkpoint_copy(const Node* node, Checkpoint files);
+    // Books a block in RAM for the file that has the KV of `last`, and of the nodes before it.
+    std::weak_ptr<Blob> add_block_from_file(const Node* last, std::size_t bytes);
     // These take in files that were found on disk, parents first. `book` is called only if the block adds anything.
     const Node* root(const Scope& scope) { return radix_tree_.root(scope); }
     const Node* node_ending_at(const Node* below, int position) {
@@ -139,7 +147,7 @@ public:
 private:
     // Callers get only constant pointers to the nodes that this tree owns.
     static Node* writable(const Node* node) { return const_cast<Node*>(node); }
-    Range first_unsaved(const Node* tip, bool trusts_disk, int max_live) const;
+    Range first_unsaved(const Node* tip, bool trusts_disk, const Cut& cut, int max_live) const;
     Node* advance(Node* tip, TokenSpan tokens, bool in_conversation);
     void note_state(const Node& node);
     EvictionQueue& queue(Tier tier) { return queues_.at(static_cast<std::size_t>(tier)); }

@@ -30,6 +30,17 @@ void PrefixTree::add_checkpoint_copy(const Node* node, Checkpoint files) {
     note_state(*node);
 }
 
+std::weak_ptr<Blob> PrefixTree::add_block_from_file(const Node* last, std::size_t bytes) {
+    const BlobRef file = last->disk.block;
+    const BlobRef block = accounting_.book(file->from, file->to, bytes);
+    block->on_disk_as = file;
+    for (Node* node = writable(last); node->disk.block == file && !node->ram.block; node = node->parent) {
+        node->ram.block = block;
+        note_state(*node);
+    }
+    return block;
+}
+
 const Node* PrefixTree::adopt_block(const Node* above, TokenSpan tokens, const Use& use,
                                     const std::function<BlobRef()>& book) {
     Node* last = radix_tree_.insert(writable(above), tokens);

@@ -6,9 +6,9 @@
 namespace reprise::cache {
 namespace {
 
-// Along a long prompt, a checkpoint is due after this many times its bytes of KV. That leaves half of what the KV earns
-// for the turns that follow.
-constexpr std::size_t kKvPerCheckpoint = 2;
+// Along a long prompt, a checkpoint is due after this many times its bytes of KV. That leaves a fifth of what the KV
+// earns for the turns that follow, which also have the allowance.
+constexpr double kKvPerCheckpoint = 1.25;
 // A checkpoint is written at once if it saves a second of prefill for this many bytes.
 constexpr double kBytesPerSavedSecond = 4 * WritebackPolicy::kMiB;
 // So few bytes wear no disk out, and small models then lose nothing in a crash.
@@ -140,7 +140,7 @@ std::optional<Writeback> WritebackPolicy::weigh_checkpoint(const Node& node, con
     const double saved = weight(node) * checkpoint->reuse_probability * gap * costs.token;
     const bool pays =
         checkpoint->reuse_probability >= kLikely && saved >= scarcity * noticed(costs.reading(writeback.bytes));
-    const bool is_due = tree_.shape().block.of(gap) >= kKvPerCheckpoint * writeback.bytes;
+    const bool is_due = static_cast<double>(tree_.shape().block.of(gap)) >= kKvPerCheckpoint * bytes;
     writeback.saves_little = !is_due && gap * costs.token < std::min(kMaxSecondsAtRisk, bytes / kBytesPerSavedSecond);
     // A divergence that its conversation has left behind is no reason to write a checkpoint that saves little.
     if (checkpoint->last_used < node.last_used && checkpoint->lasting && can_wait(writeback)) return std::nullopt;

@@ -4,6 +4,7 @@
 #include <span>
 #include <vector>
 
+#include "engine/cell_map.h"
 #include "types/token.h"
 
 namespace reprise::engine {
@@ -11,11 +12,15 @@ namespace reprise::engine {
 // Counts the KV cells in use, which libllama does not report. Forked sequences share the cells of a prefix.
 class CellLedger {
 public:
-    explicit CellLedger(int sequences) : lengths_(sequences), shared_(sequences, std::vector<int>(sequences)) {}
+    // The spares are numbered after the sequences.
+    CellLedger(int sequences, int spares, int size)
+        : lengths_(sequences), shared_(sequences, std::vector<int>(sequences)), map_(sequences + spares, size) {}
 
     const std::vector<int>& lengths() const { return lengths_; }
+    const CellMap& map() const { return map_; }
 
     void resize(int sequence, int length) {
+        map_.resize(sequence, length);
         lengths_[sequence] = length;
         for (int other = 0; other < count(lengths_); ++other) {
             share(sequence, other, std::min(length, shared_[sequence][other]));
@@ -24,6 +29,7 @@ public:
 
     // `target` now consists of the first `length` cells of `source`.
     void fork(int source, int target, int length) {
+        map_.share(source, target, 0, length);
         lengths_[target] = length;
         for (int other = 0; other < count(lengths_); ++other) {
             if (other != target)
@@ -31,7 +37,10 @@ public:
         }
     }
 
-    // The cells that would be in use if each sequence were cut down to the given length.
+    void hold(int sequence, int spare, int from, int to) { map_.share(sequence, spare, from, to); }
+    void release(int spare) { map_.resize(spare, 0); }
+
+    // The cells that the sequences would use if each were cut down to the given length.
     int cells(std::span<const int> lengths) const {
         int total = 0;
         for (int i = 0; i < count(lengths); ++i) {
@@ -47,6 +56,7 @@ private:
 
     std::vector<int> lengths_;
     std::vector<std::vector<int>> shared_;
+    CellMap map_;
 };
 
 }  // namespace reprise::engine

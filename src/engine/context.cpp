@@ -26,12 +26,14 @@ Context::Context(const Model& model, const ContextSettings& settings)
       has_backups_(settings.backups),
       verify_size_(std::min(settings.verify_size, micro_batch_size())),
       rollback_(static_cast<int>(llama_n_rs_seq(handle_.get()))),
-      ledger_(spare_),
-      positions_(spare_),
+      held_(1 + extra_spares_of(settings)),
+      ledger_(spare_, spares(), size()),
+      positions_(spare_ + spares()),
       restoring_(spare_),
       rolled_back_(spare_),
       trials_(spare_) {
     shape_.whole = !handle_.can_share_ranges();
+    if (shape_.whole) held_.resize(1);
     if (shape_.whole && settings.head) throw Error("an MTP head's state cannot be kept with whole states");
     if (settings.head) head_.emplace(model, settings, handle_);
     on_passing_thread([&] {
@@ -44,7 +46,7 @@ Context::Context(const Model& model, const ContextSettings& settings)
         clear_all();
     });
     // Forks never share window KV, so the window's cells run out first unless the context has room for all windows.
-    const bool has_room = shape_.window == 0 || size() >= (shape_.window * (spare_ + 1)) + micro_batch_size();
+    const bool has_room = shape_.window == 0 || size() >= (shape_.window * (spare_ + spares())) + micro_batch_size();
     forks_share_cells_ = has_room && !shape_.whole;
 }
 
@@ -68,7 +70,7 @@ void Context::measure_shape(const Model& model) {
         handle_.add(spare_, size(), 0, false);
         handle_.submit();
         distant_state_ = partial_state(spare_);
-        drop_held();
+        empty_first_spare();
     }
 
     std::array<std::size_t, 2> block{};
@@ -80,7 +82,7 @@ void Context::measure_shape(const Model& model) {
         mtp_kv.at(position) = head_ ? head_->kv_bytes(0, 0, position + 1) : 0;
         isolate_kv(0, 0, position + 1);
         block.at(position) = handle_.state_size(spare_, Part::all) + mtp_kv.at(position);
-        drop_held();
+        empty_first_spare();
     }
     shape_.block = size_from(block[0], block[1]);
     shape_.mtp_kv = size_from(mtp_kv[0], mtp_kv[1]);
@@ -115,7 +117,6 @@ void Context::compute(std::span<const Feed> feeds, bool all_logits) {
         std::vector<int> outputs;
         for (const auto& [sequence, tokens, wants_logits, tiles] : feeds) {
             require(!restoring_[sequence], "a call on a sequence that is being restored");
-            require(held_ != sequence, "a call on a sequence whose checkpoint cannot wait");
             positions_[sequence].add(length(sequence), {});
             const int first = position(sequence, length(sequence));
             for (int i = 0; i < count(tokens); ++i) {
@@ -151,7 +152,9 @@ void Context::await_logits(std::span<const int> outputs) {
 // not touch the KV of earlier calls.
 void Context::mark_failed() {
     llama_batch_ext_clear(handle_.batch());
-    drop_held();
+    for (int spare = 0; spare < spares(); ++spare) {
+        if (spare == 0 || (held_[spare] && held_[spare]->is_checkpoint)) drop_held(spare);
+    }
     restoring_.assign(sequences(), true);
     has_failed_ = true;
 }
@@ -173,14 +176,13 @@ void Context::clear(int sequence) {
     end_trial(sequence);
     handle_.remove(sequence, 0);
     if (head_) head_->borrow(sequence, sequence, 0);
-    if (held_ == sequence) drop_held();
     ledger_.resize(sequence, 0);
     restoring_[sequence] = rolled_back_[sequence] = false;
 }
 
 void Context::clear_all() {
     for (int sequence = 0; sequence < sequences(); ++sequence) clear(sequence);
-    drop_held();
+    for (int spare = 0; spare < spares(); ++spare) drop_held(spare);
     has_failed_ = false;
     if (!std::exchange(is_poisoned_, false)) return;
     handle_.wipe();
@@ -204,107 +206,6 @@ void Context::rewind(int sequence, int length) {
     ledger_.resize(sequence, length);
 }
 
-template <class Step>
-void Context::restore_step(int sequence, const Step& step) {
-    try {
-        require(!held_, "a restore while a checkpoint is held");
-        step();
-    } catch (...) {
-        // A failed load leaves a sequence half erased.
-        clear(sequence);
-        drop_held();
-        throw;
-    }
-}
-
-void Context::begin_restore(int sequence, int donor, int lent, TokenSpan tokens) {
-    restore_step(sequence, [&] {
-        positions_[sequence] = Positions(tokens);
-        require(lent <= length(donor), "more KV borrowed than the donor has");
-        if (shape_.whole) {
-            clear(sequence);  // The checkpoint will bring the KV. Until then only the length is counted.
-        } else if (donor != sequence) {
-            clear(sequence);
-            share(sequence, donor, sequence, 0, lent);
-            if (forks_share_cells_) ledger_.fork(donor, sequence, lent);
-            // Unshare the window's cells, or the donor could not recycle them.
-            if (shape_.window > 0 && lent > 0) handle_.load(sequence, distant_state_, Part::checkpoint);
-        }
-        // A copy from the empty spare drops the recurrent state, which would forbid the cut.
-        if (shape_.recurrent && !shape_.whole) handle_.share(spare_, sequence, 0, 0);
-        require(shape_.whole || remove(sequence, lent), "KV that cannot be cut");
-        if (head_) head_->borrow(sequence, donor, lent);
-        ledger_.resize(sequence, lent);
-        rolled_back_[sequence] = false;
-        restoring_[sequence] = true;
-    });
-}
-
-void Context::append_block(int sequence, const Saved& block) {
-    restore_step(sequence, [&] {
-        // libllama would accept a gap.
-        require(restoring_[sequence] && block.from == length(sequence), "a gap between KV blocks");
-        if (!shape_.whole) {
-            const std::span<const std::byte> mtp_kv = handle_.load(spare_, block.bytes, Part::all);
-            share(sequence, spare_, sequence, block.from, block.to);
-            drop_held();
-            if (head_) head_->append_block(sequence, block.from, block.to, mtp_kv);
-        }
-        ledger_.resize(sequence, block.to);
-    });
-}
-
-void Context::finish_restore(int sequence, int length, std::span<const Saved> checkpoint) {
-    restore_step(sequence, [&] {
-        require(restoring_[sequence] && length == this->length(sequence), "KV blocks that end elsewhere");
-        std::span<const std::byte> pending;
-        if (shape_.needs_checkpoints() && length > 0) pending = load_checkpoint(sequence, checkpoint);
-        require(positions_[sequence].ends_with(length, handle_.length(sequence) - 1), "state from another position");
-        if (head_) head_->resume(sequence, length, pending);
-        restoring_[sequence] = false;
-    });
-}
-
-// Returns the bytes that belong to the MTP head.
-std::span<const std::byte> Context::load_checkpoint(int sequence, std::span<const Saved> parts) {
-    require(!parts.empty() && parts.front().from <= shape_.window_start(length(sequence)) &&
-                parts.back().to == length(sequence),
-            "a checkpoint that does not cover the position");
-    // Loading the first part replaces the window that the sequence had.
-    const std::span<const std::byte> pending = handle_.load(sequence, parts.front().bytes, checkpoint_part());
-    for (std::size_t i = 1; i < parts.size(); ++i) {
-        require(parts[i].from == parts[i - 1].to, "a gap in a window");
-        handle_.load(spare_, parts[i].bytes, Part::checkpoint);
-        share(sequence, spare_, sequence, parts[i].from, parts[i].to);
-        drop_held();
-    }
-    return pending;
-}
-
-std::size_t Context::save_block(int sequence, int from, int to, std::span<std::byte> out) {
-    require(!held_ && from < to && to <= length(sequence), "a KV block that cannot be saved");
-    if (shape_.whole) return 0;
-    const std::size_t size = shape_.block.of(to - from) - shape_.mtp_kv.of(to - from);
-    try {
-        isolate_kv(sequence, from, to);
-        if (handle_.save(spare_, out, Part::all) != size) throw Error("cannot save a KV block");
-    } catch (...) {
-        drop_held();
-        throw;
-    }
-    drop_held();
-    return size + (head_ ? head_->save_kv(sequence, from, to, out.subspan(size)) : 0);
-}
-
-// Leaves the spare sequence with the full-attention KV of [from, to) and nothing else. No KV is copied.
-void Context::isolate_kv(int sequence, int from, int to) {
-    share(sequence, sequence, spare_, from, to);
-    if (shape_.window > 0)
-        handle_.load(spare_, distant_state_, Part::checkpoint);  // An empty window would load as no change.
-    if (shape_.recurrent) handle_.load(spare_, empty_state_, Part::checkpoint);
-    if (shape_.window > 0) handle_.remove(spare_, size());
-}
-
 // Compressed attention grows by steps, and a window stops growing, so each measurement renews the estimate.
 std::optional<std::size_t> Context::measure_checkpoint(int sequence) {
     if (!shape_.whole) return std::nullopt;
@@ -312,28 +213,6 @@ std::optional<std::size_t> Context::measure_checkpoint(int sequence) {
     shape_.checkpoint.per_token =
         (bytes - std::min(bytes, shape_.checkpoint.fixed)) / std::max(1, length(sequence) - 1);
     return bytes;
-}
-
-void Context::hold_checkpoint(int sequence, int from, int to) {
-    require(!held_ && can_rewind(sequence, to), "a checkpoint of a state that is gone");
-    held_ = rolled_back_[sequence] || shape_.whole ? sequence : spare_;
-    // Recurrent state is shared whatever the range, and the engine copies it when the sequence next writes.
-    if (held_can_wait()) share(sequence, sequence, spare_, from, to);
-    if (head_) held_pending_.assign(head_->pending(sequence).begin(), head_->pending(sequence).end());
-}
-
-std::size_t Context::save_held(std::span<std::byte> out) {
-    require(held_.has_value(), "no checkpoint is held");
-    const std::size_t size = handle_.save(held_.value_or(spare_), out, checkpoint_part());
-    drop_held();
-    if (size == 0 || size + held_pending_.size() > out.size()) throw Error("cannot save a checkpoint");
-    std::ranges::copy(held_pending_, out.subspan(size).begin());
-    return size + held_pending_.size();
-}
-
-void Context::drop_held() {
-    if (!shape_.whole) handle_.remove(spare_, 0);
-    held_.reset();
 }
 
 std::vector<std::byte> Context::partial_state(int sequence) {

@@ -49,12 +49,17 @@ public:
     bool has_flash_attention() const { return flash_attention_; }
     std::map<std::string, MemoryUse> memory_use() const { return engine::memory_use(handle_.get()); }
 
+    // Memory that the device with the state can reach directly. Null if there is no such device, or no more of it.
+    std::shared_ptr<std::byte> allocate_pinned(std::size_t size) const;
+
     int length(int sequence) const { return ledger_.lengths()[sequence]; }
     const std::vector<int>& lengths() const { return ledger_.lengths(); }
     // The KV cells in use if the sequences were truncated to `lengths`. Keep it within usable_cells().
     int cells(std::span<const int> lengths) const { return ledger_.cells(lengths); }
     int usable_cells() const { return size() - 1; }  // Saving a KV block can take one cell.
     bool forks_share_cells() const { return forks_share_cells_; }
+    // The stretches of adjacent cells among the tokens [from, to). The engine copies each by itself.
+    int runs(int sequence, int from, int to) const { return ledger_.map().runs(sequence, from, to); }
 
     // Computes at most batch_size() text tokens, and whole tiles, and blocks until done. An ImageFailure changes
     // nothing. After any other failure, also of verify() and keep(), the KV from before the call can still be saved,
@@ -71,7 +76,7 @@ public:
     int verify_size() const { return verify_size_; }
     Undo undo(int sequence) const;
     // Computes at most verify_size() tokens, with logits after each. With recurrent state the feeds must be equally
-    // long. A feed with more drafts than Undo::free must be alone, and no checkpoint may be held then.
+    // long. A feed with more drafts than Undo::free must be alone, and the first spare must be free then.
     void verify(std::span<const Feed> feeds);
     // Must follow verify(), with each of its feeds cut to the accepted tokens (one or more). Rolls back the rest.
     void keep(std::span<const Feed> kept);
@@ -86,39 +91,71 @@ public:
     void rewind(int sequence, int length);
 
     // A restore runs in steps, between which other sequences may be computed. Until it finishes the sequence has only
-    // KV, which it can lend and save. No checkpoint may be held during a step.
+    // KV, which it can lend and save. Blocks, and checkpoints of several parts, need the first spare free.
     // The donor, which may be the sequence itself, lends the KV of the first `lent` of `tokens`.
     void begin_restore(int sequence, int donor, int lent, TokenSpan tokens);
     // The block's bytes may hold KV beyond `block.to`, which is ignored.
     void append_block(int sequence, const Saved& block);
     // Only a sliding window's checkpoint comes in more than one part.
     void finish_restore(int sequence, int length, std::span<const Saved> checkpoint);
+    // Takes the checkpoint from a spare instead, which copies nothing and goes on holding it.
+    void finish_restore_from(int sequence, int spare);
+    bool can_restore_from(int sequence, int spare) const;
 
-    // Copies the KV of [from, to) into `out`, which has shape().block.of(to - from) bytes, and returns its size. No
-    // checkpoint may be held.
+    // Copies the KV of [from, to) into `out`, which has shape().block.of(to - from) bytes, and returns its size. The
+    // first spare must be free.
     std::size_t save_block(int sequence, int from, int to, std::span<std::byte> out);
 
     // For whole states, whose shape is only an estimate: the exact size of a checkpoint taken now.
     std::optional<std::size_t> measure_checkpoint(int sequence);
-    // The room that save_held() needs for a checkpoint at the sequence's end.
+    // The room that save_checkpoint() needs for a checkpoint at the sequence's end.
     std::size_t room_for_checkpoint(int sequence) {
         const int end = length(sequence);
         return measure_checkpoint(sequence).value_or(shape_.checkpoint.of(end - shape_.window_start(end)));
     }
-    // Holds the checkpoint at `to`, with the window's KV from `from` on, while the sequence moves on. It copies no
-    // bytes. Needs can_rewind(sequence, to), and that no other checkpoint is held.
-    void hold_checkpoint(int sequence, int from, int to);
-    // False after a rollback and for whole states: the checkpoint must then be saved before any other call.
-    bool held_can_wait() const { return held_ == spare_; }
-    // Copies the held checkpoint into `out`, releases it, and returns its size.
-    std::size_t save_held(std::span<std::byte> out);
-    void drop_held();
+    // Copies the checkpoint at `to`, with the window's KV from `from` on, and returns its size. It needs
+    // can_rewind(sequence, to), and the first spare free.
+    std::size_t save_checkpoint(int sequence, int from, int to, std::span<std::byte> out);
+
+    // A spare holds state on the device while its sequence moves on, which copies no bytes. The spares are numbered
+    // from zero. Saving from any other passes through the first, which must then be free.
+    int spares() const { return count(held_); }
+    // This is false after a rollback, and for whole states.
+    bool can_hold_checkpoint(int sequence) const { return !rolled_back_[sequence] && !shape_.whole; }
+    // Holds what save_checkpoint() would copy.
+    void hold_checkpoint(int spare, int sequence, int from, int to);
+    // Holds what save_block() would copy. The first spare cannot do that.
+    void hold_kv(int spare, int sequence, int from, int to);
+    // Copies the tokens [from, to) of what a spare holds, and returns the size. The first spare gives only all of it.
+    std::size_t save_held(int spare, int from, int to, std::span<std::byte> out);
+    void drop_held(int spare);
+    // The cells in use beyond cells(lengths()), and whether a spare is among those that take them.
+    int held_cells() const {
+        if (forks_share_cells_) return ledger_.map().used() - cells(lengths());
+        // The window's cells run out first then, and a spare may be the last to have those of its range.
+        int total = 0;
+        for (const std::optional<Held>& held : held_) total += held ? held->to - held->from : 0;
+        return total;
+    }
+    bool takes_cells(int spare) const {
+        const std::optional<Held>& held = held_[spare];
+        return held && held->from < held->to &&
+               (!forks_share_cells_ || !ledger_.map().still_shares(held->sequence, spare_ + spare));
+    }
 
 private:
     // Where a feed's tokens lie in the last batch.
     struct BatchRange {
         int first = 0;
         int size = 0;
+    };
+    // What a spare holds.
+    struct Held {
+        int sequence = 0;
+        int from = 0;
+        int to = 0;
+        bool is_checkpoint = false;
+        std::vector<std::byte> pending;  // The MTP head's part of a checkpoint.
     };
     using EncodedTiles = std::vector<std::shared_ptr<const EncodedTile>>;
 
@@ -138,16 +175,22 @@ private:
     Part checkpoint_part() const { return shape_.whole ? Part::all : Part::checkpoint; }
     int backup_of(int sequence) const { return has_backups_ ? spare_ + 1 + sequence : spare_; }
     void end_trial(int sequence);
-    void isolate_kv(int sequence, int from, int to);
+    void isolate_kv(int source, int from, int to);
+    void empty_first_spare() const;
+    void hold(int spare, Held held);
+    std::size_t write_block(int source, int from, int to, std::span<std::byte> out);
+    std::size_t write_checkpoint(int source, int from, int to, std::span<const std::byte> pending,
+                                 std::span<std::byte> out);
     template <class Step>
     void restore_step(int sequence, const Step& step);
     std::span<const std::byte> load_checkpoint(int sequence, std::span<const Saved> parts);
+    void resume(int sequence, std::span<const std::byte> pending);
     std::vector<std::byte> partial_state(int sequence);
 
     ContextHandle handle_;
     std::optional<MtpHead> head_;
     int vocabulary_size_;
-    int spare_;  // The extra sequence that all saved state passes through.
+    int spare_;  // The engine's number for the first spare, which all saved state passes through.
     bool flash_attention_;
     bool forks_share_cells_ = true;
     bool has_backups_ = false;
@@ -156,11 +199,10 @@ private:
     bool is_poisoned_ = false;  // Some cell or state may hold NaN.
     int verify_size_ = 0;
     int rollback_ = 0;
-    std::optional<int> held_;  // The sequence that has the held checkpoint.
-    std::vector<std::byte> held_pending_;
+    std::vector<std::optional<Held>> held_;  // One for each spare.
     StateShape shape_;
     CellLedger ledger_;
-    std::vector<Positions> positions_;
+    std::vector<Positions> positions_;        // The spares' come after the sequences'.
     std::vector<bool> restoring_;             // Being restored, or left with only its KV by a failed call.
     std::vector<bool> rolled_back_;           // Rolled back, and not computed since.
     std::vector<std::optional<int>> trials_;  // Each sequence's length when its trial began.

@@ -70,14 +70,24 @@ llama_context* create(const Model& model, const llama_context_params& params) {
     return context;
 }
 
+int sequences_with_one_spare(const ContextSettings& settings) {
+    return (settings.sequences * (settings.backups ? 2 : 1)) + (settings.pooling ? 0 : 1);
+}
+
 }  // namespace
+
+int extra_spares_of(const ContextSettings& settings) {
+    if (settings.backups || settings.pooling) return 0;
+    const int most = std::min(micro_batch_of(settings), static_cast<int>(llama_max_parallel_sequences()));
+    return std::clamp(most - sequences_with_one_spare(settings), 0, settings.extra_spares);
+}
 
 int micro_batch_of(const ContextSettings& settings) {
     return std::min({settings.batch, settings.micro_batch, settings.size > 0 ? settings.size : settings.batch});
 }
 
 llama_context_params context_params(const ContextSettings& settings) {
-    const int with_spare = (settings.sequences * (settings.backups ? 2 : 1)) + (settings.pooling ? 0 : 1);
+    const int with_spare = sequences_with_one_spare(settings) + extra_spares_of(settings);
     const int smallest = micro_batch_of(settings);
     // The engine aborts when a batch cannot hold a token of every sequence.
     if (smallest < with_spare) {

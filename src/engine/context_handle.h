@@ -18,6 +18,8 @@ namespace reprise::engine {
 
 // The effective micro-batch size: libllama clamps it to the batch size, and that to the context size.
 int micro_batch_of(const ContextSettings& settings);
+// The extra spares that the context gets: libllama limits its sequences, and a micro-batch must have room for all.
+int extra_spares_of(const ContextSettings& settings);
 
 // Whether the model is correct only in a context with a single sequence, which leaves no spare.
 bool runs_alone(const Model& model, const ContextSettings& settings);
@@ -30,8 +32,8 @@ llama_context_params head_params(const ContextSettings& settings, llama_context*
 // A part of a sequence's state. A checkpoint has the recurrent state and the sliding window's KV.
 enum class Part : std::uint8_t { all, checkpoint };
 
-// Owns a libllama context with its threads and its batch. The KV cache is unified, with a spare sequence after those
-// asked for. The methods forward to libllama, and guard against none of its traps.
+// Owns a libllama context with its threads and its batch. The KV cache is unified, with the spare sequences after
+// those asked for. The methods forward to libllama, and guard against none of its traps.
 class ContextHandle {
 public:
     ContextHandle(const Model& model, const ContextSettings& settings);

@@ -73,7 +73,7 @@ void MtpHead::settle(int sequence, int size) {
 
 void MtpHead::cut(int sequence, int length) {
     handle_.remove(sequence, length);
-    if (sequence != spare_) tracks_[sequence].drafted = 0;
+    if (sequence < spare_) tracks_[sequence].drafted = 0;
 }
 
 void MtpHead::catch_up(std::span<const int> sequences) {
@@ -166,16 +166,19 @@ void MtpHead::resume(int sequence, int length, std::span<const std::byte> saved_
 }
 
 std::size_t MtpHead::kv_bytes(int sequence, int from, int to) {
-    catch_up(sequence);
-    handle_.share(sequence, spare_, from, to);
+    hold_kv(spare_, sequence, from, to);
     const std::size_t size = handle_.state_size(spare_, Part::all);
     cut(spare_, 0);
     return size;
 }
 
-std::size_t MtpHead::save_kv(int sequence, int from, int to, std::span<std::byte> out) {
-    if (to > tracks_[sequence].computed) catch_up(sequence);
-    handle_.share(sequence, spare_, from, to);
+void MtpHead::hold_kv(int spare, int source, int from, int to) {
+    if (source < spare_ && to > tracks_[source].computed) catch_up(source);
+    handle_.share(source, spare, from, to);
+}
+
+std::size_t MtpHead::save_kv(int source, int from, int to, std::span<std::byte> out) {
+    hold_kv(spare_, source, from, to);
     const std::size_t size = handle_.save(spare_, out, Part::all);
     cut(spare_, 0);
     if (size == 0) throw Error("cannot save the MTP head's KV");

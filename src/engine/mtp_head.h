@@ -51,7 +51,9 @@ private:
     // State that was saved without a head has no bytes for these two, which only lowers the drafts' acceptance.
     void append_block(int sequence, int from, int to, std::span<const std::byte> saved);
     void resume(int sequence, int length, std::span<const std::byte> saved_pending);
-    std::size_t save_kv(int sequence, int from, int to, std::span<std::byte> out);
+    // In these two, `source` is a sequence or an extra spare.
+    void hold_kv(int spare, int source, int from, int to);
+    std::size_t save_kv(int source, int from, int to, std::span<std::byte> out);
     std::size_t kv_bytes(int sequence, int from, int to);
 
     void add(int sequence, int position, Token token, std::span<const float> hidden, bool wants_logits);

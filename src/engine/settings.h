@@ -120,6 +120,7 @@ struct ContextSettings {
     bool offloads_state = true;
     bool offloads_operations = true;
     std::size_t expert_cache_bytes = 0;
+    int extra_spares = 0;  // Spare sequences beyond the first. Each can hold a checkpoint on the device.
 
     bool head = false;               // Whether to run the model's MTP head too.
     int verify_size = 0;             // The most tokens, drafts included, in a verification batch.

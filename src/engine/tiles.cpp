@@ -62,7 +62,7 @@ TokenSpan Context::prefill_tiles(const Feed& feed, const EncodedTiles& tiles) {
 }
 
 void Context::prefill_tile(int sequence, TokenSpan cells, const EncodedTile& tile) {
-    require(!restoring_[sequence] && held_ != sequence, "a tile for a sequence that is not free");
+    require(!restoring_[sequence], "a tile for a sequence that is being restored");
     require(tile.places.size() == cells.size(), "a tile of another size");
     // libllama aborts on a non-causal batch that is longer than a micro-batch.
     require(tile.is_causal || count(cells) <= micro_batch_size(), "a tile that does not fit a micro-batch");

@@ -51,7 +51,7 @@ void Context::keep(std::span<const Feed> kept) {
 
 void Context::begin_trial(int sequence) {
     require(!rolled_back_[sequence] && !trials_[sequence], "a trial from a state that cannot be set aside");
-    require(backup_of(sequence) != spare_ || !held_, "a trial while a checkpoint is held");
+    require(backup_of(sequence) != spare_ || !held_[0], "a trial in a spare that is not free");
     // Sharing is enough for a backup: shared window cells are not recycled, and recurrent state is copy-on-write.
     share(sequence, sequence, backup_of(sequence), shape_.window_start(length(sequence)), length(sequence));
     trials_[sequence] = length(sequence);

@@ -15,6 +15,8 @@ constexpr double kPatienceSeconds = 0.15;
 constexpr int kRepeats = 3;
 // No call begins after this, however busy the machine is.
 constexpr double kMaxSeconds = 2;
+// Memory that cannot be swapped is used only if a copy to it takes at most this share of the time.
+constexpr double kPinnedShare = 0.8;
 
 double time_call(engine::Context& context, int size) {
     Tokens tokens(size);
@@ -26,20 +28,44 @@ double time_call(engine::Context& context, int size) {
     return watch.seconds();
 }
 
-void time_copy(engine::Context& context, cache::CostMeter& meter) {
-    const StateShape& shape = context.shape();
+// Returns the time of the second copy, when the buffer's pages have been touched.
+double time_copy(engine::Context& context, const store::Buffer& buffer) {
     const int length = context.length(0);
-    const int from = shape.window_start(length);
-    const store::Buffer buffer(shape.needs_checkpoints() ? context.room_for_checkpoint(0) : shape.block.of(length));
+    double seconds = 0;
     for (int round = 0; round < 2; ++round) {
         const Stopwatch watch;
-        if (shape.needs_checkpoints()) {
-            context.hold_checkpoint(0, from, length);
-            context.save_held(buffer.bytes());
+        if (context.shape().needs_checkpoints()) {
+            context.save_checkpoint(0, context.shape().window_start(length), length, buffer.bytes());
         } else {
             context.save_block(0, 0, length, buffer.bytes());
         }
-        meter.record_copy(buffer.bytes().size(), watch.seconds());
+        seconds = watch.seconds();
+    }
+    return seconds;
+}
+
+void time_copies(engine::Context& context, cache::CostMeter& meter) {
+    const StateShape& shape = context.shape();
+    const std::size_t size =
+        shape.needs_checkpoints() ? context.room_for_checkpoint(0) : shape.block.of(context.length(0));
+    const double plain = time_copy(context, store::Buffer(size));
+    meter.record_copy(size, 1, plain);
+    std::shared_ptr<std::byte> memory = context.allocate_pinned(size);
+    if (!memory) return;
+    const double pinned = time_copy(context, store::Buffer(std::move(memory), size));
+    spdlog::debug("timed a copy: {:.2f} ms to pinned memory, {:.2f} ms to other", 1e3 * pinned, 1e3 * plain);
+    if (pinned > kPinnedShare * plain) return;
+    meter.record_copy(size, 1, pinned);
+    meter.record_that_pinning_pays();
+}
+
+void time_run(engine::Context& context, cache::CostMeter& meter) {
+    const store::Buffer buffer(context.shape().block.of(1));
+    for (int round = 0; round < kRepeats; ++round) {
+        const Stopwatch watch;
+        context.save_block(0, 0, 1, buffer.bytes());
+        meter.record_run(watch.seconds());
+        if (watch.seconds() > kPatienceSeconds) return;
     }
 }
 
@@ -61,7 +87,8 @@ void calibrate(engine::Context& context, cache::CostMeter& meter, bool warms_up)
         spdlog::debug("timed a call of {} tokens: {:.2f} ms", size, 1e3 * fastest);
         if (!has_time() || (size >= cache::kShortCall && fastest > kPatienceSeconds)) break;
     }
-    time_copy(context, meter);
+    time_copies(context, meter);
+    time_run(context, meter);
     meter.end_start();
     context.clear_all();
 }

@@ -12,6 +12,12 @@ namespace {
 constexpr double kMaxUnwrittenSeconds = 30;
 // This bounds the copying between two engine calls.
 constexpr int kMaxWritebackSteps = 8;
+// A turn takes up to this many spares: for the end of the last reply and its KV, and for its own checkpoints.
+constexpr int kSparesPerTurn = 4;
+// An agent's next request often follows at once, and should not wait for a copy that it may not need. So idle work
+// begins after twice the time of the longest copy, within these limits.
+constexpr double kShortestPause = 0.05;
+constexpr double kLongestPause = 2;
 // A flush counts what is left this often, in case the process is ended before it is done.
 constexpr double kCountSeconds = 0.25;
 
@@ -25,14 +31,16 @@ cache::TreeSnapshot KvManager::snapshot(const Scope& scope) const {
 }
 
 Usage KvManager::usage() const {
-    return {.ram = host_.tree().booked_bytes(cache::Tier::ram),
+    return {.ram = host_.used_bytes(),
             .ram_allocated = host_.allocated_bytes(),
             .disk = host_.tree().booked_bytes(cache::Tier::disk)};
 }
 
 Lease KvManager::acquire(const LeaseRequest& wanted) {
     if (wanted.is_cached && host_.disk_tier().disk() != nullptr && !unwritten_) unwritten_.emplace();
-    return table_.acquire(wanted);
+    Lease lease = table_.acquire(wanted);
+    leases_since_idle_ += lease ? 1 : 0;
+    return lease;
 }
 
 void KvManager::swap_out(Lease lease) {
@@ -53,28 +61,44 @@ bool KvManager::can_swap_out_idle(const std::optional<Path>& own) const {
     });
 }
 
-void KvManager::write_back() {
+void KvManager::write_back(bool holds_up_first_token) {
+    // Clients that never pause leave no idle time, so their decodes make room for the next turn.
+    const int extra_spares = context_.spares() - 1;
+    const bool never_pauses = extra_spares > 0 && leases_since_idle_ > std::min(extra_spares, 2 * kSparesPerTurn) / 3;
+    if (!holds_up_first_token && never_pauses && host_.device_tier().vacancies() < kSparesPerTurn)
+        host_.copy_piece(host_.tree().now());
+
     DiskTier& tier = host_.disk_tier();
     if (tier.disk() == nullptr) return;
     tier.collect();
+    host_.prefetch(Timeout(0));
+    if (std::exchange(is_written_, false)) written_at_ = tier.disk()->now();
     // A decoding request may need such a sequence's cells at any step, and cannot wait for the disk then.
-    const bool outgrows_ram = std::ranges::any_of(table_.all(), [&](const Sequence& sequence) {
+    const auto outgrows_ram = [&](const Sequence& sequence) {
         return sequence.state_.tip != nullptr && host_.outgrows_ram(sequence.state_.tip, 0);
-    });
-    catching_up_ = host_.take_pressure() || outgrows_ram || catching_up_ ||
-                   tier.disk()->now() - written_at_ > kMaxUnwrittenSeconds;
+    };
+    const bool is_overdue = tier.disk()->now() - written_at_ > kMaxUnwrittenSeconds;
+    const bool must_copy = is_overdue || (!holds_up_first_token && std::ranges::any_of(table_.all(), outgrows_ram));
+    catching_up_ = host_.take_pressure() || catching_up_ || must_copy;
     for (int steps = 0; catching_up_ && steps < kMaxWritebackSteps && tier.is_ready(); ++steps) {
-        catching_up_ = step_towards_disk();
-        if (!catching_up_) written_at_ = tier.disk()->now();
+        catching_up_ = must_copy ? step_towards_disk() || (is_overdue && host_.copy_piece()) : tier.write_next();
+        if (!catching_up_ && is_overdue) written_at_ = tier.disk()->now();
     }
 }
 
+double KvManager::pause_before_idle_work() const {
+    return std::clamp(2 * host_.longest_copy(), kShortestPause, kLongestPause);
+}
+
 bool KvManager::do_idle_work() {
+    leases_since_idle_ = 0;
     const auto save_ahead = [&](const Sequence& sequence) {
         return sequence.is_idle() && host_.save_ahead(sequence.id(), sequence.state_.tip);
     };
-    return checkpoint_idle_ends() || step_towards_disk() || std::ranges::any_of(table_.all(), save_ahead) ||
-           host_.prepare_buffer();
+    const bool has_worked = checkpoint_idle_ends() || step_towards_disk() ||
+                            std::ranges::any_of(table_.all(), save_ahead) || host_.prepare_buffer();
+    is_written_ = !has_worked && !host_.disk_tier().is_writing();
+    return has_worked;
 }
 
 void KvManager::flush() {
@@ -105,7 +129,7 @@ void KvManager::flush() {
 
 // Takes one step, and returns whether there was any. Idle time is free, so these checkpoints are not priced.
 bool KvManager::checkpoint_idle_ends() {
-    if (host_.copy_held()) return true;
+    if (host_.copy_piece()) return true;
     for (Sequence& sequence : table_.all()) {
         bool& end_unsaved = sequence.state_.end_unsaved;
         end_unsaved = end_unsaved && sequence.is_idle() && sequence.uncheckpointed() >= kMinReply;
@@ -134,7 +158,7 @@ bool KvManager::step_towards_disk() {
 }
 
 int KvManager::erase(const Path& path) {
-    host_.copy_held();
+    host_.stop_prefetch();  // A file that it is reading could not be removed.
     for (Sequence& sequence : table_.all()) {
         if (sequence.is_idle() && sequence.shared_with(path) == count(sequence.state_.tokens)) sequence.discard();
     }
@@ -146,16 +170,18 @@ int KvManager::erase(const Path& path) {
 void KvManager::reset_after_failure() {
     // The KV of earlier calls can be trusted after a failure of the engine, but not after one of our own.
     const bool saves_kv = context_.has_failed();
-    host_.drop_held();
+    host_.drop_held(saves_kv);
     for (Sequence& sequence : table_.all()) {
         const Sequence::State state = std::exchange(sequence.state_, {});
         if (saves_kv && state.tip != nullptr) host_.leave(sequence.id(), state.tip);
     }
+    host_.drop_held(saves_kv);  // Leaving may have held more.
     host_.tree().abandon_all();
     context_.clear_all();
 }
 
 void KvManager::erase_from_last_block(const Path& prefix) {
+    host_.stop_prefetch();
     host_.tree().erase_from_last_block(prefix);
     host_.disk_tier().collect();
 }
@@ -172,6 +198,14 @@ void KvManager::check_invariants() const {
             throw std::logic_error("a sequence disagrees with its live path");
     }
     cache::check_invariants(host_.tree(), tips);
+    for (const cache::Node* node : host_.tree().radix_tree().nodes()) {
+        std::vector<cache::BlobRef> blobs = node->ram.checkpoint.value_or(cache::Checkpoint()).parts;
+        if (node->ram.block) blobs.push_back(node->ram.block);
+        const auto is_there = [&](const cache::BlobRef& blob) {
+            return blob->content || host_.device_tier().piece_of(*blob);
+        };
+        if (!std::ranges::all_of(blobs, is_there)) throw std::logic_error("booked state is neither held nor in RAM");
+    }
 }
 
 }  // namespace reprise::kv

@@ -53,10 +53,15 @@ public:
 
     // Learns of files that other servers have written or removed.
     void refresh() { host_.disk_tier().refresh(); }
-    // Call this between engine calls. It writes to disk at intervals, and at once when RAM is short.
-    void write_back();
+    // Call this between engine calls. It writes to disk at intervals, and at once when RAM is short. While that would
+    // hold up a first token, it copies nothing from the engine that can wait.
+    void write_back(bool holds_up_first_token);
+    // The seconds without a request after which idle work should begin.
+    double pause_before_idle_work() const;
     // Does a little of the copying and writing that was put off. Returns whether there was any.
     bool do_idle_work();
+    // Reads a little of the KV that has left the context back into RAM. Returns whether there was any.
+    bool prefetch() { return host_.prefetch(kIdleTimeout); }
     // Sleeps a moment if a write is under way. Call it only with nothing to compute. Returns whether there was any.
     bool await_write() { return host_.disk_tier().await_write(kIdleTimeout); }
     // Returns when all that is worth keeping is on disk. The conversations that were used last are written first.
@@ -81,7 +86,9 @@ private:
     HostTier host_;
     SequenceTable table_;
     std::optional<Unwritten> unwritten_;
-    double written_at_ = 0;  // When the disk last had everything, by its clock.
+    double written_at_ = 0;   // When the disk last had everything, by its clock.
+    bool is_written_ = true;  // Idle work has given the disk everything, and no call has followed.
+    int leases_since_idle_ = 0;
     bool catching_up_ = false;
 };
 

@@ -41,14 +41,14 @@ void Restore::read_ahead() {
     }
 }
 
-RestoreStatus Restore::advance(engine::Context& context, int sequence, store::Disk* disk, cache::CostMeter& meter,
+RestoreStatus Restore::advance(engine::Context& context, int sequence, const Sources& sources, cache::CostMeter& meter,
                                Timeout timeout) {
     // A disk that keeps up must not hold up other requests until the end.
     for (std::size_t files = 0; next_ < items_.size(); ++next_) {
         read_ahead();
         Item& item = items_[next_];
         if (item.read.valid()) {
-            if (++files > kReadAhead || !is_read(item.read, disk, timeout)) return RestoreStatus::waiting;
+            if (++files > kReadAhead || !is_read(item.read, sources.disk, timeout)) return RestoreStatus::waiting;
             const store::Loaded loaded = item.read.get();
             if (!loaded.state) return RestoreStatus::failed;
             item.buffer = loaded.state;
@@ -59,6 +59,10 @@ RestoreStatus Restore::advance(engine::Context& context, int sequence, store::Di
         item.buffer.reset();
     }
 
+    if (sources.spare) {
+        context.finish_restore_from(sequence, *sources.spare);
+        return RestoreStatus::done;
+    }
     std::vector<engine::Saved> checkpoint;
     for (const Item& part : std::span(items_).subspan(plan_.blocks.size()))
         checkpoint.push_back(part.saved(part.source.get()->to));

@@ -25,13 +25,18 @@ public:
     // Starts to read a blob that is not in RAM. It is called in the order of the plan.
     using Read = std::function<std::future<store::Loaded>(const cache::Blob&)>;
 
+    struct Sources {
+        store::Disk* disk = nullptr;  // It may be null, and only keeps the time.
+        std::optional<int> spare;     // This one holds the checkpoint, which is then not loaded.
+    };
+
     Restore(cache::RestorePlan plan, Read read);
 
     const cache::RestorePlan& plan() const { return plan_; }
     bool reads_disk() const;
 
-    // Returns `failed` if a file is lost. Throws if the engine refuses. The disk may be null, and only keeps the time.
-    RestoreStatus advance(engine::Context& context, int sequence, store::Disk* disk, cache::CostMeter& meter,
+    // Returns `failed` if a file is lost. Throws if the engine refuses.
+    RestoreStatus advance(engine::Context& context, int sequence, const Sources& sources, cache::CostMeter& meter,
                           Timeout timeout);
     // After a failure, returns the blob that it came at, if there are any.
     const cache::Blob* suspect() const;

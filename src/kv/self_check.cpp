@@ -83,6 +83,8 @@ public:
 private:
     int length() const { return count(prefix_); }
 
+    int last_spare() const { return context_.spares() - 1; }
+
     void feed(int sequence, TokenSpan tokens) {
         for (int done = 0; done < count(tokens); done += context_.batch_size()) {
             const TokenSpan call = tokens.subspan(done, std::min(context_.batch_size(), count(tokens) - done));
@@ -120,10 +122,25 @@ private:
     std::vector<std::byte> save_checkpoint(int from) {
         if (!context_.shape().needs_checkpoints()) return {};
         std::vector<std::byte> bytes(context_.room_for_checkpoint(0));
-        context_.hold_checkpoint(0, from, length());
-        if (context_.held_can_wait()) feed(0, TokenSpan(strays_).first(1));
-        bytes.resize(context_.save_held(bytes));
+        if (!context_.can_hold_checkpoint(0)) {
+            bytes.resize(context_.save_checkpoint(0, from, length(), bytes));
+            return bytes;
+        }
+        context_.hold_checkpoint(last_spare(), 0, from, length());
+        feed(0, TokenSpan(strays_).first(1));
+        bytes.resize(context_.save_held(last_spare(), from, length(), bytes));
+        context_.drop_held(last_spare());
         return bytes;
+    }
+
+    // The sequence returns to a checkpoint that has never left the device.
+    Rows run_from_spare() {
+        begin(prefix_);
+        context_.hold_checkpoint(last_spare(), 0, context_.shape().window_start(length()), length());
+        feed(0, TokenSpan(strays_).first(kRejectedDrafts));
+        context_.begin_restore(0, 0, length(), prefix_);
+        context_.finish_restore_from(0, last_spare());
+        return finish(0);
     }
 
     std::vector<Rows> restored_runs() {
@@ -151,6 +168,7 @@ private:
             context_.append_block(0, {.from = bounds.at(i), .to = bounds.at(i + 1), .bytes = blocks.at(i)});
         context_.finish_restore(0, length(), parts);
         runs.push_back(finish(0));
+        if (context_.shape().needs_checkpoints() && context_.can_hold_checkpoint(0)) runs.push_back(run_from_spare());
         return runs;
     }
 

@@ -24,12 +24,14 @@ cache::Chunk Sequence::next_chunk(TokenSpan tokens, const cache::CheckpointHints
     // A prompt that is not cached is prefilled as if the model needed no checkpoints.
     if (state_.tip == nullptr)
         return cache::Placement({}, host_.costs(), context_.micro_batch_size()).next_chunk(progress, hints, limit);
+    progress.vacancies = host_.device_tier().vacancies();
     progress.last_checkpoint = cache::PrefixTree::last_checkpoint(state_.tip);
     return host_.placement(progress.end).next_chunk(progress, hints, limit);
 }
 
 bool Sequence::awaits_disk(const cache::Chunk& chunk) {
-    return !chunk.checkpoints.empty() && host_.awaits_disk(host_.checkpoint_bytes(chunk.end));
+    return count(chunk.checkpoints) > host_.device_tier().vacancies() &&
+           host_.awaits_disk(host_.checkpoint_bytes(chunk.end));
 }
 
 void Sequence::advance(TokenSpan tokens) {
@@ -51,6 +53,7 @@ void Sequence::prefill(const cache::Prompt& prompt, const cache::CheckpointHints
     }
     const engine::Feed feed{
         .sequence = id_, .tokens = tokens.first(chunk.end).subspan(length()), .tiles = &prompt.tiles};
+    host_.reclaim_cells(count(feed.tokens));
     context_.decode({&feed, 1});
     advance(feed.tokens);
     for (const cache::CheckpointHint& hint : chunk.checkpoints) checkpoint(hint);
@@ -70,13 +73,12 @@ std::vector<std::byte> Sequence::copy_checkpoint() {
     engine::Context& context = host_.with_free_spare();
     const int from = context.shape().window_start(length());
     std::vector<std::byte> bytes(context.room_for_checkpoint(id_));
-    context.hold_checkpoint(id_, from, length());
-    bytes.resize(context.save_held(bytes));
+    bytes.resize(context.save_checkpoint(id_, from, length(), bytes));
     return bytes;
 }
 
 void Sequence::begin_import(TokenSpan tokens, std::unique_ptr<Restore> restore) {
-    host_.with_free_spare().begin_restore(id_, id_, 0, tokens);
+    context_.begin_restore(id_, id_, 0, tokens);
     state_.awaited.assign(tokens.begin(), tokens.end());
     state_.restore = std::move(restore);
     state_.is_import = true;
@@ -103,6 +105,9 @@ void Sequence::end_lease() {
 
 // Takes a checkpoint at the sequence's end, if that is worth the copy.
 void Sequence::offer_checkpoint(double reuse_probability) {
+    // Where the others take no copy before the first token, an unlikely one does not get to.
+    const bool would_copy = host_.device_tier().has_extra_spares() && !context_.can_hold_checkpoint(id_);
+    if (would_copy && reuse_probability < cache::kLikely) return;
     if (host_.placement(length()).worth_copying(reuse_probability, uncheckpointed()))
         checkpoint({.position = length(), .reuse_probability = reuse_probability});
 }

@@ -76,6 +76,11 @@ private:
     bool is_idle() const { return state_.tip != nullptr && !state_.is_leased; }
     int shared_with(const Path& path) const { return path.shared_with({state_.scope, state_.tokens}); }
     bool is_next_turn(int common) const;
+    // Whether swapping it out pays, if each of its cells slows a request by that many seconds.
+    bool is_worth_clearing(double seconds_per_cell) const {
+        return seconds_per_cell > 2 * host_.costs().copy(context_.shape().bytes_per_token()) && can_swap_out() &&
+               !host_.is_slow_to_leave(id_, state_.tip, seconds_per_cell);
+    }
     int uncheckpointed() const { return length() - cache::PrefixTree::last_checkpoint(state_.tip); }
     void end_lease();
     void offer_checkpoint(double reuse_probability);

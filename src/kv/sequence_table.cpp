@@ -1,6 +1,7 @@
 #include "kv/sequence_table.h"
 
 #include <algorithm>
+#include <cmath>
 #include <functional>
 #include <tuple>
 #include <utility>
@@ -149,9 +150,27 @@ std::optional<int> SequenceTable::oldest_free(const Predicate& eligible) const {
     return oldest;
 }
 
+// Returns an empty sequence, or else the idle one that is expected to cost the least loading once it is swapped out:
+// that has the fewest cells of its own for its age.
+std::optional<int> SequenceTable::cheapest_free() const {
+    std::optional<int> cheapest;
+    double least = INFINITY;
+    for (const Sequence& sequence : sequences_) {
+        if (sequence.state_.is_leased) continue;
+        if (!sequence.is_idle()) return sequence.id();
+        const cache::Node* tip = sequence.state_.tip;
+        const cache::Node* shared = tip;
+        while (!shared->is_root() && shared->live == 1) shared = shared->parent;
+        const auto age = static_cast<double>(1 + ended_leases_ - sequence.state_.last_used);
+        const double cost = (tip->end() - shared->end()) / age;
+        if (cost < least) std::tie(cheapest, least) = std::pair(sequence.id(), cost);
+    }
+    return cheapest;
+}
+
 // The request takes over its donor if that has no other future, and otherwise forks it into a free sequence.
 std::optional<SequenceTable::Assignment> SequenceTable::assign(const LeaseRequest& wanted) const {
-    const std::optional<int> vacant = oldest_free([](const Sequence&) { return true; });
+    const std::optional<int> vacant = cheapest_free();
     if (!vacant) return std::nullopt;
     const Path prefix = wanted.prompt.first(wanted.lookup.match.resume);
     const std::optional<int> live = wanted.lookup.live;
@@ -159,12 +178,10 @@ std::optional<SequenceTable::Assignment> SequenceTable::assign(const LeaseReques
     cache::RestorePlan plan = host_.tree().plan(prefix, common);
     if (live) plan.checkpoint.clear();
 
-    // Idle sequences go first if their cells would slow the request by more than copying them out and in takes.
-    const double drag = context_.has_flash_attention() ? kDragWithFlashAttention : kDragWithout;
-    const bool is_crowded = wanted.seconds * drag > 2 * host_.costs().copy(context_.shape().bytes_per_token());
+    const double drag = wanted.seconds * (context_.has_flash_attention() ? kDragWithFlashAttention : kDragWithout);
     const int own_cells = std::max(count(wanted.prompt.tokens), plan.peak_cells()) + wanted.reserved_cells;
     const Assignment in_place{
-        .sequence = donor, .donor = donor, .cells = own_cells - plan.lent, .clears_idle = is_crowded, .plan = plan};
+        .sequence = donor, .donor = donor, .cells = own_cells - plan.lent, .drag = drag, .plan = plan};
     Assignment forked = in_place;
     forked.sequence = *vacant;
     if (!context_.forks_share_cells()) forked.cells = own_cells;
@@ -176,7 +193,12 @@ std::optional<SequenceTable::Assignment> SequenceTable::assign(const LeaseReques
     const Sequence& lender = sequences_[donor];
     if (lender.state_.is_leased) return fits(forked.cells, lengths) ? std::optional(forked) : std::nullopt;
 
-    const bool is_spent = live || lender.is_next_turn(plan.length) || (is_crowded && lender.can_swap_out());
+    // A window that is still on the device can return only to its own sequence without a copy.
+    const DeviceTier& device = host_.device_tier();
+    const bool has_window = context_.shape().window > 0 && !plan.checkpoint.empty() &&
+                            device.piece_of(*plan.checkpoint.back()) &&
+                            device.spare_for(donor, *plan.checkpoint.back());
+    const bool is_spent = live || lender.is_next_turn(plan.length) || lender.is_worth_clearing(drag) || has_window;
     if (!is_spent && forked.sequence != donor && fits(forked.cells, lengths)) return forked;
     lengths[donor] = plan.lent;
     return fits(in_place.cells, lengths) ? std::optional(in_place) : std::nullopt;
@@ -197,7 +219,7 @@ void SequenceTable::for_each_displaced(const Assignment& assignment, int lent, c
         action(sequences_[other]);
     };
     for (const Sequence& other : sequences_) {
-        if (assignment.clears_idle && may_go(other) && other.can_swap_out()) displace(other.id());
+        if (may_go(other) && other.is_worth_clearing(assignment.drag)) displace(other.id());
     }
     for (auto oldest = oldest_free(may_go); oldest && !fits(assignment.cells, lengths); oldest = oldest_free(may_go))
         displace(*oldest);
@@ -215,12 +237,11 @@ int SequenceTable::free_cells(const std::vector<int>& lengths) const {
 }
 
 bool SequenceTable::make_room(int cells) {
-    while (!fits(cells, context_.lengths())) {
-        const std::optional<int> oldest = oldest_free(std::mem_fn(&Sequence::is_idle));
-        if (!oldest) return false;
+    const auto is_idle = std::mem_fn(&Sequence::is_idle);
+    for (auto oldest = oldest_free(is_idle); oldest && !fits(cells, context_.lengths()); oldest = oldest_free(is_idle))
         sequences_[*oldest].swap_out();
-    }
-    return true;
+    host_.reclaim_cells(cells);
+    return fits(cells, context_.lengths());
 }
 
 }  // namespace reprise::kv

@@ -35,7 +35,7 @@ public:
     CacheLookup look_up(const Path& prompt) const;
     bool awaits_disk(const LeaseRequest& wanted);
     Lease acquire(const LeaseRequest& wanted);
-    int free_cells() const { return free_cells(context_.lengths()); }
+    int free_cells() const { return free_cells(context_.lengths()) - context_.held_cells(); }
     bool make_room(int cells);
 
 private:
@@ -43,18 +43,20 @@ private:
     struct Assignment {
         int sequence = 0;
         int donor = 0;
-        int cells = 0;  // The request needs these beyond what the donor lends.
-        bool clears_idle = false;
+        int cells = 0;    // The request needs these beyond what the donor lends.
+        double drag = 0;  // Each idle cell slows the request by this many seconds.
         cache::RestorePlan plan;
     };
 
     std::pair<int, int> best_donor(const Path& prefix) const;
     template <class Predicate>
     std::optional<int> oldest_free(const Predicate& eligible) const;
+    std::optional<int> cheapest_free() const;
     std::optional<Assignment> assign(const LeaseRequest& wanted) const;
     template <class Action>
     void for_each_displaced(const Assignment& assignment, int lent, const Action& action);
     Lease resume(Sequence& sequence, const LeaseRequest& wanted, Assignment assignment);
+    // The cells that spares hold count as free here, since a copy gets them back.
     int free_cells(const std::vector<int>& lengths) const;
     bool fits(int cells, const std::vector<int>& lengths) const { return cells <= free_cells(lengths); }
 

@@ -8,8 +8,6 @@
 namespace reprise::scheduler {
 namespace {
 
-// An agent's next request often follows at once, and should not have to wait for a copy that it may not need.
-constexpr std::chrono::milliseconds kIdleAfter{50};
 // An idle server wakes this often, since deferred checkpoints fall due and a full disk may take writes again.
 constexpr std::chrono::seconds kRetryAfter{30};
 constexpr const char* kStopping = "the server is shutting down";
@@ -98,7 +96,8 @@ bool EngineThread::is_called(const Scheduler& scheduler) {
 void EngineThread::idle(Scheduler& scheduler) {
     const auto called = [&]() REQUIRES(mutex_) { return is_called(scheduler); };
     const auto has_news = [&]() REQUIRES(mutex_) { return is_called(scheduler) || !predictions_.empty(); };
-    if (wake_.wait_for(mutex_, kIdleAfter, called)) return;
+    const std::chrono::duration<double> pause(scheduler.kv_manager().pause_before_idle_work());
+    if (wake_.wait_for(mutex_, pause, called)) return;
     take_predictions(scheduler);
     for (bool more = true; more && !has_news();) {
         const Unlock unlock(mutex_);

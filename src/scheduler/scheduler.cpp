@@ -61,11 +61,17 @@ void Scheduler::step() {
         publish();  // The engine call may be long, and its requests should count as running meanwhile.
         if (running_.empty() || !try_restored_state()) compute(batcher_.next(running_, costs()));
         clear_suspicion();
-        kv_.write_back();
+        kv_.write_back(awaits_first_token());
     } catch (const std::exception& error) {
         recover(error);
     }
     publish();
+}
+
+// A request that is yet to come counts too, since the server has just fallen idle.
+bool Scheduler::awaits_first_token() const {
+    const auto has_none = [](const Job& job) { return job.report.generated == 0; };
+    return running_.empty() || !restoring_.empty() || std::ranges::any_of(running_, has_none);
 }
 
 void Scheduler::run_tasks() {
@@ -91,7 +97,8 @@ bool Scheduler::do_idle_work() {
     publish();
     try {
         return kv_.do_idle_work() || idle_prefill_.advance(kv::max_chunk_size(context_, costs(), 1)) ||
-               std::ranges::any_of(settings_.drafters, &speculation::Drafter::do_idle_work) || kv_.await_write();
+               std::ranges::any_of(settings_.drafters, &speculation::Drafter::do_idle_work) || kv_.prefetch() ||
+               kv_.await_write();
     } catch (const engine::ImageFailure& error) {
         spdlog::warn("nothing is computed ahead: {}", error.what());
         idle_prefill_.clear();

@@ -39,6 +39,7 @@ private:
     enum class Start : std::uint8_t { started, no_room, awaits_disk };
 
     void drop_cancelled();
+    bool awaits_first_token() const;
     void run_tasks();
     void admit();
     kv::CacheLookup look_up(const Job& job) const;

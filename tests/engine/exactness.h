@@ -42,7 +42,7 @@ inline engine::Model load(const std::string& family) {
                           .load = {.repacks = !uses_kernels()}});  // With AMX, ggml would keep the matmuls.
 }
 
-// The seed picks the pressure: few cells, few sequences, little RAM, or none of these.
+// The seed picks the pressure: few cells, few sequences or spares, little RAM, or none of these.
 inline engine::ContextSettings context_settings(unsigned seed) {
     return {.size = std::array{768, 1024, 512}.at(seed % 3),
             .batch = 128,
@@ -51,7 +51,8 @@ inline engine::ContextSettings context_settings(unsigned seed) {
             .threads = 1,
             .flash_attention = engine::FlashAttention::off,
             .key_type = "f32",
-            .value_type = "f32"};
+            .value_type = "f32",
+            .extra_spares = std::array{2, 6, 0, 1, 0, 4, 0}.at(seed % 7)};
 }
 
 inline scheduler::Settings scheduler_settings(unsigned seed, const StateShape& shape) {

@@ -14,6 +14,7 @@ engine::ContextSettings trap_settings(int size = 256, int rollback = 0) {
     engine::ContextSettings settings = context_settings(3);
     settings.size = size;
     settings.rollback = rollback;
+    settings.extra_spares = 0;
     return settings;
 }
 

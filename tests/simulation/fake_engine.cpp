@@ -27,7 +27,7 @@ struct llama_context {
     llama_model model;
     reprise::engine::ContextSettings settings;
     Memory memory;
-    Stamp held;
+    std::vector<Stamp> held;  // One for each spare.
     std::vector<std::array<float, 4>> logits;
 
     Stamp stamp(int sequence, int from, int to, bool is_checkpoint) const {
@@ -39,10 +39,14 @@ struct llama_context {
                 .prefixes = {first + from, first + to + 1}};
     }
 
-    void save(const Stamp& stamp, std::span<std::byte> out) const {
+    std::size_t save(const Stamp& stamp, int runs, std::span<std::byte> out) const {
         require(out.size() == stamp.bytes, "a buffer of the wrong size");
         model.contents->put(out, stamp);
-        model.clock->spend(static_cast<double>(out.size()) * model.profile.saved_byte, Activity::copying);
+        model.clock->spend((static_cast<double>(out.size()) * model.profile.saved_byte) + (runs * model.profile.run),
+                           Activity::saving);
+        // The pool writes to a recurrent checkpoint's buffer in advance. Give those pages back.
+        if (stamp.is_checkpoint && model.profile.shape.recurrent) madvise(out.data(), out.size(), MADV_DONTNEED);
+        return out.size();
     }
 
     const Stamp& load(const reprise::engine::Saved& saved, bool is_checkpoint) const {
@@ -50,7 +54,7 @@ struct llama_context {
         require(stamp.is_checkpoint == is_checkpoint && stamp.from == saved.from && stamp.bytes == saved.bytes.size() &&
                     saved.to - saved.from < reprise::count(stamp.prefixes),
                 "state of another kind or place");
-        model.clock->spend(static_cast<double>(stamp.bytes) * model.profile.loaded_byte, Activity::copying);
+        model.clock->spend(static_cast<double>(stamp.bytes) * model.profile.loaded_byte, Activity::loading);
         return stamp;
     }
 };
@@ -76,6 +80,7 @@ ContextHandle::ContextHandle(const Model& model, const ContextSettings& settings
                [](llama_context* context) { delete context; }),
       batch_(nullptr, nullptr) {
     context_->memory.sequences.resize(settings.sequences);
+    context_->held.resize(1 + settings.extra_spares);
 }
 
 Context::Context(const Model& model, const ContextSettings& settings)
@@ -83,9 +88,11 @@ Context::Context(const Model& model, const ContextSettings& settings)
       vocabulary_size_(count(spell(0))),
       spare_(settings.sequences),
       flash_attention_(settings.flash_attention != FlashAttention::off),
+      held_(1 + settings.extra_spares),
       shape_(model.handle()->profile.shape),
-      ledger_(settings.sequences),
-      restoring_(settings.sequences) {}
+      ledger_(settings.sequences, spares(), settings.size),
+      restoring_(settings.sequences),
+      rolled_back_(settings.sequences) {}
 
 int Context::size() const { return handle_.get()->settings.size; }
 int Context::batch_size() const { return handle_.get()->settings.batch; }
@@ -108,7 +115,7 @@ void Context::decode(std::span<const Feed> feeds) {
         fake.logits.push_back(spell(feed.wants_logits ? prefixes.back() : 0));
         total += count(feed.tokens);
     }
-    require(total <= batch_size() && cells(lengths()) <= size(), "a call that does not fit");
+    require(total <= batch_size() && ledger_.map().used() <= size(), "a call that does not fit");
     const int calls = (total + micro_batch_size() - 1) / micro_batch_size();
     const simulation::Profile& profile = fake.model.profile;
     fake.model.clock->spend((calls * profile.call) + (total * profile.token), Activity::computing);
@@ -123,6 +130,7 @@ std::span<const float> Context::logits(int feed, int /*before_last*/) const { re
 Undo Context::undo(int /*sequence*/) const { return {}; }
 void Context::verify(std::span<const Feed> /*feeds*/) { require(false, "drafts"); }
 void Context::keep(std::span<const Feed> /*kept*/) { require(false, "drafts"); }
+std::shared_ptr<std::byte> Context::allocate_pinned(std::size_t /*size*/) const { return nullptr; }
 // Its sizes are exact.
 std::optional<std::size_t> Context::measure_checkpoint(int /*sequence*/) { return std::nullopt; }
 // NOLINTEND(readability-convert-member-functions-to-static)
@@ -135,7 +143,7 @@ void Context::clear(int sequence) {
 
 void Context::clear_all() {
     for (int sequence = 0; sequence < sequences(); ++sequence) clear(sequence);
-    drop_held();
+    for (int spare = 0; spare < spares(); ++spare) drop_held(spare);
 }
 
 bool Context::can_rewind(int sequence, int length) const {
@@ -153,7 +161,6 @@ void Context::rewind(int sequence, int length) {
 }
 
 void Context::begin_restore(int sequence, int donor, int lent, TokenSpan /*tokens*/) {
-    require(!held_, "a restore while a checkpoint is held");
     require(lent <= length(donor), "more KV borrowed than the donor has");
     auto& all = handle_.get()->memory.sequences;
     if (donor != sequence) {
@@ -167,18 +174,18 @@ void Context::begin_restore(int sequence, int donor, int lent, TokenSpan /*token
 }
 
 void Context::append_block(int sequence, const Saved& block) {
-    require(!held_, "a restore while a checkpoint is held");
+    require(!held_[0], "a KV block for a spare that is not free");
     require(restoring_[sequence] && block.from == length(sequence), "a gap between KV blocks");
     const std::vector<Fingerprint>& saved = handle_.get()->load(block, false).prefixes;
     std::vector<Fingerprint>& prefixes = handle_.get()->memory.sequences[sequence].prefixes;
     require(saved.front() == prefixes.back(), "KV that follows other tokens");
-    require(cells(lengths()) + count(saved) - 1 <= size(), "a KV block that does not fit");
+    require(ledger_.map().used() + count(saved) - 1 <= size(), "a KV block that does not fit");
     prefixes.insert(prefixes.end(), saved.begin() + 1, saved.begin() + 1 + (block.to - block.from));
     ledger_.resize(sequence, block.to);
 }
 
 void Context::finish_restore(int sequence, int length, std::span<const Saved> checkpoint) {
-    require(!held_, "a restore while a checkpoint is held");
+    require(!held_[0] || checkpoint.size() <= 1, "a window's part for a spare that is not free");
     require(restoring_[sequence] && length == this->length(sequence), "KV blocks that end elsewhere");
     Memory::Sequence& state = handle_.get()->memory.sequences[sequence];
     state.first_window_row = 0;
@@ -196,27 +203,62 @@ void Context::finish_restore(int sequence, int length, std::span<const Saved> ch
     restoring_[sequence] = false;
 }
 
+bool Context::can_restore_from(int sequence, int spare) const {
+    const std::optional<Held>& held = held_[spare];
+    return held && held->is_checkpoint &&
+           (shape_.window == 0 || (held->sequence == sequence && held->from <= shape_.window_start(held->to) &&
+                                   ledger_.map().still_shares(sequence, spare_ + spare)));
+}
+
+void Context::finish_restore_from(int sequence, int spare) {
+    const Stamp& held = handle_.get()->held[spare];
+    Memory::Sequence& state = handle_.get()->memory.sequences[sequence];
+    require(restoring_[sequence] && can_restore_from(sequence, spare) && held.prefixes.back() == state.prefixes.back(),
+            "a held checkpoint of other tokens");
+    state.first_window_row = held.from;
+    restoring_[sequence] = false;
+}
+
 std::size_t Context::save_block(int sequence, int from, int to, std::span<std::byte> out) {
-    require(!held_ && from < to && to <= length(sequence), "a KV block that cannot be saved");
-    handle_.get()->save(handle_.get()->stamp(sequence, from, to, false), out);
-    return out.size();
+    require(!held_[0] && from < to && to <= length(sequence), "a KV block that cannot be saved");
+    return handle_.get()->save(handle_.get()->stamp(sequence, from, to, false), runs(sequence, from, to), out);
 }
 
-void Context::hold_checkpoint(int sequence, int from, int to) {
-    require(!held_ && can_rewind(sequence, to), "a checkpoint of a state that is gone");
-    handle_.get()->held = handle_.get()->stamp(sequence, from, to, true);
-    held_ = spare_;
+std::size_t Context::save_checkpoint(int sequence, int from, int to, std::span<std::byte> out) {
+    require(!held_[0] && can_rewind(sequence, to), "a checkpoint of a state that is gone");
+    return handle_.get()->save(handle_.get()->stamp(sequence, from, to, true), runs(sequence, from, to), out);
 }
 
-std::size_t Context::save_held(std::span<std::byte> out) {
-    require(held_.has_value(), "no checkpoint is held");
-    handle_.get()->save(handle_.get()->held, out);
-    // The pool writes to a recurrent checkpoint's buffer in advance. Give those pages back.
-    if (shape_.recurrent) madvise(out.data(), out.size(), MADV_DONTNEED);
-    drop_held();
-    return out.size();
+void Context::hold_checkpoint(int spare, int sequence, int from, int to) {
+    require(can_rewind(sequence, to), "a checkpoint of a state that is gone");
+    hold(spare, {.sequence = sequence, .from = from, .to = to, .is_checkpoint = true});
 }
 
-void Context::drop_held() { held_.reset(); }
+void Context::hold_kv(int spare, int sequence, int from, int to) {
+    require(spare > 0 && from < to && to <= length(sequence), "KV that cannot be held");
+    hold(spare, {.sequence = sequence, .from = from, .to = to});
+}
+
+void Context::hold(int spare, Held held) {
+    require(!held_[spare], "a spare that is not free");
+    handle_.get()->held[spare] = handle_.get()->stamp(held.sequence, held.from, held.to, held.is_checkpoint);
+    ledger_.hold(held.sequence, spare_ + spare, held.from, held.to);
+    held_[spare] = std::move(held);
+}
+
+std::size_t Context::save_held(int spare, int from, int to, std::span<std::byte> out) {
+    Stamp part = handle_.get()->held[spare];
+    require(held_[spare] && from >= part.from && to - part.from < count(part.prefixes), "state that is not held");
+    require(spare == 0 ? to - from + 1 == count(part.prefixes) : !held_[0], "a part for a spare that is not free");
+    part.prefixes = {part.prefixes.begin() + (from - part.from), part.prefixes.begin() + (to - part.from) + 1};
+    part.from = from;
+    part.bytes = (part.is_checkpoint ? shape_.checkpoint : shape_.block).of(to - from);
+    return handle_.get()->save(part, runs(spare_ + spare, from, to), out);
+}
+
+void Context::drop_held(int spare) {
+    ledger_.release(spare_ + spare);
+    held_[spare].reset();
+}
 
 }  // namespace reprise::engine

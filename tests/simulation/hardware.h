@@ -18,6 +18,7 @@ struct Profile {
     double token = 0;
     double saved_byte = 0;
     double loaded_byte = 0;
+    double run = 0;  // Saving one stretch of adjacent cells. It was not measured on the H100.
 };
 
 // Measured on an H100: 2,596 tokens a second in calls of 512 and 74 in calls of one; a checkpoint of 149.6 MiB is saved

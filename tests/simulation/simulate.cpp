@@ -17,6 +17,7 @@ Setup read_setup(const Json& job) {
     const std::map<std::string, cache::Ranking> rankings = {{"worth", cache::by_worth}, {"lru", by_last_use}};
     return {.profile = profiles.at(job.at("model")),
             .context = job.at("context"),
+            .extra_spares = job.at("extra_spares"),
             .ram = job.at("ram_bytes"),
             .drive = {.budget = job.at("disk_bytes")},
             .ranking = rankings.at(job.at("ranking")),
@@ -64,7 +65,8 @@ Json run(const Json& job) {
     return {{"computed", computed},
             {"floor", floor},
             {"recomputing", (computed - floor) * setup.profile.token},
-            {"copying", simulation.clock().felt(Activity::copying)},
+            {"saving", simulation.clock().felt(Activity::saving)},
+            {"loading", simulation.clock().felt(Activity::loading)},
             {"waiting", simulation.clock().felt(Activity::waiting)},
             {"first_token", first_tokens / count(answers)},
             {"state_bytes", state},

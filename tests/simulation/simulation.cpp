@@ -9,8 +9,7 @@
 namespace reprise::simulation {
 namespace {
 
-// As scheduler::EngineThread has them.
-constexpr double kIdleAfter = 0.05;
+// As scheduler::EngineThread has it.
 constexpr double kRetryAfter = 30;
 // More calls than this in no time are an endless loop.
 constexpr int kMaxFreeCalls = 100000;
@@ -119,7 +118,8 @@ void Simulation::start() {
     const Profile& profile = setup_.profile;
     const engine::Model model({});
     *model.handle() = {.profile = profile, .clock = &clock_, .contents = &contents_};
-    context_ = std::make_unique<engine::Context>(model, engine::ContextSettings{.size = setup_.context});
+    context_ = std::make_unique<engine::Context>(
+        model, engine::ContextSettings{.size = setup_.context, .extra_spares = setup_.extra_spares});
     const cache::PinnedCosts costs{
         .token = profile.token, .split = profile.call, .byte = profile.saved_byte, .read = 1 / setup_.drive.read_rate};
     scheduler_ = std::make_unique<scheduler::Scheduler>(
@@ -142,7 +142,7 @@ void Simulation::restart(bool orderly) {
 // An infinite `time` stands for as long as there is something to do.
 void Simulation::idle_until(double time) {
     clock_.wanted_from(time);
-    clock_.pass_until(std::min(time, clock_.now() + kIdleAfter), Activity::idle);
+    clock_.pass_until(std::min(time, clock_.now() + scheduler_->kv_manager().pause_before_idle_work()), Activity::idle);
     for (StallGuard guard; clock_.now() < time; guard.check(clock_.now())) {
         const bool has_worked = scheduler_->do_idle_work();
         check();

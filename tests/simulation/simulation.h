@@ -14,6 +14,7 @@ namespace reprise::simulation {
 struct Setup {
     Profile profile;
     int context = 131072;
+    int extra_spares = 0;
     std::size_t ram = 8 * kGiB;
     Drive drive;
     cache::Ranking ranking = cache::by_worth;
