@@ -14,6 +14,7 @@ include(cmake/CompileTime.cmake)
 include(cmake/Lock.cmake)
 include(cmake/Systems.cmake)
 include(cmake/Engine.cmake)
+include(cmake/GgmlSource.cmake)
 include(cmake/Libraries.cmake)
 
 # From here on, the flags are for reprise's own code.
@@ -67,6 +68,10 @@ endif()
 set_property(SOURCE src/kv/self_check.cpp src/speculation/drafters/model_drafter.cpp PROPERTY SKIP_UNITY_BUILD_INCLUSION ON)
 set_property(SOURCE src/engine/backend_files.cpp PROPERTY COMPILE_DEFINITIONS REPRISE_BACKEND_DIR="${REPRISE_BACKEND_DIR}")
 target_compile_definitions(reprise_engine PRIVATE REPRISE_ENGINE_BUILD="${engine_origin} build for ${CMAKE_SYSTEM_PROCESSOR}")
+if(ggml_internals)
+  target_include_directories(reprise_engine SYSTEM PRIVATE "${ggml_internals}")
+  target_compile_definitions(reprise_engine PRIVATE REPRISE_GGML_INTERNALS="${GGML_VERSION}")
+endif()
 target_compile_definitions(reprise_base PUBLIC REPRISE_VERSION="${PROJECT_VERSION}")
 
 add_executable(reprise src/main.cpp)

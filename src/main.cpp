@@ -1,5 +1,6 @@
 #include <spdlog/spdlog.h>
 
+#include <array>
 #include <chrono>
 #include <cstdlib>
 #include <iostream>
@@ -13,6 +14,8 @@
 #include "cli/cache_invocation.h"
 #include "cli/config.h"
 #include "cli/doctor.h"
+#include "cli/plan.h"
+#include "cli/tune.h"
 #include "engine/rpc.h"
 #include "engine/runtime.h"
 #include "kv/unwritten.h"
@@ -25,6 +28,10 @@ namespace {
 constexpr std::chrono::seconds kDrainTime{5};
 // A stalled client, a long engine call or a slow disk must not keep the process alive for ten seconds.
 constexpr std::chrono::milliseconds kStopDeadline{9500};
+
+using ModelCommand = std::pair<std::string_view, bool (*)(const cli::Config&, std::ostream&)>;
+constexpr std::array kModelCommands = {ModelCommand{"doctor", cli::run_doctor}, ModelCommand{"plan", cli::run_plan},
+                                       ModelCommand{"tune", cli::run_tune}};
 
 std::unique_ptr<serving::ServedModel> load_model(const serving::Settings& settings, const std::stop_token& stop) {
     return std::make_unique<serving::ServedModel>(serving::with_downloads(settings, stop));
@@ -99,10 +106,11 @@ int main(int argc, char** argv) {  // NOLINT(misc-const-correctness): the standa
             const auto [action, settings] = reprise::cli::read_cache_command(argc - 1, argv + 1);
             return action.run(settings, std::cout) ? 0 : 1;
         }
-        if (argc > 1 && std::string_view(argv[1]) == "doctor") {
-            const reprise::cli::Config config = reprise::cli::read_doctor_command(argc - 1, argv + 1);
+        for (const auto& [name, run_command] : reprise::kModelCommands) {
+            if (argc < 2 || argv[1] != name) continue;
+            const reprise::cli::Config config = reprise::cli::read_model_command(argc - 1, argv + 1);
             reprise::cli::start_logging(config.log);
-            return reprise::cli::run_doctor(config, std::cout) ? 0 : 1;
+            return run_command(config, std::cout) ? 0 : 1;
         }
         reprise::run(reprise::cli::read_command_line(argc, argv));
         return 0;

@@ -110,12 +110,14 @@ Given read_given(int argc, const char* const* argv) {
     given.flags = parse(parser, options(), argc, argv);
     given.variables = read_environment(given.flags);
     apply_uses(overlaid(take_server_uses(given.variables), take_server_uses(given.flags)), given.server);
+    if (given.server.imagined.is_given() && std::string_view(argv[0]) != "plan")
+        throw InvalidInput("--gpu-memory and --unified-memory are only for `reprise plan`");
     return given;
 }
 
 }  // namespace
 
-Config read_doctor_command(int argc, const char* const* argv) {
+Config read_model_command(int argc, const char* const* argv) {
     const auto [server, variables, flags] = read_given(argc, argv);
     return with_model(server, overlaid(variables, flags));
 }

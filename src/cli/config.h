@@ -22,6 +22,14 @@ struct TypedTexts {
     std::optional<std::vector<std::string>> sequence_breakers;
 };
 
+// The machine that `reprise plan` plans for instead of this one. Sizes are in bytes.
+struct ImaginedMachine {
+    std::vector<std::size_t> gpus;
+    std::optional<std::size_t> unified;
+
+    bool is_given() const { return !gpus.empty() || unified; }
+};
+
 struct Config {
     serving::Settings model;
     // With a preset or a folder of models: each one's settings. Its first alias is its name.
@@ -35,12 +43,14 @@ struct Config {
     bool logs_text = false;  // Of conversations.
     CatalogSources sources;
     TypedTexts typed;
+    ImaginedMachine imagined;
 };
 
 // Also reads the environment and the preset. Throws InvalidInput, which names the flag, variable or key. Exits after
 // --help and its like.
 Config read_command_line(int argc, const char* const* argv);
-// The same for what follows `reprise`, so argv[0] is "doctor". It need name no model, and no preset is read.
-Config read_doctor_command(int argc, const char* const* argv);
+// The same for what follows `reprise`, so argv[0] is "doctor", "plan" or "tune". It need name no model, and no preset is
+// read.
+Config read_model_command(int argc, const char* const* argv);
 
 }  // namespace reprise::cli

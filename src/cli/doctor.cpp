@@ -1,46 +1,32 @@
 #include "cli/doctor.h"
 
-#include <fmt/ostream.h>
-
 #include <algorithm>
 #include <array>
 
 #include "base/os.h"
-#include "base/stopwatch.h"
 #include "cli/catalog.h"
+#include "cli/report.h"
 #include "cli/uses.h"
 #include "engine/backends.h"
 #include "engine/devices.h"
 #include "engine/embedder.h"
-#include "engine/footprint.h"
 #include "engine/rpc.h"
 #include "engine/runtime.h"
 #include "serving/downloads.h"
 #include "serving/drafter_setup.h"
 #include "serving/first_load.h"
-#include "serving/fitting.h"
+#include "serving/memory/fitting.h"
+#include "serving/memory/trial.h"
 
 namespace reprise::cli {
 namespace {
 
 constexpr double kSecondsForEachSpeed = 4;
 constexpr int kLongestTimedPrompt = 2048;
-constexpr int kMostTimedDecodes = 64;
 // The comparisons compute their prefix about eight times. It should outgrow a sliding window, if there is time.
 constexpr double kSecondsForOnePrefix = 3;
 constexpr int kShortestPrefix = 32;
 constexpr int kLongestPrefix = 1200;
-
-struct Speeds {
-    double prefill = 0;  // In tokens a second, as is the next.
-    double decode = 0;
-    int prompt = 0;
-};
-
-void print_line(std::ostream& out, std::string_view label, std::string_view text) {
-    fmt::print(out, "{:<10} {}\n", label, text);
-    out.flush();  // If the engine crashes, the report shows how far it came.
-}
 
 std::size_t mebibytes(std::size_t bytes) { return bytes >> 20U; }
 
@@ -65,46 +51,6 @@ bool report_machine(const Config& config, std::ostream& out) {
     return engine::has_cpu_backend() && std::ranges::none_of(engine::backend_modules(), &engine::Module::is_faulty);
 }
 
-void report_placement(const engine::Context& context, std::ostream& out) {
-    for (const auto& [memory, use] : context.memory_use()) {
-        print_line(out, "memory",
-                   fmt::format("{}: {} MiB of weights, {} MiB of KV and state, {} MiB to compute in", memory,
-                               mebibytes(use.weights), mebibytes(use.state), mebibytes(use.compute)));
-    }
-}
-
-// Calls grow from a few tokens, so that a slow machine is done in time. The first of each size pays for page faults and
-// compiled shaders, so each is made twice.
-Speeds measure_speeds(engine::Context& context, TokenSpan text) {
-    const auto time_call = [&](int size) {
-        Tokens tokens(size);
-        for (int i = 0; i < size; ++i) tokens[i] = text[(context.length(0) + i) % text.size()];
-        const Stopwatch watch;
-        context.warm_up(tokens);
-        return watch.seconds();
-    };
-    Speeds speeds;
-    const int longest =
-        std::min({kLongestTimedPrompt, context.batch_size(), context.usable_cells() - kMostTimedDecodes - 1});
-    for (int size = kShortestPrefix; speeds.prompt < longest; size *= 4) {
-        speeds.prompt = std::min(size, longest);
-        double seconds = 0;
-        for (int round = 0; round < 2; ++round) {
-            context.clear_all();
-            seconds = time_call(speeds.prompt);
-        }
-        speeds.prefill = speeds.prompt / seconds;
-        if (4 * seconds > kSecondsForEachSpeed) break;
-    }
-    time_call(1);
-    double seconds = 0;
-    int decodes = 0;
-    for (; decodes < kMostTimedDecodes && seconds < kSecondsForEachSpeed; ++decodes) seconds += time_call(1);
-    speeds.decode = decodes / seconds;
-    context.clear_all();
-    return speeds;
-}
-
 std::string verdict_on(const kv::Comparison& result) {
     const std::string figures =
         result.error.empty()
@@ -126,14 +72,16 @@ bool report_model(const serving::Settings& given, std::ostream& out) {
     }
     serving::DrafterSetup drafters(settings.drafts, model, settings.context);
     engine::Context context = drafters.make_context(model);
-    print_line(out, "context",
-               fmt::format("{} tokens, cache {} and {}, MTP head {}", context.size(), settings.context.key_type,
-                           settings.context.value_type, context.head() != nullptr ? "on" : "off"));
-    report_placement(context, out);
+    print_line(out, "cache", fmt::format("keys {}, values {}", settings.context.key_type, settings.context.value_type));
+    for (const auto& [label, text] : drafters.layout(settings, model, context).lines()) print_line(out, label, text);
 
-    const Speeds speeds =
-        engine::on_passing_thread([&] { return measure_speeds(context, serving::sample_text(model)); });
-    print_line(out, "prefill", fmt::format("{:.1f} tokens a second, for {} tokens", speeds.prefill, speeds.prompt));
+    int prompt = 0;
+    const serving::Speeds speeds = engine::on_passing_thread([&] {
+        serving::SpeedTest test(context, model);
+        prompt = test.affordable_prompt(kLongestTimedPrompt, kSecondsForEachSpeed);
+        return test.speeds(prompt);
+    });
+    print_line(out, "prefill", fmt::format("{:.1f} tokens a second, for {} tokens", speeds.prefill, prompt));
     print_line(out, "decode", fmt::format("{:.1f} tokens a second after those, without drafts", speeds.decode));
 
     const auto length =

@@ -13,6 +13,8 @@ namespace {
 constexpr std::string_view kUsage = R"(Usage: reprise -m MODEL.gguf [OPTION...]
        reprise --models-preset models.ini [OPTION...]
        reprise doctor [-m MODEL.gguf] [OPTION...]
+       reprise plan -m MODEL.gguf [--gpu-memory MIB] [OPTION...]
+       reprise tune -m MODEL.gguf [OPTION...]
        reprise cache list|verify|prune|clear
 
 Serves local language models, and computes no prompt token twice.

@@ -47,7 +47,7 @@ public:
     int micro_batch_size() const;
     int sequences() const { return spare_; }
     bool has_flash_attention() const { return flash_attention_; }
-    std::map<std::string, MemoryUse> memory_use() const { return engine::memory_use(handle_.get()); }
+    Footprint memory_use() const { return engine::memory_use(handle_.get(), head_ ? head_->handle_.get() : nullptr); }
 
     // Memory that the device with the state can reach directly. Null if there is no such device, or no more of it.
     std::shared_ptr<std::byte> allocate_pinned(std::size_t size) const;

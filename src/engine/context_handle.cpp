@@ -9,6 +9,7 @@
 
 #include "base/errors.h"
 #include "engine/assertions.h"
+#include "engine/offloading.h"
 #include "engine/runtime.h"
 
 namespace reprise::engine {
@@ -151,7 +152,8 @@ llama_context_params head_params(const ContextSettings& settings, llama_context*
 }
 
 ContextHandle::ContextHandle(const Model& model, const ContextSettings& settings)
-    : context_(create(model, context_params(model, settings)), llama_free),
+    : offload_batch_(settings.offload_batch),
+      context_(create(model, context_params(model, settings)), llama_free),
       batch_(llama_batch_ext_init(get()), llama_batch_ext_free) {
     if (llama_get_memory(get()) == nullptr && !settings.pooling)
         throw InvalidInput("this model does not generate text; start it with --embeddings");
@@ -163,7 +165,8 @@ ContextHandle::ContextHandle(const Model& model, const ContextSettings& settings
 
 ContextHandle::ContextHandle(const Model& model, const ContextSettings& settings, const ContextHandle& target,
                              Shortcut& shortcut)
-    : context_(create(model, watched(head_params(settings, target.get()), shortcut)), llama_free),
+    : offload_batch_(settings.offload_batch),
+      context_(create(model, watched(head_params(settings, target.get()), shortcut)), llama_free),
       batch_(llama_batch_ext_init(get()), llama_batch_ext_free) {
     target.threads_.attach(get());
     model.adapters().apply_loras(get());  // The head shares the model's embeddings and output layer.
@@ -186,6 +189,7 @@ void ContextHandle::submit() const {
     if (needs_every_output(llama_get_model(get()))) {
         for (int index = 0; llama_batch_ext_set_output_logits(batch(), index, true);) ++index;
     }
+    limit_offloading(offload_batch_);
     const int status = llama_process(get(), LLAMA_PROCESS_TYPE_DECODE, batch());
     llama_batch_ext_clear(batch());
     if (status != 0) throw Error(fmt::format("the engine failed on a batch (status {})", status));

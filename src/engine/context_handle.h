@@ -75,6 +75,7 @@ private:
     template <class T>
     using Owner = std::unique_ptr<T, void (*)(T*)>;
 
+    int offload_batch_ = 0;
     ThreadPools threads_;
     Owner<llama_context> context_;
     Owner<llama_batch_ext> batch_;

@@ -20,12 +20,16 @@ std::vector<Device> gpus() {
         ggml_backend_dev_t handle = ggml_backend_dev_get(i);
         ggml_backend_dev_get_props(handle, &device);
         if (device.type != GGML_BACKEND_DEVICE_TYPE_GPU && device.type != GGML_BACKEND_DEVICE_TYPE_IGPU) continue;
+        const std::string_view backend = ggml_backend_reg_name(ggml_backend_dev_backend_reg(handle));
+        const bool is_integrated = device.type == GGML_BACKEND_DEVICE_TYPE_IGPU;
         all.push_back({.name = device.name,
                        .description = std::string(trim_right(device.description)),
                        .total = device.memory_total,
                        .free = device.memory_free,
-                       .is_integrated = device.type == GGML_BACKEND_DEVICE_TYPE_IGPU,
-                       .is_remote = ggml_backend_dev_backend_reg(handle) == ggml_backend_reg_by_name("RPC")});
+                       .is_integrated = is_integrated,
+                       .is_remote = backend == "RPC",
+                       .shares_ram = is_integrated || backend == "MTL",
+                       .skips_masked_cells = backend == "Vulkan"});
     }
     return all;
 }

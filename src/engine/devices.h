@@ -16,6 +16,8 @@ struct Device {
     std::size_t free = 0;
     bool is_integrated = false;
     bool is_remote = false;
+    bool shares_ram = false;          // What it holds takes the host's memory.
+    bool skips_masked_cells = false;  // Its attention does not read cells that no token may see.
 };
 
 // Every GPU that --device can name.

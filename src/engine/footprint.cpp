@@ -20,14 +20,22 @@ std::string memory_of(ggml_backend_buffer_type_t type) {
 
 }  // namespace
 
-std::map<std::string, MemoryUse> memory_use(const llama_context* context) {
-    std::map<std::string, MemoryUse> uses;
-    if (!is_exported(llama_get_memory_breakdown)) return uses;
-    for (const auto& [type, use] : llama_get_memory_breakdown(context)) {
-        MemoryUse& sum = uses[memory_of(type)];
-        sum = {
-            .weights = sum.weights + use.model, .state = sum.state + use.context, .compute = sum.compute + use.compute};
+void add_to(Footprint& sum, const Footprint& more) {
+    for (const auto& [memory, use] : more) {
+        sum[memory].weights += use.weights;
+        sum[memory].state += use.state;
+        sum[memory].compute += use.compute;
     }
+}
+
+Footprint memory_use(const llama_context* context, const llama_context* head) {
+    Footprint uses;
+    if (!is_exported(llama_get_memory_breakdown)) return uses;
+    for (const auto& [type, use] : llama_get_memory_breakdown(context))
+        add_to(uses, {{memory_of(type), {.weights = use.model, .state = use.context, .compute = use.compute}}});
+    if (head == nullptr) return uses;
+    for (const auto& [type, use] : llama_get_memory_breakdown(head))
+        add_to(uses, {{memory_of(type), {.state = use.context, .compute = use.compute}}});
     return uses;
 }
 
@@ -37,14 +45,11 @@ Footprint footprint(const Model& model, const ContextSettings& settings) {
     const ThrowingAssertions guard;
     const llama_context_ptr context(llama_init_from_model(model.handle(), context_params(model, settings)));
     if (!context) throw Error("cannot create the context");
-    Footprint bytes;
-    for (const auto& [memory, use] : memory_use(context.get())) bytes[memory] += use.weights + use.state + use.compute;
-    if (!settings.head) return bytes;
+    if (!settings.head) return memory_use(context.get(), nullptr);
 
     const llama_context_ptr head(llama_init_from_model(model.handle(), head_params(settings, context.get())));
     if (!head) throw Error("cannot create the MTP head's context");
-    for (const auto& [memory, use] : memory_use(head.get())) bytes[memory] += use.state + use.compute;
-    return bytes;
+    return memory_use(context.get(), head.get());
 }
 
 int layer_count(const Model& model) {

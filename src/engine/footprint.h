@@ -14,19 +14,23 @@ namespace reprise::engine {
 
 inline constexpr const char* kHostMemory = "RAM";
 
-// Bytes by the name of a GPU, or kHostMemory.
-using Footprint = std::map<std::string, std::size_t>;
-
 struct MemoryUse {
     std::size_t weights = 0;
-    std::size_t state = 0;
+    std::size_t state = 0;  // This counts the cache of experts too.
     std::size_t compute = 0;
+
+    std::size_t total() const { return weights + state + compute; }
 };
 
-// What a context and its model take, by the same names. Empty if libllama cannot report it.
-std::map<std::string, MemoryUse> memory_use(const llama_context* context);
+// The keys are the names of GPUs, and kHostMemory.
+using Footprint = std::map<std::string, MemoryUse>;
 
-// Sums weights, KV, recurrent state and compute buffers. Throws Error, also if libllama cannot report them.
+void add_to(Footprint& sum, const Footprint& more);
+
+// What a context and its model take, with the context of its MTP head if it has one. Empty if libllama cannot report it.
+Footprint memory_use(const llama_context* context, const llama_context* head);
+
+// The same for a context that is made only for this. Throws Error, also if libllama cannot report it.
 Footprint footprint(const Model& model, const ContextSettings& settings);
 
 // The number of layers as -ngl counts them: with the MTP layers and the output layer.

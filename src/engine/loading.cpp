@@ -33,8 +33,7 @@ std::vector<TensorOverride> all_overrides(const ModelSettings& settings) {
     std::vector<TensorOverride> overrides = settings.overrides;
     if (settings.cpu_experts) overrides.push_back({kExperts, "CPU"});
     for (int layer = 0; layer < settings.cpu_expert_layers; ++layer) overrides.push_back(experts_on_cpu(layer));
-    for (int layer = 0; layer < settings.cpu_dense_layers; ++layer)
-        overrides.push_back({fmt::format(R"(blk\.{}\.ffn_(up|down|gate)\.)", layer), "CPU"});
+    for (int layer = 0; layer < settings.cpu_dense_layers; ++layer) overrides.push_back(feed_forward_on_cpu(layer));
     return overrides;
 }
 
@@ -133,6 +132,8 @@ void warn_of_missing_gpu(const ModelSettings& settings) {
 }  // namespace
 
 TensorOverride experts_on_cpu(int layer) { return {fmt::format(R"(blk\.{}{})", layer, kExperts), "CPU"}; }
+
+TensorOverride feed_forward_on_cpu(int layer) { return {fmt::format(R"(blk\.{}\.ffn_(up|down|gate)\.)", layer), "CPU"}; }
 
 std::vector<float> share_table(std::vector<float> shares) {
     if (shares.size() > llama_max_devices())

@@ -13,5 +13,6 @@ std::vector<float> share_table(std::vector<float> shares);
 llama_model* load_weights(const ModelSettings& settings, const std::vector<float>& shares, bool with_head);
 
 TensorOverride experts_on_cpu(int layer);
+TensorOverride feed_forward_on_cpu(int layer);
 
 }  // namespace reprise::engine

@@ -65,6 +65,8 @@ ModelFacts Model::facts() const {
 
 bool Model::is_recurrent() const { return llama_model_is_recurrent(handle()) || llama_model_is_hybrid(handle()); }
 
+bool Model::has_window() const { return llama_model_n_swa(handle()) > 0; }
+
 std::string Model::architecture_key(const std::string& name) const {
     return metadata("general.architecture").value_or("") + "." + name;
 }

@@ -34,6 +34,8 @@ public:
     Vocabulary vocabulary() const;
     ModelFacts facts() const;
     bool is_recurrent() const;  // True for hybrid models too.
+    bool has_experts() const { return metadata(architecture_key("expert_count")).value_or("0") != "0"; }
+    bool has_window() const;
     HeadStatus head() const { return head_; }
     const ModelSettings& settings() const { return settings_; }
     const Adapters& adapters() const { return adapters_; }

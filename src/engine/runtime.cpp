@@ -10,6 +10,7 @@
 #include "engine/assertions.h"
 #include "engine/backends.h"
 #include "engine/log.h"
+#include "engine/offloading.h"
 
 namespace reprise::engine {
 namespace {
@@ -27,6 +28,7 @@ void start() {
         take_over_log();
         ggml_set_abort_callback(on_failed_assertion);
         load_backends();
+        watch_offloading();
         // Given no back end, this would search for some, in the current folder too.
         if (ggml_backend_reg_count() > 0) llama_backend_init();
         take_complaint();  // What a back end has logged is not the cause of the next failure.

@@ -95,7 +95,7 @@ void Context::drop_held(int spare) {
 }
 
 std::shared_ptr<std::byte> Context::allocate_pinned(std::size_t size) const {
-    const std::map<std::string, MemoryUse> uses = memory_use();
+    const Footprint uses = memory_use();
     const auto most = std::ranges::max_element(uses, {}, [](const auto& use) { return use.second.state; });
     ggml_backend_dev_t device = most == uses.end() ? nullptr : ggml_backend_dev_by_name(most->first.c_str());
     ggml_backend_buffer_type_t type = device == nullptr ? nullptr : ggml_backend_dev_host_buffer_type(device);

@@ -119,6 +119,7 @@ struct ContextSettings {
     ThreadPlacement batch_placement;  // Its unset fields follow `placement`.
     bool offloads_state = true;
     bool offloads_operations = true;
+    int offload_batch = 0;  // The fewest tokens for which a GPU uploads weights. Zero: as its back end decides.
     std::size_t expert_cache_bytes = 0;
     int extra_spares = 0;  // Spare sequences beyond the first. Each can hold a checkpoint on the device.
 

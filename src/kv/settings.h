@@ -13,6 +13,7 @@ struct Settings {
     cache::PinnedCosts pinned_costs;
     store::Disk* disk = nullptr;  // Not owned; must outlive the manager. Null turns the disk tier off.
     cache::Ranking ranking = cache::by_worth;
+    int short_call = cache::kShortCall;  // Calls of fewer tokens upload no weights.
     bool warms_up = true;
 };
 

@@ -21,7 +21,7 @@ constexpr double kCreditRate = 0.5;
 constexpr int kTypicalReply = 256;
 
 cache::CostMeter calibrated(engine::Context& context, const Settings& settings) {
-    cache::CostMeter meter(settings.cache.pinned_costs);
+    cache::CostMeter meter(settings.cache.pinned_costs, settings.cache.short_call);
     kv::calibrate(context, meter, settings.cache.warms_up);
     return meter;
 }

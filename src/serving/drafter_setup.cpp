@@ -5,7 +5,6 @@
 
 #include "base/errors.h"
 #include "engine/runtime.h"
-#include "serving/fitting.h"
 #include "speculation/drafters/model_drafter.h"
 #include "speculation/drafters/mtp_drafter.h"
 
@@ -13,9 +12,6 @@ namespace reprise::serving {
 namespace {
 
 constexpr int kMaxSequencesWithBackups = 127;
-constexpr int kProbeSize = 256;
-// Reserved for the compute buffers.
-constexpr std::size_t kMemoryMargin = std::size_t{768} << 20U;
 
 // Vocabularies of one family may be padded to different sizes.
 int shared_tokens(const engine::Vocabulary& own, const engine::Vocabulary& draft) {
@@ -44,7 +40,7 @@ DrafterSetup::DrafterSetup(const DraftSettings& settings, const engine::Model& m
         leave_head_off("it is untested on this architecture; --spec-type draft-mtp,ngram-mod tries it");
     if (kinds.head && !context_.head && settings.asked) leave_head_off("the model has no MTP head");
     if (context_.head && !engine::MtpHead::is_supported()) leave_head_off("this llama.cpp lacks the nextn functions");
-    if (context_.head || kinds.model) fit_to_memory(model);
+    if (!context_.head && !kinds.model) context_.rollback = 0;
     if (context_.head || kinds.model || kinds.copier) context_.verify_size = speculation::kLongestDraft + 1;
 }
 
@@ -64,50 +60,28 @@ void DrafterSetup::leave_head_off(std::string_view reason) {
     if (!draft_model_) context_.rollback = 0;
 }
 
-// Measures a small context to estimate the real one's memory, and lowers the rollback depth until that fits.
-void DrafterSetup::fit_to_memory(const engine::Model& model) {
-    engine::ContextSettings small = context_;
-    small.size = small.batch = small.micro_batch = kProbeSize;
-    small.sequences = 1;
-    small.expert_cache_bytes = 0;
-    StateShape shape;
-    try {
-        shape = engine::Context(model, small).shape();
-    } catch (const engine::Error& error) {
-        if (context_.head) leave_head_off(error.what());
-        return;
-    }
-    const std::size_t states = shape.recurrent ? shape.checkpoint.fixed * (context_.sequences + 1) : 0;
-    const auto needed = [&](int rollback) {
-        return shape.block.of(context_.size) + (states * (1 + rollback)) + context_.expert_cache_bytes + kMemoryMargin;
-    };
-    context_.rollback = settings_.rollback();
-    const std::vector<Room> rooms = free_memory(engine::gpus_for(model.settings()));
-    std::size_t free = rooms.empty() ? needed(context_.rollback) : 0;
-    for (const Room& room : rooms) free += room.bytes;
-    while (context_.rollback > 0 && needed(context_.rollback) > free) --context_.rollback;
-    if (context_.rollback > 0 && context_.rollback < settings_.rollback())
-        spdlog::info("memory has room for {} of {} levels of rollback", context_.rollback, settings_.rollback());
-    if (context_.rollback > 0 || !context_.head) return;
-    if (settings_.asked) {
-        context_.rollback = 1;
-    } else {
-        leave_head_off(
-            fmt::format("the context would need {} MiB with it, and {} are free; try a smaller -c or -np, or "
-                        "--spec-type ngram-mod to leave its weights out",
-                        needed(1) >> 20U, free >> 20U));
-    }
-}
-
+// A device may have less memory than it reports, and some models' heads cannot be used.
 engine::Context DrafterSetup::make_context(const engine::Model& model) {
     try {
         return {model, context_};
     } catch (const engine::Error& error) {
-        if (!context_.head && context_.rollback == 0) throw;
+        if (!context_.head && context_.rollback == 0 && context_.extra_spares == 0) throw;
         if (context_.head) leave_head_off(error.what());
-        context_.rollback = 0;
+        context_.rollback = context_.extra_spares = 0;
         return {model, context_};
     }
+}
+
+MemoryLayout DrafterSetup::layout(const Settings& settings, const engine::Model& model, engine::Context& context) const {
+    engine::Footprint memories = context.memory_use();
+    if (draft_context_) engine::add_to(memories, draft_context_->memory_use());
+    MemoryLayout layout = MemoryLayout::of(settings, model, std::move(memories));
+    layout.context = context.size();
+    layout.sequences = context.sequences();
+    layout.has_head = context.head() != nullptr;
+    layout.rollback = context.shape().recurrent ? context.undo(0).free : 0;
+    layout.device_checkpoints = context.spares() - 1;
+    return layout;
 }
 
 scheduler::Settings DrafterSetup::join(engine::Context& context, scheduler::Settings scheduling) {

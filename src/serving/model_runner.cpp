@@ -4,15 +4,16 @@
 
 #include "base/errors.h"
 #include "base/os.h"
+#include "serving/memory/fitting.h"
 
 namespace reprise::serving {
 namespace {
 
 // Call it once the weights and the context have taken their memory.
-std::size_t default_ram_budget(const StateShape& shape, int sharers) {
+std::size_t default_ram_budget(const StateShape& shape, const CacheSettings& cache) {
     // With less, nothing could pass through to the disk.
     const std::size_t least = (std::size_t{64} << 20U) + (2 * shape.whole_checkpoint_bytes());
-    return std::max(least, os::spare_memory().value_or(0) / 3 / sharers);
+    return std::max(least, cache.planned_ram.value_or(ram_cache_share(os::spare_memory().value_or(0), cache)));
 }
 
 }  // namespace
@@ -24,11 +25,13 @@ ModelRunner::ModelRunner(const Settings& settings, const engine::Weights& weight
       context_size_(context_.size()),
       faults_(SelfCheck(settings, model, context_).faults_at_load()),
       ram_budget_(saves_state()
-                      ? settings.cache.ram.value_or(default_ram_budget(context_.shape(), settings.cache.ram_sharers))
+                      ? settings.cache.ram.value_or(default_ram_budget(context_.shape(), settings.cache))
                       : 0),
+      layout_(drafters_.layout(settings, model, context_)),
       identity_(engine::Identity::of(weights, model, settings.context, context_size_)),
       cache_folder_(settings.cache, identity_, chat_template),
       engine_thread_(context_, scheduling(settings)) {
+    layout_.ram_cache_bytes = ram_budget_;
     log_start(model);
 }
 
@@ -36,7 +39,8 @@ scheduler::Settings ModelRunner::scheduling(const Settings& settings) {
     const scheduler::Settings plain{.cache = {.ram_bytes = ram_budget_,
                                               .pinned_costs = settings.cache.pinned_costs,
                                               .disk = saves_state() ? cache_folder_.states() : nullptr,
-                                              .warms_up = settings.warms_up},
+.short_call = std::max(cache::kShortCall, settings.context.offload_batch),
+.warms_up = settings.warms_up},
                                     .stats = &stats_};
     return faults_.contains(kv::Reuse::drafts) ? plain : drafters_.join(context_, plain);
 }
@@ -45,8 +49,8 @@ void ModelRunner::log_start(const engine::Model& model) const {
     const StateShape& shape = context_.shape();
     const cache::Costs& costs = engine_thread_.first_costs();
     const std::size_t checkpoint = shape.whole_checkpoint_bytes();
-    spdlog::info("model: {}, {} tokens of context for up to {} requests at once", model.facts().description,
-                 context_size_, context_.sequences());
+    spdlog::info("model: {}", model.facts().description);
+    for (const auto& [label, text] : layout_.lines()) spdlog::info("{}: {}", label, text);
     spdlog::info("state: {} bytes a token, checkpoint {} bytes", shape.bytes_per_token(), checkpoint);
     if (shape.whole) spdlog::info("this model's memory cannot be cut, so each checkpoint holds all tokens before it");
     spdlog::info("costs: {:.3f} ms a prompt token, {:.2f} ms a split, {:.3f} ms a MiB copied", 1e3 * costs.token,

@@ -33,6 +33,7 @@ public:
     const CacheFolder& cache_folder() const { return cache_folder_; }
     const StateShape& shape() const { return context_.shape(); }
     int context_size() const { return context_size_; }
+    const MemoryLayout& layout() const { return layout_; }
     bool drafts() const { return context_.verify_size() > 0 && !faults_.contains(kv::Reuse::drafts); }
     bool reuses_prompts() const { return !faults_.contains(kv::Reuse::live); }
     scheduler::Stats totals() const { return stats_.get(); }
@@ -55,6 +56,7 @@ private:
     int context_size_;
     Faults faults_;
     std::size_t ram_budget_;
+    MemoryLayout layout_;
     engine::Identity identity_;
     CacheFolder cache_folder_;
     scheduler::SharedStats stats_;

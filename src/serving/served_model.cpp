@@ -5,7 +5,7 @@
 #include <future>
 
 #include "base/text.h"
-#include "serving/fitting.h"
+#include "serving/memory/fitting.h"
 
 namespace reprise::serving {
 namespace {
@@ -76,7 +76,7 @@ ServedModel::ServedModel(const Settings& settings)
                   ? nullptr
                   : std::make_unique<ModelRunner>(settings_, weights_, model_, chat_template().source())),
       context_size_(runner_ ? runner_->context_size() : embedder_->longest() + 1),
-      slots_(settings.context.sequences),
+      slots_(settings_.context.sequences),
       prompts_(vocabulary_, styles_.seams(), context_size_),
       chat_prompts_({vocabulary_, styles_, prompts_}, settings.chat,
                     runner_ ? runner_->cache_folder().recall() : nullptr),

@@ -58,6 +58,7 @@ public:
     const generate::ReplySettings& defaults() const { return defaults_; }
     int context_size() const { return context_size_; }
     ValueStore* stored_responses() const { return runner_ ? runner_->cache_folder().responses() : nullptr; }
+    const MemoryLayout* layout() const { return runner_ ? &runner_->layout() : nullptr; }
     bool drafts() const { return runner_ && runner_->drafts(); }
     scheduler::Stats totals() const { return runner_ ? runner_->totals() : scheduler::Stats(); }
     ModelRunner::CacheView view_cache(const Scope& scope) {

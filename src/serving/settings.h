@@ -19,6 +19,7 @@ namespace reprise::serving {
 // Sizes are in bytes. What is not given follows the machine.
 struct CacheSettings {
     std::optional<std::size_t> ram;
+    std::optional<std::size_t> planned_ram;  // The memory plan's default for `ram`.
     std::optional<std::size_t> disk;
     std::filesystem::path folder;
     cache::PinnedCosts pinned_costs;
@@ -44,9 +45,27 @@ struct TaskSettings {
 struct FitSettings {
     bool enabled = true;
     bool wants_whole_context = false;
-    int min_context = 4096;
+    std::optional<int> least_context;
     std::vector<std::size_t> margins = {std::size_t{1024} << 20U};  // For each device. One serves for all.
+    std::optional<int> device_checkpoints;
+
+    // The plan and a tuning leave alone what the user has given.
+    bool is_parallel_given = false;
+    bool is_batch_given = false;
+    bool is_micro_batch_given = false;
+    bool is_expert_cache_given = false;
+    // A tuning may choose these two for a model that does not fit.
+    bool caches_experts = false;
+    bool moves_dense = false;
+
+    int moved_layers = 0;  // The plan has put the feed-forward weights of this many layers on the CPU.
 };
+
+// Whether no flag says where the weights go.
+inline bool leaves_layers_open(const engine::ModelSettings& model) {
+    return model.gpu_layers == engine::kFittedLayers && model.overrides.empty() && !model.cpu_experts &&
+           model.cpu_expert_layers == 0 && model.cpu_dense_layers == 0 && model.devices.shares.empty();
+}
 
 struct Settings {
     engine::ModelSettings model;

@@ -104,6 +104,10 @@ fs::path Layout::check_file(const std::string& set_up) const {
     return version_ / (short_name(digest_of({set_up})) += kCheckExtension);
 }
 
+fs::path Layout::tuning_file(const std::string& subject) const {
+    return version_ / (short_name(digest_of({subject})) += ".tuning");
+}
+
 std::vector<fs::path> Layout::check_files() const {
     return entries(version_, [](const fs::path& name) {
         return is_short_name(name.stem()) && name.extension() == kCheckExtension;

@@ -1,4 +1,4 @@
-#include "serving/memory_plan.h"
+#include "serving/memory/plan.h"
 
 #include <gtest/gtest.h>
 

@@ -57,6 +57,8 @@ def make_parser() -> argparse.ArgumentParser:
     add("--wide", action="store_true", help="make a tiny shape wide enough for K-quants and reprise's matmuls")
     add("--chat-template", type=Path, metavar="FILE", help="Jinja template to embed (default: the family's own)")
     add("--context", type=int, default=131072, help="training context length to declare")
+    add("--layers", type=int, help="fewer than the shape has")
+    add("--no-weights", action="store_true", help="leave the weights zero, for `reprise plan`")
     add("--seed", type=int, default=0)
     add(
         "--mixing",
@@ -98,7 +100,7 @@ def main(tiny_shapes: Mapping[str, Shape] = TINY_SHAPES) -> None:
         shape = replace(shape, window=args.window)
     if args.wide and tiny:
         shape = replace(shape, width=256, ffn=256, heads=256 // shape.head_dim)
-    shape = replace(shape, mute_gelu=args.mute_gelu)
+    shape = replace(shape, mute_gelu=args.mute_gelu, layers=args.layers or shape.layers)
 
     quant, file_type = WEIGHT_TYPES[args.type or ("f32" if tiny else "q8_0")]
     family = FAMILIES[shape.arch]
@@ -115,7 +117,7 @@ def main(tiny_shapes: Mapping[str, Shape] = TINY_SHAPES) -> None:
     add_tokenizer(model.meta, family, vocabulary)
     add_embeddings(model, vocabulary)
     add_layers(model, args.mtp)
-    model.write()
+    model.write(has_weights=not args.no_weights)
     print(f"{args.output}: {args.output.stat().st_size / 1e6:.1f} MB")
 
 

@@ -57,6 +57,9 @@ REAL_SHAPES = {
     "Qwen3.5-35B-A3B": replace(
         _QWEN35, arch="qwen35moe", layers=40, width=2048, ffn=512, heads=16, kv_heads=2,
         value_heads=32, experts=256, experts_used=8),
+    "small-moe": Shape(  # No published model: it has the proportions of the one above, for slow stand-ins of a GPU.
+        "qwen35moe", width=512, ffn=256, kv_heads=1, experts=64, experts_used=4, state_dim=64, key_heads=4,
+        value_heads=8),
     "gemma-4-31B": Shape(
         "gemma4", layers=60, width=5376, ffn=21504, heads=32, kv_heads=4, head_dim=512,
         full_every=6, vocab=262144, window=1024, window_kv_heads=16, window_head_dim=256),

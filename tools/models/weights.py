@@ -1,6 +1,7 @@
 """Seeded random tensors, generated in their stored form and streamed to a GGUF file."""
 
 import math
+import os
 import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -132,13 +133,19 @@ class Model:
     def norm(self, name: str, value: float = 1.0) -> None:
         self.constant(f"{name}.weight", self.shape.width, value)
 
-    def write(self) -> None:
+    def write(self, has_weights: bool = True) -> None:
+        """Without weights the file has its full size, but is a hole that takes no room on most file systems."""
         for t in self.tensors:
             self.meta.add_tensor_info(t.name, t.shape, np.dtype("f4"), t.size_in_bytes, t.quant)
         self.meta.write_header_to_file()
         self.meta.write_kv_data_to_file()
         self.meta.write_ti_data_to_file()
         self.meta.close()
+        if not has_weights:
+            step = self.meta.data_alignment
+            sizes = [self.path.stat().st_size, *(t.size_in_bytes for t in self.tensors)]
+            os.truncate(self.path, sum(size + -size % step for size in sizes))
+            return
         with self.path.open("ab") as file:
             for t in self.tensors:
                 file.write(bytes(-file.tell() % self.meta.data_alignment))

@@ -24,6 +24,23 @@ Json describe_abilities(std::string_view source) {
             {"supports_reasoning_effort", reads("reasoning_effort")}};
 }
 
+Json describe_memory(const serving::MemoryLayout& layout) {
+    Json devices = Json::object();
+    for (const auto& [name, use] : layout.memories)
+        devices[name] = {{"weights", use.weights}, {"state", use.state}, {"compute", use.compute}};
+    return {{"layers", layout.layers},
+            {"gpu_layers", layout.gpu_layers},
+            {"cpu_expert_layers", layout.cpu_expert_layers},
+            {"cpu_dense_layers", layout.cpu_dense_layers},
+            {"micro_batch", layout.micro_batch},
+            {"mtp_head", layout.has_head},
+            {"rollback", layout.rollback},
+            {"device_checkpoints", layout.device_checkpoints},
+            {"expert_cache", layout.expert_cache_bytes},
+            {"ram_cache", layout.ram_cache_bytes},
+            {"devices", std::move(devices)}};
+}
+
 }  // namespace
 
 Json list_models(const serving::ServedModel& model) {
@@ -89,6 +106,7 @@ Json properties(const serving::ServedModel& model) {
                  {"is_sleeping", false}};
     if (&model.tool_template() != &model.chat_template())
         json["chat_template_tool_use"] = model.tool_template().source();
+    if (const serving::MemoryLayout* layout = model.layout()) json["memory"] = describe_memory(*layout);
     return json;
 }
 

@@ -9,12 +9,15 @@
 #include "base/numbers.h"
 #include "cli/options/engine.h"
 #include "engine/devices.h"
+#include "engine/offloading.h"
 #include "engine/rpc.h"
 
 namespace reprise::cli {
 namespace {
 
 constexpr int kMaxLayers = 4096;
+constexpr int kMaxDeviceCheckpoints = 64;
+constexpr std::size_t kMaxImaginedGpus = 8;
 
 std::vector<std::string> per_device(std::string text) {
     std::ranges::replace(text, '/', ',');
@@ -38,6 +41,17 @@ void set_shares(Config& config, Text text) {
 void set_margins(Config& config, Text text) {
     config.model.fit.margins.clear();
     for (const std::string& part : per_device(text)) config.model.fit.margins.push_back(mebibytes(part));
+}
+
+void set_imagined_gpus(Config& config, Text text) {
+    const std::vector<std::string> parts = per_device(text);
+    if (parts.size() > kMaxImaginedGpus) throw InvalidInput(fmt::format("takes at most {} cards", kMaxImaginedGpus));
+    for (const std::string& part : parts) config.imagined.gpus.push_back(static_cast<std::size_t>(whole(part, 1)) << 20U);
+}
+
+void set_expert_cache(Config& config, Text text) {
+    config.model.context.expert_cache_bytes = mebibytes(text);
+    config.model.fit.is_expert_cache_given = true;
 }
 
 void add_rpc_servers(Config& config, Text text) {
@@ -134,17 +148,23 @@ std::vector<Option> device_options() {
          [](Config& c, Text v) { set_cpu_expert_layers(c.model.model, v); }},
         {"-ncffn --n-cpu-ffn LLAMA_ARG_N_CPU_FFN", "N", "keep the dense feed-forward weights of the first N layers on the CPU",
          [](Config& c, Text v) { c.model.model.cpu_dense_layers = whole(v, 0, kMaxLayers); }},
-        {"--moe-cache-mib LLAMA_ARG_MOE_CACHE_MIB", "MIB", "GPU memory for copies of experts that are on the CPU (default: 0)",
-         [](Config& c, Text v) { c.model.context.expert_cache_bytes = mebibytes(v); }},
+        {"--moe-cache-mib LLAMA_ARG_MOE_CACHE_MIB", "MIB", "GPU memory for copies of experts that are on the CPU (default: 0, or as tuned)", set_expert_cache},
+        {"--device-checkpoints", "N", "spare sequences beyond the first, in which new state waits on the device (default: up to 8 on a GPU, as memory allows)",
+         [](Config& c, Text v) { c.model.fit.device_checkpoints = whole(v, 0, kMaxDeviceCheckpoints); }},
         toggle("-kvo --kv-offload LLAMA_ARG_KV_OFFLOAD", "-nkvo --no-kv-offload", "keep a layer's state on its GPU (default: on)",
          [](Config& c, bool on) { c.model.context.offloads_state = on; }),
         toggle("--op-offload", "--no-op-offload", "let a GPU compute long batches with weights that are on the CPU (default: on)",
          [](Config& c, bool on) { c.model.context.offloads_operations = on; }),
+        {"--op-offload-min-batch", "N", "the fewest tokens of such a batch, from 32 up (default: 32, or as tuned)",
+         [](Config& c, Text v) { c.model.context.offload_batch = whole(v, engine::kUsualOffloadBatch); }},
         {"-fit --fit LLAMA_ARG_FIT", "[on|off]", "choose the context and layers that are not given so that they fit in memory (default: on)",
          [](Config& c, Text v) { c.model.fit.enabled = on_or_off(v).value_or(true); }},
         {"-fitt --fit-target LLAMA_ARG_FIT_TARGET", "MIB,...", "memory that --fit leaves free on each device (default: 1024)", set_margins},
-        {"-fitc --fit-ctx LLAMA_ARG_FIT_CTX", "N", "the least context that --fit chooses (default: 4096)",
-         [](Config& c, Text v) { c.model.fit.min_context = std::max(256, whole(v, 0)); }},
+        {"-fitc --fit-ctx LLAMA_ARG_FIT_CTX", "N", "the least context that --fit chooses (default: 65536 before experts go to the CPU, 32768 before layers do, and 4096 at the last)",
+         [](Config& c, Text v) { c.model.fit.least_context = std::max(256, whole(v, 0)); }},
+        {"--gpu-memory", "MIB,...", "for `reprise plan`: the free memory of each card of another machine", set_imagined_gpus},
+        {"--unified-memory", "MIB", "for `reprise plan`: all the memory of another machine, whose GPU shares it",
+         [](Config& c, Text v) { c.imagined.unified = static_cast<std::size_t>(whole(v, 1)) << 20U; }},
         {"--rpc LLAMA_ARG_RPC", "HOST:PORT,...", "ggml's RPC servers, whose devices then count as GPUs; adds up if repeated", add_rpc_servers, true},
     };
 }

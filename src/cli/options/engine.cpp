@@ -21,6 +21,7 @@ void set_context_size(Config& config, Text text) {
 
 void set_parallel(Config& config, Text text) {
     config.model.context.sequences = text == "-1" ? engine::ContextSettings().sequences : whole(text, 1, kMaxSequences);
+    config.model.fit.is_parallel_given = text != "-1";
 }
 
 }  // namespace
@@ -32,11 +33,11 @@ std::vector<Option> context_options() {
          [](Config& c, Text v) { c.model.model.path = v; }},
         {"-c --ctx-size LLAMA_ARG_CTX_SIZE", "N", "tokens of context, shared by all requests; 0 is the model's (default: the model's, or what fits)",
          set_context_size},
-        {"-np --parallel LLAMA_ARG_N_PARALLEL", "N", "requests computed at once (default: 4)", set_parallel},
+        {"-np --parallel LLAMA_ARG_N_PARALLEL", "N", "requests computed at once (default: 4, or fewer where a GPU is short of memory)", set_parallel},
         {"-b --batch-size LLAMA_ARG_BATCH", "N", "most tokens in one engine call (default: 2048)",
-         [](Config& c, Text v) { c.model.context.batch = whole(v, 1); }},
-        {"-ub --ubatch-size LLAMA_ARG_UBATCH", "N", "most tokens in one micro-batch (default: 512)",
-         [](Config& c, Text v) { c.model.context.micro_batch = whole(v, 1); }},
+         [](Config& c, Text v) { c.model.context.batch = whole(v, 1); c.model.fit.is_batch_given = true; }},
+        {"-ub --ubatch-size LLAMA_ARG_UBATCH", "N", "most tokens in one micro-batch (default: 512, or as tuned)",
+         [](Config& c, Text v) { c.model.context.micro_batch = whole(v, 1); c.model.fit.is_micro_batch_given = true; }},
         {"-fa --flash-attn LLAMA_ARG_FLASH_ATTN", "[on|off|auto]", "flash attention (default: auto)",
          [](Config& c, Text v) { c.model.context.flash_attention = flash_attention(v); }},
         {"-ctk --cache-type-k LLAMA_ARG_CACHE_TYPE_K", "TYPE", "the type of cached keys (default: f16)",

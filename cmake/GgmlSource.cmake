@@ -1,0 +1,15 @@
+# Sets ggml_internals to the folder with ggml's private headers, if the source of the very ggml in use is at hand.
+# The CPU kernels need them, and so do `reprise plan` for a card that is not there and --op-offload-min-batch.
+set(REPRISE_GGML_SOURCE "" CACHE PATH "The source of the ggml in use, if it is your own")
+set(ggml_source "${REPRISE_GGML_SOURCE}")
+if(NOT ggml_source)
+  set(ggml_source "${engine_ggml_source}")
+endif()
+if(EXISTS "${ggml_source}/src/ggml-backend-impl.h")
+  file(STRINGS "${ggml_source}/CMakeLists.txt" source_version REGEX "^set\\(GGML_VERSION_(MAJOR|MINOR|PATCH) ")
+  list(TRANSFORM source_version REPLACE "[^0-9]" "")
+  list(JOIN source_version . source_version)
+  if(source_version STREQUAL GGML_VERSION_BASE)
+    set(ggml_internals "${ggml_source}/src")
+  endif()
+endif()
