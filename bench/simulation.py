@@ -24,9 +24,10 @@ REPLY_TOKENS = 64
 # Most pauses are a tool's few seconds. A few are those of a user who comes back minutes later.
 MEDIAN_PAUSE_S = 10
 PAUSE_SPREAD = 1.5  # Of the logarithm.
-LOSSES = ("recomputing", "saving", "loading", "waiting")
+LOSSES = ("recomputing", "saving", "loading", "waiting", "rebuilding")
 COLUMNS = (
     "model | traces | state / budget | ranking | computed / floor | lost s | recomputing | saving | loading | disk | "
+    "rebuilding | mean context | "
     "first token s | written GiB | peak RAM GiB | peak disk GiB"
 )
 
@@ -65,6 +66,7 @@ def print_row(job: Json, result: Json) -> None:
         f"{result['computed']:,} / {result['floor']:,} = {result['computed'] / result['floor']:.3f}",
         f"{lost_seconds(result):.1f}",
         *(f"{result[name]:.1f}" for name in LOSSES),
+        f"{result['context']:,.0f}",
         f"{result['first_token']:.2f}",
         *(f"{result[name] / GIB:.1f}" for name in ("written_bytes", "peak_ram_bytes", "peak_disk_bytes")),
     ]
@@ -103,6 +105,7 @@ def main() -> int:
     parser.add_argument("--ram", type=float, default=8, help="GiB (default: %(default)s)")
     parser.add_argument("--disk", type=float, default=32, help="GiB (default: %(default)s)")
     parser.add_argument("--device-checkpoints", type=int, default=8, help="(default: %(default)s)")
+    parser.add_argument("--stages", type=int, nargs="+", default=[], help="smaller sizes for the context to start with")
     parser.add_argument("--copies", type=int, default=12, help="of each trace (default: %(default)s)")
     parser.add_argument("--arrival", type=float, default=180, help="mean seconds between copies (default: %(default)s)")
     parser.add_argument("--seed", type=int, default=1)
@@ -110,7 +113,7 @@ def main() -> int:
     if not any(args.traces.glob("*.jsonl.xz")):
         parser.error(f"no *.jsonl.xz in {args.traces}")
 
-    print(f"| {COLUMNS} |\n|---|--:|--:|---|" + "--:|" * 10, flush=True)
+    print(f"| {COLUMNS} |\n|---|--:|--:|---|" + "--:|" * 12, flush=True)
     met = []
     for model, arch, template in (
         ("Qwen3.6-27B", "qwen35", args.qwen_template),
@@ -119,7 +122,7 @@ def main() -> int:
         traces = load_traces(args, arch, template)
         job = {"model": model, "context": CONTEXT, "reply_tokens": REPLY_TOKENS, "traces": traces}
         job |= {"ram_bytes": int(args.ram * GIB), "disk_bytes": int(args.disk * GIB)}
-        job["extra_spares"] = args.device_checkpoints
+        job |= {"extra_spares": args.device_checkpoints, "stages": args.stages}
         for copies, arrival_s in ((1, 0.0), (args.copies, args.arrival)):
             met.append(meets_targets(args.simulate, {**job, "clients": clients(traces, copies, arrival_s, args.seed)}))
     return int(not all(met))

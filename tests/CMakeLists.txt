@@ -1,6 +1,6 @@
 # `exactness` drives the real engine. It injects faults through the GNU linker, so macOS cannot build it.
 add_executable(exactness engine/drafts_test.cpp engine/exactness_test.cpp engine/faults.cpp
-    engine/quantized_test.cpp engine/traps_test.cpp)
+    engine/first_token_test.cpp engine/quantized_test.cpp engine/traps_test.cpp)
 target_link_libraries(exactness PRIVATE reprise_scheduler llama spdlog googletest ${REPRISE_DEBIAN_RUNTIME})
 target_link_options(exactness PRIVATE
     LINKER:--wrap=llama_process,--wrap=llama_state_seq_get_data_ext,--wrap=llama_state_seq_set_data_ext

@@ -107,7 +107,7 @@ Costs CostMeter::costs() const {
             .short_split = pinned_.split.value_or(costs.short_split),
             .byte = pinned_.byte.value_or(costs.byte),
             .read = pinned_.read.value_or(read_.seconds / read_.size),
-            .run = pinned_.byte ? 0 : run_.value_or(0),
+            .run = pinned_.run.value_or(pinned_.byte ? 0 : run_.value_or(0)),
             .short_call = short_call_};
 }
 

@@ -14,6 +14,7 @@ struct PinnedCosts {
     std::optional<double> split;
     std::optional<double> byte;
     std::optional<double> read;
+    std::optional<double> run;  // Without it, a fixed cost of bytes makes runs free.
 };
 
 // Estimates costs from the engine's own calls.

@@ -1,9 +1,11 @@
 #include "engine/context.h"
 
 #include <llama.h>
+#include <spdlog/spdlog.h>
 
 #include <algorithm>
 #include <array>
+#include <cstdlib>
 #include <utility>
 
 #include "engine/assertions.h"
@@ -16,10 +18,24 @@ StateShape::Size size_from(std::size_t one_token, std::size_t two_tokens) {
     return {.fixed = (2 * one_token) - two_tokens, .per_token = two_tokens - one_token};
 }
 
+// Returns the first stage with at least that size.
+ContextStage stage_of(const ContextSettings& settings, int size) {
+    const auto stage = std::ranges::lower_bound(settings.stages, size, {}, &ContextStage::size);
+    return stage != settings.stages.end() ? *stage : ContextStage{settings.size, settings.expert_cache_bytes};
+}
+
+ContextSettings at_stage(ContextSettings settings, const ContextStage& stage) {
+    settings.size = stage.size;
+    settings.expert_cache_bytes = stage.expert_cache_bytes;
+    return settings;
+}
+
 }  // namespace
 
 Context::Context(const Model& model, const ContextSettings& settings)
-    : handle_(model, settings),
+    : model_(model),
+      settings_(settings),
+      handle_(model, at_stage(settings, stage_of(settings, 0))),
       vocabulary_size_(model.vocabulary().size()),
       spare_(runs_alone(model, settings) ? 1 : settings.sequences),
       flash_attention_(settings.flash_attention != FlashAttention::off),
@@ -45,9 +61,44 @@ Context::Context(const Model& model, const ContextSettings& settings)
         }
         clear_all();
     });
+    judge_forks();
+}
+
+void Context::judge_forks() {
     // Forks never share window KV, so the window's cells run out first unless the context has room for all windows.
     const bool has_room = shape_.window == 0 || size() >= (shape_.window * (spare_ + spares())) + micro_batch_size();
     forks_share_cells_ = has_room && !shape_.whole;
+}
+
+void Context::resize(int size) {
+    require(cells(lengths()) + held_cells() == 0, "a new size for a context that is not empty");
+    const ContextStage before = stage_of(settings_, this->size());
+    const ContextStage wanted = stage_of(settings_, size);
+    if (rebuild(wanted) || rebuild({.size = wanted.size})) return;
+    if (!rebuild(before) && !rebuild({.size = before.size})) {
+        spdlog::error("stopping, because another program has taken the memory of the context");
+        spdlog::default_logger()->flush();
+        std::_Exit(1);
+    }
+    settings_.stages.clear();
+    settings_.size = before.size;
+}
+
+// The old context goes first, since there is no memory for both. Returns whether there is a new one.
+bool Context::rebuild(const ContextStage& stage) {
+    head_.reset();
+    handle_.close();
+    try {
+        handle_ = ContextHandle(model_, at_stage(settings_, stage));
+        if (settings_.head) head_.emplace(model_, settings_, handle_);
+    } catch (const Error& error) {
+        spdlog::warn("there is no context of {} tokens with {} MiB to cache experts: {}", stage.size,
+                     stage.expert_cache_bytes >> 20U, error.what());
+        return false;
+    }
+    ledger_ = CellLedger(spare_, spares(), size());
+    judge_forks();
+    return true;
 }
 
 void Context::measure_whole_shape() {
@@ -67,7 +118,7 @@ void Context::measure_shape(const Model& model) {
     if (shape_.window > 0) {
         if (head_) throw Error("an MTP head's state cannot be kept with a sliding window's");
         rollback_ = 0;  // A checkpoint after a rollback would contain all of the window's cache.
-        handle_.add(spare_, size(), 0, false);
+        handle_.add(spare_, limit(), 0, false);
         handle_.submit();
         distant_state_ = partial_state(spare_);
         empty_first_spare();

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <memory>
 #include <optional>
@@ -39,10 +40,21 @@ struct Saved {
 // exact at its length, except during a restore and after a failed call, when it has only its full-attention KV.
 class Context {
 public:
+    // The model must outlive it.
     Context(const Model& model, const ContextSettings& settings);
 
     const StateShape& shape() const { return shape_; }
+    // The cells that it has now, and the most that it can have.
     int size() const;
+    int limit() const { return settings_.stages.empty() ? size() : settings_.size; }
+    // Returns the smallest size of which at least `cells` are usable, or else the limit.
+    int size_for(int cells) const {
+        const auto stage = std::ranges::upper_bound(settings_.stages, cells, {}, &ContextStage::size);
+        return stage == settings_.stages.end() ? limit() : stage->size;
+    }
+    // Builds the context anew at such a size. It must be empty, with nothing held. If memory is short after all, it
+    // keeps its size, which then is its limit. If even that fails, the process ends.
+    void resize(int size);
     int batch_size() const;
     int micro_batch_size() const;
     int sequences() const { return spare_; }
@@ -159,6 +171,8 @@ private:
     };
     using EncodedTiles = std::vector<std::shared_ptr<const EncodedTile>>;
 
+    void judge_forks();
+    bool rebuild(const ContextStage& stage);
     void measure_shape(const Model& model);
     void measure_whole_shape();
     void await_logits(std::span<const int> outputs);
@@ -187,6 +201,8 @@ private:
     void resume(int sequence, std::span<const std::byte> pending);
     std::vector<std::byte> partial_state(int sequence);
 
+    const Model& model_;
+    ContextSettings settings_;
     ContextHandle handle_;
     std::optional<MtpHead> head_;
     int vocabulary_size_;

@@ -40,6 +40,12 @@ public:
     // Creates the context of `target`'s MTP head, which shares its threads. Its batch is one micro-batch.
     ContextHandle(const Model& model, const ContextSettings& settings, const ContextHandle& target, Shortcut& shortcut);
 
+    // Frees the context. Only an assignment may follow.
+    void close() {
+        batch_.reset();
+        context_.reset();
+    }
+
     llama_context* get() const { return context_.get(); }
     llama_batch_ext* batch() const { return batch_.get(); }
     int batch_size() const;

@@ -34,7 +34,7 @@ void Context::isolate_kv(int source, int from, int to) {
     if (shape_.window > 0)
         handle_.load(spare_, distant_state_, Part::checkpoint);  // An empty window would load as no change.
     if (shape_.recurrent) handle_.load(spare_, empty_state_, Part::checkpoint);
-    if (shape_.window > 0) handle_.remove(spare_, size());
+    if (shape_.window > 0) handle_.remove(spare_, limit());
 }
 
 std::size_t Context::save_checkpoint(int sequence, int from, int to, std::span<std::byte> out) {

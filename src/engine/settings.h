@@ -104,6 +104,12 @@ enum class FlashAttention : std::uint8_t { automatic, off, on };
 // How the tokens of a text make one embedding.
 enum class Pooling : std::int8_t { automatic = -1, none, mean, first, last };
 
+// A size that a context has for as long as that is enough. The memory that this saves goes to the cache of experts.
+struct ContextStage {
+    int size = 0;
+    std::size_t expert_cache_bytes = 0;
+};
+
 struct ContextSettings {
     int size = 0;  // Zero: the length that the model was trained for.
     int batch = 2048;
@@ -121,6 +127,7 @@ struct ContextSettings {
     bool offloads_operations = true;
     int offload_batch = 0;  // The fewest tokens for which a GPU uploads weights. Zero: as its back end decides.
     std::size_t expert_cache_bytes = 0;
+    std::vector<ContextStage> stages;  // They are smaller than `size`, and the smallest is first.
     int extra_spares = 0;  // Spare sequences beyond the first. Each can hold a checkpoint on the device.
 
     bool head = false;               // Whether to run the model's MTP head too.

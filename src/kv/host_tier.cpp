@@ -56,7 +56,7 @@ HostTier::HostTier(engine::Context& context, cache::CostMeter& meter, const Sett
       meter_(meter),
       pool_(settings.ram_bytes, pinned_allocator(context, meter)),
       tree_(context.shape(), longest_block(context.shape(), settings.ram_bytes), settings.ranking),
-      disk_tier_(settings, tree_, meter, context.usable_cells()),
+      disk_tier_(settings, tree_, meter, context.limit() - 1),
       device_tier_(context, tree_),
       prefetch_(tree_, settings.disk) {}
 
@@ -198,6 +198,13 @@ void HostTier::reclaim_cells(int cells) {
     }
 }
 
+void HostTier::empty_spares() {
+    for (int spare = 0; spare < context_.spares(); ++spare) {
+        copy_all_in(spare);
+        device_tier_.release(spare);
+    }
+}
+
 // Returns a free spare for a checkpoint. An extra one is better, since the first is needed for every copy.
 int HostTier::vacate_spare(int length) {
     if (const std::optional<int> extra = device_tier_.vacate_extra(placement(length))) return *extra;
@@ -296,11 +303,8 @@ void HostTier::drop_held(bool keeps_kv) {
     device_tier_.release_checkpoints();
     const auto is_empty = [](const cache::Blob& blob) { return !blob.on_disk() && !blob.content; };
     tree_.discard([&](const cache::Blob& blob) { return is_empty(blob) && !device_tier_.piece_of(blob); });
-    for (int spare = 0; spare < context_.spares(); ++spare) {
-        if (keeps_kv) copy_all_in(spare);
-        device_tier_.release(spare);
-    }
-    tree_.discard(is_empty);
+    if (!keeps_kv) tree_.discard(is_empty);
+    empty_spares();
 }
 
 bool HostTier::can_keep(const cache::Node* tip) const {

@@ -46,6 +46,7 @@ public:
     bool copy_piece(cache::Tick time = std::numeric_limits<cache::Tick>::max());
     // Has the spares give back cells until `cells` more fit, or they have none left.
     void reclaim_cells(int cells);
+    void empty_spares();
     // After a failure, gives up all that is booked but not copied. With `keeps_kv`, held KV is copied first.
     void drop_held(bool keeps_kv);
 

@@ -61,6 +61,19 @@ bool KvManager::can_swap_out_idle(const std::optional<Path>& own) const {
     });
 }
 
+bool KvManager::awaits_disk_to_resize() {
+    return std::ranges::any_of(table_.all(), [&](const Sequence& sequence) {
+        const Sequence::State& state = sequence.state_;
+        return state.tip != nullptr && !state.restore && host_.awaits_disk_to_leave(sequence.id(), state.tip, 0);
+    });
+}
+
+void KvManager::resize(int size) {
+    for (Sequence& sequence : table_.all()) sequence.swap_out();
+    host_.empty_spares();
+    context_.resize(size);
+}
+
 void KvManager::write_back(bool holds_up_first_token) {
     // Clients that never pause leave no idle time, so their decodes make room for the next turn.
     const int extra_spares = context_.spares() - 1;

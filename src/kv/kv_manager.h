@@ -51,6 +51,11 @@ public:
     // Whether RAM could keep every idle sequence, except those that begin with `own`.
     bool can_swap_out_idle(const std::optional<Path>& own) const;
 
+    // Whether resize() would now lose state that is on its way to the disk, as for acquire().
+    bool awaits_disk_to_resize();
+    // Saves all that the engine has, and gives its context another size. No lease may be left.
+    void resize(int size);
+
     // Learns of files that other servers have written or removed.
     void refresh() { host_.disk_tier().refresh(); }
     // Call this between engine calls. It writes to disk at intervals, and at once when RAM is short. While that would

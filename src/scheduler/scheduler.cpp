@@ -13,8 +13,6 @@
 namespace reprise::scheduler {
 namespace {
 
-// This many cells stay free for each running reply, so that a newcomer is not swapped out at once.
-constexpr int kHeadroom = 32;
 // A second of waiting earns this much credit. At 1, two long prompts would take turns, and both finish late.
 constexpr double kCreditRate = 0.5;
 // A reply without a limit is assumed to be this long.
@@ -54,6 +52,7 @@ void Scheduler::add_prediction(cache::PredictedPrompt predicted) { idle_prefill_
 void Scheduler::step() {
     try {
         drop_cancelled();
+        if (!grow_context()) return;
         run_tasks();
         admit();
         continue_restores();
@@ -97,7 +96,7 @@ bool Scheduler::do_idle_work() {
     publish();
     try {
         return kv_.do_idle_work() || idle_prefill_.advance(kv::max_chunk_size(context_, costs(), 1)) ||
-               std::ranges::any_of(settings_.drafters, &speculation::Drafter::do_idle_work) || kv_.prefetch() ||
+               std::ranges::any_of(settings_.drafters, &speculation::Drafter::do_idle_work) || shrink_context() || kv_.prefetch() ||
                kv_.await_write();
     } catch (const engine::ImageFailure& error) {
         spdlog::warn("nothing is computed ahead: {}", error.what());
@@ -395,7 +394,7 @@ bool Scheduler::deliver(Job& job, std::span<const float> logits) {
     }
     if (!next) return false;
     const Token token = *next;
-    report.context_full = job.position == context_.usable_cells();
+    report.context_full = job.position == context_.limit() - 1;
     if (!report.context_full) job.request.prompt.tokens.push_back(token);
     return !report.context_full;
 }

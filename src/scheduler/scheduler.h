@@ -36,6 +36,9 @@ public:
     const kv::KvManager& kv_manager() const { return kv_; }
 
 private:
+    // This many cells stay free for each running reply, so that a newcomer is not swapped out at once.
+    static constexpr int kHeadroom = 32;
+
     enum class Start : std::uint8_t { started, no_room, awaits_disk };
 
     void drop_cancelled();
@@ -63,6 +66,11 @@ private:
     void finish(Jobs& jobs, Job& job);
     void publish();
 
+    // These are in resizing.cpp.
+    bool grow_context();
+    bool shrink_context();
+    void resize_context(int size);
+
     // These are in recovery.cpp.
     void recover(const std::exception& error);
     void reset_engine();
@@ -84,6 +92,8 @@ private:
     std::map<std::uint64_t, int> call_ends_;  // Each request's part of the call under way ends here.
     Stats stats_;
     std::uint64_t submitted_ = 0;
+    std::uint64_t needed_size_at_ = 0;  // The context's size was last needed after this many requests.
+    int smaller_size_ = 0;              // This one would have done since then.
     int last_call_ = 0;  // Its size in tokens.
 };
 

@@ -30,6 +30,7 @@ engine::ContextSettings DraftSettings::draft_context_beside(engine::ContextSetti
     for (const auto& change : context_changes) change(context);
     context.backups = true;
     context.expert_cache_bytes = 0;
+    context.stages.clear();
     context.extra_spares = 0;
     context.rollback = 0;
     return context;

@@ -76,7 +76,7 @@ MemoryLayout DrafterSetup::layout(const Settings& settings, const engine::Model&
     engine::Footprint memories = context.memory_use();
     if (draft_context_) engine::add_to(memories, draft_context_->memory_use());
     MemoryLayout layout = MemoryLayout::of(settings, model, std::move(memories));
-    layout.context = context.size();
+    layout.context = context.limit();
     layout.sequences = context.sequences();
     layout.has_head = context.head() != nullptr;
     layout.rollback = context.shape().recurrent ? context.undo(0).free : 0;
@@ -97,7 +97,7 @@ scheduler::Settings DrafterSetup::join(engine::Context& context, scheduler::Sett
     }
     if (draft_context_) {
         const auto weight = [](const engine::Context& of) {
-            return static_cast<double>(of.shape().block.of(of.size()) + of.shape().whole_checkpoint_bytes());
+            return static_cast<double>(of.shape().block.of(of.limit()) + of.shape().whole_checkpoint_bytes());
         };
         const double share = weight(*draft_context_) / (weight(*draft_context_) + weight(context));
         kv::Settings own = scheduling.cache;

@@ -22,7 +22,7 @@ ModelRunner::ModelRunner(const Settings& settings, const engine::Weights& weight
                          std::string_view chat_template)
     : drafters_(settings.drafts, model, settings.context),
       context_(drafters_.make_context(model)),
-      context_size_(context_.size()),
+      context_size_(context_.limit()),
       faults_(SelfCheck(settings, model, context_).faults_at_load()),
       ram_budget_(saves_state()
                       ? settings.cache.ram.value_or(default_ram_budget(context_.shape(), settings.cache))

@@ -52,6 +52,7 @@ generate::ReplySettings reply_defaults(const Settings& settings, const engine::M
 std::unique_ptr<engine::Embedder> make_embedder(const Settings& settings, const engine::Model& model) {
     if (!settings.tasks.embeds) return nullptr;
     engine::ContextSettings context = settings.context;
+    context.stages.clear();
     context.pooling = settings.tasks.pooling;
     return std::make_unique<engine::Embedder>(model, context);
 }

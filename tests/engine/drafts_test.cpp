@@ -65,6 +65,7 @@ private:
         own.head = source == Source::head;
         own.verify_size = 24;
         own.rollback = std::array{3, 1, 0, 3, 2}.at(seed % 5);
+        if (seed == 1 || seed == 4) own.stages = {{.size = 256}, {.size = 512}};
         engine::Context context(model(), own);
         scheduler::Settings settings = scheduler_settings(seed, context.shape());
 
@@ -89,7 +90,7 @@ private:
         std::optional<Failures> failures;
         if (failing) failures.emplace(*failing, *failing == Operation::compute ? 197 : 7);
         serve(scheduler, clients, count(clients.made) + (kRequests / 3));
-        if (context.size() == 512) {
+        if (context.limit() == 512) {
             scheduler.submit(clients.crowding_request());
             scheduler.submit(clients.crowding_request());
         }

@@ -2,6 +2,7 @@
 
 #include <llama.h>
 
+#include <atomic>
 #include <cstring>
 #include <optional>
 #include <vector>
@@ -26,6 +27,7 @@ constexpr std::size_t kPosition = 12;
 
 std::optional<reprise::engine::ContextHandle> scratch;
 bool copies_ranges = true;
+std::atomic<std::size_t> saved_bytes = 0;
 
 struct Schedule {
     Operation operation = Operation::compute;
@@ -79,6 +81,7 @@ extern "C" std::size_t __wrap_llama_state_seq_get_data_ext(llama_context* contex
         if (first < llama_memory_seq_pos_max(memory, sequence)) llama_memory_seq_rm(memory, sequence, 0, first + 1);
     }
     const std::size_t written = __real_llama_state_seq_get_data_ext(context, state, size, sequence, flags);
+    saved_bytes += written;
     return fails(Operation::save) ? 0 : written;
 }
 
@@ -96,6 +99,8 @@ extern "C" std::size_t __wrap_llama_state_seq_set_data_ext(llama_context* contex
 // NOLINTEND(bugprone-reserved-identifier, readability-identifier-naming, misc-use-internal-linkage)
 
 namespace reprise::testing {
+
+std::size_t bytes_sent_to_host() { return saved_bytes; }
 
 LateCheckpoints::LateCheckpoints(const engine::Model& model, const engine::ContextSettings& settings) {
     scratch.emplace(model, settings);

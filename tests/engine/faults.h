@@ -35,4 +35,7 @@ public:
     ~Failures();
 };
 
+// All the state that libllama has serialized in this process.
+std::size_t bytes_sent_to_host();
+
 }  // namespace reprise::testing

@@ -10,7 +10,7 @@
 namespace reprise::simulation {
 
 // What the scheduler's thread is doing.
-enum class Activity : std::uint8_t { idle, computing, saving, loading, waiting };
+enum class Activity : std::uint8_t { idle, computing, saving, loading, waiting, rebuilding };
 
 // Virtual seconds. They pass only when a fake spends them, so a run does not depend on the machine.
 class Clock {

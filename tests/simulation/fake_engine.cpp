@@ -84,7 +84,9 @@ ContextHandle::ContextHandle(const Model& model, const ContextSettings& settings
 }
 
 Context::Context(const Model& model, const ContextSettings& settings)
-    : handle_(model, settings),
+    : model_(model),
+      settings_(settings),
+      handle_(model, settings),
       vocabulary_size_(count(spell(0))),
       spare_(settings.sequences),
       flash_attention_(settings.flash_attention != FlashAttention::off),
@@ -92,7 +94,15 @@ Context::Context(const Model& model, const ContextSettings& settings)
       shape_(model.handle()->profile.shape),
       ledger_(settings.sequences, spares(), settings.size),
       restoring_(settings.sequences),
-      rolled_back_(settings.sequences) {}
+      rolled_back_(settings.sequences) {
+    if (!settings.stages.empty()) handle_.get()->settings.size = settings.stages.front().size;
+}
+
+void Context::resize(int size) {
+    require(ledger_.map().used() == 0, "a new size for a context that is not empty");
+    handle_.get()->settings.size = size;
+    handle_.get()->model.clock->spend(handle_.get()->model.profile.rebuild, Activity::rebuilding);
+}
 
 int Context::size() const { return handle_.get()->settings.size; }
 int Context::batch_size() const { return handle_.get()->settings.batch; }

@@ -18,6 +18,7 @@ struct Profile {
     double token = 0;
     double saved_byte = 0;
     double loaded_byte = 0;
+    double rebuild = 1;  // Making a new context. This is a guess.
     double run = 0;  // Saving one stretch of adjacent cells. It was not measured on the H100.
 };
 

@@ -15,9 +15,12 @@ constexpr Token kVariantStep = 1000000;
 Setup read_setup(const Json& job) {
     const std::map<std::string, Profile> profiles = {{"Qwen3.6-27B", kQwen}, {"Gemma 4 31B", kGemma}};
     const std::map<std::string, cache::Ranking> rankings = {{"worth", cache::by_worth}, {"lru", by_last_use}};
+    std::vector<engine::ContextStage> stages;
+    for (const int size : job.at("stages")) stages.push_back({.size = size});
     return {.profile = profiles.at(job.at("model")),
             .context = job.at("context"),
             .extra_spares = job.at("extra_spares"),
+            .stages = stages,
             .ram = job.at("ram_bytes"),
             .drive = {.budget = job.at("disk_bytes")},
             .ranking = rankings.at(job.at("ranking")),
@@ -52,12 +55,14 @@ Json run(const Json& job) {
     int computed = 0;
     int floor = 0;
     double first_tokens = 0;
+    double context = 0;
     std::size_t peak_ram = 0;
     // Every token once, and a checkpoint for each request.
     std::size_t state = shape.block.of(simulation.floor().distinct_tokens());
     for (const Answer& answer : answers) {
         computed += answer.report.computed;
         floor += answer.floor;
+        context += answer.context;
         first_tokens += answer.token_times.front() - answer.sent;
         peak_ram = std::max(peak_ram, answer.report.cache_bytes);
         state += shape.checkpoint_bytes(answer.floor);
@@ -68,6 +73,8 @@ Json run(const Json& job) {
             {"saving", simulation.clock().felt(Activity::saving)},
             {"loading", simulation.clock().felt(Activity::loading)},
             {"waiting", simulation.clock().felt(Activity::waiting)},
+            {"rebuilding", simulation.clock().felt(Activity::rebuilding)},
+            {"context", context / count(answers)},
             {"first_token", first_tokens / count(answers)},
             {"state_bytes", state},
             {"written_bytes", simulation.disk().written},

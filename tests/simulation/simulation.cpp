@@ -57,7 +57,8 @@ private:
 // Plays one client: a turn at a time, each after its pause.
 class Simulation::Caller : public scheduler::Listener {
 public:
-    Caller(const Client& turns, const Clock& clock, Floor& floor) : turns_(turns), clock_(clock), floor_(floor) {
+    Caller(const Client& turns, const Clock& clock, Floor& floor, const engine::Context& context)
+ : turns_(turns), clock_(clock), floor_(floor), context_(context) {
         plan_next();
     }
 
@@ -69,6 +70,7 @@ public:
         answer_ = &answer;
         answer.sent = std::exchange(due_, INFINITY);
         answer.floor = floor_.add(prompt.tokens);
+        answer.saving = -clock_.felt(Activity::saving);
         expected_ = 0;
         for (const Token token : prompt.tokens) expected_ = followed_by(expected_, token);
         return prompt;
@@ -79,6 +81,7 @@ public:
 
     std::optional<Token> on_logits(std::span<const float> logits, const scheduler::Report& so_far) override {
         require(fingerprint_in(logits) == expected_, "logits from the state of other tokens");
+        if (answer_->token_times.empty()) answer_->saving += clock_.felt(Activity::saving);
         answer_->token_times.push_back(clock_.now());
         const Tokens& reply = turns_.front().reply;
         if (so_far.generated > count(reply)) return std::nullopt;
@@ -89,6 +92,7 @@ public:
     void on_end(const scheduler::Report& report) override {
         if (report.error) spdlog::error("request {} failed: {}", report.id, *report.error);
         answer_->report = report;
+        answer_->context = context_.size();
         Tokens seen = turns_.front().prompt.tokens;
         seen.insert(seen.end(), turns_.front().reply.begin(), turns_.front().reply.end());
         floor_.add(seen);
@@ -102,6 +106,7 @@ private:
     std::span<const Turn> turns_;  // Those that have not ended.
     const Clock& clock_;
     Floor& floor_;
+    const engine::Context& context_;
     double due_ = 0;
     Answer* answer_ = nullptr;
     Fingerprint expected_ = 0;
@@ -116,12 +121,11 @@ Simulation::~Simulation() = default;
 
 void Simulation::start() {
     const Profile& profile = setup_.profile;
-    const engine::Model model({});
-    *model.handle() = {.profile = profile, .clock = &clock_, .contents = &contents_};
+    *model_.handle() = {.profile = profile, .clock = &clock_, .contents = &contents_};
     context_ = std::make_unique<engine::Context>(
-        model, engine::ContextSettings{.size = setup_.context, .extra_spares = setup_.extra_spares});
+        model_, engine::ContextSettings{.size = setup_.context, .sequences = setup_.sequences, .stages = setup_.stages, .extra_spares = setup_.extra_spares});
     const cache::PinnedCosts costs{
-        .token = profile.token, .split = profile.call, .byte = profile.saved_byte, .read = 1 / setup_.drive.read_rate};
+        .token = profile.token, .split = profile.call, .byte = profile.saved_byte, .read = 1 / setup_.drive.read_rate, .run = profile.run};
     scheduler_ = std::make_unique<scheduler::Scheduler>(
         *context_,
         scheduler::Settings{
@@ -155,7 +159,7 @@ void Simulation::idle_until(double time) {
 std::vector<Answer> Simulation::play(const std::vector<Client>& clients) {
     std::vector<std::shared_ptr<Caller>> callers;
     callers.reserve(clients.size());
-    for (const Client& client : clients) callers.push_back(std::make_shared<Caller>(client, clock_, floor_));
+    for (const Client& client : clients) callers.push_back(std::make_shared<Caller>(client, clock_, floor_, *context_));
     std::deque<Answer> answers;
     for (StallGuard guard;; guard.check(clock_.now())) {
         const std::shared_ptr<Caller> next = *std::ranges::min_element(callers, {}, &Caller::due);

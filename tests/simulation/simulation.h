@@ -14,7 +14,9 @@ namespace reprise::simulation {
 struct Setup {
     Profile profile;
     int context = 131072;
+    int sequences = 4;
     int extra_spares = 0;
+    std::vector<engine::ContextStage> stages;
     std::size_t ram = 8 * kGiB;
     Drive drive;
     cache::Ranking ranking = cache::by_worth;
@@ -37,6 +39,8 @@ struct Answer {
     int floor = 0;
     double sent = 0;
     std::vector<double> token_times;
+    int context = 0;  // Its size when the reply ended.
+    double saving = 0;  // The seconds for which state went to the host before the first token.
 
     int wasted() const { return report.computed - floor; }
 };
@@ -73,6 +77,7 @@ private:
     Contents contents_;
     Floor floor_;
     FakeDisk disk_;
+    engine::Model model_{{}};
     std::unique_ptr<engine::Context> context_;
     std::unique_ptr<scheduler::Scheduler> scheduler_;
 };

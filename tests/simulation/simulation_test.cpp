@@ -237,6 +237,41 @@ TEST_P(Simulated, AConversationLargerThanRamIsRestoredWhole) {
     EXPECT_GT(simulation.disk().kv_read - before, 2 * setup.ram);
 }
 
+TEST_P(Simulated, AConversationThatHasLeftTheContextIsReadBackBeforeItReturns) {
+    Simulation simulation({.profile = GetParam(), .context = 65536, .extra_spares = 8, .ram = 16 * kGiB});
+    Chat first = begin_chat(simulation, 1, 40000);
+    simulation.restart(true);
+    // With no pause between these two, the first one's KV is only on the disk when it leaves.
+    simulation.play({{first.ask(100), Chat(2, 30000).ask(100, 0)}});
+
+    const double waited = simulation.clock().felt(Activity::waiting);
+    EXPECT_LE(play_one(simulation, first.ask(100)).wasted(), slack());
+    EXPECT_EQ(simulation.clock().felt(Activity::waiting), waited);
+    EXPECT_GE(simulation.disk().kv_read, 2 * shape().block.of(40000));
+}
+
+// Returns a new conversation's first request, which follows at once on two replies that were decoded side by side.
+Answer after_replies_side_by_side(int extra_spares, double& longest_wait) {
+    Profile profile = kQwen;
+    profile.run = 0.01;
+    Simulation simulation({.profile = profile, .sequences = 2, .extra_spares = extra_spares});
+    Chat chat(1, 100);
+    Client first = {chat.ask(10, 0, 1000), Chat(3, 100).ask(10, 0)};
+    for (int turn = 0; turn < 10; ++turn) first.push_back(Chat(4, 10).ask(10, 1));
+    const std::vector<Answer> answers = simulation.play({first, {Chat(2, 100).ask(10, 0, 1000)}});
+    for (const Answer& answer : std::span(answers).subspan(3)) longest_wait = std::max(longest_wait, answer.saving);
+    return answers[2];
+}
+
+TEST(ScatteredCells, AreNotCopiedOnARequestsWay) {
+    // Copying either reply would take ten seconds.
+    for (const int extra_spares : {0, 8}) {
+        double longest_wait = 0;
+        EXPECT_LT(after_replies_side_by_side(extra_spares, longest_wait).saving, extra_spares > 0 ? 1e-9 : 0.5);
+        EXPECT_LT(longest_wait, 0.5) << extra_spares;
+    }
+}
+
 INSTANTIATE_TEST_SUITE_P(Models, Simulated, testing::Values(kQwen, kGemma),
                          [](const auto& model) { return model.param.shape.recurrent ? "Qwen" : "Gemma"; });
 

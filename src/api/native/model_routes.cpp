@@ -28,6 +28,8 @@ Json describe_memory(const serving::MemoryLayout& layout) {
     Json devices = Json::object();
     for (const auto& [name, use] : layout.memories)
         devices[name] = {{"weights", use.weights}, {"state", use.state}, {"compute", use.compute}};
+    Json stages = Json::array();
+    for (const auto& [size, bytes] : layout.stages) stages.push_back({{"n_ctx", size}, {"expert_cache", bytes}});
     return {{"layers", layout.layers},
             {"gpu_layers", layout.gpu_layers},
             {"cpu_expert_layers", layout.cpu_expert_layers},
@@ -37,6 +39,7 @@ Json describe_memory(const serving::MemoryLayout& layout) {
             {"rollback", layout.rollback},
             {"device_checkpoints", layout.device_checkpoints},
             {"expert_cache", layout.expert_cache_bytes},
+            {"stages", std::move(stages)},
             {"ram_cache", layout.ram_cache_bytes},
             {"devices", std::move(devices)}};
 }

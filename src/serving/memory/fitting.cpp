@@ -128,6 +128,24 @@ std::vector<std::string> changes_between(const MemoryPlan& wanted, const MemoryP
     return changes;
 }
 
+// A long context starts small, and lends the memory that it does not need yet to the cache of experts.
+std::vector<engine::ContextStage> stages_for(const MemoryPlan& plan, const Leeway& leeway, const DryRun& dry_run,
+                                             const Shortage& shortage) {
+    // Under LongRoPE the context's size changes what the layers compute.
+    const engine::Model& model = dry_run.model();
+    const bool has_long_rope = model.metadata(model.architecture_key("rope.scaling.original_context_length")) &&
+                               model.stored_metadata(model.architecture_key("rope.scaling.type")) != "yarn";
+    std::vector<engine::ContextStage> stages;
+    if (leeway.most_expert_cache_mib == 0 || plan.gpu_feed_forward > 0 || has_long_rope) return stages;
+    MemoryPlan small = plan;
+    for (small.context = kShortContext; small.context <= plan.context * 3 / 4; small.context *= 2) {
+        const int cache = largest_expert_cache(small, leeway.most_expert_cache_mib, shortage);
+        if (cache <= plan.expert_cache_mib) break;
+        stages.push_back({.size = small.context, .expert_cache_bytes = static_cast<std::size_t>(cache) << 20U});
+    }
+    return stages;
+}
+
 Fitted fitted_to(Settings settings, const Rooms& rooms) {
     const bool moves_layers = !rooms.gpus.empty() && leaves_layers_open(settings.model);
     // The engine would share the layers by free memory, which ignores the margins and may change before the load.
@@ -146,14 +164,15 @@ Fitted fitted_to(Settings settings, const Rooms& rooms) {
             return INFINITY;
         }
     };
-    const MemoryPlan plan =
-        settings.fit.enabled ? plan_memory(dry_run.wanted(), leeway_for(settings, dry_run, rooms, moves_layers), shortage)
-                             : dry_run.wanted();
+    const Leeway leeway = leeway_for(settings, dry_run, rooms, moves_layers);
+    const MemoryPlan plan = settings.fit.enabled ? plan_memory(dry_run.wanted(), leeway, shortage) : dry_run.wanted();
     // A failure that has nothing to do with memory shows here, and then nothing is changed.
     const engine::Footprint needed = dry_run.footprint(plan);
     Fitted fitted{.settings = dry_run.settings_for(plan),
                   .is_short = shortage_of(plan, needed, settings, rooms) > 0,
                   .changes = changes_between(dry_run.wanted(), plan, dry_run.model().has_experts())};
+    fitted.settings.context.stages = stages_for(plan, leeway, dry_run, shortage);
+    if (!fitted.settings.context.stages.empty()) fitted.settings.context.size = (plan.context + kContextStep - 1) / kContextStep * kContextStep;
     if (rooms.spare_ram) {
         const engine::MemoryUse use = use_of_ram(needed, rooms);
         const std::size_t reserved = rooms.in_ram && plan.reserves_cache > 0 ? use.state : 0;

@@ -44,6 +44,7 @@ MemoryLayout MemoryLayout::of(const Settings& settings, const engine::Model& mod
             .device_checkpoints = engine::extra_spares_of(settings.context),
             .expert_cache_bytes = settings.context.expert_cache_bytes,
             .ram_cache_bytes = settings.cache.ram.value_or(settings.cache.planned_ram.value_or(0)),
+            .stages = settings.context.stages,
             .memories = std::move(memories)};
 }
 
@@ -53,6 +54,8 @@ std::vector<std::pair<std::string, std::string>> MemoryLayout::lines() const {
         {"layers", describe_layers(*this)},
         {"spares", fmt::format("{} more checkpoints on the device; MTP head {}, rollback {}", device_checkpoints,
                                has_head ? "on" : "off", rollback)}};
+    for (const auto& [size, bytes] : stages)
+        all.emplace_back("lent", fmt::format("while {} tokens are enough, {} MiB cache experts", size, rounded_mebibytes(bytes)));
     for (const auto& [memory, use] : memories) {
         all.emplace_back("memory",
                          fmt::format("{} has {} MiB: {} of weights, {} of KV and state, {} to compute in", memory,

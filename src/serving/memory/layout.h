@@ -22,6 +22,7 @@ struct MemoryLayout {
     int device_checkpoints = 0;
     std::size_t expert_cache_bytes = 0;
     std::size_t ram_cache_bytes = 0;
+    std::vector<engine::ContextStage> stages;
     engine::Footprint memories;
 
     // `settings` must be ready to load, and `memories` count the draft model too.

@@ -14,6 +14,7 @@ using Field = int MemoryPlan::*;
 constexpr int kCheckpointsOfOneTurn = 4;
 // Sizes are nearly linear, so a search interpolates at first. After this many tries it bisects.
 constexpr int kInterpolations = 4;
+constexpr int kExpertCacheStep = 8;
 
 // One thing to give up, as far as `floor`.
 struct Sacrifice {
@@ -22,8 +23,8 @@ struct Sacrifice {
 };
 
 int step_of(Field field) {
-    if (field == &MemoryPlan::context) return 256;  // The engine rounds up to it.
-    return field == &MemoryPlan::expert_cache_mib ? 64 : 1;
+    if (field == &MemoryPlan::context) return kContextStep;
+    return field == &MemoryPlan::expert_cache_mib ? kExpertCacheStep : 1;
 }
 
 class Planner {
@@ -41,6 +42,23 @@ public:
             if (fits(plan)) return take_back(plan, undone);
         }
         return plan;
+    }
+
+    // Returns the plan with the greatest value of the field that fits, up to `most`. The plan must fit as it is.
+    MemoryPlan raised(const MemoryPlan& plan, Field field, int most) {
+        MemoryPlan good = plan;
+        MemoryPlan bad = with(plan, field, most);
+        if (fits(bad)) return bad;
+        const int step = step_of(field);
+        for (int tries = 0; bad.*field - good.*field > step; ++tries) {
+            const bool interpolates = tries < kInterpolations && std::isfinite(lack(bad));
+            const double share = interpolates ? lack(good) / (lack(good) - lack(bad)) : 0.5;
+            const int steps = static_cast<int>(share * (bad.*field - good.*field) / step);
+            const MemoryPlan tried =
+                with(plan, field, good.*field + (step * std::clamp(steps, 1, (bad.*field - good.*field - 1) / step)));
+            (fits(tried) ? good : bad) = tried;
+        }
+        return good;
     }
 
 private:
@@ -110,23 +128,6 @@ private:
         return plan;
     }
 
-    // Returns the plan with the greatest value of the field that fits, up to `most`. The plan must fit as it is.
-    MemoryPlan raised(const MemoryPlan& plan, Field field, int most) {
-        MemoryPlan good = plan;
-        MemoryPlan bad = with(plan, field, most);
-        if (fits(bad)) return bad;
-        const int step = step_of(field);
-        for (int tries = 0; bad.*field - good.*field > step; ++tries) {
-            const bool interpolates = tries < kInterpolations && std::isfinite(lack(bad));
-            const double share = interpolates ? lack(good) / (lack(good) - lack(bad)) : 0.5;
-            const int steps = static_cast<int>(share * (bad.*field - good.*field) / step);
-            const MemoryPlan tried =
-                with(plan, field, good.*field + (step * std::clamp(steps, 1, (bad.*field - good.*field - 1) / step)));
-            (fits(tried) ? good : bad) = tried;
-        }
-        return good;
-    }
-
     const Leeway& leeway_;
     const Shortage& shortage_;
     std::map<MemoryPlan, double> measured_;
@@ -136,6 +137,11 @@ private:
 
 MemoryPlan plan_memory(const MemoryPlan& wanted, const Leeway& leeway, const Shortage& shortage) {
     return Planner(leeway, shortage).run(wanted);
+}
+
+int largest_expert_cache(const MemoryPlan& plan, int most_mib, const Shortage& shortage) {
+    const Leeway none{.has_draft_model = true};  // Then the rollback stays as it is.
+    return Planner(none, shortage).raised(plan, &MemoryPlan::expert_cache_mib, most_mib).expert_cache_mib;
 }
 
 std::vector<int> spread_layers(int chosen, int layers) {

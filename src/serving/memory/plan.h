@@ -11,6 +11,8 @@ namespace reprise::serving {
 inline constexpr int kAgentContext = 65536;
 inline constexpr int kShortContext = 32768;
 inline constexpr int kLeastContext = 4096;
+// The engine rounds a context up to a multiple of this.
+inline constexpr int kContextStep = 256;
 
 // For each field, more takes more memory on the GPUs.
 struct MemoryPlan {
@@ -48,6 +50,9 @@ using Shortage = std::function<double(const MemoryPlan&)>;
 // Gives up only as much of `wanted` as it must, in the order that docs/devices.md lists. Where nothing fits, all that may
 // go has gone. No plan is measured twice.
 MemoryPlan plan_memory(const MemoryPlan& wanted, const Leeway& leeway, const Shortage& shortage);
+
+// Returns the largest cache of experts, up to `most_mib`, with which a plan still fits.
+int largest_expert_cache(const MemoryPlan& plan, int most_mib, const Shortage& shortage);
 
 // `chosen` of `layers`, evenly spaced, so that each GPU is relieved by its share.
 std::vector<int> spread_layers(int chosen, int layers);

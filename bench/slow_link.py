@@ -1,0 +1,182 @@
+"""Time a stand-in for a GPU: an RPC device behind a link of a given speed (bench/link.py).
+
+    python -m bench.slow_link first-token   # an appended turn's first token, beside llama-server
+    python -m bench.slow_link tune          # `reprise tune` against a sweep of flags, on a fast link and a slow one
+    python -m bench.slow_link stages        # a long context that lends its memory, against a short one
+
+The last two give the host only SSE code, so that the device is several times faster, as a GPU is.
+Exits with 1 if a target is missed.
+"""
+
+import argparse
+import contextlib
+import os
+import random
+import re
+import shlex
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from bench.link import DEBIAN, Link, device_behind
+from tools.replay.server import Server
+
+MB = 1e6
+TURN_PROMPT, TURN_REPLY = 2048, 256  # The turn that `reprise tune` goes by.
+FIRST_TOKEN_LINKS = {"1 Gbit/s, 0.3 ms": (125 * MB, 0.0003), "100 Mbit/s, 1 ms": (12.5 * MB, 0.001)}
+TUNE_LINKS = {"loopback": (2000 * MB, 0), "200 Mbit/s, 1 ms": (25 * MB, 0.001)}
+WORDS = "the of and to in is you that it for on are as with they at be this have from or one had by but not".split()
+
+
+def make_model(folder: Path, *options: str) -> Path:
+    path = folder / "model.gguf"
+    command = [sys.executable, "-m", "tools.models.make_model", "--type", "q4_k", *options, "-o", str(path)]
+    subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+    return path
+
+
+def serve(*words: object) -> Server:
+    return Server(shlex.join(map(str, words)))
+
+
+def appended_turns(server: Server, link: Link, pause_s: float, turns: int) -> tuple[float, float]:
+    """The medians of the seconds to the first token, and of the bytes that reach the host meanwhile."""
+    rng = random.Random(1)
+    messages = [{"role": "system", "content": " ".join(rng.choices(WORDS, k=500))}]
+    seconds, carried = [], []
+    for _ in range(turns + 1):
+        messages.append({"role": "user", "content": " ".join(rng.choices(WORDS, k=20))})
+        body = {"messages": messages, "max_tokens": 1, "chat_template_kwargs": {"enable_thinking": False}}
+        began, before = time.monotonic(), link.to_host.carried
+        reply = server.post("/v1/chat/completions", body)
+        seconds.append(time.monotonic() - began)
+        carried.append(link.to_host.carried - before)
+        messages.append({"role": "assistant", "content": reply["choices"][0]["message"]["content"]})
+        time.sleep(pause_s)
+    return statistics.median(seconds[1:]), statistics.median(carried[1:])
+
+
+def first_token(args: argparse.Namespace, folder: Path) -> bool:
+    model = make_model(folder, "--shape", "Qwen3.5-0.8B", "--layers", "8")
+    print("| link | pause s | reprise s | MB to the host | llama-server s | MB to the host | ratio |")
+    print("|---|" + "--:|" * 6)
+    ratios = []
+    for name, (rate, round_trip_s) in FIRST_TOKEN_LINKS.items():
+        results = {}
+        for program in (args.server, args.peer):
+            with device_behind(rate, round_trip_s) as link:
+                link.to_device.rate = 2000 * MB  # Only for loading the weights.
+                check = ["--self-check", "off"] if program == args.server else []
+                with serve(program, "-m", model, "--rpc", link.address, "-t", 1, "-c", 8192, *check) as server:
+                    link.to_device.rate = rate
+                    for pause_s in args.pauses:
+                        results[program, pause_s] = appended_turns(server, link, pause_s, args.turns)
+        for pause_s in args.pauses:
+            (ours, our_bytes), (theirs, their_bytes) = results[args.server, pause_s], results[args.peer, pause_s]
+            ratios.append(ours / theirs)
+            cells = (ours, our_bytes / MB, theirs, their_bytes / MB, ratios[-1])
+            print(f"| {name} | {pause_s} | " + " | ".join(f"{cell:.2f}" for cell in cells) + " |", flush=True)
+    return max(ratios[-len(args.pauses) :]) <= 0.5
+
+
+@contextlib.contextmanager
+def slow_host(folder: Path) -> Iterator[None]:
+    for name in ("libggml-cpu-sse42.so", "libggml-rpc.so"):
+        (folder / name).symlink_to(next(DEBIAN.glob(f"usr/lib/*/ggml/backends0/{name}")))
+    os.environ["REPRISE_BACKEND_DIR"] = str(folder)
+    try:
+        yield
+    finally:
+        del os.environ["REPRISE_BACKEND_DIR"]
+
+
+def card_flags(args: argparse.Namespace, folder: Path, link: Link, card_mib: int) -> list[object]:
+    """The flags for the model on a device that has only that much memory."""
+    listed = subprocess.check_output([args.server, "--rpc", link.address, "--list-devices"], text=True)
+    free = int(re.findall(r"(\d+) MiB free", listed)[0])
+    flags = ["-m", folder / "model.gguf", "--rpc", link.address, "--fit-target", free - card_mib, "-t", 1, "-np", 1]
+    return [*flags, "--no-kernels", "--self-check", "off", "--no-warmup", "--spec-type", "none"]
+
+
+def turn_seconds(args: argparse.Namespace, flags: list[object]) -> float:
+    """The time of a turn, from the faster of two shorter ones."""
+    with serve(args.server, *flags) as server:
+        timings = []
+        for seed in range(2):
+            prompt = " ".join(random.Random(seed).choices(WORDS, k=TURN_PROMPT))
+            body = {"prompt": prompt, "n_predict": 64, "ignore_eos": True, "seed": seed, "cache_prompt": False}
+            timings.append(server.post("/completion", body)["timings"])
+    prefill, decode = (max(each[f"{part}_per_second"] for each in timings) for part in ("prompt", "predicted"))
+    return float(TURN_PROMPT / prefill + TURN_REPLY / decode)
+
+
+def largest_cache(args: argparse.Namespace, flags: list[object], card_mib: int) -> int:
+    plan = subprocess.run([args.server, "plan", *map(str, flags), "--cpu-moe"], capture_output=True, text=True).stdout
+    return card_mib - int(re.findall(r"RPC0 has (\d+) MiB:", plan)[0]) - 1
+
+
+def run_tune(args: argparse.Namespace, flags: list[object]) -> None:
+    began = time.monotonic()
+    subprocess.run([args.server, "tune", *map(str, flags)], check=True)
+    print(f"`tune` took {time.monotonic() - began:.0f} s", flush=True)
+
+
+def tune(args: argparse.Namespace, folder: Path) -> bool:
+    make_model(folder, "--shape", "small-moe", "--layers", "4")
+    ratios = []
+    for name, (rate, round_trip_s) in TUNE_LINKS.items():
+        with device_behind(rate, round_trip_s) as link:
+            flags = [*card_flags(args, folder, link, args.card), "-c", 4096, "--device-checkpoints", 0]
+            sweep = {}
+            for size in (128, 256, 512, 1024, 2048):
+                sized = [*flags, "-ub", size]
+                sweep[f"-ub {size}"] = turn_seconds(args, sized)
+                if (cache := largest_cache(args, sized, args.card)) >= args.card / 8:
+                    cached = ["--cpu-moe", "--moe-cache-mib", cache]
+                    sweep[f"-ub {size} --cpu-moe --moe-cache-mib {cache}"] = turn_seconds(args, [*sized, *cached])
+            flags += ["--cache-dir", folder / f"{rate}"]
+            run_tune(args, flags)
+            tuned = turn_seconds(args, flags)
+        for line, seconds in {**sweep, "as tuned": tuned}.items():
+            print(f"| {name} | {line} | {seconds:.2f} s |")
+        ratios.append(tuned / min(sweep.values()))
+        print(f"{name}: the tuned start takes {ratios[-1]:.3f} of the time of the sweep's best", flush=True)
+    return max(ratios) <= 1.05
+
+
+def stages(args: argparse.Namespace, folder: Path) -> bool:
+    make_model(folder, "--shape", "small-moe", "--layers", "4", "--context", "262144")
+    card_mib = args.card + 64  # The long context's KV takes that much.
+    with device_behind(*TUNE_LINKS["loopback"]) as link:
+        flags = [*card_flags(args, folder, link, card_mib), "-ub", 64, "--cache-dir", folder]
+        run_tune(args, [*flags, "-c", 262144])
+        fixed = ["--cpu-moe", "--moe-cache-mib", largest_cache(args, [*flags, "-c", 262144], card_mib)]
+        lines = {"-c 32768": ["-c", 32768], "-c 262144": ["-c", 262144], "the same, not lent": ["-c", 262144, *fixed]}
+        seconds = {name: turn_seconds(args, [*flags, *more]) for name, more in lines.items()}
+    for name, each in seconds.items():
+        print(f"| {name} | {each:.2f} s |")
+    return seconds["-c 262144"] < seconds["the same, not lent"]
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("part", choices=["first-token", "tune", "stages"])
+    parser.add_argument("--server", default="build/reprise", help="(default: %(default)s)")
+    parser.add_argument("--peer", default=str(DEBIAN / "bin/llama-server"), help="llama-server")
+    parser.add_argument("--turns", type=int, default=7, help="(default: %(default)s)")
+    parser.add_argument("--pauses", type=float, nargs="+", default=[0, 1, 3], help="seconds between turns")
+    parser.add_argument("--card", type=int, default=56, help="the device's MiB (default: %(default)s)")
+    args = parser.parse_args()
+    with tempfile.TemporaryDirectory() as name:
+        if args.part == "first-token":
+            return int(not first_token(args, Path(name)))
+        with slow_host(Path(name)):
+            return int(not (tune if args.part == "tune" else stages)(args, Path(name)))
+
+
+if __name__ == "__main__":
+    sys.exit(main())
