@@ -22,13 +22,15 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from bench.link import DEBIAN, Link, device_behind
+from bench.link import DEBIAN, Direction, Link, device_behind
 from tools.replay.server import Server
 
 MB = 1e6
 TURN_PROMPT, TURN_REPLY = 2048, 256  # The turn that `reprise tune` goes by.
 FIRST_TOKEN_LINKS = {"1 Gbit/s, 0.3 ms": (125 * MB, 0.0003), "100 Mbit/s, 1 ms": (12.5 * MB, 0.001)}
 TUNE_LINKS = {"loopback": (2000 * MB, 0), "200 Mbit/s, 1 ms": (25 * MB, 0.001)}
+TUNE_LAYERS = 4
+TUNE_CARDS = {"small-dense": 13, "small-moe": 56}  # In MiB.
 WORDS = "the of and to in is you that it for on are as with they at be this have from or one had by but not".split()
 
 
@@ -43,18 +45,19 @@ def serve(*words: object) -> Server:
     return Server(shlex.join(map(str, words)))
 
 
-def appended_turns(server: Server, link: Link, pause_s: float, turns: int) -> tuple[float, float]:
-    """The medians of the seconds to the first token, and of the bytes that reach the host meanwhile."""
+def appended_turns(server: Server, pause_s: float, turns: int, link: Link | None = None) -> tuple[float, float]:
+    """The medians of the seconds to the first token, and of the bytes that the link brings to the host meanwhile."""
+    to_host = link.to_host if link else Direction(1, 0)
     rng = random.Random(1)
     messages = [{"role": "system", "content": " ".join(rng.choices(WORDS, k=500))}]
     seconds, carried = [], []
     for _ in range(turns + 1):
         messages.append({"role": "user", "content": " ".join(rng.choices(WORDS, k=20))})
         body = {"messages": messages, "max_tokens": 1, "chat_template_kwargs": {"enable_thinking": False}}
-        began, before = time.monotonic(), link.to_host.carried
+        began, before = time.monotonic(), to_host.carried
         reply = server.post("/v1/chat/completions", body)
         seconds.append(time.monotonic() - began)
-        carried.append(link.to_host.carried - before)
+        carried.append(to_host.carried - before)
         messages.append({"role": "assistant", "content": reply["choices"][0]["message"]["content"]})
         time.sleep(pause_s)
     return statistics.median(seconds[1:]), statistics.median(carried[1:])
@@ -74,7 +77,7 @@ def first_token(args: argparse.Namespace, folder: Path) -> bool:
                 with serve(program, "-m", model, "--rpc", link.address, "-t", 1, "-c", 8192, *check) as server:
                     link.to_device.rate = rate
                     for pause_s in args.pauses:
-                        results[program, pause_s] = appended_turns(server, link, pause_s, args.turns)
+                        results[program, pause_s] = appended_turns(server, pause_s, args.turns, link)
         for pause_s in args.pauses:
             (ours, our_bytes), (theirs, their_bytes) = results[args.server, pause_s], results[args.peer, pause_s]
             ratios.append(ours / theirs)
@@ -102,21 +105,37 @@ def card_flags(args: argparse.Namespace, folder: Path, link: Link, card_mib: int
     return [*flags, "--no-kernels", "--self-check", "off", "--no-warmup", "--spec-type", "none"]
 
 
-def turn_seconds(args: argparse.Namespace, flags: list[object]) -> float:
-    """The time of a turn, from the faster of two shorter ones."""
-    with serve(args.server, *flags) as server:
+def speeds(program: str, flags: list[object]) -> tuple[float, float]:
+    """The tokens a second of prefill and of decode, each from the faster of two requests."""
+    with serve(program, *flags) as server:
         timings = []
         for seed in range(2):
             prompt = " ".join(random.Random(seed).choices(WORDS, k=TURN_PROMPT))
             body = {"prompt": prompt, "n_predict": 64, "ignore_eos": True, "seed": seed, "cache_prompt": False}
             timings.append(server.post("/completion", body)["timings"])
-    prefill, decode = (max(each[f"{part}_per_second"] for each in timings) for part in ("prompt", "predicted"))
-    return float(TURN_PROMPT / prefill + TURN_REPLY / decode)
+    return max(each["prompt_per_second"] for each in timings), max(each["predicted_per_second"] for each in timings)
+
+
+def turn_seconds(args: argparse.Namespace, flags: list[object]) -> float:
+    prefill, decode = speeds(args.server, flags)
+    return TURN_PROMPT / prefill + TURN_REPLY / decode
 
 
 def largest_cache(args: argparse.Namespace, flags: list[object], card_mib: int) -> int:
     plan = subprocess.run([args.server, "plan", *map(str, flags), "--cpu-moe"], capture_output=True, text=True).stdout
     return card_mib - int(re.findall(r"RPC0 has (\d+) MiB:", plan)[0]) - 1
+
+
+def other_placement(args: argparse.Namespace, flags: list[object]) -> list[object]:
+    """The flags that fill the device otherwise than the default does. There are none if too little is left for that."""
+    if args.shape == "small-moe":
+        cache = largest_cache(args, flags, args.card)
+        return ["--cpu-moe", "--moe-cache-mib", cache] if cache >= args.card / 8 else []
+    for layers in range(1, TUNE_LAYERS + 1):
+        line: list[object] = ["-ngl", 99, "--n-cpu-ffn", layers]
+        if subprocess.run([args.server, "plan", *map(str, flags + line)], capture_output=True).returncode == 0:
+            return line
+    return []
 
 
 def run_tune(args: argparse.Namespace, flags: list[object]) -> None:
@@ -126,7 +145,8 @@ def run_tune(args: argparse.Namespace, flags: list[object]) -> None:
 
 
 def tune(args: argparse.Namespace, folder: Path) -> bool:
-    make_model(folder, "--shape", "small-moe", "--layers", "4")
+    make_model(folder, "--shape", args.shape, "--layers", str(TUNE_LAYERS))
+    args.card = args.card or TUNE_CARDS[args.shape]
     ratios = []
     for name, (rate, round_trip_s) in TUNE_LINKS.items():
         with device_behind(rate, round_trip_s) as link:
@@ -135,9 +155,8 @@ def tune(args: argparse.Namespace, folder: Path) -> bool:
             for size in (128, 256, 512, 1024, 2048):
                 sized = [*flags, "-ub", size]
                 sweep[f"-ub {size}"] = turn_seconds(args, sized)
-                if (cache := largest_cache(args, sized, args.card)) >= args.card / 8:
-                    cached = ["--cpu-moe", "--moe-cache-mib", cache]
-                    sweep[f"-ub {size} --cpu-moe --moe-cache-mib {cache}"] = turn_seconds(args, [*sized, *cached])
+                if other := other_placement(args, sized):
+                    sweep[shlex.join(map(str, ["-ub", size, *other]))] = turn_seconds(args, [*sized, *other])
             flags += ["--cache-dir", folder / f"{rate}"]
             run_tune(args, flags)
             tuned = turn_seconds(args, flags)
@@ -149,17 +168,24 @@ def tune(args: argparse.Namespace, folder: Path) -> bool:
 
 
 def stages(args: argparse.Namespace, folder: Path) -> bool:
-    make_model(folder, "--shape", "small-moe", "--layers", "4", "--context", "262144")
-    card_mib = args.card + 64  # The long context's KV takes that much.
+    make_model(folder, "--shape", "small-moe")
+    short, long, card_mib = ["-c", 32768], ["-c", 131072], 128
     with device_behind(*TUNE_LINKS["loopback"]) as link:
-        flags = [*card_flags(args, folder, link, card_mib), "-ub", 64, "--cache-dir", folder]
-        run_tune(args, [*flags, "-c", 262144])
-        fixed = ["--cpu-moe", "--moe-cache-mib", largest_cache(args, [*flags, "-c", 262144], card_mib)]
-        lines = {"-c 32768": ["-c", 32768], "-c 262144": ["-c", 262144], "the same, not lent": ["-c", 262144, *fixed]}
-        seconds = {name: turn_seconds(args, [*flags, *more]) for name, more in lines.items()}
-    for name, each in seconds.items():
-        print(f"| {name} | {each:.2f} s |")
-    return seconds["-c 262144"] < seconds["the same, not lent"]
+        flags = [*card_flags(args, folder, link, card_mib), "-ub", 64, "--device-checkpoints", 0]
+        fixed = ["--cpu-moe", "--moe-cache-mib", largest_cache(args, [*flags, *long], card_mib)]
+        results = {
+            "short, by layers": speeds(args.server, [*flags, *short]),
+            "long, by layers": speeds(args.server, [*flags, *long]),
+        }
+        results["long, with a cache"] = speeds(args.server, [*flags, *long, *fixed])
+        flags += ["--cache-dir", folder]
+        run_tune(args, [*flags, *short])
+        results["short, as tuned"] = speeds(args.server, [*flags, *short])
+        results["long, as tuned"] = speeds(args.server, [*flags, *long])
+    print("| context and experts | prefill | decode |\n|---|--:|--:|")
+    for name, (prefill, decode) in results.items():
+        print(f"| {name} | {prefill:.0f} | {decode:.0f} |")
+    return results["long, as tuned"][1] >= 0.95 * results["short, as tuned"][1]
 
 
 def main() -> int:
@@ -169,7 +195,8 @@ def main() -> int:
     parser.add_argument("--peer", default=str(DEBIAN / "bin/llama-server"), help="llama-server")
     parser.add_argument("--turns", type=int, default=7, help="(default: %(default)s)")
     parser.add_argument("--pauses", type=float, nargs="+", default=[0, 1, 3], help="seconds between turns")
-    parser.add_argument("--card", type=int, default=56, help="the device's MiB (default: %(default)s)")
+    parser.add_argument("--card", type=int, help="the device's MiB, for `tune` (default: a little less than the model)")
+    parser.add_argument("--shape", choices=list(TUNE_CARDS), default="small-dense", help="(default: %(default)s)")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
         if args.part == "first-token":

@@ -29,7 +29,9 @@ double Placement::price(int gap, double split) const {
 }
 
 bool Placement::pays(double reuse_probability, int gap, double split) const {
-    return gap >= kMinGap && reuse_probability * gap * costs_.token >= price(gap, split);
+    // An unlikely checkpoint pays for its copy even so, since it would take the RAM of better ones.
+    const bool can_wait = vacancies_ > 0 && reuse_probability >= kLikely;
+    return gap >= kMinGap && reuse_probability * gap * costs_.token >= (can_wait ? noticed(split) : price(gap, split));
 }
 
 std::optional<double> Placement::loss_if_dropped(double reuse_probability, int gap) const {
@@ -61,7 +63,7 @@ int Placement::spacing(double split, double overhead) const {
 // Checkpoints that need no split and can wait on the device do not slow the prompt, so those may lie closer.
 int Placement::spacing_in(const PrefillProgress& prefill, double split) const {
     const int usual = spacing(split, kSpacingOverhead);
-    const int vacancies = prefill.vacancies - kVacanciesForHints;
+    const int vacancies = vacancies_ - kVacanciesForHints;
     if (split > 0 || vacancies <= 0) return usual;
     const int even = (prefill.end - prefill.last_checkpoint) / (vacancies + 1);
     return std::min(usual, std::max(even, spacing(0, INFINITY)));

@@ -14,7 +14,6 @@ struct PrefillProgress {
     int end = 0;
     int last_checkpoint = 0;  // Zero if there is none.
     TokenSpan tokens;         // These are needed only if the prompt has image tiles.
-    int vacancies = 0;        // This many more checkpoints can wait on the device, and so delay nothing.
 };
 
 // The part of a prefill in one engine call, and the checkpoints to take after it. A recurrent model has at most one, at
@@ -26,8 +25,9 @@ struct Chunk {
 
 class Placement {
 public:
-    Placement(const StateShape& shape, const Costs& costs, int micro_batch)
-        : shape_(shape), costs_(costs), micro_batch_(micro_batch) {}
+    // `vacancies` more checkpoints can wait on the device, where they delay nothing.
+    Placement(const StateShape& shape, const Costs& costs, int micro_batch, int vacancies = 0)
+        : shape_(shape), costs_(costs), micro_batch_(micro_batch), vacancies_(vacancies) {}
 
     // Plans the next chunk, of at most `limit` tokens, except to finish a tile. With a window, `limit` must not exceed
     // the micro-batch.
@@ -53,6 +53,7 @@ private:
     StateShape shape_;
     Costs costs_;
     int micro_batch_;
+    int vacancies_;
 };
 
 }  // namespace reprise::cache

@@ -159,7 +159,7 @@ bool clear(const serving::CacheSettings& settings, std::ostream& out) {
     bool well = can_read_all(layout, out);
     for (const fs::path& folder : layout.all_folders()) well = remove_all(store::paths_in(folder), out) && well;
     for (const fs::path& folder : layout.model_folders()) well = remove_all({folder / store::kAbout}, out) && well;
-    well = remove_all(layout.check_files(), out) && well;
+    well = remove_all(layout.result_files(), out) && well;
     do_idle_work(layout, before, out);
     return well;
 }

@@ -49,8 +49,8 @@ struct Config {
 // Also reads the environment and the preset. Throws InvalidInput, which names the flag, variable or key. Exits after
 // --help and its like.
 Config read_command_line(int argc, const char* const* argv);
-// The same for what follows `reprise`, so argv[0] is "doctor", "plan" or "tune". It need name no model, and no preset is
-// read.
+// The same for what follows `reprise`, so argv[0] is "doctor", "plan" or "tune". It need name no model, and no preset
+// is read.
 Config read_model_command(int argc, const char* const* argv);
 
 }  // namespace reprise::cli

@@ -34,8 +34,9 @@ std::vector<Option> gather() {
     for (const Topic& topic : topics) {
         for (Option& option : topic.options()) {
             option.topic = topic.name;
-            const bool is_exception = among(flags_in(option.names).front(),
-                                            {"--tags", "--sleep-idle-seconds", "--list-devices", "--rpc", "--gpu-memory", "--unified-memory", "-cl"});
+            const bool is_exception =
+                among(flags_in(option.names).front(), {"--tags", "--sleep-idle-seconds", "--list-devices", "--rpc",
+                                                       "--gpu-memory", "--unified-memory", "-cl"});
             option.is_for_server = topic.is_for_server != is_exception;
             all.push_back(std::move(option));
         }

@@ -15,7 +15,8 @@
 namespace reprise::cli {
 namespace {
 
-// macOS lets its GPU have two thirds of the memory of a Mac this large or smaller, and three quarters of a larger one's.
+// macOS lets its GPU have two thirds of the memory of a Mac this large or smaller, and three quarters of a larger
+// one's.
 constexpr std::size_t kSmallMac = std::size_t{32} << 30U;
 // The system and other programs are assumed to take this much of unified memory.
 constexpr std::size_t kSystemBytes = std::size_t{4} << 30U;
@@ -49,7 +50,8 @@ bool run_plan(const Config& config, std::ostream& out) {
         print_line(out, "GPU", fmt::format("{} ({}) has {} MiB free", gpu.name, gpu.description, gpu.free >> 20U));
     const serving::MemoryLayout layout = fitted.layout.value_or(serving::MemoryLayout());
     for (const auto& [label, text] : layout.lines()) print_line(out, label, text);
-    print_line(out, "cache", fmt::format("{} of RAM for saved state", serving::describe_budget(layout.ram_cache_bytes)));
+    print_line(out, "cache",
+               fmt::format("{} of RAM for saved state", serving::describe_budget(layout.ram_cache_bytes)));
     for (const std::string& change : fitted.changes) print_line(out, "given up", change);
     print_line(out, "result", fitted.is_short ? "less memory would stay free than --fit-target asks for" : "it fits");
     return !fitted.is_short;

@@ -6,7 +6,6 @@
 #include <algorithm>
 
 #include "base/errors.h"
-#include "base/os.h"
 #include "base/stopwatch.h"
 #include "cli/catalog.h"
 #include "cli/report.h"
@@ -29,8 +28,6 @@ using serving::Tuning;
 constexpr double kTuneSeconds = 480;
 // A given flag is pointed out if a turn is faster by this share without it.
 constexpr double kNoticeableGain = 0.05;
-// Pinned weights cannot be paged out, so they may take only this share of the free RAM.
-constexpr double kMostPinnedShare = 0.6;
 constexpr int kBarWidth = 24;
 
 // Shows which trial is running, if the errors go to a terminal.
@@ -63,8 +60,13 @@ public:
         if (!before) throw InvalidInput("the model does not run with these flags, so there is nothing to compare with");
         Tuning best = tuner.improve({}, within_prompt(choices_for(given_)));
         const double turn = tuner.speeds_of(best).value_or(*before).turn();
-        best.offload_batch = offload_batch_for(best);
-        print_line(out_, "best", fmt::format("{}: a turn takes {:.2f} of the time", describe(best), turn / before->turn()));
+        try {
+            best.offload_batch = offload_batch_for(best);
+        } catch (const std::exception& error) {
+            print_line(out_, "tried", fmt::format("short prompts on the CPU: left out, since {}", error.what()));
+        }
+        print_line(out_, "best",
+                   fmt::format("{}: a turn takes {:.2f} of the time", describe(best), turn / before->turn()));
         print_line(out_, "kept in", serving::remember_tuning(given_, best).string());
         for (const GivenFlags& each : flags) judge(each, best, turn);
     }
@@ -85,13 +87,12 @@ private:
     }
 
     static Choices choices_for(const serving::Settings& settings) {
-        serving::MemoryLayout layout = layout_of(settings);
+        const serving::MemoryLayout layout = layout_of(settings);
         const bool is_open = serving::leaves_placement_open(settings);
-        const auto in_ram = static_cast<double>(layout.memories[engine::kHostMemory].weights);
         return {.expert_cache = is_open && layout.cpu_expert_layers > 0 && layout.gpu_layers == layout.layers,
                 .dense_first = is_open && layout.cpu_expert_layers == 0 && layout.gpu_layers < layout.layers,
-                .pinned_weights = serving::leaves_loading_open(settings) && has_weights_in_ram(layout) && has_card(settings) &&
-                                  in_ram <= kMostPinnedShare * static_cast<double>(os::spare_memory().value_or(0)),
+                .pinned_weights = serving::leaves_loading_open(settings) && has_weights_in_ram(layout) &&
+                                  has_card(settings) && serving::can_pin_weights(layout),
                 .largest_micro_batch = settings.fit.is_micro_batch_given ? 0
                                        : settings.fit.is_batch_given     ? settings.context.batch
                                                                          : layout.context};
@@ -114,7 +115,8 @@ private:
             open.model.cpu_experts = open.fit.is_expert_cache_given = false;
             open.context.expert_cache_bytes = 0;
             const Choices choices = choices_for(open);
-            all.push_back({"-ngl, -ts, -ot, --cpu-moe and their like", open,
+            all.push_back({"-ngl, -ts, -ot, --cpu-moe and their like",
+                           open,
                            {.expert_cache = choices.expert_cache, .dense_first = choices.dense_first}});
         }
         if (given_.fit.is_micro_batch_given || given_.fit.is_batch_given) {
@@ -129,7 +131,8 @@ private:
             open.model.load.maps.reset();
             open.model.load.locks = open.model.load.direct = false;
             open.model.load.uses_host_buffers = true;
-            all.push_back({"--load-mode, --mmap and their like", open, {.pinned_weights = choices_for(open).pinned_weights}});
+            all.push_back(
+                {"--load-mode, --mmap and their like", open, {.pinned_weights = choices_for(open).pinned_weights}});
         }
         return all;
     }
@@ -157,7 +160,8 @@ private:
         if (watch_.seconds() > kTuneSeconds) throw std::runtime_error("the time is up");
         const serving::Fitted fitted = serving::fit(settings, std::nullopt, true);
         if (fitted.settings.context.size < least_context_) throw std::runtime_error("it would shorten the context");
-        if (fitted.is_short && prompt_ > 0) throw std::runtime_error("it does not fit");
+        if (prompt_ == 0) is_short_as_given_ = fitted.is_short;
+        if (fitted.is_short && !is_short_as_given_) throw std::runtime_error("it does not fit");
         return serving::time_load(fitted.settings, prompt_);
     }
 
@@ -169,14 +173,16 @@ private:
         show_progress(trials_++, most_trials_, "short prompts on the CPU");
         const int batch = serving::find_offload_batch(fitted.settings);
         show_progress(0, 1, "");
-        print_line(out_, "tried", fmt::format("short prompts on the CPU: uploading the weights is faster from {} tokens on",
-                                              std::max(batch, engine::kUsualOffloadBatch)));
+        print_line(out_, "tried",
+                   fmt::format("short prompts on the CPU: uploading the weights is faster from {} tokens on",
+                               std::max(batch, engine::kUsualOffloadBatch)));
         return batch;
     }
 
     void judge(const GivenFlags& flags, const Tuning& best, double turn) {
         serving::Tuner tuner = tuner_for(flags.without, fmt::format(", without {}", flags.names));
-        const std::optional<serving::Speeds> speeds = tuner.speeds_of(tuner.improve(best, within_prompt(flags.choices)));
+        const std::optional<serving::Speeds> speeds =
+            tuner.speeds_of(tuner.improve(best, within_prompt(flags.choices)));
         if (!speeds || speeds->turn() > (1 - kNoticeableGain) * turn) return;
         print_line(out_, "advice",
                    fmt::format("your flags stay as given, but a turn takes {:.2f} of the time without {}; leave those "
@@ -189,6 +195,7 @@ private:
     Stopwatch watch_;
     int least_context_ = 0;
     int prompt_ = 0;  // The first trial chooses its length for all.
+    bool is_short_as_given_ = false;
     int trials_ = 0;
     int most_trials_ = 1;
 };

@@ -80,6 +80,7 @@ void Context::resize(int size) {
         spdlog::default_logger()->flush();
         std::_Exit(1);
     }
+    if (size < before.size) return;
     settings_.stages.clear();
     settings_.size = before.size;
 }

@@ -53,7 +53,7 @@ public:
         return stage == settings_.stages.end() ? limit() : stage->size;
     }
     // Builds the context anew at such a size. It must be empty, with nothing held. If memory is short after all, it
-    // keeps its size, which then is its limit. If even that fails, the process ends.
+    // keeps its size, which after a failure to grow is its limit. If even that fails, the process ends.
     void resize(int size);
     int batch_size() const;
     int micro_batch_size() const;

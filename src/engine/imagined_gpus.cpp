@@ -116,7 +116,8 @@ std::vector<std::string> register_imagined(const std::vector<std::size_t>& /*fre
 std::vector<std::string> imagine_gpus(const std::vector<std::size_t>& free_bytes, bool is_integrated) {
     start();
     if (!knows_ggml_internals())
-        throw InvalidInput("only a build with ggml's source can plan for a card that is not there (see docs/building.md)");
+        throw InvalidInput(
+            "only a build with ggml's source can plan for a card that is not there (see docs/building.md)");
     return register_imagined(free_bytes, is_integrated);
 }
 

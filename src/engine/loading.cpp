@@ -133,7 +133,9 @@ void warn_of_missing_gpu(const ModelSettings& settings) {
 
 TensorOverride experts_on_cpu(int layer) { return {fmt::format(R"(blk\.{}{})", layer, kExperts), "CPU"}; }
 
-TensorOverride feed_forward_on_cpu(int layer) { return {fmt::format(R"(blk\.{}\.ffn_(up|down|gate)\.)", layer), "CPU"}; }
+TensorOverride feed_forward_on_cpu(int layer) {
+    return {fmt::format(R"(blk\.{}\.ffn_(up|down|gate)\.)", layer), "CPU"};
+}
 
 std::vector<float> share_table(std::vector<float> shares) {
     if (shares.size() > llama_max_devices())

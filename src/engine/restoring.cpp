@@ -94,6 +94,8 @@ void Context::finish_restore_from(int sequence, int spare) {
         const std::optional<Held>& held = held_[spare];
         if (!held || !restoring_[sequence] || !can_restore_from(sequence, spare) || held->to != length(sequence))
             throw std::logic_error("a held checkpoint of another place");
+        // libllama does not expect a cell to be tagged for a sequence that has it already.
+        require(remove(sequence, held->from), "KV that cannot be cut");
         share(sequence, spare_ + spare, sequence, held->from, held->to);
         resume(sequence, held->pending);
     });

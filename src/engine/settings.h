@@ -128,7 +128,7 @@ struct ContextSettings {
     int offload_batch = 0;  // The fewest tokens for which a GPU uploads weights. Zero: as its back end decides.
     std::size_t expert_cache_bytes = 0;
     std::vector<ContextStage> stages;  // They are smaller than `size`, and the smallest is first.
-    int extra_spares = 0;  // Spare sequences beyond the first. Each can hold a checkpoint on the device.
+    int extra_spares = 0;              // Spare sequences beyond the first. Each can hold a checkpoint on the device.
 
     bool head = false;               // Whether to run the model's MTP head too.
     int verify_size = 0;             // The most tokens, drafts included, in a verification batch.

@@ -14,6 +14,8 @@ struct EngineAccess {
     KvManager& kv;
     int reserved_cells = 0;  // These must stay free for running requests.
     Timeout timeout{};       // The task may sleep this long. It is zero while any request runs.
+    int limit = 0;           // The most cells that the context can have.
+    int& wanted_cells;       // A task raises this to have a context with stages grow.
 };
 
 // A task is called at each step until it returns true. It may hold a lease in between. The engine thread drops it

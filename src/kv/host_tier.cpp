@@ -61,7 +61,7 @@ HostTier::HostTier(engine::Context& context, cache::CostMeter& meter, const Sett
       prefetch_(tree_, settings.disk) {}
 
 cache::Placement HostTier::placement(int length) const {
-    return {context_.shape().at_length(length), costs(), context_.micro_batch_size()};
+    return {context_.shape().at_length(length), costs(), context_.micro_batch_size(), device_tier_.vacancies()};
 }
 
 std::size_t HostTier::checkpoint_bytes(int length) const {
@@ -260,7 +260,8 @@ void HostTier::leave(int sequence, const cache::Node* tip) {
     const std::size_t bytes = tree_.unsaved_bytes(tip, disk_pays());
     const auto [from, to] = tree_.unsaved_range(tip, disk_pays());
     const bool is_scattered = costs().scattering(context_.runs(sequence, from, to)) > kScatteringSeconds;
-    const bool may_hold = from < to && bytes <= pool_.budget() && (to - from <= most_held(context_) || is_scattered);
+    const bool may_hold = from < to && !context_.has_failed() && bytes <= pool_.budget() &&
+                          (to - from <= most_held(context_) || is_scattered);
     const std::optional<int> spare = may_hold ? device_tier_.vacate_extra(placement(to)) : std::nullopt;
     if (!spare && from < to) copy_all_in(0);
 

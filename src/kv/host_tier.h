@@ -30,6 +30,7 @@ public:
     cache::Costs costs() const { return meter_.costs(); }
     cache::Placement placement(int length) const;
     std::size_t used_bytes() const { return tree_.booked_bytes(cache::Tier::ram) - device_tier_.bytes(); }
+    std::size_t budget() const { return pool_.budget(); }
     std::size_t free_bytes() const;
     std::size_t checkpoint_bytes(int length) const;
     std::size_t allocated_bytes() const { return pool_.allocated_bytes(); }

@@ -61,11 +61,20 @@ bool KvManager::can_swap_out_idle(const std::optional<Path>& own) const {
     });
 }
 
+bool KvManager::can_keep_across(int size) {
+    const std::size_t kv = host_.disk_tier().disk() != nullptr ? 0 : context_.shape().block.of(size);
+    return host_.budget() > kv + (2 * host_.checkpoint_bytes(size));
+}
+
 bool KvManager::awaits_disk_to_resize() {
-    return std::ranges::any_of(table_.all(), [&](const Sequence& sequence) {
+    std::size_t bytes = host_.device_tier().bytes();
+    for (const Sequence& sequence : table_.all()) {
         const Sequence::State& state = sequence.state_;
-        return state.tip != nullptr && !state.restore && host_.awaits_disk_to_leave(sequence.id(), state.tip, 0);
-    });
+        if (state.tip == nullptr || state.restore) continue;
+        if (host_.awaits_disk_to_leave(sequence.id(), state.tip, 0)) return true;
+        bytes += host_.tree().unsaved_bytes(state.tip, true) + host_.checkpoint_bytes(sequence.length());
+    }
+    return host_.awaits_disk(std::min(bytes, host_.budget()));
 }
 
 void KvManager::resize(int size) {

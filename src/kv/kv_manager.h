@@ -51,6 +51,8 @@ public:
     // Whether RAM could keep every idle sequence, except those that begin with `own`.
     bool can_swap_out_idle(const std::optional<Path>& own) const;
 
+    // Whether the budgets could keep a context of that size through a resize().
+    bool can_keep_across(int size);
     // Whether resize() would now lose state that is on its way to the disk, as for acquire().
     bool awaits_disk_to_resize();
     // Saves all that the engine has, and gives its context another size. No lease may be left.

@@ -24,7 +24,6 @@ cache::Chunk Sequence::next_chunk(TokenSpan tokens, const cache::CheckpointHints
     // A prompt that is not cached is prefilled as if the model needed no checkpoints.
     if (state_.tip == nullptr)
         return cache::Placement({}, host_.costs(), context_.micro_batch_size()).next_chunk(progress, hints, limit);
-    progress.vacancies = host_.device_tier().vacancies();
     progress.last_checkpoint = cache::PrefixTree::last_checkpoint(state_.tip);
     return host_.placement(progress.end).next_chunk(progress, hints, limit);
 }

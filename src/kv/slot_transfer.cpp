@@ -25,6 +25,8 @@ Digest owner_of(const SlotFile& slot) { return digest_of({slot.identity, slot.sc
 
 // Returns null while there is no room.
 Lease lease_for(const EngineAccess& access, const Path& path, const CacheLookup& lookup) {
+    if (count(path.tokens) >= access.limit) throw std::runtime_error("the context cannot grow to the slot's length");
+    access.wanted_cells = std::max(access.wanted_cells, count(path.tokens));
     const LeaseRequest wanted{
         .prompt = path, .lookup = lookup, .in_conversation = true, .reserved_cells = access.reserved_cells};
     return access.kv.awaits_disk(wanted) ? nullptr : access.kv.acquire(wanted);

@@ -28,8 +28,8 @@ bool Scheduler::grow_context() {
         finish(waiting_, job);
     }
     const int reply_room = std::max(kHeadroom, context_.size() / kReplyRoomDivisor);
-    // A slot's file may be as long as the limit.
-    int needed = tasks_.empty() ? 0 : context_.limit();
+    // Where state would be lost on the way, the context has its full size from the first request on.
+    int needed = kv_.can_keep_across(context_.limit() / 2) ? std::exchange(task_cells_, 0) : context_.limit();
     for (const Jobs* jobs : {&waiting_, &restoring_, &running_}) {
         for (const Job& job : *jobs)
             needed = std::min(context_.limit(), needed + count(job.tokens()) + (job.has_run ? kHeadroom : reply_room));

@@ -76,8 +76,11 @@ bool Scheduler::awaits_first_token() const {
 void Scheduler::run_tasks() {
     if (tasks_.empty()) return;
     idle_prefill_.clear();
-    const kv::EngineAccess access{
-        .kv = kv_, .reserved_cells = reserved_cells(), .timeout = running_.empty() ? kv::kIdleTimeout : kv::Timeout(0)};
+    const kv::EngineAccess access{.kv = kv_,
+                                  .reserved_cells = reserved_cells(),
+                                  .timeout = running_.empty() ? kv::kIdleTimeout : kv::Timeout(0),
+                                  .limit = context_.limit(),
+                                  .wanted_cells = task_cells_};
     tasks_.remove_if([&](const kv::ControlTask& task) { return task(access); });
 }
 
@@ -96,8 +99,8 @@ bool Scheduler::do_idle_work() {
     publish();
     try {
         return kv_.do_idle_work() || idle_prefill_.advance(kv::max_chunk_size(context_, costs(), 1)) ||
-               std::ranges::any_of(settings_.drafters, &speculation::Drafter::do_idle_work) || shrink_context() || kv_.prefetch() ||
-               kv_.await_write();
+               std::ranges::any_of(settings_.drafters, &speculation::Drafter::do_idle_work) || shrink_context() ||
+               kv_.prefetch() || kv_.await_write();
     } catch (const engine::ImageFailure& error) {
         spdlog::warn("nothing is computed ahead: {}", error.what());
         idle_prefill_.clear();

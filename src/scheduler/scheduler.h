@@ -94,7 +94,8 @@ private:
     std::uint64_t submitted_ = 0;
     std::uint64_t needed_size_at_ = 0;  // The context's size was last needed after this many requests.
     int smaller_size_ = 0;              // This one would have done since then.
-    int last_call_ = 0;  // Its size in tokens.
+    int task_cells_ = 0;                // A control task has asked for this many cells since the last step.
+    int last_call_ = 0;                 // Its size in tokens.
 };
 
 }  // namespace reprise::scheduler

@@ -72,7 +72,8 @@ engine::Context DrafterSetup::make_context(const engine::Model& model) {
     }
 }
 
-MemoryLayout DrafterSetup::layout(const Settings& settings, const engine::Model& model, engine::Context& context) const {
+MemoryLayout DrafterSetup::layout(const Settings& settings, const engine::Model& model,
+                                  engine::Context& context) const {
     engine::Footprint memories = context.memory_use();
     if (draft_context_) engine::add_to(memories, draft_context_->memory_use());
     MemoryLayout layout = MemoryLayout::of(settings, model, std::move(memories));

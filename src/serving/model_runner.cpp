@@ -24,9 +24,8 @@ ModelRunner::ModelRunner(const Settings& settings, const engine::Weights& weight
       context_(drafters_.make_context(model)),
       context_size_(context_.limit()),
       faults_(SelfCheck(settings, model, context_).faults_at_load()),
-      ram_budget_(saves_state()
-                      ? settings.cache.ram.value_or(default_ram_budget(context_.shape(), settings.cache))
-                      : 0),
+      ram_budget_(saves_state() ? settings.cache.ram.value_or(default_ram_budget(context_.shape(), settings.cache))
+                                : 0),
       layout_(drafters_.layout(settings, model, context_)),
       identity_(engine::Identity::of(weights, model, settings.context, context_size_)),
       cache_folder_(settings.cache, identity_, chat_template),
@@ -39,8 +38,8 @@ scheduler::Settings ModelRunner::scheduling(const Settings& settings) {
     const scheduler::Settings plain{.cache = {.ram_bytes = ram_budget_,
                                               .pinned_costs = settings.cache.pinned_costs,
                                               .disk = saves_state() ? cache_folder_.states() : nullptr,
-.short_call = std::max(cache::kShortCall, settings.context.offload_batch),
-.warms_up = settings.warms_up},
+                                              .short_call = std::max(cache::kShortCall, settings.context.offload_batch),
+                                              .warms_up = settings.warms_up},
                                     .stats = &stats_};
     return faults_.contains(kv::Reuse::drafts) ? plain : drafters_.join(context_, plain);
 }

@@ -53,6 +53,7 @@ std::unique_ptr<engine::Embedder> make_embedder(const Settings& settings, const 
     if (!settings.tasks.embeds) return nullptr;
     engine::ContextSettings context = settings.context;
     context.stages.clear();
+    context.rollback = 0;
     context.pooling = settings.tasks.pooling;
     return std::make_unique<engine::Embedder>(model, context);
 }

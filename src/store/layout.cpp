@@ -11,6 +11,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::string_view kCheckExtension = ".check";
+constexpr std::string_view kTuningExtension = ".tuning";
 constexpr std::size_t kBlockBytes = 4096;
 constexpr std::size_t kLargestValueStore = std::size_t{128} << 20U;
 constexpr std::size_t kLargestDefault = std::size_t{64} << 30U;
@@ -105,12 +106,13 @@ fs::path Layout::check_file(const std::string& set_up) const {
 }
 
 fs::path Layout::tuning_file(const std::string& subject) const {
-    return version_ / (short_name(digest_of({subject})) += ".tuning");
+    return version_ / (short_name(digest_of({subject})) += kTuningExtension);
 }
 
-std::vector<fs::path> Layout::check_files() const {
+std::vector<fs::path> Layout::result_files() const {
     return entries(version_, [](const fs::path& name) {
-        return is_short_name(name.stem()) && name.extension() == kCheckExtension;
+        return is_short_name(name.stem()) &&
+               (name.extension() == kCheckExtension || name.extension() == kTuningExtension);
     });
 }
 

@@ -45,9 +45,10 @@ public:
 
     // Where the self-check's result for a set-up is kept.
     std::filesystem::path check_file(const std::string& set_up) const;
-    std::vector<std::filesystem::path> check_files() const;
     // Where the result of `reprise tune` for a model and its GPUs is kept.
     std::filesystem::path tuning_file(const std::string& subject) const;
+    // Lists the files of both kinds.
+    std::vector<std::filesystem::path> result_files() const;
 
     std::vector<std::filesystem::path> model_folders() const;
     std::vector<std::filesystem::path> all_folders() const;

@@ -1,4 +1,5 @@
 import functools
+import re
 import subprocess
 import sys
 from collections.abc import Callable, Iterator
@@ -10,7 +11,8 @@ import pytest
 
 from tools.replay.server import Server
 
-from .harness import EXACT, PATIENCE_S, PEER, PICO, ROOT, TEMPLATES, serve
+from .harness import EXACT, PATIENCE_S, PEER, PICO, PROGRAM, ROOT, TEMPLATES, serve
+from .rpc_worker import Worker
 from .scripted_model import write_scripted_model
 
 
@@ -59,6 +61,16 @@ def preload(monkeypatch, tmp_path) -> Callable[[str], None]:
         monkeypatch.setenv("LD_PRELOAD", str(library))
 
     return install
+
+
+@pytest.fixture
+def small_device() -> Iterator[Callable[[int], tuple[Worker, tuple[object, ...]]]]:
+    """Gives an RPC server, and the flags that leave a model that many MiB of it."""
+    worker = Worker()
+    listed = subprocess.check_output([PROGRAM, "--rpc", worker.address, "--list-devices"], text=True)
+    free = int(re.findall(r"(\d+) MiB free", listed)[0])
+    yield lambda mebibytes: (worker, ("--rpc", worker.address, "--fit-target", free - mebibytes))
+    worker.kill()
 
 
 @pytest.fixture(scope="module")

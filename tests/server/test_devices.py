@@ -12,6 +12,7 @@ import pytest
 from tools.replay.server import Server
 
 from .harness import EXACT, NO_THINKING, PICO, PROGRAM, chat, complete, fail_to_start, fetch, serve, user, words
+from .plans import plan
 from .scripted_model import metadata_of, write_changed
 
 NO_ROOM = ("--fit-target", 1 << 29)
@@ -133,22 +134,19 @@ def test_only_a_context_that_is_not_given_is_fitted(lean_model, flags, context):
         assert ("fitted to memory" in server.log_text()) == (context in (512, 4096))
 
 
-def test_fitting_measures_what_the_engine_then_takes():
-    with unsized(
-        PICO, "-v", *NO_ROOM, "--fit-ctx", 2048, "--spec-type", "draft-mtp,draft-simple", "-md", PICO
-    ) as server:
-        rehearsal, _, load = server.log_text().partition("than --fit-target asks for")
-    predicted = int(re.findall(r"fit: 2048 tokens.*: (\d+) of", rehearsal)[-1]) / 2**20
-    probes = re.compile(r"n_ctx += 256\n.*?(?=n_ctx += 2048)", re.DOTALL)
-    sizes = re.findall(r"(model|KV|RS|compute) buffer size = +([\d.]+) MiB", probes.sub("", load))
+def test_the_plan_has_what_the_engine_then_takes():
+    flags = (*NO_ROOM, "--fit-ctx", 2048, "--spec-type", "draft-mtp,draft-simple", "-md", PICO)
+    with unsized(PICO, "-v", *flags) as server:
+        load = server.log_text().partition("than --fit-target asks for")[2]
+    sizes = re.findall(r"(model|KV|RS|compute) buffer size = +([\d.]+) MiB", load)
     # The engine plans the buffers for computing again when the head starts.
     compute = [size for kind, size in sizes if kind == "compute"][:3]
     taken = sum(map(float, compute + [size for kind, size in sizes if kind != "compute"]))
-    assert predicted == pytest.approx(taken, rel=0.02)
+    assert plan(PICO, *flags).memories["RAM"] == pytest.approx(taken, rel=0.02, abs=0.5)
 
 
 def test_draft_model_takes_its_own_settings():
-    own = "-ctkd bf16 -ctvd bf16 -td 1 -devd none -ngld 0 -cmoed --spec-draft-n-ubatch 96 -otd output_norm=CPU"
+    own = "-ctkd bf16 -ctvd bf16 -td 1 -devd none -ngld 0 -cmoed --spec-draft-n-ubatch 96 -otd output_norm=CPU -fit off"
     with serve(
         PICO, *EXACT, "-v", "-md", PICO, "--spec-type", "draft-simple", "--spec-draft-n-max", 2, *own.split()
     ) as server:
@@ -178,6 +176,10 @@ def test_draft_max_bounds_drafts_and_old_tuning_is_accepted():
         "--split-mode halves",
         "--load-mode fast",
         "--fit-target 1,-1",
+        "--device-checkpoints 65",
+        "--op-offload-min-batch 8",
+        "--gpu-memory 8192",
+        "--unified-memory x",
         "--rpc localhost",
         "--cpu-mask 0xZ",
         "--cpu-range 3-1",

@@ -110,7 +110,7 @@ def test_it_passes_on_the_cpu(tiny_model, family):
 def test_the_report_has_its_parts_and_not_the_models_folder():
     status, report = doctor(PICO, "-ctk", "q8_0", "-ctv", "q8_0")
     assert status == 0, report
-    labels = "reprise system engine back devices CPU kernels RAM file model context memory prefill decode check result"
+    labels = "reprise system engine back devices CPU kernels RAM file model cache context layers spares memory prefill decode check result"
     assert set(labels.split()) <= {line.split()[0] for line in report.splitlines()}
     assert "MTP head on" in report
     assert str(PICO.parent) not in report
@@ -136,14 +136,14 @@ def test_a_model_that_only_embeds_needs_no_check(tmp_path, tiny_model):
 def test_it_passes_over_rpc(tiny_model, remote, family):
     status, report = doctor(tiny_model(family), *remote)
     assert status == 0, report
-    assert re.search(r"^memory +RPC0: [1-9]", report, re.MULTILINE)
+    assert re.search(r"^memory +RPC0 has [1-9]", report, re.MULTILINE)
 
 
 def test_it_passes_on_software_vulkan(tiny_model, tmp_path, monkeypatch):
     use_software_vulkan(tmp_path, monkeypatch)
     status, report = doctor(tiny_model("qwen35"), "-c", 256, "-b", 32)
     assert status == 0, report
-    assert re.search(r"^memory +Vulkan0: [1-9]", report, re.MULTILINE)
+    assert re.search(r"^memory +Vulkan0 has [1-9]", report, re.MULTILINE)
 
 
 @pytest.mark.parametrize("family", MEMORY_KINDS)

@@ -5,6 +5,7 @@ import re
 import pytest
 
 from .harness import PICO, complete, serve, words
+from .plans import plan
 
 REDIRECT = """
 #include <dlfcn.h>
@@ -29,10 +30,15 @@ DEEP_DRAFTS = ("-np", 100, "--spec-draft-n-max", 15)
 
 
 @pytest.fixture
-def start_with(preload, tmp_path):
+def meminfo(preload, tmp_path):
+    path = tmp_path / "meminfo"
+    preload(REDIRECT.replace("MEMINFO", str(path)))
+    return path
+
+
+@pytest.fixture
+def start_with(meminfo):
     """Gives the log of a server that has answered, and how many tokens it drafted."""
-    meminfo = tmp_path / "meminfo"
-    preload(REDIRECT.replace("MEMINFO", str(meminfo)))
 
     def start(free_mib, *flags):
         meminfo.write_text(f"MemAvailable: {free_mib * 1024} kB\n")
@@ -51,26 +57,39 @@ def test_the_ram_budget_is_a_third_of_what_is_free(start_with):
 
 
 def test_the_head_takes_only_the_memory_that_is_free(start_with):
-    log, _ = start_with(500, *DEEP_DRAFTS)
-    needed, free = map(int, re.search(r"MTP is off: .* need (\d+) MiB with it, and (\d+) are free", log).groups())
-    assert "drafts: copies from the context" in log
+    flags = (*DEEP_DRAFTS, "--fit-target", 0, "--cache-ram", 0)
+    log, _ = start_with(4000, *flags)
+    assert "fitted to memory" not in log
+    needed = int(re.search(r"RAM has (\d+) MiB", log)[1])
 
-    log, drafted = start_with(500 + needed - free + 50, *DEEP_DRAFTS)
-    assert 1 < int(re.search(r"room for (\d+) of 15 levels of rollback", log)[1]) < 15
+    log, drafted = start_with(needed - 50, *flags)
+    assert 1 < int(re.search(r"(\d+) of 15 levels of rollback", log)[1]) < 15
     assert "drafts: the MTP head" in log
     assert drafted > 0
 
 
 def test_a_head_that_is_asked_for_runs_however_little_is_free(start_with):
-    assert "MTP is off" in start_with(500, "--spec-draft-n-max", 3)[0]
+    log, _ = start_with(500, "--spec-draft-n-max", 3)
+    assert "no MTP head" in log
+    assert "drafts: copies from the context" in log
     log, drafted = start_with(500, "--spec-type", "draft-mtp", "--spec-draft-n-max", 3)
-    assert "MTP is off" not in log
+    assert "no MTP head" not in log
     assert drafted > 0
+
+
+def test_the_context_leaves_room_for_the_ram_cache(tiny_model, meminfo):
+    meminfo.write_text(f"MemAvailable: {3000 * 1024} kB\n")
+    model = tiny_model("qwen35", "--shape", "Qwen3.5-0.8B", "--type", "q4_k", "--no-weights")
+    default, smaller = (plan(model, *flags) for flags in ((), ("--cache-ram", 100)))
+    assert default.ram_cache >= default.state["RAM"]
+    assert default.memories["RAM"] + default.ram_cache <= 3000 - 1024
+    assert smaller.context > default.context >= 32768
+    assert smaller.memories["RAM"] + 100 == pytest.approx(3000 - 1024, abs=20)
 
 
 def test_a_context_that_cannot_be_made_with_the_head_is_made_without(preload):
     preload(NO_ROOM_FOR_ROLLBACK)
-    with serve(PICO) as server:
+    with serve(PICO, "--fit", "off") as server:
         assert len(complete(server, words(2), ignore_eos=True)["tokens"]) == 8
         assert "MTP is off: cannot create the context" in server.log_text()
         assert "drafts: copies from the context" in server.log_text()

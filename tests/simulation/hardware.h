@@ -19,7 +19,7 @@ struct Profile {
     double saved_byte = 0;
     double loaded_byte = 0;
     double rebuild = 1;  // Making a new context. This is a guess.
-    double run = 0;  // Saving one stretch of adjacent cells. It was not measured on the H100.
+    double run = 0;      // Saving one stretch of adjacent cells. It was not measured on the H100.
 };
 
 // Measured on an H100: 2,596 tokens a second in calls of 512 and 74 in calls of one; a checkpoint of 149.6 MiB is saved

@@ -58,7 +58,7 @@ private:
 class Simulation::Caller : public scheduler::Listener {
 public:
     Caller(const Client& turns, const Clock& clock, Floor& floor, const engine::Context& context)
- : turns_(turns), clock_(clock), floor_(floor), context_(context) {
+        : turns_(turns), clock_(clock), floor_(floor), context_(context) {
         plan_next();
     }
 
@@ -122,10 +122,15 @@ Simulation::~Simulation() = default;
 void Simulation::start() {
     const Profile& profile = setup_.profile;
     *model_.handle() = {.profile = profile, .clock = &clock_, .contents = &contents_};
-    context_ = std::make_unique<engine::Context>(
-        model_, engine::ContextSettings{.size = setup_.context, .sequences = setup_.sequences, .stages = setup_.stages, .extra_spares = setup_.extra_spares});
-    const cache::PinnedCosts costs{
-        .token = profile.token, .split = profile.call, .byte = profile.saved_byte, .read = 1 / setup_.drive.read_rate, .run = profile.run};
+    context_ = std::make_unique<engine::Context>(model_, engine::ContextSettings{.size = setup_.context,
+                                                                                 .sequences = setup_.sequences,
+                                                                                 .stages = setup_.stages,
+                                                                                 .extra_spares = setup_.extra_spares});
+    const cache::PinnedCosts costs{.token = profile.token,
+                                   .split = profile.call,
+                                   .byte = profile.saved_byte,
+                                   .read = 1 / setup_.drive.read_rate,
+                                   .run = profile.run};
     scheduler_ = std::make_unique<scheduler::Scheduler>(
         *context_,
         scheduler::Settings{

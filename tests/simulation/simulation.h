@@ -39,7 +39,7 @@ struct Answer {
     int floor = 0;
     double sent = 0;
     std::vector<double> token_times;
-    int context = 0;  // Its size when the reply ended.
+    int context = 0;    // Its size when the reply ended.
     double saving = 0;  // The seconds for which state went to the host before the first token.
 
     int wasted() const { return report.computed - floor; }

@@ -242,7 +242,7 @@ TEST_P(Simulated, AConversationThatHasLeftTheContextIsReadBackBeforeItReturns) {
     Chat first = begin_chat(simulation, 1, 40000);
     simulation.restart(true);
     // With no pause between these two, the first one's KV is only on the disk when it leaves.
-    simulation.play({{first.ask(100), Chat(2, 30000).ask(100, 0)}});
+    simulation.play({{first.ask(2000, 1, 500), Chat(2, 30000).ask(100, 0)}});
 
     const double waited = simulation.clock().felt(Activity::waiting);
     EXPECT_LE(play_one(simulation, first.ask(100)).wasted(), slack());

@@ -31,8 +31,9 @@ Leeway with_experts() {
 // In MiB. A layer has 100 of attention's weights, 400 of feed-forward ones, and one for each 512 tokens.
 double size_of(const MemoryPlan& plan) {
     const double states = 50.0 * (plan.sequences + 1 + plan.device_checkpoints) * (1 + plan.rollback);
-    return (plan.gpu_layers * (100 + (plan.context / 512.0))) + (std::min(plan.gpu_layers, plan.gpu_feed_forward) * 400) +
-           (plan.head * 1000) + (states * plan.gpu_layers / kLayers) + plan.expert_cache_mib;
+    return (plan.gpu_layers * (100 + (plan.context / 512.0))) +
+           (std::min(plan.gpu_layers, plan.gpu_feed_forward) * 400) + (plan.head * 1000) +
+           (states * plan.gpu_layers / kLayers) + plan.expert_cache_mib;
 }
 
 MemoryPlan plan_for(int room, const Leeway& leeway, const MemoryPlan& wanted = kWanted) {
@@ -123,7 +124,8 @@ TEST(Tuner, FindsTheBestOfAllOnMachinesWithDifferentWinners) {
             int trials = 0;
             Tuner tuner([&](const Tuning& tuning) {
                 ++trials;
-                const double distance = std::abs(std::log2((tuning.micro_batch > 0 ? tuning.micro_batch : 512.0) / best_size));
+                const double distance =
+                    std::abs(std::log2((tuning.micro_batch > 0 ? tuning.micro_batch : 512.0) / best_size));
                 const double speed = (tuning.caches_experts == cache_pays ? 1.2 : 1) *
                                      (tuning.pins_weights == winner.pins_weights ? 1.2 : 1) / (1 + (0.2 * distance));
                 return Speeds{.prefill = 1000 * speed, .decode = 50 * speed};

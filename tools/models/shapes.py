@@ -60,6 +60,7 @@ REAL_SHAPES = {
     "small-moe": Shape(  # No published model: it has the proportions of the one above, for slow stand-ins of a GPU.
         "qwen35moe", width=512, ffn=256, kv_heads=1, experts=64, experts_used=4, state_dim=64, key_heads=4,
         value_heads=8),
+    "small-dense": Shape("qwen3", layers=4, width=256, ffn=4096, heads=8, kv_heads=1, full_every=1),  # Nor is this.
     "gemma-4-31B": Shape(
         "gemma4", layers=60, width=5376, ffn=21504, heads=32, kv_heads=4, head_dim=512,
         full_every=6, vocab=262144, window=1024, window_kv_heads=16, window_head_dim=256),

@@ -46,7 +46,8 @@ void set_margins(Config& config, Text text) {
 void set_imagined_gpus(Config& config, Text text) {
     const std::vector<std::string> parts = per_device(text);
     if (parts.size() > kMaxImaginedGpus) throw InvalidInput(fmt::format("takes at most {} cards", kMaxImaginedGpus));
-    for (const std::string& part : parts) config.imagined.gpus.push_back(static_cast<std::size_t>(whole(part, 1)) << 20U);
+    for (const std::string& part : parts)
+        config.imagined.gpus.push_back(static_cast<std::size_t>(whole(part, 1)) << 20U);
 }
 
 void set_expert_cache(Config& config, Text text) {

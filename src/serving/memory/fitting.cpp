@@ -22,6 +22,8 @@ constexpr double kCheapCheckpointShare = 0.05;
 constexpr double kWindowDragShare = 0.05;
 // A token reads about this share of the weights of a model with experts.
 constexpr double kActiveShare = 0.125;
+// Pinned weights cannot be paged out, so they may take only this share of the free RAM.
+constexpr double kMostPinnedShare = 0.6;
 
 // The memory that the model may take: what is free, less the margins.
 struct Rooms {
@@ -54,6 +56,12 @@ Rooms rooms_for(const Settings& settings, std::optional<std::size_t> spare_ram) 
     return rooms;
 }
 
+// A user who gives both the context and the layers has chosen how full the memory is to be.
+bool leaves_room_open(const Settings& settings) {
+    const bool is_sized = settings.context.size > 0 || settings.fit.wants_whole_context;
+    return !is_sized || (leaves_layers_open(settings.model) && !engine::gpus_for(settings.model).empty());
+}
+
 // Returns why nothing can be fitted, or an empty text.
 std::string_view obstacle(const Settings& settings, const Rooms& rooms) {
     const engine::SplitMode mode = settings.model.devices.split_mode;
@@ -82,8 +90,10 @@ double shortage_of(const MemoryPlan& plan, engine::Footprint needed, const Setti
     if (!rooms.in_ram) return worst;
     const engine::MemoryUse use = use_of_ram(needed, rooms);
     auto bytes = static_cast<double>(use.total() + (plan.reserves_cache > 0 ? cache_reserve(settings.cache, use) : 0));
-    // The CPU's mapped weights can be paged in again, so weights that overflow the RAM must not cost all of the context.
-    const auto mapped = static_cast<double>(settings.model.load.maps != false ? needed[engine::kHostMemory].weights : 0);
+    // The CPU's mapped weights can be paged in again, so weights that overflow the RAM must not cost all of the
+    // context.
+    const auto mapped =
+        static_cast<double>(settings.model.load.maps != false ? needed[engine::kHostMemory].weights : 0);
     bytes -= std::max(0.0, mapped - std::max(0.0, *rooms.in_ram / 2));
     return std::max(worst, bytes - *rooms.in_ram);
 }
@@ -93,8 +103,10 @@ Leeway leeway_for(const Settings& settings, const DryRun& dry_run, const Rooms& 
     const auto weights = static_cast<double>(model.facts().bytes);
     const bool is_sized = settings.context.size > 0 || settings.fit.wants_whole_context;
     const bool caches_experts = moves_layers && model.has_experts() && settings.fit.caches_experts;
+    const bool has_states =
+        !rooms.gpus.empty() && settings.context.offloads_state && (model.is_recurrent() || model.has_window());
     Leeway leeway{.least_context = is_sized ? dry_run.wanted().context : settings.fit.least_context,
-                  .drops_sequences = !rooms.gpus.empty() && !settings.fit.is_parallel_given,
+                  .drops_sequences = has_states && (moves_layers || !is_sized) && !settings.fit.is_parallel_given,
                   .drops_head = !settings.drafts.asked,
                   .has_draft_model = dry_run.has_draft_model(),
                   .moves_experts = moves_layers && model.has_experts(),
@@ -102,7 +114,8 @@ Leeway leeway_for(const Settings& settings, const DryRun& dry_run, const Rooms& 
                   .moves_layers = moves_layers,
                   .drops_checkpoints = !settings.fit.device_checkpoints,
                   .most_expert_cache_mib = caches_experts ? static_cast<int>(model.facts().bytes >> 20U) : 0};
-    if (!rooms.gpus.empty()) leeway.cheap_checkpoints = kCheapCheckpointShare * std::max(0.0, std::ranges::min(rooms.on_gpus));
+    if (!rooms.gpus.empty())
+        leeway.cheap_checkpoints = kCheapCheckpointShare * std::max(0.0, std::ranges::min(rooms.on_gpus));
     if (model.has_window() && !std::ranges::all_of(rooms.gpus, &engine::Device::skips_masked_cells))
         leeway.most_checkpoints = kWindowDragShare * weights * (model.has_experts() ? kActiveShare : 1);
     return leeway;
@@ -117,11 +130,13 @@ std::vector<std::string> changes_between(const MemoryPlan& wanted, const MemoryP
     if (plan.head != wanted.head) {
         changes.emplace_back("no MTP head (--spec-type)");
     } else if (plan.rollback != wanted.rollback) {
-        changes.push_back(fmt::format("{} of {} levels of rollback (--spec-draft-n-max)", plan.rollback, wanted.rollback));
+        changes.push_back(
+            fmt::format("{} of {} levels of rollback (--spec-draft-n-max)", plan.rollback, wanted.rollback));
     }
     if (const int moved = wanted.gpu_feed_forward - plan.gpu_feed_forward; moved > 0) {
-        changes.push_back(has_experts ? fmt::format("the experts of {} layers stay on the CPU (--n-cpu-moe)", moved)
-                                      : fmt::format("the feed-forward weights of {} layers stay on the CPU (--n-cpu-ffn)", moved));
+        changes.push_back(
+            has_experts ? fmt::format("the experts of {} layers stay on the CPU (--n-cpu-moe)", moved)
+                        : fmt::format("the feed-forward weights of {} layers stay on the CPU (--n-cpu-ffn)", moved));
     }
     if (plan.gpu_layers != wanted.gpu_layers)
         changes.push_back(fmt::format("{} of {} layers on the GPU (-ngl)", plan.gpu_layers, wanted.gpu_layers));
@@ -136,7 +151,9 @@ std::vector<engine::ContextStage> stages_for(const MemoryPlan& plan, const Leewa
     const bool has_long_rope = model.metadata(model.architecture_key("rope.scaling.original_context_length")) &&
                                model.stored_metadata(model.architecture_key("rope.scaling.type")) != "yarn";
     std::vector<engine::ContextStage> stages;
-    if (leeway.most_expert_cache_mib == 0 || plan.gpu_feed_forward > 0 || has_long_rope) return stages;
+    if (leeway.most_expert_cache_mib == 0 || plan.gpu_feed_forward > 0 ||
+        plan.gpu_layers < dry_run.wanted().gpu_layers || has_long_rope)
+        return stages;
     MemoryPlan small = plan;
     for (small.context = kShortContext; small.context <= plan.context * 3 / 4; small.context *= 2) {
         const int cache = largest_expert_cache(small, leeway.most_expert_cache_mib, shortage);
@@ -150,7 +167,8 @@ Fitted fitted_to(Settings settings, const Rooms& rooms) {
     const bool moves_layers = !rooms.gpus.empty() && leaves_layers_open(settings.model);
     // The engine would share the layers by free memory, which ignores the margins and may change before the load.
     if (moves_layers && rooms.gpus.size() > 1) {
-        for (const double room : rooms.on_gpus) settings.model.devices.shares.push_back(static_cast<float>(std::max(1.0, room)));
+        for (const double room : rooms.on_gpus)
+            settings.model.devices.shares.push_back(static_cast<float>(std::max(1.0, room)));
     }
     DryRun dry_run(settings, !rooms.gpus.empty() && settings.context.offloads_state);
     const auto shortage = [&](const MemoryPlan& tried) -> double {
@@ -172,7 +190,8 @@ Fitted fitted_to(Settings settings, const Rooms& rooms) {
                   .is_short = shortage_of(plan, needed, settings, rooms) > 0,
                   .changes = changes_between(dry_run.wanted(), plan, dry_run.model().has_experts())};
     fitted.settings.context.stages = stages_for(plan, leeway, dry_run, shortage);
-    if (!fitted.settings.context.stages.empty()) fitted.settings.context.size = (plan.context + kContextStep - 1) / kContextStep * kContextStep;
+    if (!fitted.settings.context.stages.empty())
+        fitted.settings.context.size = (plan.context + kContextStep - 1) / kContextStep * kContextStep;
     if (rooms.spare_ram) {
         const engine::MemoryUse use = use_of_ram(needed, rooms);
         const std::size_t reserved = rooms.in_ram && plan.reserves_cache > 0 ? use.state : 0;
@@ -189,6 +208,13 @@ std::size_t ram_cache_share(std::size_t spare_bytes, const CacheSettings& cache)
     return spare_bytes / 3 / cache.ram_sharers;
 }
 
+bool can_pin_weights(const MemoryLayout& layout) {
+    const auto in_ram = layout.memories.find(engine::kHostMemory);
+    return in_ram != layout.memories.end() &&
+           static_cast<double>(in_ram->second.weights) <=
+               kMostPinnedShare * static_cast<double>(os::spare_memory().value_or(0));
+}
+
 Fitted fit(Settings settings, std::optional<std::size_t> spare_ram, bool always) {
     settings.model.heads = settings.drafts.heads();
     settings.context.rollback = settings.drafts.rollback();
@@ -202,17 +228,19 @@ Fitted fit(Settings settings, std::optional<std::size_t> spare_ram, bool always)
         failure = error.what();
     }
     if (always) throw InvalidInput("there is no plan: " + failure);
-    // With both given, the user expects no fitting.
-    const bool is_open = settings.context.size == 0 || (!rooms.gpus.empty() && leaves_layers_open(settings.model));
-    spdlog::log(is_open ? spdlog::level::warn : spdlog::level::debug, "nothing is fitted to memory: {}", failure);
+    spdlog::log(leaves_room_open(settings) ? spdlog::level::warn : spdlog::level::debug,
+                "nothing is fitted to memory: {}", failure);
     return {.settings = settings};
 }
 
 Settings ready_to_load(Settings settings) {
     if (settings.aliases.empty()) settings.aliases = {settings.model.path.string()};
-    const Fitted fitted = fit(with_remembered_tuning(std::move(settings)));
+    Fitted fitted = fit(with_remembered_tuning(settings));
+    // There may be less RAM now than at the tuning.
+    if (!fitted.layout || !can_pin_weights(*fitted.layout)) fitted.settings.model.load.maps = settings.model.load.maps;
     for (const std::string& change : fitted.changes) spdlog::info("fitted to memory: {}", change);
-    if (fitted.is_short) spdlog::warn("less memory will stay free than --fit-target asks for");
+    if (fitted.is_short && leaves_room_open(settings))
+        spdlog::warn("less memory will stay free than --fit-target asks for");
     return fitted.settings;
 }
 

@@ -22,6 +22,9 @@ Fitted fit(Settings settings, std::optional<std::size_t> spare_ram = std::nullop
 // The same with what `reprise tune` has found, for a load. It logs the changes.
 Settings ready_to_load(Settings settings);
 
+// Whether there is room to pin the weights that lie in RAM.
+bool can_pin_weights(const MemoryLayout& layout);
+
 // The default for --cache-ram, where that much RAM is free beside the model.
 std::size_t ram_cache_share(std::size_t spare_bytes, const CacheSettings& cache);
 

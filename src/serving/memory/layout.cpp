@@ -29,7 +29,8 @@ MemoryLayout MemoryLayout::of(const Settings& settings, const engine::Model& mod
     const engine::ModelSettings& placed = settings.model;
     const int layers = engine::layer_count(model);
     const int gpu_layers = placed.gpu_layers < 0 ? layers : std::min(layers, placed.gpu_layers);
-    const int given = model.has_experts() ? (placed.cpu_experts ? layers : placed.cpu_expert_layers) : placed.cpu_dense_layers;
+    const int given =
+        model.has_experts() ? (placed.cpu_experts ? layers : placed.cpu_expert_layers) : placed.cpu_dense_layers;
     const int moved = std::min(layers - 1, given + settings.fit.moved_layers);
     std::erase_if(memories, [](const auto& memory) { return memory.second.total() == 0; });
     return {.context = settings.context.size,
@@ -50,17 +51,18 @@ MemoryLayout MemoryLayout::of(const Settings& settings, const engine::Model& mod
 
 std::vector<std::pair<std::string, std::string>> MemoryLayout::lines() const {
     std::vector<std::pair<std::string, std::string>> all = {
-        {"context", fmt::format("{} tokens for up to {} requests, in micro-batches of {}", context, sequences, micro_batch)},
+        {"context",
+         fmt::format("{} tokens for up to {} requests, in micro-batches of {}", context, sequences, micro_batch)},
         {"layers", describe_layers(*this)},
         {"spares", fmt::format("{} more checkpoints on the device; MTP head {}, rollback {}", device_checkpoints,
                                has_head ? "on" : "off", rollback)}};
     for (const auto& [size, bytes] : stages)
-        all.emplace_back("lent", fmt::format("while {} tokens are enough, {} MiB cache experts", size, rounded_mebibytes(bytes)));
+        all.emplace_back(
+            "lent", fmt::format("while {} tokens are enough, {} MiB cache experts", size, rounded_mebibytes(bytes)));
     for (const auto& [memory, use] : memories) {
-        all.emplace_back("memory",
-                         fmt::format("{} has {} MiB: {} of weights, {} of KV and state, {} to compute in", memory,
-                                     rounded_mebibytes(use.total()), rounded_mebibytes(use.weights),
-                                     rounded_mebibytes(use.state), rounded_mebibytes(use.compute)));
+        all.emplace_back("memory", fmt::format("{} has {} MiB: {} of weights, {} of KV and state, {} to compute in",
+                                               memory, rounded_mebibytes(use.total()), rounded_mebibytes(use.weights),
+                                               rounded_mebibytes(use.state), rounded_mebibytes(use.compute)));
     }
     return all;
 }

@@ -96,8 +96,9 @@ private:
             return unless_given(leeway_.drops_sequences, &MemoryPlan::sequences, floor);
         };
         const int cheap = checkpoints_within(plan, leeway_.cheap_checkpoints);
-        const std::vector<Sacrifice> for_context = {checkpoints(0), sequences(2), context(kShortContext), sequences(1), {&MemoryPlan::reserves_cache}};
-        const std::vector<Sacrifice> for_drafts = {{&MemoryPlan::rollback, 1},
+        const std::vector<Sacrifice> for_context = {
+            checkpoints(0), sequences(2), context(kShortContext), sequences(1), {&MemoryPlan::reserves_cache}};
+        const std::vector<Sacrifice> for_drafts = {unless_given(leeway_.drops_head, &MemoryPlan::rollback, 1),
                                                    unless_given(leeway_.drops_head, &MemoryPlan::head, 0)};
         const std::vector<Sacrifice> weights = {
             unless_given(leeway_.moves_experts || leeway_.moves_dense, &MemoryPlan::gpu_feed_forward, 0)};
@@ -109,6 +110,7 @@ private:
                                                       : std::vector{&for_context, &for_drafts, &weights})
             all.insert(all.end(), part->begin(), part->end());
         all.push_back(unless_given(leeway_.moves_layers, &MemoryPlan::gpu_layers, 0));
+        all.push_back({&MemoryPlan::rollback, 1});  // Drafts that were asked for keep theirs this long.
         all.push_back(context(kLeastContext));
         return all;
     }
@@ -119,9 +121,11 @@ private:
             return raised(plan, &MemoryPlan::expert_cache_mib, leeway_.most_expert_cache_mib);
         std::vector<Field> settled;
         for (const auto& [field, before] : std::views::reverse(undone)) {
-            // What weights on the CPU leave over is too little to be worth loading the model anew for.
-            const bool reloads = field == &MemoryPlan::gpu_feed_forward || field == &MemoryPlan::head;
-            if (std::ranges::count(settled, field) > 0 || (reloads && field != undone.back().field)) continue;
+            // The head stays off, since it would have no rollback. Other weights are worth loading the model anew for
+            // only if they were the last to go.
+            const bool stays =
+                field == &MemoryPlan::head || (field == &MemoryPlan::gpu_feed_forward && field != undone.back().field);
+            if (stays || std::ranges::count(settled, field) > 0) continue;
             plan = raised(plan, field, before);
             if (plan.*field < before) settled.push_back(field);
         }

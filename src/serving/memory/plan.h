@@ -41,14 +41,14 @@ struct Leeway {
     bool drops_checkpoints = false;
     double cheap_checkpoints = 0;            // Checkpoints may take this many bytes that context or weights could use.
     std::optional<double> most_checkpoints;  // They never take more than this many.
-    int most_expert_cache_mib = 0;           // If experts have to move, all do, and a cache takes the room that is left.
+    int most_expert_cache_mib = 0;  // If experts have to move, all do, and a cache takes the room that is left.
 };
 
 // Returns the bytes that the fullest memory lacks for a plan. Zero or less means that it fits.
 using Shortage = std::function<double(const MemoryPlan&)>;
 
-// Gives up only as much of `wanted` as it must, in the order that docs/devices.md lists. Where nothing fits, all that may
-// go has gone. No plan is measured twice.
+// Gives up only as much of `wanted` as it must, in the order that docs/devices.md lists. Where nothing fits, all that
+// may go has gone. No plan is measured twice.
 MemoryPlan plan_memory(const MemoryPlan& wanted, const Leeway& leeway, const Shortage& shortage);
 
 // Returns the largest cache of experts, up to `most_mib`, with which a plan still fits.

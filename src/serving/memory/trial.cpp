@@ -95,7 +95,8 @@ Speeds SpeedTest::speeds(int prompt) {
     const double prefill = prompt / prefill_seconds(prompt);
     const int room = context_.usable_cells() - prompt;
     const Stopwatch watch;
-    for (int i = 0; i < std::min(kUntimedDecodes, room / 2) && watch.seconds() < kDecodeSeconds / 2; ++i) time_tokens(1);
+    for (int i = 0; i < std::min(kUntimedDecodes, room / 2) && watch.seconds() < kDecodeSeconds / 2; ++i)
+        time_tokens(1);
     double seconds = 0;
     int decodes = 0;
     for (; decodes < std::clamp(room / 2, 1, kMostTimedDecodes) && seconds < kDecodeSeconds; ++decodes)

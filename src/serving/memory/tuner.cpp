@@ -62,7 +62,8 @@ Tuning Tuner::improve(Tuning best, const Choices& choices) {
         const bool has_grown = try_micro_batch(best, large);
         const bool has_grown_again = has_grown && 2 * large <= largest && try_micro_batch(best, 2 * large);
         if (!has_grown_again && large > 2 * kUsualMicroBatch) try_micro_batch(best, large / 2);
-        for (int size = kUsualMicroBatch / 2; best.micro_batch < kUsualMicroBatch && size >= kUsualMicroBatch / 4; size /= 2) {
+        for (int size = kUsualMicroBatch / 2; best.micro_batch < kUsualMicroBatch && size >= kUsualMicroBatch / 4;
+             size /= 2) {
             if (!try_micro_batch(best, size)) break;
         }
     }

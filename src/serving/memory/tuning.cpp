@@ -73,13 +73,17 @@ bool leaves_offloading_open(const Settings& settings) {
 Settings with_tuning(Settings settings, const Tuning& tuning) {
     engine::ContextSettings& context = settings.context;
     if (tuning.micro_batch > 0 && !settings.fit.is_micro_batch_given) {
-        context.micro_batch = std::max(tuning.micro_batch, 2 * (context.sequences + 1));
+        // Some models need all of an image, or of a text to embed, in one micro-batch.
+        const bool limits_input = !settings.projector.path.empty() || settings.tasks.embeds;
+        context.micro_batch =
+            std::max(tuning.micro_batch, limits_input ? context.micro_batch : 2 * (context.sequences + 1));
         if (!settings.fit.is_batch_given) context.batch = std::max(context.batch, context.micro_batch);
     }
     if (leaves_offloading_open(settings)) context.offload_batch = tuning.offload_batch;
     if (tuning.pins_weights && leaves_loading_open(settings)) settings.model.load.maps = false;
     if (leaves_placement_open(settings)) {
-        settings.fit.caches_experts = tuning.caches_experts;
+        // The context for embeddings needs memory that such a cache would leave none of.
+        settings.fit.caches_experts = tuning.caches_experts && !settings.tasks.embeds;
         settings.fit.moves_dense = tuning.moves_dense;
     }
     return settings;
@@ -103,9 +107,9 @@ std::filesystem::path remember_tuning(const Settings& settings, const Tuning& tu
     if (file.empty()) throw InvalidInput("there is no cache folder to keep the result in: give --cache-dir");
     const std::string text =
         subject_of(settings) +
-        fmt::format("micro-batch = {}\noffload-batch = {}\ncaches-experts = {:d}\nmoves-dense = {:d}\npins-weights = {:d}\n",
-                    tuning.micro_batch, tuning.offload_batch, tuning.caches_experts, tuning.moves_dense,
-                    tuning.pins_weights);
+        fmt::format(
+            "micro-batch = {}\noffload-batch = {}\ncaches-experts = {:d}\nmoves-dense = {:d}\npins-weights = {:d}\n",
+            tuning.micro_batch, tuning.offload_batch, tuning.caches_experts, tuning.moves_dense, tuning.pins_weights);
     os::make_private_folders(file.parent_path());
     os::write_private_file(file, std::array{std::as_bytes(std::span(text))});
     return file;
