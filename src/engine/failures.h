@@ -1,6 +1,7 @@
 // The failures of an engine call that its caller must tell apart from the rest.
 #pragma once
 
+#include <algorithm>
 #include <limits>
 #include <span>
 #include <stdexcept>
@@ -28,12 +29,8 @@ public:
 inline bool are_usable(std::span<const float> logits) {
     constexpr float kInfinity = std::numeric_limits<float>::infinity();
     unsigned below = 0;
-    unsigned above = 0;
-    for (const float logit : logits) {
-        below += logit < kInfinity ? 1 : 0;
-        above += logit > -kInfinity ? 1 : 0;
-    }
-    return below == logits.size() && above > 0;
+    for (const float logit : logits) below += logit < kInfinity ? 1 : 0;
+    return below == logits.size() && std::ranges::any_of(logits, [](float logit) { return logit > -kInfinity; });
 }
 
 }  // namespace reprise::engine

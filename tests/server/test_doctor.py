@@ -110,7 +110,8 @@ def test_it_passes_on_the_cpu(tiny_model, family):
 def test_the_report_has_its_parts_and_not_the_models_folder():
     status, report = doctor(PICO, "-ctk", "q8_0", "-ctv", "q8_0")
     assert status == 0, report
-    labels = "reprise system engine back devices CPU kernels RAM file model cache context layers spares memory prefill decode check result"
+    labels = "reprise system engine back devices CPU kernels RAM file model cache context layers spares memory "
+    labels += "prefill decode check result"
     assert set(labels.split()) <= {line.split()[0] for line in report.splitlines()}
     assert "MTP head on" in report
     assert str(PICO.parent) not in report

@@ -22,8 +22,8 @@ SHAPES = {
     "35B-A3B": ("qwen35moe", "--shape", "Qwen3.5-35B-A3B"),
     "Gemma 4 31B": ("gemma4", "--shape", "gemma-4-31B"),
 }
-# The context in units of 1,024 tokens, requests at once, layers on the CPU, layers whose experts are, checkpoints on the
-# device, and the MTP head's rollback. docs/devices.md shows a part of this table.
+# The context in units of 1,024 tokens, requests at once, layers on the CPU, layers whose experts are, checkpoints on
+# the device, and the MTP head's rollback. docs/devices.md shows a part of this table.
 PLANS = {
     ("9B", "8 GB"): (39, 2, 0, 0, 0, 3),
     ("9B", "12 GB"): (125, 4, 0, 0, 2, 3),

@@ -136,6 +136,14 @@ TEST(Tuner, FindsTheBestOfAllOnMachinesWithDifferentWinners) {
     }
 }
 
+TEST(Tuner, FindsAGainThatNeedsTwoChangesAtOnce) {
+    Tuner tuner([](const Tuning& tuning) {
+        const double by_layers = tuning.micro_batch == 128 ? 100 : 50;
+        return Speeds{.prefill = 300, .decode = tuning.moves_dense ? 80 : by_layers};
+    });
+    EXPECT_EQ(tuner.improve({}, {.dense_first = true, .largest_micro_batch = 4096}), Tuning{.micro_batch = 128});
+}
+
 TEST(Tuner, KeepsTheDefaultsAgainstNoiseAndFailures) {
     Tuner tuner([](const Tuning& tuning) -> std::optional<Speeds> {
         if (tuning.caches_experts) return std::nullopt;

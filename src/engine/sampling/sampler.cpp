@@ -13,6 +13,7 @@ namespace {
 constexpr int kMirostatSample = 100;  // As in llama-server.
 // libllama searches a shortlist linearly for each biased token, but indexes a whole vocabulary directly.
 constexpr int kMaxShortlistBiases = 256;
+constexpr int kScanBlock = 64;
 
 int look_back(int setting, int longest) { return setting < 0 ? longest : std::min(setting, longest); }
 
@@ -88,12 +89,18 @@ void select_best(std::span<const float> logits, int size, std::vector<llama_toke
     if (size == 0 || size == count(logits)) return;
     std::ranges::make_heap(best, likelier);
     float lowest = best.front().logit;
-    for (Token token = size; token < count(logits); ++token) {
-        if (logits[token] <= lowest) continue;
-        std::ranges::pop_heap(best, likelier);
-        best.back() = {token, logits[token], 0};
-        std::ranges::push_heap(best, likelier);
-        lowest = best.front().logit;
+    for (Token first = size; first < count(logits); first += kScanBlock) {
+        const std::span<const float> block = logits.subspan(first, std::min(kScanBlock, count(logits) - first));
+        // A GPU is idle meanwhile. Nearly all blocks fail this test, which compiles to vector code.
+        unsigned higher = 0;
+        for (const float logit : block) higher += logit > lowest ? 1 : 0;
+        for (int i = 0; higher > 0 && i < count(block); ++i) {
+            if (block[i] <= lowest) continue;
+            std::ranges::pop_heap(best, likelier);
+            best.back() = {first + i, block[i], 0};
+            std::ranges::push_heap(best, likelier);
+            lowest = best.front().logit;
+        }
     }
 }
 

@@ -10,6 +10,7 @@ constexpr double kTurnReply = 256;
 // A change must save this share of a turn, or it may be noise.
 constexpr double kClearGain = 0.03;
 constexpr int kUsualMicroBatch = 512;
+constexpr int kSmallestMicroBatch = 128;
 
 bool has_placements(const Choices& choices) { return choices.expert_cache || choices.dense_first; }
 
@@ -24,7 +25,7 @@ Tuning with_other_placement(Tuning tuning, const Choices& choices) {
 double Speeds::turn() const { return (kTurnPrompt / prefill) + (kTurnReply / decode); }
 
 int Tuner::most_trials(const Choices& choices) {
-    return 1 + (has_placements(choices) ? 2 : 0) + (choices.pinned_weights ? 1 : 0) +
+    return 1 + (has_placements(choices) ? 3 : 0) + (choices.pinned_weights ? 1 : 0) +
            (choices.largest_micro_batch > 0 ? 4 : 0);
 }
 
@@ -48,6 +49,20 @@ bool Tuner::try_micro_batch(Tuning& best, int size) {
     return try_out(best, tried);
 }
 
+// Their gain comes in steps, whenever one more layer fits. So the search goes on for as long as nothing is lost, and at
+// the smallest size it tries the other placement too.
+void Tuner::try_small_micro_batches(Tuning& best, const Choices& choices) {
+    Tuning tried = best;
+    for (tried.micro_batch = kUsualMicroBatch / 2; tried.micro_batch >= kSmallestMicroBatch; tried.micro_batch /= 2) {
+        if (try_out(best, tried)) continue;
+        const std::optional<Speeds> old = speeds_of(best);
+        const std::optional<Speeds> fresh = speeds_of(tried);
+        if (!old || !fresh || fresh->turn() > (1 + (2 * kClearGain)) * old->turn()) return;
+    }
+    tried.micro_batch = kSmallestMicroBatch;
+    if (has_placements(choices)) try_out(best, with_other_placement(tried, choices));
+}
+
 Tuning Tuner::improve(Tuning best, const Choices& choices) {
     // Pinned weights go first, since they make every upload faster, and so change what else pays.
     if (choices.pinned_weights) {
@@ -62,10 +77,7 @@ Tuning Tuner::improve(Tuning best, const Choices& choices) {
         const bool has_grown = try_micro_batch(best, large);
         const bool has_grown_again = has_grown && 2 * large <= largest && try_micro_batch(best, 2 * large);
         if (!has_grown_again && large > 2 * kUsualMicroBatch) try_micro_batch(best, large / 2);
-        for (int size = kUsualMicroBatch / 2; best.micro_batch < kUsualMicroBatch && size >= kUsualMicroBatch / 4;
-             size /= 2) {
-            if (!try_micro_batch(best, size)) break;
-        }
+        if (best.micro_batch < kUsualMicroBatch) try_small_micro_batches(best, choices);
     }
     if (has_placements(choices)) try_out(best, with_other_placement(best, choices));
     return best;

@@ -42,6 +42,7 @@ public:
 private:
     bool try_out(Tuning& best, const Tuning& tried);
     bool try_micro_batch(Tuning& best, int size);
+    void try_small_micro_batches(Tuning& best, const Choices& choices);
 
     Measure measure_;
     std::map<Tuning, std::optional<Speeds>> measured_;
