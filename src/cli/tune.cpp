@@ -89,13 +89,12 @@ private:
     static Choices choices_for(const serving::Settings& settings) {
         const serving::MemoryLayout layout = layout_of(settings);
         const bool is_open = serving::leaves_placement_open(settings);
+        const int batch = settings.fit.is_batch_given ? settings.context.batch : layout.context;
         return {.expert_cache = is_open && layout.cpu_expert_layers > 0 && layout.gpu_layers == layout.layers,
                 .dense_first = is_open && layout.cpu_expert_layers == 0 && layout.gpu_layers < layout.layers,
                 .pinned_weights = serving::leaves_loading_open(settings) && has_weights_in_ram(layout) &&
                                   has_card(settings) && serving::can_pin_weights(layout),
-                .largest_micro_batch = settings.fit.is_micro_batch_given ? 0
-                                       : settings.fit.is_batch_given     ? settings.context.batch
-                                                                         : layout.context};
+                .largest_micro_batch = settings.fit.is_micro_batch_given ? 0 : batch};
     }
 
     // A micro-batch that is longer than the timed prompt could not show its gain.

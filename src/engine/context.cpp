@@ -205,7 +205,7 @@ void Context::await_logits(std::span<const int> outputs) {
 void Context::mark_failed() {
     llama_batch_ext_clear(handle_.batch());
     for (int spare = 0; spare < spares(); ++spare) {
-        if (spare == 0 || (held_[spare] && held_[spare]->is_checkpoint)) drop_held(spare);
+        if (spare == 0 || held_[spare].value_or(Held()).is_checkpoint) drop_held(spare);
     }
     restoring_.assign(sequences(), true);
     has_failed_ = true;

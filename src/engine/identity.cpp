@@ -7,7 +7,6 @@
 
 #include "base/digest.h"
 #include "base/gguf_name.h"
-#include "base/numbers.h"
 #include "base/os.h"
 #include "base/text.h"
 #include "engine/context_handle.h"
@@ -41,13 +40,6 @@ std::string stamp_of(const std::vector<std::filesystem::path>& files) {
                            status.bytes > 0 ? sampled_blocks(file, status.bytes) : ""});
     }
     return short_name(stamp);
-}
-
-// LongRoPE has two sets of factors, and the size of the context chooses one for every position.
-bool uses_long_factors(const Model& model, int context_size) {
-    const auto original = model.metadata(model.architecture_key("rope.scaling.original_context_length"));
-    return original && model.stored_metadata(model.architecture_key("rope.scaling.type")) != "yarn" &&
-           context_size > leading_number<int>(*original).value_or(0);
 }
 
 std::string describe_overrides(const ModelSettings& settings) {
@@ -97,7 +89,7 @@ Identity Identity::of(const Weights& weights, const Model& model, const ContextS
         text += fmt::format("rotation of quantized rows disabled: {}\n", value);
     text += fmt::format("rope: scaling {}, base {}, scale {}, long factors {}\n",
                         static_cast<int>(params.rope_scaling_type), params.rope_freq_base, params.rope_freq_scale,
-                        uses_long_factors(model, context_size));
+                        context_size > model.long_rope_length().value_or(context_size));
     text += fmt::format("yarn: mix {}, magnitude {}, fast {}, slow {}, original context {}\n", params.yarn_ext_factor,
                         params.yarn_attn_factor, params.yarn_beta_fast, params.yarn_beta_slow, params.yarn_orig_ctx);
     if (runs_alone(model, settings)) text += "sequences: one\n";

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/errors.h"
+#include "base/numbers.h"
 #include "base/text.h"
 #include "engine/identity.h"
 #include "engine/loading.h"
@@ -66,6 +67,12 @@ ModelFacts Model::facts() const {
 bool Model::is_recurrent() const { return llama_model_is_recurrent(handle()) || llama_model_is_hybrid(handle()); }
 
 bool Model::has_window() const { return llama_model_n_swa(handle()) > 0; }
+
+std::optional<int> Model::long_rope_length() const {
+    const auto original = metadata(architecture_key("rope.scaling.original_context_length"));
+    if (!original || stored_metadata(architecture_key("rope.scaling.type")) == "yarn") return std::nullopt;
+    return leading_number<int>(*original).value_or(0);
+}
 
 std::string Model::architecture_key(const std::string& name) const {
     return metadata("general.architecture").value_or("") + "." + name;

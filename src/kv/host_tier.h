@@ -89,6 +89,7 @@ private:
     void fill(const cache::BlobRef& blob, int runs, const Copy& copy);
     bool fill_block(int sequence, const cache::BlobRef& block);
     void copy(const DeviceTier::Piece& piece);
+    void copy_now(const DeviceTier::Piece& piece);
     void copy_all_in(int spare);
     int vacate_spare(int length);
     bool copy_checkpoint(int sequence, const cache::Node* tip, const cache::CheckpointHint& hint);

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 
 #include "base/errors.h"
 #include "base/os.h"
@@ -84,7 +85,7 @@ std::size_t cache_reserve(const CacheSettings& cache, const engine::MemoryUse& i
 }
 
 double shortage_of(const MemoryPlan& plan, engine::Footprint needed, const Settings& settings, const Rooms& rooms) {
-    double worst = -INFINITY;
+    double worst = std::numeric_limits<double>::lowest();
     for (std::size_t i = 0; i < rooms.gpus.size(); ++i)
         worst = std::max(worst, static_cast<double>(needed[rooms.gpus[i].name].total()) - rooms.on_gpus[i]);
     if (!rooms.in_ram) return worst;
@@ -146,10 +147,7 @@ std::vector<std::string> changes_between(const MemoryPlan& wanted, const MemoryP
 // A long context starts small, and lends the memory that it does not need yet to the cache of experts.
 std::vector<engine::ContextStage> stages_for(const MemoryPlan& plan, const Leeway& leeway, const DryRun& dry_run,
                                              const Shortage& shortage) {
-    // Under LongRoPE the context's size changes what the layers compute.
-    const engine::Model& model = dry_run.model();
-    const bool has_long_rope = model.metadata(model.architecture_key("rope.scaling.original_context_length")) &&
-                               model.stored_metadata(model.architecture_key("rope.scaling.type")) != "yarn";
+    const bool has_long_rope = dry_run.model().long_rope_length().has_value();
     std::vector<engine::ContextStage> stages;
     if (leeway.most_expert_cache_mib == 0 || plan.gpu_feed_forward > 0 ||
         plan.gpu_layers < dry_run.wanted().gpu_layers || has_long_rope)

@@ -29,8 +29,8 @@ MemoryLayout MemoryLayout::of(const Settings& settings, const engine::Model& mod
     const engine::ModelSettings& placed = settings.model;
     const int layers = engine::layer_count(model);
     const int gpu_layers = placed.gpu_layers < 0 ? layers : std::min(layers, placed.gpu_layers);
-    const int given =
-        model.has_experts() ? (placed.cpu_experts ? layers : placed.cpu_expert_layers) : placed.cpu_dense_layers;
+    const int given_experts = placed.cpu_experts ? layers : placed.cpu_expert_layers;
+    const int given = model.has_experts() ? given_experts : placed.cpu_dense_layers;
     const int moved = std::min(layers - 1, given + settings.fit.moved_layers);
     std::erase_if(memories, [](const auto& memory) { return memory.second.total() == 0; });
     return {.context = settings.context.size,

@@ -16,7 +16,7 @@
 namespace reprise::serving {
 namespace {
 
-constexpr int kLargestTunedBatch = 1 << 16;
+constexpr int kLargestTunedBatch = 65536;
 
 // A tuning holds for one file on one set of GPUs, wherever that file lies.
 std::string subject_of(const Settings& settings) {
