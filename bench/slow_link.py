@@ -22,6 +22,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
+from bench.cache_load import WORDS
 from bench.link import DEBIAN, Direction, Link, device_behind
 from tools.replay.server import Server
 
@@ -31,7 +32,6 @@ FIRST_TOKEN_LINKS = {"1 Gbit/s, 0.3 ms": (125 * MB, 0.0003), "100 Mbit/s, 1 ms":
 TUNE_LINKS = {"loopback": (2000 * MB, 0), "200 Mbit/s, 1 ms": (25 * MB, 0.001)}
 TUNE_LAYERS = 4
 TUNE_CARDS = {"small-dense": 14, "small-moe": 56}  # In MiB.
-WORDS = "the of and to in is you that it for on are as with they at be this have from or one had by but not".split()
 
 
 def make_model(folder: Path, *options: str) -> Path:

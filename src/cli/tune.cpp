@@ -52,13 +52,14 @@ public:
         const serving::MemoryLayout plain = layout_of(given_);
         least_context_ = std::min(plain.context, serving::kAgentContext);
         const std::vector<GivenFlags> flags = given_flags();
-        most_trials_ = 1 + serving::Tuner::most_trials(choices_for(given_));
+        const Choices choices = choices_for(given_, plain);
+        most_trials_ = 1 + serving::Tuner::most_trials(choices);
         for (const GivenFlags& each : flags) most_trials_ += serving::Tuner::most_trials(each.choices);
 
         serving::Tuner tuner = tuner_for(given_, "");
         const std::optional<serving::Speeds> before = tuner.speeds_of({});
         if (!before) throw InvalidInput("the model does not run with these flags, so there is nothing to compare with");
-        Tuning best = tuner.improve({}, within_prompt(choices_for(given_)));
+        Tuning best = tuner.improve({}, within_prompt(choices));
         const double turn = tuner.speeds_of(best).value_or(*before).turn();
         try {
             best.offload_batch = offload_batch_for(best);
@@ -86,8 +87,9 @@ private:
                                    [](const engine::Device& gpu) { return !gpu.is_remote && !gpu.shares_ram; });
     }
 
-    static Choices choices_for(const serving::Settings& settings) {
-        const serving::MemoryLayout layout = layout_of(settings);
+    static Choices choices_for(const serving::Settings& settings) { return choices_for(settings, layout_of(settings)); }
+
+    static Choices choices_for(const serving::Settings& settings, const serving::MemoryLayout& layout) {
         const bool is_open = serving::leaves_placement_open(settings);
         const int batch = settings.fit.is_batch_given ? settings.context.batch : layout.context;
         return {.expert_cache = is_open && layout.cpu_expert_layers > 0 && layout.gpu_layers == layout.layers,

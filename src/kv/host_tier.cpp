@@ -308,9 +308,9 @@ bool HostTier::is_slow_to_leave(int sequence, const cache::Node* tip, double sec
 
 void HostTier::drop_held(bool keeps_kv) {
     device_tier_.release_checkpoints();
-    const auto is_empty = [](const cache::Blob& blob) { return !blob.on_disk() && !blob.content; };
-    tree_.discard([&](const cache::Blob& blob) { return is_empty(blob) && !device_tier_.piece_of(blob); });
-    if (!keeps_kv) tree_.discard(is_empty);
+    tree_.discard([&](const cache::Blob& blob) {
+        return !blob.on_disk() && !blob.content && !(keeps_kv && device_tier_.piece_of(blob));
+    });
     empty_spares();
 }
 

@@ -197,7 +197,6 @@ void KvManager::reset_after_failure() {
         const Sequence::State state = std::exchange(sequence.state_, {});
         if (saves_kv && state.tip != nullptr) host_.leave(sequence.id(), state.tip);
     }
-    host_.drop_held(saves_kv);  // Leaving may have held more.
     host_.tree().abandon_all();
     context_.clear_all();
 }

@@ -57,6 +57,8 @@ Settings DryRun::settings_for(const MemoryPlan& plan) const {
 }
 
 engine::Footprint DryRun::footprint(const MemoryPlan& plan) {
+    if (counted_ && plan == loaded_) return *counted_;
+    counted_.reset();
     const Settings settings = settings_for(plan);
     if (placement_of(plan) != placement_of(loaded_)) model_ = dry(settings.model);
     loaded_ = plan;
@@ -68,6 +70,7 @@ engine::Footprint DryRun::footprint(const MemoryPlan& plan) {
     if (context.head || draft_model_ || settings.drafts.kinds().copier)
         context.verify_size = speculation::kLongestDraft + 1;
     engine::add_to(needed, engine::footprint(model_, context));
+    counted_ = needed;
     return needed;
 }
 

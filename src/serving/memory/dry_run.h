@@ -31,7 +31,8 @@ private:
     int layers_;  // This counts the output layer too.
     std::optional<engine::Model> draft_model_;
     MemoryPlan wanted_;
-    MemoryPlan loaded_;  // `model_` was loaded for this one.
+    MemoryPlan loaded_;                         // `model_` was loaded for this one.
+    std::optional<engine::Footprint> counted_;  // What that plan takes, once it is known.
 };
 
 }  // namespace reprise::serving

@@ -57,10 +57,11 @@ Rooms rooms_for(const Settings& settings, std::optional<std::size_t> spare_ram) 
     return rooms;
 }
 
+bool is_sized(const Settings& settings) { return settings.context.size > 0 || settings.fit.wants_whole_context; }
+
 // A user who gives both the context and the layers has chosen how full the memory is to be.
 bool leaves_room_open(const Settings& settings) {
-    const bool is_sized = settings.context.size > 0 || settings.fit.wants_whole_context;
-    return !is_sized || (leaves_layers_open(settings.model) && !engine::gpus_for(settings.model).empty());
+    return !is_sized(settings) || (leaves_layers_open(settings.model) && !engine::gpus_for(settings.model).empty());
 }
 
 // Returns why nothing can be fitted, or an empty text.
@@ -102,19 +103,19 @@ double shortage_of(const MemoryPlan& plan, engine::Footprint needed, const Setti
 Leeway leeway_for(const Settings& settings, const DryRun& dry_run, const Rooms& rooms, bool moves_layers) {
     const engine::Model& model = dry_run.model();
     const auto weights = static_cast<double>(model.facts().bytes);
-    const bool is_sized = settings.context.size > 0 || settings.fit.wants_whole_context;
     const bool caches_experts = moves_layers && model.has_experts() && settings.fit.caches_experts;
     const bool has_states =
         !rooms.gpus.empty() && settings.context.offloads_state && (model.is_recurrent() || model.has_window());
-    Leeway leeway{.least_context = is_sized ? dry_run.wanted().context : settings.fit.least_context,
-                  .drops_sequences = has_states && (moves_layers || !is_sized) && !settings.fit.is_parallel_given,
-                  .drops_head = !settings.drafts.asked,
-                  .has_draft_model = dry_run.has_draft_model(),
-                  .moves_experts = moves_layers && model.has_experts(),
-                  .moves_dense = moves_layers && !model.has_experts() && settings.fit.moves_dense,
-                  .moves_layers = moves_layers,
-                  .drops_checkpoints = !settings.fit.device_checkpoints,
-                  .most_expert_cache_mib = caches_experts ? static_cast<int>(model.facts().bytes >> 20U) : 0};
+    Leeway leeway{
+        .least_context = is_sized(settings) ? dry_run.wanted().context : settings.fit.least_context,
+        .drops_sequences = has_states && (moves_layers || !is_sized(settings)) && !settings.fit.is_parallel_given,
+        .drops_head = !settings.drafts.asked,
+        .has_draft_model = dry_run.has_draft_model(),
+        .moves_experts = moves_layers && model.has_experts(),
+        .moves_dense = moves_layers && !model.has_experts() && settings.fit.moves_dense,
+        .moves_layers = moves_layers,
+        .drops_checkpoints = !settings.fit.device_checkpoints,
+        .most_expert_cache_mib = caches_experts ? static_cast<int>(model.facts().bytes >> 20U) : 0};
     if (!rooms.gpus.empty())
         leeway.cheap_checkpoints = kCheapCheckpointShare * std::max(0.0, std::ranges::min(rooms.on_gpus));
     if (model.has_window() && !std::ranges::all_of(rooms.gpus, &engine::Device::skips_masked_cells))
