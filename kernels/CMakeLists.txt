@@ -4,20 +4,36 @@ if(APPLE OR NOT CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$" OR NOT ggml_in
   return()
 endif()
 
+# Compiles arithmetic/ for one instruction set, into a namespace of the target's name. The rest are compiler flags.
+function(add_instruction_set target name lanes has_vnni)
+  file(GLOB sources CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/kernels/arithmetic/*.cpp")
+  add_library(${target} OBJECT ${sources})
+  target_link_libraries(${target} PRIVATE ggml::ggml-base)
+  target_compile_definitions(${target} PRIVATE REPRISE_SET=${target} REPRISE_SET_NAME="${name}" REPRISE_LANES=${lanes}
+                                               REPRISE_VNNI=${has_vnni})
+  target_compile_options(${target} PRIVATE -mavx2 -mfma -mf16c -ffp-contract=off ${ARGN})
+  set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden UNITY_BUILD OFF)
+endfunction()
+
+# In a debugging build too: without it they are many times slower than ggml's own.
+if(NOT REPRISE_SANITIZE)
+  add_compile_options(-O3)
+endif()
+add_instruction_set(avx2 AVX2 8 0)
+add_instruction_set(avx_vnni AVX-VNNI 8 1 -mavxvnni)
+add_instruction_set(avx512 AVX-512 16 1 -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vnni)
+
+# Of several copies of a standard library's inline function, the linker keeps the first. So the least set comes first.
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_library(kernels MODULE ${sources})
+target_link_libraries(kernels PRIVATE $<TARGET_OBJECTS:avx2> $<TARGET_OBJECTS:avx_vnni> $<TARGET_OBJECTS:avx512>)
+add_dependencies(kernels avx2 avx_vnni avx512)
 target_include_directories(kernels SYSTEM PRIVATE "${ggml_internals}")
 target_link_libraries(kernels PRIVATE ggml::ggml ggml::ggml-base)
 target_compile_definitions(kernels PRIVATE REPRISE_GGML_VERSION="${GGML_VERSION}"
                                            REPRISE_GGML_COMMIT="${GGML_BUILD_COMMIT}")
-# In a debugging build too: without it they are many times slower than ggml's own.
-if(NOT REPRISE_SANITIZE)
-  target_compile_options(kernels PRIVATE -O3)
-endif()
 set_target_properties(kernels PROPERTIES OUTPUT_NAME reprise-kernels LIBRARY_OUTPUT_DIRECTORY "${program_folder}"
-                                         CXX_VISIBILITY_PRESET hidden UNITY_BUILD OFF) # The kernels were tuned as separate units.
-list(FILTER sources EXCLUDE REGEX "/score.cpp$")
-set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS "-mavx2;-mfma;-mf16c")
+                                         CXX_VISIBILITY_PRESET hidden UNITY_BUILD OFF)
 
 # A program looks for it in its own folder.
 function(offer_kernels program)

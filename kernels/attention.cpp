@@ -1,18 +1,14 @@
-// Flash attention over an f16 KV cache, with f32 sums. Query heads that share a KV head are computed together.
+// Splits flash attention among the threads. Query heads that share a KV head are computed together.
 #include <ggml-impl.h>
 
 #include <algorithm>
 #include <cmath>
 
-#include "attention_blocks.h"
 #include "operations.h"
 #include "tensors.h"
 
 namespace reprise::kernels {
 namespace {
-
-constexpr Index kTileRows = 64;
-constexpr Index kLargestHead = 512;
 
 // Up to kTileRows rows that share their keys and values.
 struct Tile {
@@ -22,25 +18,17 @@ struct Tile {
     Index rows;
 };
 
-struct alignas(kCacheLine) Workspace {
-    std::array<float, kTileRows * kLargestHead> queries;
-    std::array<float, kTileRows * kLargestHead> gathered;
-    std::array<std::byte, kCells * kLargestHead * kHalf> block;
-    std::array<Scores, kTileRows> scores;
-    std::array<RunningSoftmax, kTileRows> softmaxes;
-    std::array<const std::byte*, kTileRows> masks;
-};
-
 class Attention {
 public:
-    explicit Attention(const ggml_tensor& node)
+    Attention(const ggml_tensor& node, const Routines& routines)
         : node_(&node),
           queries_(node.src[0]),
           keys_(node.src[1]),
           values_(node.src[2]),
           sharing_(queries_->ne[2] / keys_->ne[2]),
           rows_(sharing_ * queries_->ne[1]),
-          tiles_(divide_up(rows_, kTileRows) * keys_->ne[2] * queries_->ne[3]) {
+          tiles_(divide_up(rows_, kTileRows) * keys_->ne[2] * queries_->ne[3]),
+attend_(rows_ <= kFewRows ? routines.attend_by_quads : routines.attend_by_strips) {
         // With few tiles, threads split a tile's KV cells. The split ignores the thread count, so the result does too.
         constexpr Index kEnoughPieces = 64;
         constexpr Index kMinCells = 256;
@@ -54,11 +42,8 @@ public:
         worker.share(tiles_ * parts_, [&](Index piece) {
             const Tile tile = tile_at(piece / parts_);
             const Index part = piece % parts_;
-            Workspace space;
-            start(tile, space);
-            const Index blocks = keys_->ne[1] / kCells;
-            for (Index block = blocks * part / parts_; block < blocks * (part + 1) / parts_; ++block)
-                visit(tile, block * kCells, space);
+            Attended space;
+            attend_(part_of(tile, part), space);
             for (Index row = 0; row < tile.rows; ++row) {
                 const float* gathered = &space.gathered[row * node_->ne[0]];
                 if (!has_parts()) {
@@ -74,13 +59,15 @@ public:
     }
 
     void join(const Worker& worker, const float* partials) const {
+        constexpr float kNegligible = 1e-20F;  // Keeps slow subnormal numbers out of the sums.
         worker.share(ggml_nrows(node_), [&](Index row) {
             const auto partial = [&](Index part) { return partials + (((row * parts_) + part) * partial_size()); };
             RunningSoftmax softmax;
             for (Index part = 0; part < parts_; ++part) softmax.peak = std::max(softmax.peak, partial(part)[0]);
             std::array<float, kLargestHead> gathered{};
             for (Index part = 0; part < parts_; ++part) {
-                const float shrink = exponential(all(partial(part)[0] - softmax.peak))[0];
+                const float shrink = std::exp(partial(part)[0] - softmax.peak);
+                if (shrink < kNegligible) continue;
                 const float* values = partial(part) + 2;
                 softmax.weight += shrink * partial(part)[1];
                 for (Index i = 0; i < node_->ne[0]; ++i) gathered[i] += shrink * values[i];
@@ -109,61 +96,28 @@ private:
                 .rows = std::min(kTileRows, rows_ - first_row)};
     }
 
-    // Fills the last quad with copies of the last row.
-    void start(const Tile& tile, Workspace& space) const {
+    AttentionTile part_of(const Tile& tile, Index part) const {
+        const auto cells = [&](const ggml_tensor& cache) -> Cells {
+            return {.type = cache.type,
+                    .first = row_of<std::byte>(cache, 0, tile.shared_head, tile.stream / (node_->ne[3] / cache.ne[3])),
+                    .stride = static_cast<Index>(cache.nb[1]),
+                    .size = cache.ne[0]};
+        };
+        const Index blocks = keys_->ne[1] / kCells;
+        AttentionTile result{.keys = cells(*keys_),
+                             .values = cells(*values_),
+                             .first_cell = blocks * part / parts_ * kCells,
+                             .end_cell = blocks * (part + 1) / parts_ * kCells,
+                             .rows = tile.rows,
+                             .scale = ggml_get_op_params_f32(node_, 0)};
         const ggml_tensor& mask = *node_->src[3];
-        const float scale = ggml_get_op_params_f32(node_, 0);
-        const Index size = queries_->ne[0];
-        const Index filled = round_up(tile.rows, kQuad);
-        for (Index i = 0; i < filled; ++i) {
-            const Index token = token_of(tile, std::min(i, tile.rows - 1));
-            const Index head = head_of(tile, std::min(i, tile.rows - 1));
-            const float* query = row_of(*queries_, token, head, tile.stream);
-            std::transform(query, query + size, &space.queries[i * size], [&](float value) { return value * scale; });
-            space.masks[i] = row_of<std::byte>(mask, token, head % mask.ne[2], tile.stream % mask.ne[3]);
+        for (Index row = 0; row < tile.rows; ++row) {
+            const Index token = token_of(tile, row);
+            const Index head = head_of(tile, row);
+            result.queries[row] = row_of(*queries_, token, head, tile.stream);
+            result.masks[row] = row_of<std::byte>(mask, token, head % mask.ne[2], tile.stream % mask.ne[3]);
         }
-        std::fill_n(space.gathered.begin(), filled * node_->ne[0], 0.0F);
-    }
-
-    // Cells lie a power of two apart and would evict each other from the CPU's cache, so several quads share a copy.
-    Block block_at(const ggml_tensor& cache, const Tile& tile, Index cell, Index quads, Workspace& space) const {
-        const Block stored{row_of<std::byte>(cache, cell, tile.shared_head, tile.stream / (node_->ne[3] / cache.ne[3])),
-                           static_cast<Index>(cache.nb[1])};
-        const Index bytes = cache.ne[0] * kHalf;
-        if (quads == 1) {
-            for (Index i = 0; i < kCells; ++i) prefetch(stored.first + (i * stored.stride), bytes);
-            return stored;
-        }
-        for (Index i = 0; i < kCells; ++i) {
-            for (Index done = 0; done < bytes; done += sizeof(Integers))
-                std::memcpy(&space.block[(i * bytes) + done], stored.first + (i * stored.stride) + done,
-                            sizeof(Integers));
-        }
-        return {space.block.data(), bytes};
-    }
-
-    void visit(const Tile& tile, Index cell, Workspace& space) const {
-        std::array<Index, kTileRows / kQuad> firsts;
-        std::size_t count = 0;
-        for (Index row = 0; row < tile.rows; row += kQuad) {
-            const auto sees = [&](const std::byte* mask) { return sees_any(mask + (cell * kHalf)); };
-            if (std::ranges::any_of(std::span(&space.masks[row], kQuad), sees)) firsts[count++] = row;
-        }
-        if (count == 0) return;
-        const std::span quads(firsts.data(), count);
-        const Index size = node_->ne[0];
-
-        const Block keys = block_at(*keys_, tile, cell, std::ssize(quads), space);
-        for (const Index row : quads)
-            score_quad(&space.queries[row * keys_->ne[0]], keys, keys_->ne[0], &space.scores[row]);
-        const Block values = block_at(*values_, tile, cell, std::ssize(quads), space);
-        for (const Index first : quads) {
-            for (Index row = first; row < first + kQuad; ++row) {
-                weigh(space.scores[row], space.masks[row] + (cell * kHalf), space.softmaxes[row],
-                      std::span(space.gathered).subspan(row * size, size));
-            }
-        }
-        for (const Index row : quads) gather_quad(&space.scores[row], values, size, &space.gathered[row * size]);
+        return result;
     }
 
     // A head's sink is a score without a value.
@@ -182,12 +136,14 @@ private:
     Index sharing_;  // Query heads for each KV head.
     Index rows_;     // Query rows for each KV head.
     Index tiles_;
+    Attend attend_;
     Index parts_ = 1;
 };
 
 bool fits(const ggml_tensor& node) {
     const auto is_cache = [](const ggml_tensor& cache) {
-        return has_rows_of(cache, GGML_TYPE_F16) && cache.ne[0] % (Index{2} * kLanes) == 0 &&
+        const bool is_read = cache.type == GGML_TYPE_F16 || cache.type == GGML_TYPE_Q8_0 || cache.type == GGML_TYPE_Q4_0;
+        return is_read && has_rows_of(cache, cache.type) && cache.ne[0] % kMaxLanes == 0 &&
                cache.ne[0] <= kLargestHead && cache.ne[1] % kCells == 0;
     };
     const bool has_slopes = ggml_get_op_params_f32(&node, 1) != 0;
@@ -201,7 +157,7 @@ bool fits(const ggml_tensor& node) {
 
 bool plan_attention(Plan& plan, const ggml_tensor& node) {
     if (!fits(node)) return false;
-    const Attention attention(node);
+    const Attention attention(node, plan.routines());
     const Scratch& partials = plan.partial_results;
     plan.add([attention, &partials](const Worker& worker) { attention.attend(worker, partials.as<float>()); });
     if (!attention.has_parts()) return true;

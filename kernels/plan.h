@@ -8,7 +8,7 @@
 #include <memory>
 #include <vector>
 
-#include "simd.h"
+#include "routines.h"
 
 namespace reprise::kernels {
 
@@ -28,6 +28,12 @@ public:
             work(piece);
             piece = pieces <= count_ ? pieces : count_ + taken_->fetch_add(1, std::memory_order_relaxed);
         }
+    }
+
+    // Calls `work` for one run of the numbers below `items`. Each thread's run is as long.
+    template <class Work>
+    void split(Index items, const Work& work) const {
+        for (Index item = items * number_ / count_; item < items * (number_ + 1) / count_; ++item) work(item);
     }
 
 private:
@@ -59,6 +65,9 @@ class Plan {
 public:
     using Work = std::function<void(const Worker&)>;
 
+    explicit Plan(const Routines& routines) : routines_(&routines) {}
+
+    const Routines& routines() const { return *routines_; }
     void clear();
     void keep(ggml_tensor& node) { nodes_.push_back(&node); }
     // These drop a node whose work a step does: an earlier one that was kept, or the next one that computes.
@@ -69,8 +78,10 @@ public:
     void add(Work work);
     std::vector<ggml_tensor*>& nodes() { return nodes_; }
 
-    Scratch activations;                     // A matmul's activations, quantized to int8.
-    const ggml_tensor* quantized = nullptr;  // The tensor that `activations` holds after the steps so far.
+    Scratch activations;  // A matmul's activations, quantized.
+    // The tensor that `activations` holds after the steps so far, and in what form.
+    const ggml_tensor* quantized = nullptr;
+    decltype(Multiplier::quantize) quantized_by = nullptr;
     Scratch partial_results;
 
 private:
@@ -79,6 +90,7 @@ private:
         Work work;
         alignas(kCacheLine) std::atomic<Index> taken = 0;
     };
+    const Routines* routines_;
     std::deque<Step> steps_;
     std::vector<ggml_tensor*> nodes_;
     const ggml_tensor* dropped_ahead_ = nullptr;

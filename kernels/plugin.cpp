@@ -19,10 +19,15 @@ ggml_backend_device_i& stock_device() {
     return functions;
 }
 
+const Routines*& chosen_set() {
+    static const Routines* set = usable_sets().back();
+    return set;
+}
+
 // Copies the stock back end's identity and context, so that thread settings reach the stock back end.
 struct Backend : ggml_backend {
     ggml_backend_t stock = nullptr;
-    Plan plan;
+    Plan plan{*chosen_set()};
 };
 
 Backend& own(ggml_backend_t backend) { return *static_cast<Backend*>(backend); }
@@ -35,14 +40,20 @@ std::atomic<std::uint64_t>& taken_count(ggml_op operation) {
 
 std::uint64_t nodes_taken(ggml_op operation) { return taken_count(operation); }
 
+// Back ends that are made from now on compute with this set.
+void use_set(const Routines* set) { chosen_set() = set; }
+
 void* find_function(ggml_backend_reg_t /*registration*/, const char* name) {
-    return name == std::string_view("reprise_nodes_taken") ? reinterpret_cast<void*>(nodes_taken) : nullptr;
+    if (name == std::string_view("reprise_nodes_taken")) return reinterpret_cast<void*>(nodes_taken);
+    if (name == std::string_view("reprise_usable_sets")) return reinterpret_cast<void*>(usable_sets);
+    if (name == std::string_view("reprise_use_set")) return reinterpret_cast<void*>(use_set);
+    return nullptr;
 }
 
 bool plan_steps(Plan& plan, const NodeRef& ref) {
     const ggml_tensor& node = ref.node();
     switch (node.op) {
-        case GGML_OP_MUL_MAT:
+        case GGML_OP_MUL_MAT: return plan_rotation(plan, node) || plan_matmul(plan, node);
         case GGML_OP_MUL_MAT_ID: return plan_matmul(plan, node);
         case GGML_OP_FLASH_ATTN_EXT: return plan_attention(plan, node);
         case GGML_OP_CONCAT: return plan_concatenation(plan, node);
@@ -104,7 +115,7 @@ bool supports(ggml_backend_dev_t device, const ggml_tensor* node) {
     const bool would_repack = (node->op == GGML_OP_MUL_MAT || node->op == GGML_OP_MUL_MAT_ID) &&
                               weights->buffer != nullptr && weights->data == nullptr &&
                               ggml_backend_buffer_name(weights->buffer) == std::string_view("CPU_REPACK");
-    return !(would_repack && multiplies(*weights)) && stock_device().supports_op(device, node);
+    return !(would_repack && multiplies(*chosen_set(), *weights)) && stock_device().supports_op(device, node);
 }
 
 }  // namespace

@@ -7,6 +7,8 @@
 namespace reprise::kernels {
 namespace {
 
+constexpr std::size_t kStateAlignment = 32;
+
 // The node holds its outputs, then all sequences' last states, then their states a token earlier, and so on.
 struct Layout {
     explicit Layout(const ggml_tensor& node)
@@ -39,7 +41,7 @@ const ggml_tensor* copy_back(const NodeRef& place, const Layout& layout) {
     if (source.view_src != &place.node() || source.data != new_states || !ggml_is_contiguous(&source)) return nullptr;
     if (ggml_nelements(&source) != layout.kept * layout.sequences * layout.state) return nullptr;
     if (!has_rows_of(copy, GGML_TYPE_F32) || copy.ne[0] % layout.state != 0) return nullptr;
-    if ((reinterpret_cast<std::uintptr_t>(copy.data) | copy.nb[1] | copy.nb[2] | copy.nb[3]) % sizeof(Floats) != 0)
+    if ((reinterpret_cast<std::uintptr_t>(copy.data) | copy.nb[1] | copy.nb[2] | copy.nb[3]) % kStateAlignment != 0)
         return nullptr;
     // Memory that the graph's allocator hands out may still be in use before the copy's turn.
     if (copy.view_src == nullptr || copy.view_src->buffer == place.node().buffer) return nullptr;

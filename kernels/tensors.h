@@ -2,7 +2,7 @@
 
 #include <ggml.h>
 
-#include "simd.h"
+#include "sizes.h"
 
 namespace reprise::kernels {
 

@@ -80,6 +80,7 @@ SETS = {
     "mesa-vulkan-drivers": Wanted("mesa-vulkan-drivers", without=("libc6", "libgcc-s1", "libstdc++6")),
     "qemu": Wanted("qemu-user-static", "bookworm", "download", ("amd64",)),
     "shellcheck": Wanted("shellcheck", "bookworm"),
+    "simde": portable("libsimde-dev"),
     "wine": on_the_hosts_c_library("wine64"),
 }
 

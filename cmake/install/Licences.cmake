@@ -1,6 +1,6 @@
 # Installs the licences of the libraries that are part of the program.
 get_property(unpacked GLOBAL PROPERTY REPRISE_UNPACKED_LIBRARIES)
-list(REMOVE_ITEM unpacked corrosion googletest)
+list(REMOVE_ITEM unpacked corrosion googletest simde)
 foreach(name IN LISTS unpacked)
   set(folder "${REPRISE_ROOT}/.deps/${name}")
   file(GLOB notices "${folder}/LICENSE" "${folder}/COPYING" "${folder}/usr/share/doc/*/copyright" "${folder}/info/licenses/*")

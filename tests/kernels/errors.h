@@ -3,7 +3,8 @@
 #include <gtest/gtest.h>
 
 #include "../environment.h"
-#include "graphs.h"
+#include "../kernel_counts.h"
+#include "sets.h"
 
 namespace reprise::testing {
 
@@ -17,34 +18,50 @@ protected:
 
     static unsigned seeds(int for_each) { return for_each * test_seeds(); }
 
-    // `tolerance` bounds the error of any one value, as a share of a typical value.
-    void compare(Graph& graph, const ggml_tensor* result, std::span<const double> exact, double tolerance) {
-        graph.run(Backends::get().stock, 1);
-        const std::vector<float> stock = values_of(result);
-        graph.run(Backends::get().own, 1);
-        const std::vector<float> own = values_of(result);
-        graph.run(Backends::get().own, graph.between(2, 5));
-        ASSERT_TRUE(values_of(result) == own) << "the number of threads changed the result, or it is not a number";
-
-        ASSERT_EQ(exact.size(), own.size());
+    // Runs the graph with each instruction set, and returns their results. `tolerance` bounds the error of any one
+    // value, as a share of a typical value.
+    std::vector<std::vector<float>> compare(Graph& graph, const ggml_tensor* result, std::span<const double> exact,
+                                            double tolerance) {
         double power = 0;
         for (const double value : exact) power += value * value / static_cast<double>(exact.size());
-        for (std::size_t i = 0; i < exact.size(); ++i) {
-            ASSERT_NEAR(own[i], exact[i], tolerance * std::sqrt(power)) << "value " << i;
-            own_squares_ += std::pow(own[i] - exact[i], 2) / power;
-            stock_squares_ += std::pow(stock[i] - exact[i], 2) / power;
+        const auto squares = [&](const std::vector<float>& values) {
+            double sum = 0;
+            for (std::size_t i = 0; i < exact.size(); ++i) sum += std::pow(values.at(i) - exact[i], 2) / power;
+            return sum;
+        };
+        graph.run(Backends::get().stock, 1);
+        stock_squares_ += squares(values_of(result));
+
+        std::vector<std::vector<float>> results;
+        for (const auto& [name, backend] : backends_by_set()) {
+            SCOPED_TRACE(name);
+            graph.run(backend, 1);
+            const std::vector<float>& own = results.emplace_back(values_of(result));
+            graph.run(backend, graph.between(2, 5));
+            EXPECT_TRUE(values_of(result) == own) << "the number of threads changed the result, or it is not a number";
+            const auto is_near = [&](float value, double wanted) {
+                return std::abs(value - wanted) <= tolerance * std::sqrt(power);
+            };
+            const auto [value, wanted] = std::ranges::mismatch(own, exact, is_near);
+            if (value != own.end()) ADD_FAILURE() << "value " << value - own.begin() << " is " << *value << " for " << *wanted;
+            own_squares_[name] += squares(own);
         }
+        return results;
     }
 
-    // The kernels' root mean square error over ggml's. It is exactly 1 if they left the work to ggml.
+    // The kernels' root mean square error over ggml's, with the worst set. It is exactly 1 if they left the work to ggml.
     double error_ratio() const {
-        const double ratio = std::sqrt(own_squares_ / stock_squares_);
-        std::cout << "error over ggml's: " << ratio << "\n";
-        return ratio;
+        double worst = 0;
+        for (const auto& [name, squares] : own_squares_) {
+            const double ratio = std::sqrt(squares / stock_squares_);
+            std::cout << name << ": error over ggml's: " << ratio << "\n";
+            worst = ratio < worst ? worst : ratio;
+        }
+        return worst;
     }
 
 private:
-    double own_squares_ = 0;
+    std::map<std::string, double> own_squares_;
     double stock_squares_ = 0;
 };
 

@@ -9,11 +9,19 @@
 #include <span>
 #include <vector>
 
+#include "../../kernels/routines.h"
 #include "engine/runtime.h"
 
 namespace reprise::testing {
 
-using Index = std::int64_t;
+using kernels::divide_up;
+using kernels::Index;
+using kernels::round_up;
+
+inline constexpr std::array kKernelTypes = {
+    GGML_TYPE_Q3_K, GGML_TYPE_Q4_K, GGML_TYPE_Q5_K, GGML_TYPE_Q6_K, GGML_TYPE_IQ3_XXS, GGML_TYPE_IQ3_S,
+    GGML_TYPE_IQ4_XS, GGML_TYPE_IQ4_NL, GGML_TYPE_MXFP4, GGML_TYPE_Q4_0, GGML_TYPE_Q4_1, GGML_TYPE_Q5_0,
+    GGML_TYPE_Q5_1, GGML_TYPE_Q8_0, GGML_TYPE_F16, GGML_TYPE_BF16};
 
 struct Backends {
     ggml_backend_ptr stock;

@@ -10,9 +10,17 @@ constexpr double kMatmulTolerance = 0.1;  // Inputs are rounded to bytes.
 class Products : public Kernel, public ::testing::WithParamInterface<ggml_type> {
 protected:
     static Index width(Graph& graph) {
-        const Index unit = ggml_blck_size(GetParam());
+        const Index unit = std::max(kernels::kBlock, ggml_blck_size(GetParam()));
         // Some are longer than a panel.
-        return unit * graph.between(256 / unit, graph.one_of({1024, 1024, 9000}) / unit);
+        return unit * graph.between(1, graph.one_of({1024, 1024, 4500}) / unit);
+    }
+
+    // Whole numbers are summed exactly and floats in one order, so the instruction sets agree to the last bit.
+    void check(Graph& graph, const ggml_tensor* result, std::span<const double> exact, double tolerance) {
+        const std::uint64_t before = nodes_taken(result->op);
+        const auto results = compare(graph, result, exact, tolerance);
+        EXPECT_GT(nodes_taken(result->op), before) << "the work was left to ggml";
+        for (const std::vector<float>& each : results) EXPECT_TRUE(each == results[0]) << "the sets differ";
     }
 
     // Blocks differ in size and mean, so that every bit of their scales matters.
@@ -24,6 +32,19 @@ protected:
             values[i] = (values[i] + sizes[(i / 32 * 4) + 1]) * sizes[i / 16 * 2];
         Graph::fill(tensor, values);
         return tensor;
+    }
+
+    // Any bytes are valid weights, once their floats have been made ordinary numbers.
+    static void fill_with_bytes(ggml_tensor* weights, const auto& next) {
+        const std::map<ggml_type, std::vector<std::size_t>> exponents = {
+            {GGML_TYPE_Q3_K, {109}}, {GGML_TYPE_Q6_K, {209}},  {GGML_TYPE_Q4_K, {1, 3}}, {GGML_TYPE_Q5_K, {1, 3}},
+            {GGML_TYPE_Q4_1, {1, 3}}, {GGML_TYPE_Q5_1, {1, 3}}, {GGML_TYPE_MXFP4, {0}}};
+        const auto places = exponents.contains(GetParam()) ? exponents.at(GetParam()) : std::vector<std::size_t>{1};
+        const std::span bytes(static_cast<std::uint8_t*>(weights->data), ggml_nbytes(weights));
+        std::ranges::generate(bytes, next);
+        for (std::size_t unit = 0; unit < bytes.size(); unit += ggml_type_size(GetParam())) {
+            for (const std::size_t place : places) bytes[unit + place] = GetParam() == GGML_TYPE_MXFP4 ? 0x7C : 0x3C;
+        }
     }
 
     static void append_products(std::vector<double>& results, std::span<const float> matrix,
@@ -54,7 +75,7 @@ TEST_P(Products, AreNearerToExactThanGgmls) {
         ggml_tensor* inputs =
             ggml_view_3d(graph.context(), padded, size, tokens, sequences, padded->nb[1], padded->nb[2], 0);
         const ggml_tensor* result = graph.add(ggml_mul_mat(graph.context(), weights, inputs));
-        compare(graph, result, product(weights, inputs), kMatmulTolerance);
+        check(graph, result, product(weights, inputs), kMatmulTolerance);
     }
     EXPECT_LT(error_ratio(), 1);
 }
@@ -64,7 +85,7 @@ TEST_P(Products, OfExpertsAreNearerToExactThanGgmls) {
         SCOPED_TRACE(seed);
         Graph graph(seed);
         const Index size = width(graph);
-        const Index rows = graph.between(9, 50);
+        const Index rows = graph.between(16, 50);
         const Index experts = graph.between(2, 7);
         const Index used = graph.between(1, experts);
         const Index tokens = graph.between(1, graph.one_of({4, 40}));
@@ -87,27 +108,40 @@ TEST_P(Products, OfExpertsAreNearerToExactThanGgmls) {
             append_products(exact, std::span(matrices).subspan(expert * rows * size, rows * size),
                             std::span(given).subspan(((i / used * each) + (i % each)) * size, size));
         }
-        compare(graph, graph.add(ggml_mul_mat_id(graph.context(), weights, inputs, choices)), exact, kMatmulTolerance);
+        check(graph, graph.add(ggml_mul_mat_id(graph.context(), weights, inputs, choices)), exact, kMatmulTolerance);
     }
     EXPECT_LT(error_ratio(), 1);
 }
 
+TEST_P(Products, DoNotDependOnTheBatch) {
+    Graph graph(0);
+    constexpr Index kRows = 200;
+    constexpr Index kWidth = 2560;
+    ggml_tensor* weights = graph.empty(GetParam(), {kWidth, kRows});
+    fill_with_bytes(weights, [&] { return graph.between(0, 255); });
+    ggml_tensor* inputs = graph.random(GGML_TYPE_F32, {kWidth, 40});
+    std::vector<const ggml_tensor*> results;
+    for (const Index tokens : {40, 1, 4, 9}) {
+        ggml_tensor* some = ggml_view_2d(graph.context(), inputs, kWidth, tokens, inputs->nb[1], 0);
+        results.push_back(graph.add(ggml_mul_mat(graph.context(), weights, some)));
+    }
+    check(graph, results[0], product(weights, inputs), kMatmulTolerance);
+    const std::vector<float> all = values_of(results[0]);
+    for (const ggml_tensor* result : results)
+        EXPECT_TRUE(std::ranges::equal(values_of(result), std::span(all).first(ggml_nelements(result)))) << result->ne[1];
+}
+
 TEST_P(Products, HoldTheLargestSums) {
     for (const Index tokens : {1, 20}) {
-        for (const int bits : {0x00, 0x7F, 0x80, 0xFF}) {
+        for (const int bits : {0x00, 0x0F, 0x77, 0x7F, 0x80, 0xFF}) {
+            SCOPED_TRACE(bits);
             Graph graph(0);
-            ggml_tensor* weights = graph.empty(GetParam(), {512, 8});
-            const std::span bytes(static_cast<std::uint8_t*>(weights->data), ggml_nbytes(weights));
-            std::ranges::fill(bytes, bits);
-            for (std::size_t block = 0; block < bytes.size(); block += ggml_type_size(GetParam())) {
-                const std::size_t scale = GetParam() == GGML_TYPE_Q6_K ? 208 : 0;
-                bytes[block + scale + 1] = 0x3C;
-                if (GetParam() == GGML_TYPE_Q4_K || GetParam() == GGML_TYPE_Q5_K) bytes[block + 3] = 0x3C;
-            }
+            ggml_tensor* weights = graph.empty(GetParam(), {512, 32});
+            fill_with_bytes(weights, [&] { return bits; });
             ggml_tensor* inputs = graph.empty(GGML_TYPE_F32, {512, tokens});
             Graph::fill(inputs, std::vector<float>(512 * tokens, -3));
             const std::vector<double> exact = product(weights, inputs);
-            compare(graph, graph.add(ggml_mul_mat(graph.context(), weights, inputs)), exact, 1e-5);
+            check(graph, graph.add(ggml_mul_mat(graph.context(), weights, inputs)), exact, 1e-5);
         }
     }
 }
@@ -121,21 +155,36 @@ TEST_P(Products, SeeAnInputThatChangedInPlace) {
     graph.add(ggml_neg_inplace(graph.context(), inputs));
     std::vector<double> exact = product(weights, given);
     for (double& value : exact) value = -value;
-    compare(graph, graph.add(ggml_mul_mat(graph.context(), weights, inputs)), exact, kMatmulTolerance);
+    check(graph, graph.add(ggml_mul_mat(graph.context(), weights, inputs)), exact, kMatmulTolerance);
 }
 
 TEST_P(Products, OfZerosAreZero) {
     Graph graph(0);
     ggml_tensor* inputs = graph.random(GGML_TYPE_F32, {256, 2});
     ggml_tensor* zeros = ggml_scale(graph.context(), inputs, 0);
-    const ggml_tensor* result = graph.add(ggml_mul_mat(graph.context(), uneven(graph, GetParam(), {256, 5}), zeros));
+    const ggml_tensor* result = graph.add(ggml_mul_mat(graph.context(), uneven(graph, GetParam(), {256, 17}), zeros));
     graph.run(Backends::get().own, 1);
-    EXPECT_EQ(values_of(result), std::vector<float>(10));
+    EXPECT_EQ(values_of(result), std::vector<float>(34));
+}
+
+TEST_F(Kernel, MatmulsOfSeveralTypesShareAnInput) {
+    Graph graph(0);
+    ggml_tensor* inputs = graph.random(GGML_TYPE_F32, {256, 40});
+    std::vector<const ggml_tensor*> results;
+    for (const ggml_type type : kKernelTypes)
+        results.push_back(graph.add(ggml_mul_mat(graph.context(), graph.random(type, {256, 32}), inputs)));
+    graph.run(Backends::get().stock, 1);
+    std::vector<std::vector<float>> stock;
+    std::ranges::transform(results, std::back_inserter(stock), values_of);
+    graph.run(Backends::get().own, 2);
+    for (std::size_t i = 0; i < results.size(); ++i) {
+        const auto is_near = [](float a, float b) { return std::abs(a - b) < 1; };  // A typical result is 16.
+        EXPECT_TRUE(std::ranges::equal(values_of(results[i]), stock[i], is_near)) << ggml_type_name(kKernelTypes[i]);
+    }
 }
 
 INSTANTIATE_TEST_SUITE_P(Types, Products,
-                         ::testing::Values(GGML_TYPE_Q4_0, GGML_TYPE_Q8_0, GGML_TYPE_Q4_K, GGML_TYPE_Q5_K,
-                                           GGML_TYPE_Q6_K, GGML_TYPE_IQ4_XS),
+                         ::testing::ValuesIn(kKernelTypes),
                          [](const auto& type) { return std::string(ggml_type_name(type.param)); });
 
 }  // namespace

@@ -1,6 +1,5 @@
 #include <numeric>
 
-#include "../kernel_counts.h"
 #include "errors.h"
 
 namespace reprise::testing {
@@ -12,7 +11,7 @@ TEST_F(Kernel, ConvolutionIsAsNearToExactAsGgmls) {
     for (unsigned seed = 0; seed < seeds(15); ++seed) {
         SCOPED_TRACE(seed);
         Graph graph(seed);
-        const Index channels = graph.one_of({8, 8, 8, 1}) * graph.between(1, 40);
+        const Index channels = graph.one_of({16, 16, 16, 1}) * graph.between(1, 20);
         const Index tokens = graph.between(1, graph.one_of({4, 40}));
         const Index sequences = graph.between(1, 3);
         const Index count = graph.one_of({4, 4, 4, 3});
@@ -34,7 +33,7 @@ TEST_F(Kernel, ConvolutionIsAsNearToExactAsGgmls) {
         }
         const std::array before = {nodes_taken(GGML_OP_CONCAT), nodes_taken(GGML_OP_SSM_CONV)};
         compare(graph, graph.add(ggml_ssm_conv(graph.context(), joined, taps)), exact, kTolerance);
-        const bool fits = count == 4 && channels % 8 == 0;
+        const bool fits = count == 4 && channels % 16 == 0;
         EXPECT_EQ(nodes_taken(GGML_OP_CONCAT) > before[0], fits);
         EXPECT_EQ(nodes_taken(GGML_OP_SSM_CONV) > before[1], fits);
     }
@@ -43,7 +42,7 @@ TEST_F(Kernel, ConvolutionIsAsNearToExactAsGgmls) {
 
 struct DeltaNet {
     explicit DeltaNet(Graph& graph)
-        : size(graph.one_of({8, 24, 40, 64, 128})),
+        : size(graph.one_of({16, 48, 80, 64, 128})),
           key_heads(graph.between(1, 3)),
           heads(key_heads * graph.between(1, 2)),
           tokens(graph.between(1, graph.one_of({5, 50}))),

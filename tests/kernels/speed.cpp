@@ -1,10 +1,11 @@
-// Prints the machine's roofline and each product's speed beside ggml's, or, given a model, the time of its calls.
-// Usage: kernel_speed [MODEL]
-#include <fmt/format.h>
+// Times the kernels beside ggml's. Usage: kernel_speed [TYPE... | attention | MODEL.gguf] [TOKENS...]
+// By default it prints the machine's roofline and the matmuls of all types. With a model it times calls that verify drafts.
+#include <fmt/ranges.h>
 #include <immintrin.h>
 #include <llama-cpp.h>
 
 #include <chrono>
+#include <cstring>
 #include <functional>
 #include <thread>
 
@@ -66,72 +67,120 @@ void print_roofline() {
                operations, bytes);
 }
 
-// As llama.cpp would place them on a processor with AVX2.
-ggml_backend_buffer_type_t stock_place(ggml_type type) {
-    if (type != GGML_TYPE_Q4_0 && type != GGML_TYPE_Q4_K) return nullptr;
+constexpr Index kWidth = 2048;
+constexpr Index kExperts = 256;
+constexpr Index kExpertsUsed = 8;
+
+ggml_tensor* product_with(Graph& graph, ggml_tensor* matrix, Index tokens) {
+    if (matrix->ne[2] == 1)
+        return ggml_mul_mat(graph.context(), matrix, graph.random(GGML_TYPE_F32, {matrix->ne[0], tokens}));
+    constexpr Index kAmong = kExperts / kExpertsUsed;
+    std::vector<std::int32_t> choices(kExpertsUsed * tokens);
+    for (Index i = 0; i < std::ssize(choices); ++i)
+        choices[i] = static_cast<std::int32_t>((i % kExpertsUsed * kAmong) + graph.between(0, kAmong - 1));
+    ggml_tensor* inputs = graph.random(GGML_TYPE_F32, {matrix->ne[0], 1, tokens});
+    return ggml_mul_mat_id(graph.context(), matrix, inputs, graph.numbers({kExpertsUsed, tokens}, choices));
+}
+
+// The buffer type that llama.cpp would give such weights without the kernels. Null is plain memory.
+ggml_backend_buffer_type_t stock_place(ggml_type type, Index experts) {
+    ggml_backend_dev_t cpu = ggml_backend_get_device(Backends::get().stock.get());
     const auto places = cpu_function<ggml_backend_dev_get_extra_bufts_t>("ggml_backend_dev_get_extra_bufts");
-    for (const auto* place = places(ggml_backend_get_device(Backends::get().stock.get())); *place != nullptr; ++place) {
-        if (ggml_backend_buft_name(*place) == std::string_view("CPU_REPACK")) return *place;
+    for (const auto* place = places(cpu); *place != nullptr; ++place) {
+        Graph graph(0);
+        if (ggml_backend_dev_supports_op(cpu, product_with(graph, graph.empty(type, {256, 32, experts}, *place), 1)))
+            return *place;
     }
     return nullptr;
 }
 
-// A token takes one expert from each eight.
-ggml_tensor* product_with(Graph& graph, ggml_tensor* matrix, Index used, Index tokens) {
-    if (matrix->ne[2] == 1)
-        return ggml_mul_mat(graph.context(), matrix, graph.random(GGML_TYPE_F32, {matrix->ne[0], tokens}));
-    std::vector<std::int32_t> choices(used * tokens);
-    for (Index i = 0; i < used * tokens; ++i)
-        choices[i] = static_cast<std::int32_t>((i % used * 8) + graph.between(0, 7));
-    ggml_tensor* inputs = graph.random(GGML_TYPE_F32, {matrix->ne[0], 1, tokens});
-    return ggml_mul_mat_id(graph.context(), matrix, inputs, graph.numbers({used, tokens}, choices));
+void print_heading(std::string_view subject, std::span<const Index> sizes) {
+    fmt::print("| {} | {} |\n|---|", subject, fmt::join(sizes, " | "));
+    for (std::size_t i = 0; i < sizes.size(); ++i) fmt::print("--:|");
+    fmt::print("\n");
+}
+
+// Prints the first graph's speed on the kernels, and its ratio to the second's on ggml.
+void print_cell(std::array<Graph, 2>& graphs, double operations, int rounds) {
+    graphs[0].clears = graphs[1].clears = false;
+    const auto seconds = median_seconds({[&] { graphs[0].run(Backends::get().own, os::usable_cores()); },
+                                         [&] { graphs[1].run(Backends::get().stock, os::usable_cores()); }},
+                                        rounds);
+    fmt::print(" {:.0f} ({:.2f}) |", operations / seconds[0] / 1e9, seconds[1] / seconds[0]);
 }
 
 // Together the matrices are larger than a processor's caches.
-void print_products(ggml_type type, Index experts) {
-    constexpr Index kWidth = 2048;
+void print_products(ggml_type type, Index experts, std::span<const Index> sizes) {
     const Index rows = experts > 1 ? 512 : 4096;
     const Index matrices = (1U << 28U) / kWidth / rows / experts;
     Graph source(0);
     const ggml_tensor* sample = source.random(type, {kWidth, 64});
+    const std::span sample_bytes(static_cast<const char*>(sample->data), ggml_nbytes(sample));
     std::vector<char> bytes;
-    for (Index row = 0; row < rows * experts; row += 64)
-        bytes.insert(bytes.end(), static_cast<char*>(sample->data),
-                     static_cast<char*>(sample->data) + ggml_nbytes(sample));
+    for (Index row = 0; row < rows * experts; row += 64) bytes.insert(bytes.end(), sample_bytes.begin(), sample_bytes.end());
     std::array<std::vector<ggml_tensor*>, 2> weights;
+    ggml_backend_buffer_type_t place = stock_place(type, experts);
     for (Index i = 0; i < 2 * matrices; ++i) {
-        ggml_tensor* matrix = source.empty(type, {kWidth, rows, experts}, i % 2 == 0 ? nullptr : stock_place(type));
+        ggml_tensor* matrix = source.empty(type, {kWidth, rows, experts}, i % 2 == 0 ? nullptr : place);
         ggml_backend_tensor_set(weights[i % 2].emplace_back(matrix), bytes.data(), 0, bytes.size());
     }
 
     fmt::print("| {}{} |", ggml_type_name(type), experts > 1 ? ", experts" : "");
-    for (const Index tokens : {1, 2, 4, 8, 16, 128}) {
-        const Index used = std::max<Index>(1, experts / 8);
+    for (const Index tokens : sizes) {
+        const Index nodes = std::clamp<Index>((experts > 1 ? 32 : 256) / tokens, 1, 32);
         std::array graphs = {Graph(0), Graph(0)};
         for (std::size_t side = 0; side < 2; ++side) {
-            Graph& graph = graphs[side];
-            graph.clears = false;
-            for (ggml_tensor* matrix : weights[side]) graph.add(product_with(graph, matrix, used, tokens));
+            for (Index i = 0; i < nodes; ++i)
+                graphs[side].add(product_with(graphs[side], weights[side][i % matrices], tokens));
         }
-        const auto seconds = median_seconds({[&] { graphs[0].run(Backends::get().own, os::usable_cores()); },
-                                             [&] { graphs[1].run(Backends::get().stock, os::usable_cores()); }},
-                                            tokens > 16 ? 5 : 15);
-        const auto operations = static_cast<double>(2 * kWidth * rows * matrices * used * tokens);
-        fmt::print(" {:.0f} ({:.2f}) |", operations / seconds[0] / 1e9, seconds[1] / seconds[0]);
+        const Index used = experts > 1 ? kExpertsUsed : 1;
+        print_cell(graphs, static_cast<double>(2 * kWidth * rows * nodes * used * tokens), tokens > 8 ? 5 : 9);
     }
     fmt::print("\n");
 }
 
-void print_all_products() {
-    engine::require(Backends::get().own != nullptr, "the kernels did not load");
+void print_all_products(std::span<const ggml_type> types, std::span<const Index> sizes) {
     print_roofline();
-    fmt::print(
-        "G operations a second (over ggml's), by tokens\n\n| weights | 1 | 2 | 4 | 8 | 16 | 128 "
-        "|\n|---|--:|--:|--:|--:|--:|--:|\n");
-    for (const Index experts : {1, 32}) {
-        for (const ggml_type type :
-             {GGML_TYPE_Q4_K, GGML_TYPE_Q5_K, GGML_TYPE_Q6_K, GGML_TYPE_Q4_0, GGML_TYPE_Q8_0, GGML_TYPE_IQ4_XS})
-            print_products(type, experts);
+    fmt::print("G operations a second (over ggml's), by tokens\n\n");
+    print_heading("weights", sizes);
+    for (const Index experts : {Index{1}, kExperts}) {
+        for (const ggml_type type : types) print_products(type, experts, sizes);
+    }
+}
+
+// The heads are those of Qwen3.5-35B-A3B.
+void print_attention(std::span<const Index> sizes) {
+    constexpr Index kSize = 256;
+    constexpr Index kHeads = 16;
+    constexpr Index kShared = 2;
+    constexpr Index kCells = 16384;
+    constexpr Index kLayers = 6;
+    fmt::print("G operations a second (over ggml's) after {} tokens, by tokens\n\n", kCells);
+    print_heading("cache", sizes);
+    for (const ggml_type type : {GGML_TYPE_F16, GGML_TYPE_Q8_0, GGML_TYPE_Q4_0}) {
+        Graph source(0);
+        const ggml_tensor* sample = source.random(type, {kSize, kShared, kCells});
+        std::vector<ggml_tensor*> caches;
+        for (Index i = 0; i < 2 * kLayers; ++i) {
+            ggml_tensor* cache = source.empty(type, {kSize, kShared, kCells});
+            ggml_backend_tensor_set(caches.emplace_back(cache), sample->data, 0, ggml_nbytes(sample));
+        }
+        fmt::print("| {} |", ggml_type_name(type));
+        for (const Index tokens : sizes) {
+            const Index layers = divide_up(kLayers, tokens);
+            std::array graphs = {Graph(0), Graph(0)};
+            for (Graph& graph : graphs) {
+                const auto by_head = [&](ggml_tensor* tensor) { return ggml_permute(graph.context(), tensor, 0, 2, 1, 3); };
+                ggml_tensor* mask = graph.empty(GGML_TYPE_F16, {kCells, tokens});
+                std::memset(mask->data, 0, ggml_nbytes(mask));
+                for (Index i = 0; i < layers; ++i) {
+                    graph.add(ggml_flash_attn_ext(graph.context(), by_head(graph.random(GGML_TYPE_F32, {kSize, kHeads, tokens})),
+                                                  by_head(caches[2 * i]), by_head(caches[(2 * i) + 1]), mask, 0.06F, 0, 0));
+                }
+            }
+            print_cell(graphs, static_cast<double>(4 * kSize * kHeads * kCells * tokens * layers), tokens > 8 ? 3 : 7);
+        }
+        fmt::print("\n");
     }
 }
 
@@ -190,16 +239,35 @@ void print_calls(const char* path) {
     }
 }
 
+void run(std::span<char* const> words) {
+    std::vector<ggml_type> types;
+    std::vector<Index> sizes;
+    bool attends = false;
+    for (const std::string_view word : words) {
+        if (word.ends_with(".gguf")) return print_calls(word.data());
+        const auto* type = std::ranges::find(kKernelTypes, word, ggml_type_name);
+        if (type != kKernelTypes.end()) {
+            types.push_back(*type);
+        } else if (word == "attention") {
+            attends = true;
+        } else {
+            sizes.push_back(std::strtol(word.data(), nullptr, 10));
+            if (sizes.back() <= 0) throw engine::Error(fmt::format("'{}' is no type, model or number of tokens", word));
+        }
+    }
+    engine::require(Backends::get().own != nullptr, "the kernels did not load");
+    if (types.empty()) types.assign(kKernelTypes.begin(), kKernelTypes.end());
+    if (sizes.empty()) sizes = attends ? std::vector<Index>{1, 4, 64} : std::vector<Index>{1, 2, 4, 8, 64, 512};
+    if (attends) return print_attention(sizes);
+    print_all_products(types, sizes);
+}
+
 }  // namespace
 }  // namespace reprise::testing
 
 int main(int argc, char** argv) {  // NOLINT(misc-const-correctness): the standard fixes the signature
     try {
-        if (argc > 1) {
-            reprise::testing::print_calls(argv[1]);
-        } else {
-            reprise::testing::print_all_products();
-        }
+        reprise::testing::run(std::span(argv, argc).subspan(1));
         return 0;
     } catch (const std::exception& error) {
         std::fputs(error.what(), stderr);

@@ -43,6 +43,13 @@ WEIGHT_TYPES = {
     "q4_0": (Quant.Q4_0, gguf.LlamaFileType.MOSTLY_Q4_0),
     "q4_k": (Quant.Q4_K, gguf.LlamaFileType.MOSTLY_Q4_K_S),
 }
+# The experts' types in published files of these names.
+MIXES = {
+    "UD-IQ4_XS": {"ffn_(gate|up)_exps": Quant.IQ3_S, "ffn_down_exps": Quant.IQ4_XS},
+    "UD-Q4_K_XL": {"ffn_(gate|up)_exps": Quant.Q4_K, "ffn_down_exps": Quant.Q5_K},
+    "UD-Q3_K_XL": {"ffn_(gate|up)_exps": Quant.IQ3_XXS, "ffn_down_exps": Quant.IQ4_XS},
+    "MXFP4": {"_exps": Quant.MXFP4},
+}
 
 
 def make_parser() -> argparse.ArgumentParser:
@@ -52,6 +59,7 @@ def make_parser() -> argparse.ArgumentParser:
     add("--arch", choices=list(TINY_SHAPES), help="default: the named shape's, else qwen35")
     add("--shape", choices=["tiny", *REAL_SHAPES], default="tiny")
     add("--type", choices=list(WEIGHT_TYPES), help="default: f32 if tiny, else q8_0")
+    add("--mix", choices=list(MIXES), help="give the experts the types of such a published file")
     add("--mtp", action="store_true", help="add an MTP layer (qwen35 and qwen35moe)")
     add("--window", type=int, help="sliding window (gemma4 and gpt-oss; 128 if tiny)")
     add("--wide", action="store_true", help="make a tiny shape wide enough for K-quants and reprise's matmuls")
@@ -109,6 +117,7 @@ def main(tiny_shapes: Mapping[str, Shape] = TINY_SHAPES) -> None:
     vocabulary = build_vocabulary(family, shape.vocab, args.emit, args.allow_eos)
 
     model = Model(args.output, shape, quant, args.seed, args.mixing)
+    model.mix = MIXES.get(args.mix, {})
     model.meta.add_name(f"random-tiny-{shape.arch}" if tiny else f"random-{args.shape}")
     model.meta.add_file_type(file_type)
     model.meta.add_quantization_version(gguf.GGML_QUANT_VERSION)

@@ -2,8 +2,9 @@
 
 import math
 import os
+import re
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,15 @@ Rng = np.random.Generator
 
 RESERVED_CHANNELS = 4  # Of the residual stream; no layer writes to them.
 CHUNK_VALUES = 1 << 24  # Weights generated at a time.
+# The root mean square of the weights in blocks of random bytes, with scales of 1.
+UNSCALED_SIZES = {
+    Quant.Q8_0: 73.9,
+    Quant.Q4_0: 4.64,
+    Quant.Q5_K: 637,
+    Quant.IQ3_XXS: 142,
+    Quant.IQ3_S: 140,
+    Quant.IQ4_XS: 1247,
+}
 
 
 def random_rows(rng: Rng, rows: int, cols: int, std: float, quant: Quant) -> Array:
@@ -31,15 +41,18 @@ def random_rows(rng: Rng, rows: int, cols: int, std: float, quant: Quant) -> Arr
     count = rows * cols // block_values
     noise = rng.bit_generator.random_raw(count * block_bytes // 8 + 1).view(np.uint8)
     blocks = noise[: count * block_bytes].reshape(count, block_bytes)
+    if quant == Quant.MXFP4:
+        blocks[:, 0] = 128 + round(math.log2(std / 5.85))
+        return blocks.reshape(rows, -1)
     halves = blocks.view(np.uint16)
     if quant == Quant.Q4_K:
         # Sub-block scales of 2 and minimums of 15 make each weight d * (2q - 15).
         halves[:, :2] = np.float16(std / 9.22).view(np.uint16)
         blocks[:, 4:16] = [2] * 4 + [15] * 4 + [0xF2] * 4
     else:
-        # The scale keeps its random sign, which cancels the integers' mean of -0.5.
-        integer_std = 73.9 if quant == Quant.Q8_0 else 4.64
-        halves[:, 0] = halves[:, 0] & 0x8000 | np.float16(std / integer_std).view(np.uint16)
+        # The scales keep a random sign, which cancels the integers' mean.
+        scales = halves[:, : 2 if quant == Quant.Q5_K else 1]
+        scales[:] = halves[:, :1] & 0x8000 | np.float16(std / UNSCALED_SIZES[quant]).view(np.uint16)
     return blocks.reshape(rows, -1)
 
 
@@ -76,6 +89,7 @@ class Model:
         self.quant = quant
         # Rows that are edited after they are generated need a type that numpy can quantize.
         self.editable_quant = Quant.F32 if quant == Quant.F32 else Quant.Q8_0
+        self.mix: Mapping[str, Quant] = {}  # Other types, for the weights whose names match a pattern.
         self.seed = seed
         self.branch_gain = mixing / math.sqrt(2 * shape.layers)
         self.meta = gguf.GGUFWriter(path, shape.arch)
@@ -103,7 +117,8 @@ class Model:
     ) -> None:
         """Add a matrix, or a stack of them, that maps unit-variance input to `gain`."""
         rows, cols = math.prod(shape[:-1]), shape[-1]
-        stored = self.quant if quant is None else quant
+        matches = (mixed for pattern, mixed in self.mix.items() if re.search(rf"{pattern}\.weight$", name))
+        stored = next(matches, self.quant if quant is None else quant)
         if cols % gguf.GGML_QUANT_SIZES[stored][0]:
             stored = Quant.Q4_0 if stored == Quant.Q4_K and cols % 32 == 0 else Quant.F32
 
