@@ -28,7 +28,7 @@ public:
           sharing_(queries_->ne[2] / keys_->ne[2]),
           rows_(sharing_ * queries_->ne[1]),
           tiles_(divide_up(rows_, kTileRows) * keys_->ne[2] * queries_->ne[3]),
-attend_(rows_ <= kFewRows ? routines.attend_by_quads : routines.attend_by_strips) {
+          attend_(rows_ <= kFewRows ? routines.attend_by_quads : routines.attend_by_strips) {
         // With few tiles, threads split a tile's KV cells. The split ignores the thread count, so the result does too.
         constexpr Index kEnoughPieces = 64;
         constexpr Index kMinCells = 256;
@@ -142,7 +142,8 @@ private:
 
 bool fits(const ggml_tensor& node) {
     const auto is_cache = [](const ggml_tensor& cache) {
-        const bool is_read = cache.type == GGML_TYPE_F16 || cache.type == GGML_TYPE_Q8_0 || cache.type == GGML_TYPE_Q4_0;
+        const bool is_read =
+            cache.type == GGML_TYPE_F16 || cache.type == GGML_TYPE_Q8_0 || cache.type == GGML_TYPE_Q4_0;
         return is_read && has_rows_of(cache, cache.type) && cache.ne[0] % kMaxLanes == 0 &&
                cache.ne[0] <= kLargestHead && cache.ne[1] % kCells == 0;
     };
@@ -156,7 +157,7 @@ bool fits(const ggml_tensor& node) {
 }  // namespace
 
 bool plan_attention(Plan& plan, const ggml_tensor& node) {
-    if (!fits(node)) return false;
+    if (!fits(node) || plan.is_faster_in_ggml(node)) return false;
     const Attention attention(node, plan.routines());
     const Scratch& partials = plan.partial_results;
     plan.add([attention, &partials](const Worker& worker) { attention.attend(worker, partials.as<float>()); });

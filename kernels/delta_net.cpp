@@ -40,14 +40,15 @@ bool plan_delta_net(Plan& plan, const NodeRef& ref) {
     const bool decays_by_head = node.src[3]->ne[0] == 1;
     const auto is_plain = [](const ggml_tensor* source) { return has_rows_of(*source, GGML_TYPE_F32); };
     if (!decays_by_head || size % kMaxLanes != 0 || node.src[1]->ne[0] != size) return false;
-    if (!std::ranges::all_of(std::span(node.src, 6), is_plain)) return false;
+    if (!std::ranges::all_of(std::span(node.src, 6), is_plain) || plan.is_faster_in_ggml(node)) return false;
 
-    plan.add([&node, &values, size, advance = plan.routines().advance, states = locate_states(plan, ref)](const Worker& worker) {
+    plan.add([&node, &values, size, advance = plan.routines().advance,
+              states = locate_states(plan, ref)](const Worker& worker) {
         const Index slabs = divide_up(size, kSlabRows);
         const Index heads = values.ne[1];
         // With enough heads, each thread takes whole heads, so that their keys and queries stay in its cache.
         const Index parts = heads * values.ne[3] >= Index{4} * worker.count() ? 1 : slabs;
-        worker.share(values.ne[3] * heads * parts, [&](Index piece) {
+        worker.share_in_runs(values.ne[3] * heads * parts, [&](Index piece) {
             for (Index slab = piece % parts; slab < slabs; slab += parts)
                 advance(slab_of(node, states, piece / parts / heads, piece / parts % heads, slab * kSlabRows));
         });

@@ -7,12 +7,7 @@
 
 namespace reprise::kernels {
 
-// The spare entries let a whole vector be loaded that has any entry in any lane.
-inline constexpr int kSpareEntries = 8;
-template <int Entries>
-using SizeGrid = std::array<std::uint32_t, kSpareEntries + Entries + kSpareEntries>;
-
-extern const SizeGrid<512> kIq3sGrid;    // Each size plus 16.
-extern const SizeGrid<256> kIq3xxsGrid;  // Half of each size, plus 32.
+extern const std::array<std::uint32_t, 512> kIq3sGrid;    // Each size plus 16.
+extern const std::array<std::uint32_t, 256> kIq3xxsGrid;  // Half of each size, plus 32.
 
 }  // namespace reprise::kernels

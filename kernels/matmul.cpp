@@ -1,34 +1,48 @@
-// Turns a matmul node into steps: quantize the activations, sort the tokens by expert, and split the weight rows among
+// Turns a matmul node into work: quantize the activations, sort the tokens by expert, and split the weight rows among
 // the threads.
 #include <ggml-backend.h>
 
+#include <list>
 #include <numeric>
-#include <utility>
 
+#include "chain.h"
 #include "operations.h"
 #include "tensors.h"
 
 namespace reprise::kernels {
 namespace {
 
+Index input_bytes(const ggml_tensor& weights, const Multiplier& multiplier) {
+    return weights.ne[0] / kBlock * multiplier.block_bytes;
+}
+
 // A dense matmul is treated as a mixture of experts with a single expert, which all tokens chose.
 class Matmul {
 public:
     Matmul(const ggml_tensor& node, const Multiplier& multiplier)
-        : node_(&node), multiplier_(&multiplier),
+        : node_(&node),
+          multiplier_(&multiplier),
           weights_(node.src[0]),
           choices_(node.op == GGML_OP_MUL_MAT_ID ? node.src[2] : nullptr),
           tokens_(ggml_nrows(&node)),
           starts_(weights_->ne[2] + 2) {
         chosen_.reserve(weights_->ne[2]);
+        // A piece is worth claiming, and a whole number of panels. A matrix of few rows is still shared.
+        constexpr Index kMinProducts = 1U << 16U;
+        constexpr Index kManyTokens = 64;
+        constexpr Index kManyRows = 1024;
+        const bool is_large = std::ssize(tokens_) / weights_->ne[2] >= kManyTokens && weights_->ne[1] >= kManyRows;
+        piece_rows_ = round_up(divide_up(kMinProducts, weights_->ne[0]), (is_large ? 4 : 2) * kMaxLanes);
+        expert_pieces_ = divide_up(weights_->ne[1], piece_rows_);
     }
 
-    // The choices of experts are known only once the nodes before have run.
+    const ggml_tensor& node() const { return *node_; }
+
     void sort_tokens(const std::byte* inputs) {
         const Index count = std::ssize(tokens_);
         for (Index i = 0; i < count; ++i) ++starts_[expert_of(i) + 2];
         std::partial_sum(starts_.begin(), starts_.end(), starts_.begin());
-        const Index bytes = weights_->ne[0] / kBlock * multiplier_->block_bytes;
+        const Index bytes = input_bytes(*weights_, *multiplier_);
         for (Index i = 0; i < count; ++i)
             tokens_[starts_[expert_of(i) + 1]++] = {inputs + (input_of(i) * bytes), nth_row(*node_, i)};
         for (Index expert = 0; expert < weights_->ne[2]; ++expert) {
@@ -36,20 +50,18 @@ public:
         }
     }
 
-    void run(const Worker& worker) const {
-        const Index rows = weights_->ne[1];
-        const Index piece_rows = rows_at_a_time(worker.count());
-        const Index pieces = divide_up(rows, piece_rows);
-        worker.share(pieces * std::ssize(chosen_), [&](Index piece) {
-            const Index expert = chosen_[piece / pieces];
-            const Index first = piece % pieces * piece_rows;
-            multiplier_->multiply({.matrix = row_of<std::byte>(*weights_, 0, expert),
-                                          .row_bytes = static_cast<Index>(weights_->nb[1]),
-                                          .width = weights_->ne[0],
-                                          .first = first,
-                                          .end = std::min(rows, first + piece_rows)},
-                                         {tokens_.begin() + starts_[expert], tokens_.begin() + starts_[expert + 1]});
-        });
+    // These two need sorted tokens.
+    Index pieces() const { return expert_pieces_ * std::ssize(chosen_); }
+    void run(Index piece) const {
+        const Index expert = chosen_[piece / expert_pieces_];
+        const Index first = piece % expert_pieces_ * piece_rows_;
+        multiplier_->multiply({.matrix = row_of<std::byte>(*weights_, 0, expert),
+                               .row_bytes = static_cast<Index>(weights_->nb[1]),
+                               .width = weights_->ne[0],
+                               .total = weights_->ne[1],
+                               .first = first,
+                               .end = std::min(weights_->ne[1], first + piece_rows_)},
+                              {tokens_.begin() + starts_[expert], tokens_.begin() + starts_[expert + 1]});
     }
 
 private:
@@ -66,65 +78,104 @@ private:
         return (result / node_->ne[1] * inputs) + (result % node_->ne[1] % inputs);
     }
 
-    // Smaller pieces balance the threads better, but each begins with cache misses.
-    Index rows_at_a_time(int threads) const {
-        constexpr Index kMinProducts = 1U << 20U;
-        constexpr Index kMaxPieces = 8;  // For each thread.
-        const Index products = weights_->ne[0] * ggml_nelements(node_);
-        const Index pieces = threads * std::clamp<Index>(products / threads / kMinProducts, 1, kMaxPieces);
-        return round_up(divide_up(weights_->ne[1], divide_up(pieces, std::ssize(chosen_))), 2 * kMaxLanes);
-    }
-
     const ggml_tensor* node_;
     const Multiplier* multiplier_;
     const ggml_tensor* weights_;
     const ggml_tensor* choices_;
+    Index piece_rows_;
+    Index expert_pieces_;
     std::vector<Token> tokens_;
     std::vector<Index> starts_;  // Where each expert's tokens start, once they are sorted.
     std::vector<Index> chosen_;
 };
 
-void quantize_rows(const Worker& worker, const ggml_tensor& source, const Multiplier& multiplier, std::byte* inputs) {
-    constexpr Index kRowsAtATime = 8;
-    const Index rows = ggml_nrows(&source);
-    const Index step = std::min(kRowsAtATime, divide_up(rows, worker.count()));
-    const Index bytes = source.ne[0] / kBlock * multiplier.block_bytes;
-    worker.share(divide_up(rows, step), [&](Index piece) {
-        for (Index row = piece * step; row < std::min(rows, (piece + 1) * step); ++row)
-            multiplier.quantize(nth_row(source, row), source.ne[0], inputs + (row * bytes));
-    });
-}
-
 bool fits(const Routines& routines, const ggml_tensor& node) {
     const ggml_tensor& weights = *node.src[0];
     const ggml_tensor& owner = *owner_of(&weights);
     // A buffer that ggml has repacked does not count as a host buffer.
-    if (!multiplies(routines, weights) || owner.buffer == nullptr || !ggml_backend_buffer_is_host(owner.buffer)) return false;
+    if (!multiplies(routines, weights) || owner.buffer == nullptr || !ggml_backend_buffer_is_host(owner.buffer))
+        return false;
     if (!has_rows_of(*node.src[1], GGML_TYPE_F32) || !has_rows_of(node, GGML_TYPE_F32)) return false;
     return node.op == GGML_OP_MUL_MAT ? weights.ne[2] == 1 : has_rows_of(*node.src[2], GGML_TYPE_I32);
 }
 
+void plan_quantizing(Plan& plan, const ggml_tensor& node, const Multiplier& multiplier) {
+    const ggml_tensor& source = *node.src[1];
+    if (plan.quantized == &source && plan.quantized_by == multiplier.quantize) return;
+    plan.quantized = &source;
+    plan.quantized_by = multiplier.quantize;
+    const auto link = [&source, quantize = multiplier.quantize, inputs = plan.activations.as<std::byte>(),
+                       bytes = input_bytes(*node.src[0], multiplier)](Index first, Index end) {
+        for (Index row = first; row < end; ++row) quantize(nth_row(source, row), source.ne[0], inputs + (row * bytes));
+    };
+    Chain::extend(plan, source, nullptr, {&source}, link);
+}
+
 }  // namespace
 
+// One step's matmuls, which have the same activations.
+class Matmuls {
+public:
+    // Matmuls of experts need a chain as the step before this one.
+    explicit Matmuls(Chain* before) : before_(before) {}
+
+    bool can_take(const ggml_tensor& node) const {
+        const auto is_in_the_way = [&](const Matmul& earlier) {
+            const ggml_tensor* choices = earlier.node().src[2];
+            return overlap(earlier.node(), node) || overlap(earlier.node(), *node.src[0]) ||
+                   overlap(*earlier.node().src[0], node) || choices != node.src[2];
+        };
+        return std::ranges::none_of(matmuls_, is_in_the_way);
+    }
+
+    void take(const ggml_tensor& node, const Multiplier& multiplier, const std::byte* inputs) {
+        Matmul& matmul = matmuls_.emplace_back(node, multiplier);
+        if (node.op == GGML_OP_MUL_MAT) {
+            matmul.sort_tokens(inputs);
+        } else {  // The choices of experts are known only once the nodes before have run.
+            before_->add_aside([&matmul, inputs] { matmul.sort_tokens(inputs); });
+        }
+    }
+
+    void run(const Worker& worker) const {
+        Index pieces = 0;
+        for (const Matmul& matmul : matmuls_) pieces += matmul.pieces();
+        worker.share_in_runs(pieces, [&](Index piece) {
+            auto matmul = matmuls_.begin();
+            for (; piece >= matmul->pieces(); ++matmul) piece -= matmul->pieces();
+            matmul->run(piece);
+        });
+    }
+
+private:
+    Chain* before_;
+    std::list<Matmul> matmuls_;
+};
+
 bool multiplies(const Routines& routines, const ggml_tensor& weights) {
+    // In shorter rows of 32-bit floats, ggml's order of sums has the smaller error.
+    constexpr Index kMinFloatWidth = 1024;
     return routines.multiplier(weights.type) != nullptr && has_rows_of(weights, weights.type) &&
-           weights.ne[0] % kBlock == 0 && weights.ne[1] >= kMaxLanes && weights.ne[3] == 1;
+           weights.ne[0] % kBlock == 0 && weights.ne[1] >= kMaxLanes && weights.ne[3] == 1 &&
+           (weights.type != GGML_TYPE_F32 || weights.ne[0] >= kMinFloatWidth);
+}
+
+void reserve_for_matmul(Plan& plan, const ggml_tensor& node) {
+    if ((node.op != GGML_OP_MUL_MAT && node.op != GGML_OP_MUL_MAT_ID) || !fits(plan.routines(), node)) return;
+    const Multiplier& multiplier = *plan.routines().multiplier(node.src[0]->type);
+    plan.activations.reserve(ggml_nrows(node.src[1]) * input_bytes(*node.src[0], multiplier));
 }
 
 bool plan_matmul(Plan& plan, const ggml_tensor& node) {
-    if (!fits(plan.routines(), node)) return false;
-    const ggml_tensor& source = *node.src[1];
+    if (!fits(plan.routines(), node) || plan.is_faster_in_ggml(node)) return false;
     const Multiplier& multiplier = *plan.routines().multiplier(node.src[0]->type);
-    const bool is_quantized = plan.quantized == &source && plan.quantized_by == multiplier.quantize;
-    plan.quantized = &source;
-    plan.quantized_by = multiplier.quantize;
-    plan.activations.reserve(ggml_nelements(&source) / kBlock * multiplier.block_bytes);
-    const auto matmul = std::make_shared<Matmul>(node, multiplier);
-    plan.add([matmul, is_quantized, &source, &multiplier, &scratch = plan.activations](const Worker& worker) {
-        if (worker.is_first()) matmul->sort_tokens(scratch.as<std::byte>());
-        if (!is_quantized) quantize_rows(worker, source, multiplier, scratch.as<std::byte>());
-    });
-    plan.add([matmul](const Worker& worker) { matmul->run(worker); });
+    plan_quantizing(plan, node, multiplier);
+    if (plan.open_matmuls == nullptr || !plan.open_matmuls->can_take(node)) {
+        const auto matmuls = std::make_shared<Matmuls>(node.op == GGML_OP_MUL_MAT_ID ? &Chain::last(plan) : nullptr);
+        plan.add([matmuls](const Worker& worker) { matmuls->run(worker); });
+        plan.open_matmuls = matmuls.get();
+    }
+    plan.open_matmuls->take(node, multiplier, plan.activations.as<std::byte>());
     return true;
 }
 

@@ -2,47 +2,21 @@
 
 #include <ggml.h>
 
-#include <atomic>
 #include <deque>
 #include <functional>
 #include <memory>
 #include <vector>
 
 #include "routines.h"
+#include "worker.h"
 
 namespace reprise::kernels {
 
-// One of the threads that run a step.
-class Worker {
-public:
-    Worker(int number, int count, std::atomic<Index>& taken) : number_(number), count_(count), taken_(&taken) {}
+class Chain;
+class Matmuls;
+class Referee;
 
-    bool is_first() const { return number_ == 0; }
-    int count() const { return count_; }
-
-    // Calls `work` for this thread's share of the numbers below `pieces`. Use it only once in a step, because the
-    // threads claim pieces from one counter.
-    template <class Work>
-    void share(Index pieces, const Work& work) const {
-        for (Index piece = number_; piece < pieces;) {
-            work(piece);
-            piece = pieces <= count_ ? pieces : count_ + taken_->fetch_add(1, std::memory_order_relaxed);
-        }
-    }
-
-    // Calls `work` for one run of the numbers below `items`. Each thread's run is as long.
-    template <class Work>
-    void split(Index items, const Work& work) const {
-        for (Index item = items * number_ / count_; item < items * (number_ + 1) / count_; ++item) work(item);
-    }
-
-private:
-    int number_;
-    int count_;
-    std::atomic<Index>* taken_;
-};
-
-// Memory that steps pass on to later ones. It is sized while they are planned, and may move until they run.
+// Memory that steps pass on to later ones. It moves when it grows.
 class Scratch {
 public:
     void reserve(std::size_t bytes);
@@ -69,7 +43,7 @@ public:
 
     const Routines& routines() const { return *routines_; }
     void clear();
-    void keep(ggml_tensor& node) { nodes_.push_back(&node); }
+    void keep(ggml_tensor& node);
     // These drop a node whose work a step does: an earlier one that was kept, or the next one that computes.
     void take_back(const ggml_tensor& node);
     void drop_ahead(const ggml_tensor& node) { dropped_ahead_ = &node; }
@@ -78,7 +52,15 @@ public:
     void add(Work work);
     std::vector<ggml_tensor*>& nodes() { return nodes_; }
 
-    Scratch activations;  // A matmul's activations, quantized.
+    // Ask this only of a matmul, attention or a delta net that the kernels can compute.
+    bool is_faster_in_ggml(const ggml_tensor& node) const;
+    Referee* referee = nullptr;
+
+    // The last step, if it is of a kind that later nodes can join.
+    Chain* open_chain = nullptr;
+    Matmuls* open_matmuls = nullptr;
+
+    Scratch activations;  // A matmul's activations, quantized. It is sized before any step is planned.
     // The tensor that `activations` holds after the steps so far, and in what form.
     const ggml_tensor* quantized = nullptr;
     decltype(Multiplier::quantize) quantized_by = nullptr;
@@ -88,12 +70,15 @@ private:
     struct Step {
         ggml_tensor node{};
         Work work;
-        alignas(kCacheLine) std::atomic<Index> taken = 0;
+        Claims* claims = nullptr;
+        std::uint64_t number = 0;
     };
     const Routines* routines_;
     std::deque<Step> steps_;
     std::vector<ggml_tensor*> nodes_;
     const ggml_tensor* dropped_ahead_ = nullptr;
+    Claims claims_;
+    std::uint64_t steps_ever_ = 0;
 };
 
 }  // namespace reprise::kernels

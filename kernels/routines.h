@@ -22,11 +22,13 @@ struct Token {
     float* results;           // One for each row of the whole matrix.
 };
 
-// `end` is at least kMaxLanes.
+// A piece of a matrix. A routine may compute other rows than these, but the pieces together cover the matrix once.
+// `first` is a multiple of twice kMaxLanes, as is `end` unless it is `total`.
 struct Rows {
     const std::byte* matrix;
     Index row_bytes;
     Index width;
+    Index total;  // At least kMaxLanes.
     Index first;
     Index end;
 };
@@ -100,15 +102,37 @@ struct Slab {
     Index offset;                   // Of the slab in each of `after`.
 };
 
+enum class RowOperation : std::uint8_t {
+    add,
+    multiply,
+    multiply_by_one,  // By the one value of `second`.
+    scale,            // By `parameter`.
+    rms_norm,         // `parameter` is its epsilon.
+    silu,
+    swiglu,
+    sigmoid,
+    softplus,
+    rotate,  // The Hadamard transform. The size is a power of two, and at least kMaxLanes.
+};
+
+// `to` may be an operand.
+struct Row {
+    float* to;
+    const float* first;
+    const float* second;
+    Index size;
+    float parameter;
+};
+
 inline constexpr Index kTaps = 4;
 using ChannelRoutine = void (*)(const ggml_tensor& node, Index sequence, Index first_channel, Index end_channel);
 
 struct Routines {
     const char* name;
     const Multiplier* (*multiplier)(ggml_type type);  // Null for a type that has no kernel.
-    Attend attend_by_quads;  // For up to kFewRows rows.
+    Attend attend_by_quads;                           // For up to kFewRows rows.
     Attend attend_by_strips;
-    void (*rotate)(const float* from, float* to, Index size);
+    void (*compute_row)(RowOperation operation, const Row& row);
     void (*advance)(const Slab& slab);
     ChannelRoutine concatenate;
     ChannelRoutine convolve;

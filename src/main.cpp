@@ -16,10 +16,12 @@
 #include "cli/doctor.h"
 #include "cli/plan.h"
 #include "cli/tune.h"
+#include "engine/kernels.h"
 #include "engine/rpc.h"
 #include "engine/runtime.h"
 #include "kv/unwritten.h"
 #include "serving/downloads.h"
+#include "serving/kernel_choice.h"
 
 namespace reprise {
 namespace {
@@ -69,7 +71,9 @@ void serve(const cli::Config& config, serving::Catalog& catalog, const std::stop
     spdlog::info("reprise {} on llama.cpp {}", REPRISE_VERSION, engine::version());
     spdlog::info("devices: {}", engine::describe_devices());
     spdlog::info("CPU features: {}", engine::describe_cpu_features());
-    spdlog::info("CPU kernels: {}", engine::choose_kernels(config.uses_kernels));
+    spdlog::info("CPU kernels: {}", serving::choose_kernels(config.uses_kernels, config.model));
+    if (const std::string set = engine::kernel_instructions(); !set.empty())
+        spdlog::info("their instructions: {}", set);
     catalog.start();
     if (!signalled.stop_requested()) {
         for (const std::string& address : server.addresses()) spdlog::info("listening on {}", address);

@@ -86,7 +86,8 @@ template <class Cell>
     const std::byte* unit = values.first;
     for (Index i = 0; i < values.size; unit += Cell::kBytes) {
         UNROLLED_FOR (run, Cell::kRuns) {
-            for (const Index end = std::min(kCells, fetched + fetches); fetched < end; ++fetched) upcoming.fetch(fetched);
+            for (const Index end = std::min(kCells, fetched + fetches); fetched < end; ++fetched)
+                upcoming.fetch(fetched);
             auto&& sums = weighted_run<Cell, false>(weights, unit, values.stride, run);
             if (has_non_finite(sums[0][0] + sums[0][kRunVectors - 1])) [[unlikely]]
                 sums = weighted_run<Cell, true>(weights, unit, values.stride, run);

@@ -28,8 +28,8 @@ struct Strip {
 };
 
 // Sums `count` columns, each times a number. The sums take numbers that are `apart` floats from each other, and
-// each column takes those `step` floats after the last. If `IsWary`, zeros in the columns are skipped. Otherwise another
-// sequence's overflow would reach this row, as zero times infinity.
+// each column takes those `step` floats after the last. If `IsWary`, zeros in the columns are skipped. Otherwise
+// another sequence's overflow would reach this row, as zero times infinity.
 template <bool IsWary>
 Sums combine(const Column* columns, Index count, const float* numbers, Index apart, Index step) {
     Sums sums{};
@@ -39,7 +39,8 @@ Sums combine(const Column* columns, Index count, const float* numbers, Index apa
         UNROLLED_FOR (c, kSumColumns) {
             const Floats number = all(numbers[c * apart]);
             UNROLLED_FOR (v, kStripVectors)
-                sums[c][v] = multiply_add(column[v], IsWary ? (column[v] == 0 ? Floats{} : number) : number, sums[c][v]);
+                sums[c][v] =
+                    multiply_add(column[v], IsWary ? (column[v] == 0 ? Floats{} : number) : number, sums[c][v]);
         }
     }
     return sums;
@@ -51,8 +52,8 @@ Index stride_of(const Cells& plain) { return plain.stride / Index{sizeof(float)}
 [[gnu::flatten, gnu::noinline]] void score(Strip& strip, const Cells keys, const Upcoming upcoming) {
     for (Index cell = 0; cell < kCells; cell += kSumColumns) {
         UNROLLED_FOR (c, kSumColumns) upcoming.fetch(cell + c);
-        auto&& sums =
-            combine<false>(strip.queries.data(), keys.size, floats_of(keys) + (cell * stride_of(keys)), stride_of(keys), 1);
+        auto&& sums = combine<false>(strip.queries.data(), keys.size, floats_of(keys) + (cell * stride_of(keys)),
+                                     stride_of(keys), 1);
         UNROLLED_FOR (c, kSumColumns) {
             UNROLLED_FOR (v, kStripVectors) strip.scores[cell + c][v] = sums[c][v];
         }

@@ -12,7 +12,7 @@ struct Q40 {
 
     static void read(Units units, const auto& use) {
         const Floats scales = units.leading_scales();
-        use(Weights{.numbers = split_nibbles(units.sixteen_at(2)), .scales = {scales}, .offsets = scales * -8});
+        use(Weights{.numbers = split_nibbles(units.sixteen_at(2)), .scales = scales, .offsets = scales * -8});
     }
 };
 
@@ -23,7 +23,7 @@ struct Q41 {
 
     static void read(Units units, const auto& use) {
         auto&& header = halves_to_floats(units.sixteen_at(0)[0]);
-        use(Weights{.numbers = split_nibbles(units.sixteen_at(4)), .scales = {header[0]}, .offsets = header[1]});
+        use(Weights{.numbers = split_nibbles(units.sixteen_at(4)), .scales = header[0], .offsets = header[1]});
     }
 };
 
@@ -42,7 +42,7 @@ struct Q50 {
     static void read(Units units, const auto& use) {
         auto&& header = units.sixteen_at(0);
         use(Weights{.numbers = five_bit_numbers(units.sixteen_at(6), (header[0] >> 16) | (header[1] << 16)),
-                    .scales = {halves_to_floats(header[0])[0]}});
+                    .scales = halves_to_floats(header[0])[0]});
     }
 };
 
@@ -55,7 +55,7 @@ struct Q51 {
         auto&& header = units.sixteen_at(0);
         auto&& floats = halves_to_floats(header[0]);
         use(Weights{.numbers = five_bit_numbers(units.sixteen_at(8), header[1]),
-                    .scales = {floats[0]},
+                    .scales = floats[0],
                     .offsets = multiply_add(floats[0], all(16), floats[1])});
     }
 };
@@ -65,7 +65,9 @@ struct Q80 {
     using Weights = WideWeights;
     static constexpr Index kBlocks = 1, kBytes = 34;
 
-    static void read(Units units, const auto& use) { use(wide_weights(units.thirty_two_at(2), units.leading_scales())); }
+    static void read(Units units, const auto& use) {
+        use(wide_weights(units.thirty_two_at(2), units.leading_scales()));
+    }
 };
 
 inline WideWeights iq4_weights(const Four<Integers>& nibbles, Floats scales) {
@@ -89,26 +91,7 @@ struct Mxfp4 {
     static void read(Units units, const auto& use) {
         const __m128i doubled = _mm_setr_epi8(16, 17, 18, 19, 20, 22, 24, 28, 16, 15, 14, 13, 12, 10, 8, 4);
         use(Weights{.numbers = looked_up(doubled, split_nibbles(units.sixteen_at(1))),
-                    .scales = {as<Floats>((units.sixteen_at(0)[0] & 0xFF) << 23) * 0.5F}});
-    }
-};
-
-template <bool IsBrainFloat>
-struct SixteenBitFloats {
-    using Weights = FloatWeights;
-    static constexpr Index kBlocks = 1, kBytes = 64;
-
-    static void read(Units units, const auto& use) {
-        Weights weights;
-        UNROLLED_FOR (part, 4) {
-            auto&& pairs = units.sixteen_at(16 * part);
-            UNROLLED_FOR (i, 4) {
-                auto&& values = IsBrainFloat ? std::array{as<Floats>(pairs[i] << 16), as<Floats>(pairs[i] & 0xFFFF0000)}
-                                             : halves_to_floats(pairs[i]);
-                UNROLLED_FOR (k, 2) weights.values[(8 * part) + (2 * i) + k] = values[k];
-            }
-        }
-        use(weights);
+                    .scales = as<Floats>((units.sixteen_at(0)[0] & 0xFF) << 23) * 0.5F});
     }
 };
 

@@ -78,7 +78,8 @@ inline Cells made_plain(const Cells& cells, PlainBlock& block) {
             for (Index i = 0; i < cells.size; i += Cell::kRuns * kRun, unit += Cell::kBytes) {
                 std::array<Floats, Cell::kRuns * kRunVectors> values;
                 UNROLLED_FOR (v, Cell::kRuns * kRunVectors) values[v] = Cell::read(unit, v);
-                UNROLLED_FOR (v, Cell::kRuns * kRunVectors) store(&block[(cell * stride) + i + (v * kLanes)], values[v]);
+                UNROLLED_FOR (v, Cell::kRuns * kRunVectors)
+                    store(&block[(cell * stride) + i + (v * kLanes)], values[v]);
             }
         }
     });

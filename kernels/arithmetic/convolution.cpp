@@ -17,11 +17,13 @@ void concatenate(const ggml_tensor& node, Index sequence, Index first, Index end
     const float* from = row_of(fresh, 0, sequence);
     float* to = row_of(node, 0, sequence);
     for (Index channel = first; channel < end; ++channel)
-        std::copy_n(row_of(past, channel, sequence), kTaps - 1, to + (channel * width));
+        std::memcpy(to + (channel * width), row_of(past, channel, sequence), (kTaps - 1) * sizeof(float));
     to += kTaps - 1;
 
     Index token = 0;
     for (; token + kLanes <= tokens; token += kLanes) {
+        for (Index ahead = token + kLanes; ahead < std::min(tokens, token + (2 * kLanes)); ++ahead)
+            prefetch(from + (ahead * stride) + first, (end - first) * Index{sizeof(float)});
         for (Index channel = first; channel < end; channel += 4) {
             auto&& columns = load_columns<Floats>(from + (token * stride) + channel, stride * Index{sizeof(float)});
             UNROLLED_FOR (i, 4) store(to + ((channel + i) * width) + token, columns[i]);
@@ -39,6 +41,8 @@ void concatenate(const ggml_tensor& node, Index sequence, Index first, Index end
     const Index tokens = node.ne[1];
     for (Index token = 0; token < tokens; token += kTaps) {
         const Index count = std::min(kTaps, tokens - token);
+        for (Index ahead = token + (2 * kTaps); ahead < std::min(tokens, token + (3 * kTaps)); ++ahead)
+            prefetch(row_of(node, ahead, sequence) + first, (end - first) * Index{sizeof(float)});
         for (Index channel = first; channel < end; channel += kLanes) {
             auto&& taps = load_columns<Floats>(row_of(*node.src[1], channel), kTaps * sizeof(float));
             const float* from = row_of(input, channel, sequence) + token;

@@ -23,53 +23,63 @@ void for_grid(const auto& step) {
 
 struct NoOffsets {};
 
-// A weight is its number less `Bias`, times the scale of its run, plus any offset. Vector i has numbers 4i to 4i+3.
-// Without VNNI, the number less the bias must be at most 16 times `Runs` in size.
-template <std::uint32_t Bias, Index Runs, bool HasOffsets>
+// A weight is its number less `Bias`, times the scale, plus any offset. Vector i has numbers 4i to 4i+3. Without VNNI,
+// the number less the bias must be at most 16 times `Parts` in size.
+template <std::uint32_t Bias, Index Parts, bool HasOffsets>
 struct ByteWeights {
-    using Inputs = ByteInputs<Bias == 0 ? 16 : Bias, Runs>;  // Unbiased weights can share the most common form.
+    using Inputs = ByteInputs<Bias == 0 ? 16 : Bias, Parts>;  // Unbiased weights can share the most common form.
+    using Total = Floats;
 
-    Eight<Integers> numbers;
-    Each<Floats, Runs> scales;
+    Each<Integers, Inputs::kFours> numbers;
+    Floats scales;
     [[no_unique_address]] std::conditional_t<HasOffsets, Floats, NoOffsets> offsets;
 
     template <Index Tokens, Index Vectors>
     static void add_products(const ByteWeights* weights, const Each<const Inputs*, Tokens>& inputs,
                              Grid<Floats, Tokens, Vectors>& totals) {
-        UNROLLED_FOR (run, Runs) {
-            Grid<Integers, Tokens, Vectors> sums;
-            UNROLLED_FOR (step, 8 / Runs) {
-                const Index i = (run * 8 / Runs) + step;
-                for_grid<Tokens, Vectors>([&](Index t, Index v) {
-                    const Integers before = step > 0 ? sums[t][v] : all_bits(Bias == 0 ? 0 : inputs[t]->starts[run]);
-                    sums[t][v] = settled(add_byte_products(before, weights[v].numbers[i], all_bits(inputs[t]->numbers[i])));
-                });
-            }
+        Grid<Integers, Tokens, Vectors> sums;
+        UNROLLED_FOR (i, Inputs::kFours) {
             for_grid<Tokens, Vectors>([&](Index t, Index v) {
-                const Integers sum = kHasVnni ? sums[t][v] : short_products(sums[t][v], all_bits(0x00010001));
-                Floats total = totals[t][v];
-                if constexpr (HasOffsets) total = multiply_add(weights[v].offsets, all(inputs[t]->sum), total);
-                totals[t][v] = multiply_add(to_floats(sum), weights[v].scales[run] * inputs[t]->scale, total);
+                const Integers before = i > 0 ? sums[t][v] : all_bits(Bias == 0 ? 0 : inputs[t]->start);
+                sums[t][v] = add_byte_products(before, weights[v].numbers[i], all_bits(inputs[t]->numbers[i]), i == 0);
             });
         }
+        for_grid<Tokens, Vectors>([&](Index t, Index v) {
+            Floats total = totals[t][v];
+            if constexpr (HasOffsets) total = multiply_add(weights[v].offsets, all(inputs[t]->sum), total);
+            totals[t][v] =
+                settled(multiply_add(to_floats(whole_sums(sums[t][v])), weights[v].scales * inputs[t]->scale, total));
+        });
     }
 };
 
+// Wide weights have numbers that use all of a signed byte.
+#if REPRISE_VNNI
+using WideWeights = ByteWeights<128, 1, false>;
+
+inline WideWeights wide_weights(const Eight<Integers>& bytes, Floats scales) {
+    WideWeights weights;
+    weights.scales = scales;
+    UNROLLED_FOR (i, 8) weights.numbers[i] = bytes[i] ^ four_times(0x80);
+    return weights;
+}
+#else
 // A weight is its number, over 256, times the scale. Without VNNI, products of whole bytes are faster in 16 bits.
-struct ShortWeights {
+struct WideWeights {
     using Inputs = ShortInputs;
+    using Total = Floats;
 
     Each<Integers, 16> numbers;
     Floats scales;
 
     template <Index Tokens, Index Vectors>
-    static void add_products(const ShortWeights* weights, const Each<const Inputs*, Tokens>& inputs,
+    static void add_products(const WideWeights* weights, const Each<const Inputs*, Tokens>& inputs,
                              Grid<Floats, Tokens, Vectors>& totals) {
-        Grid<Integers, Tokens, Vectors> sums;
+        Grid<Integers, Tokens, Vectors> sums{};
         UNROLLED_FOR (i, 16) {
             for_grid<Tokens, Vectors>([&](Index t, Index v) {
-                const Integers products = short_products(weights[v].numbers[i], all_bits(inputs[t]->numbers[i]));
-                sums[t][v] = settled(i == 0 ? products : sums[t][v] + products);
+                sums[t][v] =
+                    add_short_products(sums[t][v], weights[v].numbers[i], all_bits(inputs[t]->numbers[i]), i == 0);
             });
         }
         for_grid<Tokens, Vectors>([&](Index t, Index v) {
@@ -78,39 +88,42 @@ struct ShortWeights {
     }
 };
 
-// Weights whose numbers use all of a signed byte.
-using WideWeights = std::conditional_t<kHasVnni, ByteWeights<128, 1, false>, ShortWeights>;
-
-template <class Weights = WideWeights>
-Weights wide_weights(const Eight<Integers>& bytes, Floats scales) {
-    Weights weights{.scales = {scales}};
+inline WideWeights wide_weights(const Eight<Integers>& bytes, Floats scales) {
+    WideWeights weights;
+    weights.scales = scales;
     UNROLLED_FOR (i, 8) {
-        if constexpr (kHasVnni) {
-            weights.numbers[i] = bytes[i] ^ four_times(0x80);
-        } else {
-            weights.numbers[2 * i] = as<Integers>(as<Shorts>(bytes[i]) << 8);
-            weights.numbers[(2 * i) + 1] = bytes[i] & 0xFF00FF00;
-        }
+        weights.numbers[2 * i] = as<Integers>(as<Shorts>(bytes[i]) << 8);
+        weights.numbers[(2 * i) + 1] = bytes[i] & 0xFF00FF00;
     }
     return weights;
 }
+#endif
 
+// Sums of `Chain` products are added to a `Sum`.
+template <Index Chain, class Sum>
 struct FloatWeights {
     using Inputs = FloatInputs;
+    using Total = Sum;
 
     Each<Floats, kBlock> values;
 
     template <Index Tokens, Index Vectors>
     static void add_products(const FloatWeights* weights, const Each<const Inputs*, Tokens>& inputs,
-                             Grid<Floats, Tokens, Vectors>& totals) {
-        Grid<Floats, Tokens, Vectors> sums{};
-        UNROLLED_FOR (i, kBlock) {
-            for_grid<Tokens, Vectors>([&](Index t, Index v) {
-                sums[t][v] = multiply_add(weights[v].values[i], all(inputs[t]->values[i]), sums[t][v]);
-            });
+                             Grid<Total, Tokens, Vectors>& totals) {
+        UNROLLED_FOR (part, kBlock / Chain) {
+            Grid<Floats, Tokens, Vectors> sums{};
+            UNROLLED_FOR (step, Chain) {
+                const Index i = (part * Chain) + step;
+                for_grid<Tokens, Vectors>([&](Index t, Index v) {
+                    sums[t][v] = settled(multiply_add(weights[v].values[i], all(inputs[t]->values[i]), sums[t][v]));
+                });
+            }
+            for_grid<Tokens, Vectors>([&](Index t, Index v) { totals[t][v] += sums[t][v]; });
         }
-        for_grid<Tokens, Vectors>([&](Index t, Index v) { totals[t][v] += sums[t][v]; });
     }
 };
+
+inline Floats as_floats(Floats total) { return total; }
+inline Floats as_floats(const DoubleSums& total) { return narrowed(total.low, total.high); }
 
 }  // namespace reprise::kernels::REPRISE_SET

@@ -4,33 +4,35 @@
 #include "../grids.h"
 #include "unpacking.h"
 
-#define VARIANT 0
 namespace reprise::kernels::REPRISE_SET {
 
-// Lane r of the result is entry `index(r)`. Blends are faster than a gather on AMD's cores, and on those of Intel's
-// whose microcode slows gathers.
-inline Integers look_up(const std::uint32_t* grid, const auto& index) {
-    return from_eights([&](Index first) {
-#if VARIANT == 0
-        const auto entry = [&](Index lane) { return _mm256_set1_epi32(grid[kSpareEntries + index(first + lane)]); };
-#else
-        const auto entry = [&](Index lane) { return load<__m256i>(grid + kSpareEntries - lane + index(first + lane)); };
-#endif
-#if VARIANT == 2
-        const auto e = [&](Index lane) { return load<__m128i>(grid + kSpareEntries - (lane % 4) + index(first + lane)); };
-        const auto four = [&](Index l) {
-        return _mm_blend_epi32(_mm_blend_epi32(_mm_blend_epi32(e(l), e(l + 1), 2), e(l + 2), 4), e(l + 3), 8); };
-        (void)entry;
-        return _mm256_set_m128i(four(4), four(0));
-#endif
-        __m256i entries = _mm256_blend_epi32(entry(0), entry(1), 0x02);
-        entries = _mm256_blend_epi32(entries, entry(2), 0x04);
-        entries = _mm256_blend_epi32(entries, entry(3), 0x08);
-        entries = _mm256_blend_epi32(entries, entry(4), 0x10);
-        entries = _mm256_blend_epi32(entries, entry(5), 0x20);
-        entries = _mm256_blend_epi32(entries, entry(6), 0x40);
-        return _mm256_blend_epi32(entries, entry(7), 0x80);
-    });
+// Looks up `Count` indices from each of kLanes rows, which are 64 indices apart. Blends are faster than a gather
+// on AMD's cores, and on those of Intel's whose microcode slows gathers.
+template <Index Count, class Entry>
+Each<Integers, Count> look_up(const std::uint32_t* grid, const Entry* indices) {
+    // Loads limit the speed, so one load gives several indices.
+    using Word = std::uint32_t;
+    constexpr Index kTogether = sizeof(Word) / sizeof(Entry);
+    Each<Integers, Count> numbers;
+    UNROLLED_FOR (part, Count / kTogether) {
+        Each<Each<Eights, kLanes / 8>, kTogether> entries;
+        [&]<int... Lanes>(std::integer_sequence<int, Lanes...>) {
+            (
+                [&] {
+                    auto word = load<Word>(indices + (64 * Lanes) + (part * kTogether));
+                    asm("" : "+r"(word));
+                    UNROLLED_FOR (i, kTogether) {
+                        const __m256i entry = _mm256_set1_epi32(
+                            static_cast<int>(grid[static_cast<Entry>(word >> (8 * sizeof(Entry) * i))]));
+                        Eights& eight = entries[i][Lanes / 8];
+                        eight = Lanes % 8 == 0 ? entry : _mm256_blend_epi32(eight, entry, 1 << (Lanes % 8));
+                    }
+                }(),
+                ...);
+        }(std::make_integer_sequence<int, kLanes>());
+        UNROLLED_FOR (i, kTogether) numbers[(part * kTogether) + i] = joined(entries[i]);
+    }
+    return numbers;
 }
 
 // IQ3_S is a scale, the low bytes of 64 indices, 8 bytes with their ninth bits, 32 of signs, and 4 with a nibble for
@@ -54,17 +56,18 @@ struct Iq3S {
 
     static void read(Units units, const auto& use) {
         alignas(kCacheLine) Each<Each<std::uint16_t, 64>, kLanes> indices;
-        ROLLED_FOR (lane, kLanes) widen_indices(units.row(lane), indices[lane].data());
+        ROLLED_FOR(lane, kLanes) widen_indices(units.row(lane), indices[lane].data());
         const Floats scale = units.leading_scales();
         auto&& signs = units.thirty_two_at(74);
         Integers factors = units.sixteen_at(94)[3];
-        ROLLED_FOR (block, 8) {
+        ROLLED_FOR(block, 8) {
             const Index place = 8 * ((block & 4) | ((block & 1) << 1) | ((block >> 1) & 1));
-            // A size is odd and at most 15, so this turns 16 plus the size into 16 less it.
-            Weights weights{.numbers = spread_bits<30>(signs[block]),
-                            .scales = {to_floats(((factors + factors) & 0x1E) | 1) * scale}};
-            UNROLLED_FOR (i, 8)
-                weights.numbers[i] ^= look_up(kIq3sGrid.data(), [&](Index lane) { return indices[lane][place + i]; });
+            auto&& sizes = look_up<8>(kIq3sGrid.data(), &indices[0][place]);
+            // A size is odd and at most 15, so these bits turn 16 plus the size into 16 less it.
+            auto&& flips = spread_bits<30>(signs[block]);
+            Weights weights;
+            UNROLLED_FOR (i, 8) weights.numbers[i] = sizes[i] ^ flips[i];
+            weights.scales = to_floats(((factors + factors) & 0x1E) | 1) * scale;
             use(weights);
             factors >>= 4;
         }
@@ -86,17 +89,24 @@ struct Iq3Xxs {
 
     static void read(Units units, const auto& use) {
         alignas(kCacheLine) Each<Each<std::uint8_t, 64>, kLanes> indices;
-        ROLLED_FOR (lane, kLanes) std::memcpy(&indices[lane], units.row(lane) + 2, 64);
+        ROLLED_FOR(lane, kLanes) std::memcpy(&indices[lane], units.row(lane) + 2, 64);
         const Floats scale = units.leading_scales();
         auto&& packed = units.thirty_two_at(66);
-        ROLLED_FOR (block, 8) {
-            const Floats scales = (to_floats(packed[block] >> 28) + 0.5F) * scale;
-            Weights weights{.numbers = spread_bits<64>(all_signs(packed[block])), .scales = {scales, scales}};
-            UNROLLED_FOR (i, 8) {
-                const Integers sizes =
-                    look_up(kIq3xxsGrid.data(), [&](Index lane) { return indices[lane][(8 * block) + i]; });
-                weights.numbers[i] = absolute_bytes(as<Integers>(as<Bytes>(sizes) - as<Bytes>(weights.numbers[i])));
-            }
+        Eight<Integers> signs;
+        Eight<Floats> scales;
+        UNROLLED_FOR (block, 8) {
+            signs[block] = all_signs(packed[block]);
+            scales[block] = (to_floats(packed[block] >> 28) + 0.5F) * scale;
+        }
+        ROLLED_FOR(part, 16) {
+            const Index block = (part / 8 * 4) + (part % 4);
+            const Index half = part / 4 % 2;
+            auto&& sizes = look_up<4>(kIq3xxsGrid.data(), &indices[0][(8 * block) + (4 * half)]);
+            auto&& turns = spread_bits<64>(signs[block] >> (16 * half));
+            Weights weights;
+            UNROLLED_FOR (i, 4)
+                weights.numbers[i] = absolute_bytes(as<Integers>(as<Bytes>(sizes[i]) - as<Bytes>(turns[i])));
+            weights.scales = scales[block];
             use(weights);
         }
     }

@@ -25,17 +25,20 @@ struct KHeader {
     Eight<Floats> offsets;
 };
 
-// Q4_K is the 16-byte header, then four runs of 32 bytes, each with a block in its low nibbles and the next in its high.
+// Q4_K is the 16-byte header, then four runs of 32 bytes, each with a block in its low nibbles and the next in its
+// high.
 struct Q4K {
     using Weights = ByteWeights<0, 1, true>;
     static constexpr Index kBlocks = 8, kBytes = 144;
 
     static void read(Units units, const auto& use) {
         const KHeader header(units);
-        ROLLED_FOR (run, 4) {
+        ROLLED_FOR(run, 4) {
             auto&& bytes = units.thirty_two_at(16 + (32 * run));
             UNROLLED_FOR (k, 2) {
-                Weights weights{.scales = {header.scales[(2 * run) + k]}, .offsets = header.offsets[(2 * run) + k]};
+                Weights weights;
+                weights.scales = header.scales[(2 * run) + k];
+                weights.offsets = header.offsets[(2 * run) + k];
                 UNROLLED_FOR (i, 8) weights.numbers[i] = low_nibbles(bytes[i] >> (4 * k));
                 use(weights);
             }
@@ -51,12 +54,12 @@ struct Q5K {
     static void read(Units units, const auto& use) {
         const KHeader header(units);
         auto&& fifth_bits = units.thirty_two_at(16);
-        ROLLED_FOR (run, 4) {
+        ROLLED_FOR(run, 4) {
             auto&& bytes = units.thirty_two_at(48 + (32 * run));
             UNROLLED_FOR (k, 2) {
-                const Floats scales = header.scales[(2 * run) + k];
-                Weights weights{.scales = {scales},
-                                .offsets = multiply_add(scales, all(16), header.offsets[(2 * run) + k])};
+                Weights weights;
+                weights.scales = header.scales[(2 * run) + k];
+                weights.offsets = multiply_add(weights.scales, all(16), header.offsets[(2 * run) + k]);
                 UNROLLED_FOR (i, 8) {
                     weights.numbers[i] =
                         low_nibbles(bytes[i] >> (4 * k)) | ((fifth_bits[i] << (4 - k)) & four_times(0x10));
@@ -77,14 +80,16 @@ struct Q6K {
     static void read(Units units, const auto& use) {
         const Floats scale = units.trailing_scales(kBytes);
         auto&& factors = units.sixteen_at(192);
-        ROLLED_FOR (half, 2) {
-            const std::array nibbles = {units.thirty_two_at(64 * half), units.thirty_two_at((64 * half) + 32)};
-            auto&& tops = units.thirty_two_at(128 + (32 * half));
+        ROLLED_FOR(quarter, 4) {
+            const Index four = quarter / 2;  // Which four blocks.
+            const Index half = quarter % 2;
+            const std::array nibbles = {units.sixteen_at((64 * four) + (16 * half)),
+                                        units.sixteen_at((64 * four) + 32 + (16 * half))};
+            auto&& tops = units.sixteen_at(128 + (16 * quarter));
             UNROLLED_FOR (k, 4) {
                 Weights weights;
-                UNROLLED_FOR (run, 2)
-                    weights.scales[run] = signed_byte(factors[(2 * half) + (k / 2)], (k % 2 * 2) + run) * scale;
-                UNROLLED_FOR (i, 8) {
+                weights.scales = signed_byte(factors[(2 * four) + (k / 2)], (k % 2 * 2) + half) * scale;
+                UNROLLED_FOR (i, 4) {
                     const Integers top = k == 3 ? tops[i] >> 2 : tops[i] << (4 - (2 * k));
                     weights.numbers[i] = low_nibbles(nibbles[k % 2][i] >> (k / 2 * 4)) | (top & four_times(0x30));
                 }
@@ -94,8 +99,8 @@ struct Q6K {
     }
 };
 
-// Q3_K has 32 bytes whose bit b is the third bit of a number in block b, then 32 bytes for each four blocks with the low
-// two bits. The numbers' bias is 4. Then come the 16 factors, with a bias of 32, as 8 bytes of nibbles and 4 of top
+// Q3_K has 32 bytes whose bit b is the third bit of a number in block b, then 32 bytes for each four blocks with the
+// low two bits. The numbers' bias is 4. Then come the 16 factors, with a bias of 32, as 8 bytes of nibbles and 4 of top
 // bits, and a scale.
 struct Q3K {
     using Weights = ByteWeights<4, 2, false>;
@@ -106,23 +111,26 @@ struct Q3K {
         auto&& packed = units.sixteen_at(92);
         Four<Integers> factors;
         UNROLLED_FOR (i, 4) {
-            factors[i] = low_nibbles(packed[1 + (i % 2)] >> (i / 2 * 4)) | ((packed[3] >> (2 * i)) & four_times(3)) << 4;
+            factors[i] = low_nibbles(packed[1 + (i % 2)] >> (i / 2 * 4)) | ((packed[3] >> (2 * i)) & four_times(3))
+                                                                               << 4;
             factors[i] = as<Integers>(as<Bytes>(factors[i]) - 32);
         }
-        auto&& third_bits = units.thirty_two_at(0);
-        ROLLED_FOR (half, 2) {
-            auto&& pairs = units.thirty_two_at(32 + (32 * half));
+        const std::array third_bits = {units.sixteen_at(0), units.sixteen_at(16)};
+        ROLLED_FOR(quarter, 4) {
+            const Index four = quarter / 2;
+            const Index half = quarter % 2;
+            auto&& pairs = units.sixteen_at(32 + (16 * quarter));
+            Four<Integers> thirds;
+            UNROLLED_FOR (i, 4) thirds[i] = third_bits[half][i] >> (4 * four);
             UNROLLED_FOR (k, 4) {
                 Weights weights;
-                UNROLLED_FOR (run, 2)
-                    weights.scales[run] = signed_byte(factors[(2 * half) + (k / 2)], (k % 2 * 2) + run) * scale;
-                UNROLLED_FOR (i, 8) {
-                    const Integers top = k == 3 ? third_bits[i] >> 1 : third_bits[i] << (2 - k);
+                weights.scales = signed_byte(factors[(2 * four) + (k / 2)], (k % 2 * 2) + half) * scale;
+                UNROLLED_FOR (i, 4) {
+                    const Integers top = k == 3 ? thirds[i] >> 1 : thirds[i] << (2 - k);
                     weights.numbers[i] = ((pairs[i] >> (2 * k)) & four_times(3)) | (top & four_times(4));
                 }
                 use(weights);
             }
-            UNROLLED_FOR (i, 8) third_bits[i] >>= 4;
         }
     }
 };
@@ -141,7 +149,7 @@ struct Iq4Xs {
             const Integers factor = ((header[1] >> (4 * block)) & 0x0F) | ((header[0] >> (12 + (2 * block))) & 0x30);
             scales[block] = to_floats(factor - 32) * scale;
         }
-        ROLLED_FOR (block, 8) use(iq4_weights(units.sixteen_at(8 + (16 * block)), scales[block]));
+        ROLLED_FOR(block, 8) use(iq4_weights(units.sixteen_at(8 + (16 * block)), scales[block]));
     }
 };
 

@@ -1,29 +1,31 @@
-// One thread's part of a matmul. Each result adds its blocks in the same order, whatever the number of tokens and the
-// instruction set.
+// One thread's part of a matmul. With quantized weights, each result adds its blocks in the same order, whatever the
+// number of tokens and the instruction set.
+#include "float_formats.h"
 #include "grid_formats.h"
 #include "k_formats.h"
 #include "own_routines.h"
-#include <cstdlib>
 
 namespace reprise::kernels::REPRISE_SET {
 namespace {
 
-Index knob(const char* name, Index usual) { const char* v = getenv(name); return v ? atol(v) : usual; }
-#define KNOB(name, usual) ([] { static const Index k = knob(#name, usual); return k; }())
-
 // Up to this many tokens, weights go from memory straight to the registers.
 constexpr Index kFewTokens = 4;
-// With more, they are unpacked into a panel. A pass over that takes this many vectors of rows, and up to so many tokens.
+constexpr Index kFewTokensForFloats = 8;
+// With more, they are unpacked into a panel. A pass over that takes this many vectors of rows, and up to so many
+// tokens.
 constexpr Index kPassVectors = 2;
 constexpr Index kPassRows = kPassVectors * kLanes;
 constexpr Index kPassTokens = 6;
 // These sizes keep a panel in the L2 cache, and the activations of a pass in L1.
-constexpr Index kPanelBytes = Index{192} * 1024;
+constexpr Index kPanelBytes = Index{176} * 1024;
+constexpr Index kPassBytes = Index{24} * 1024;
+// With up to this many passes, a panel has only the rows of one, so that fetching and multiplying overlap closely.
+constexpr Index kFewPasses = 6;
 
 template <class Inputs, Index Tokens>
 Each<const Inputs*, Tokens> inputs_at(const Token* tokens, Index block) {
     Each<const Inputs*, Tokens> inputs;
-    UNROLLED_FOR (t, Tokens) inputs[t] = reinterpret_cast<const Inputs*>(tokens[t].inputs) + block;
+    UNROLLED_FOR (t, Tokens) inputs[t] = reinterpret_cast<const Inputs*>(tokens[t].inputs) + (block * Inputs::kParts);
     return inputs;
 }
 
@@ -48,34 +50,24 @@ void in_passes(std::span<const Token> tokens, const auto& pass) {
 }
 
 template <class Format, Index Tokens>
-[[gnu::flatten, gnu::noinline]] void multiply_few(const Rows rows, const Token* tokens) {
+[[gnu::flatten, gnu::noinline]] void multiply_few(const Rows rows, const Streams<kLanes> streams, const Token* tokens) {
     using Weights = Format::Weights;
-    // The processor's own prefetcher stops at the end of each page.
-    const Index kExtraLead = KNOB(LEAD, 2048);
-    constexpr Index kBlockBytes = divide_up(kLanes * Format::kBytes, Format::kBlocks);
-    const Index row_end = rows.width / kBlock / Format::kBlocks * Format::kBytes;
-    for (Index wanted = rows.first; wanted < rows.end; wanted += kLanes) {
-        const Index first = std::min(wanted, rows.end - kLanes);  // The last vector may repeat some rows.
-        const std::byte* start = rows.matrix + (first * rows.row_bytes);
-        const std::byte* ahead = start + (kLanes * rows.row_bytes) + kExtraLead;
+    constexpr Index kStepBytes = divide_up(kLanes * Format::kBytes, Format::kBlocks * Weights::Inputs::kParts);
+    for (Index row = rows.first; row < rows.end; row += kLanes) {
+        const RowSet set = streams.rows_for(row);
+        const Units first{rows.matrix + (set.first * rows.row_bytes), set.apart * rows.row_bytes};
         auto&& inputs = inputs_at<typename Weights::Inputs, Tokens>(tokens, 0);
-        Grid<Floats, Tokens, 1> totals{};
-        ROLLED_FOR (unit, row_end / Format::kBytes) {
-            Format::read({start + (unit * Format::kBytes), rows.row_bytes}, [&](const Weights& weights) {
-                prefetch(ahead, kBlockBytes);
-                ahead += kBlockBytes;
+        Grid<typename Weights::Total, Tokens, 1> totals{};
+        std::size_t step = 0;
+        ROLLED_FOR(unit, rows.width / kBlock / Format::kBlocks) {
+            const Units units{first.first + (unit * Format::kBytes), first.row_bytes};
+            Format::read(units, [&](const Weights& weights) {
+                prefetch(units.row(static_cast<Index>(step++ % kLanes)) + kStreamLead, kStepBytes);
                 Weights::template add_products<Tokens, 1>(&weights, inputs, totals);
                 UNROLLED_FOR (t, Tokens) ++inputs[t];
             });
         }
-        UNROLLED_FOR (t, Tokens) {
-            if (first == wanted) {
-                store(tokens[t].results + first, totals[t][0]);
-                continue;
-            }
-            const auto lanes = as<Each<float, kLanes>>(totals[t][0]);
-            std::copy(lanes.begin() + (wanted - first), lanes.end(), tokens[t].results + wanted);
-        }
+        UNROLLED_FOR (t, Tokens) set.write(as<Each<float, kLanes>>(as_floats(totals[t][0])), tokens[t].results);
     }
 }
 
@@ -101,12 +93,16 @@ struct Lookahead {
 template <class Format>
 [[gnu::flatten, gnu::noinline]] void unpack(const Rows rows, const Patch patch, typename Format::Weights* panel) {
     for (Index row = 0; row < patch.rows; row += kLanes) {
-        auto* to = panel + (row / kPassRows * patch.blocks * kPassVectors) + (row % kPassRows / kLanes);
+        auto* to = panel + (row / kPassRows * patch.blocks * Format::Weights::Inputs::kParts * kPassVectors) +
+                   (row % kPassRows / kLanes);
         const std::byte* start = rows.matrix + ((patch.first_row + row) * rows.row_bytes) +
                                  (patch.first_block / Format::kBlocks * Format::kBytes);
-        ROLLED_FOR (unit, patch.blocks / Format::kBlocks) {
+        ROLLED_FOR(unit, patch.blocks / Format::kBlocks) {
             Format::read({start + (unit * Format::kBytes), rows.row_bytes}, [&](const auto& weights) {
-                *to = weights;
+                // An assignment would become a string instruction, which is slow to start.
+                UNROLLED_FOR (i, Index{sizeof(weights) / sizeof(Integers)})
+                    store(reinterpret_cast<Integers*>(to) + i,
+                          load<Integers>(reinterpret_cast<const Integers*>(&weights) + i));
                 to += kPassVectors;
             });
         }
@@ -118,19 +114,20 @@ template <class Weights, Index Tokens>
                                                Lookahead ahead) {
     auto&& starts = inputs_at<typename Weights::Inputs, Tokens>(tokens, patch.first_block);
     for (Index row = patch.first_row; row < patch.first_row + patch.rows; row += kPassRows) {
-        Grid<Floats, Tokens, kPassVectors> totals;
+        Grid<typename Weights::Total, Tokens, kPassVectors> totals;
         for_grid<Tokens, kPassVectors>([&](Index t, Index v) {
-            totals[t][v] = patch.first_block > 0 ? load(tokens[t].results + row + (v * kLanes)) : Floats{};
+            totals[t][v] = typename Weights::Total{};
+            if (patch.first_block > 0) totals[t][v] += load(tokens[t].results + row + (v * kLanes));
         });
-        ROLLED_FOR (block, patch.blocks) {
+        ROLLED_FOR(part, patch.blocks * Weights::Inputs::kParts) {
             auto inputs = starts;
-            UNROLLED_FOR (t, Tokens) inputs[t] += block;
+            UNROLLED_FOR (t, Tokens) inputs[t] += part;
             ahead.advance();
             Weights::template add_products<Tokens, kPassVectors>(panel, inputs, totals);
             panel += kPassVectors;
         }
         for_grid<Tokens, kPassVectors>(
-            [&](Index t, Index v) { store(tokens[t].results + row + (v * kLanes), totals[t][v]); });
+            [&](Index t, Index v) { store(tokens[t].results + row + (v * kLanes), as_floats(totals[t][v])); });
     }
     return ahead;
 }
@@ -140,19 +137,21 @@ using Unpack = void (*)(Rows rows, Patch patch, Weights* panel);
 
 template <class Weights>
 void multiply_many(const Rows& rows, std::span<const Token> tokens, Unpack<Weights> unpack_patch) {
-    const Index kPassBytes = KNOB(PASS, 18) * 1024;
-    alignas(kCacheLine) std::array<Weights, kPanelBytes / sizeof(Weights)> panel;
+    constexpr Index kParts = Weights::Inputs::kParts;
+    constexpr Index kUnitBlocks = 8;  // No format has more.
+    constexpr Index kMaxBlocks =
+        kPassBytes / kPassTokens / kParts / sizeof(typename Weights::Inputs) / kUnitBlocks * kUnitBlocks;
+    constexpr Index kPanelWeights = kPanelBytes / sizeof(Weights);
+    static_assert(kMaxBlocks * kParts * kPassVectors <= kPanelWeights);
+    alignas(kCacheLine) std::array<Weights, kPanelWeights> panel;
     const Index passes = divide_up(std::ssize(tokens), kPassTokens);
-    const bool is_small = passes <= KNOB(SMALL, 4);
     const Index all_blocks = rows.width / kBlock;
-    const Index max_blocks = is_small ? KNOB(SMALLK, 20) * 1024 / Index{kPassVectors * sizeof(Weights)}
-        : kPassBytes / kPassTokens / Index{sizeof(typename Weights::Inputs)};
-    const Index blocks = round_up(divide_up(all_blocks, divide_up(all_blocks, std::max<Index>(8, max_blocks / 8 * 8))), 8);
-    const Index panel_rows = is_small ? kPassRows : KNOB(PANEL, 192) * 1024 / Index{sizeof(Weights)} / kPassVectors / blocks * kPassRows;
+    const Index blocks = round_up(divide_up(all_blocks, divide_up(all_blocks, kMaxBlocks)), kUnitBlocks);
+    const Index panel_rows = kPassRows * (passes <= kFewPasses ? 1 : kPanelWeights / (blocks * kParts * kPassVectors));
     for (Index row = rows.first; row < rows.end; row += panel_rows) {
         const Index count = std::min(panel_rows, rows.end - row);
         Lookahead ahead{rows.matrix + ((row + count) * rows.row_bytes),
-                        divide_up(kPassRows * rows.row_bytes, all_blocks * passes)};
+                        divide_up(kPassRows * rows.row_bytes, all_blocks * kParts * passes)};
         for (Index block = 0; block < all_blocks; block += blocks) {
             const Patch patch{row, count, block, std::min(blocks, all_blocks - block)};
             unpack_patch(rows, patch, panel.data());
@@ -165,18 +164,27 @@ void multiply_many(const Rows& rows, std::span<const Token> tokens, Unpack<Weigh
 
 template <class Format>
 void multiply(const Rows& rows, std::span<const Token> tokens) {
+    constexpr bool kAreFloats = requires { Format::read_along; };
+    const bool are_many = std::ssize(tokens) > (kAreFloats ? kFewTokensForFloats : kFewTokens);
     Rows rest = rows;
-    if (std::ssize(tokens) > KNOB(FEW, kFewTokens)) {
+    if (are_many) {
         Rows whole = rows;
         whole.end = rest.first = rows.end - ((rows.end - rows.first) % kPassRows);
         multiply_many(whole, tokens, unpack<Format>);
     }
     if (rest.first == rest.end) return;
-    in_passes<kFewTokens>(tokens, [&](auto size, const Token* some) { multiply_few<Format, size>(rest, some); });
+    if constexpr (kAreFloats) {
+        multiply_floats<Format>(rest, {rows.total, !are_many}, tokens);
+    } else {
+        in_passes<kFewTokens>(tokens, [&](auto size, const Token* some) {
+            multiply_few<Format, size>(rest, {rows.total, !are_many}, some);
+        });
+    }
 }
 
 template <class Format, class Inputs = Format::Weights::Inputs>
-constexpr Multiplier kMultiplier{.block_bytes = sizeof(Inputs), .quantize = quantize<Inputs>, .multiply = multiply<Format>};
+constexpr Multiplier kMultiplier{
+    .block_bytes = Inputs::kParts * sizeof(Inputs), .quantize = quantize<Inputs>, .multiply = multiply<Format>};
 
 }  // namespace
 
@@ -196,8 +204,9 @@ const Multiplier* multiplier(ggml_type type) {
         case GGML_TYPE_IQ4_NL: return &kMultiplier<Iq4Nl>;
         case GGML_TYPE_IQ4_XS: return &kMultiplier<Iq4Xs>;
         case GGML_TYPE_MXFP4: return &kMultiplier<Mxfp4>;
-        case GGML_TYPE_F16: return &kMultiplier<SixteenBitFloats<false>>;
-        case GGML_TYPE_BF16: return &kMultiplier<SixteenBitFloats<true>>;
+        case GGML_TYPE_F32: return &kMultiplier<F32>;
+        case GGML_TYPE_F16: return &kMultiplier<ShortFloats<false>>;
+        case GGML_TYPE_BF16: return &kMultiplier<ShortFloats<true>>;
         default: return nullptr;
     }
 }

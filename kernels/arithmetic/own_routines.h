@@ -10,7 +10,7 @@ extern const Routines kRoutines;
 const Multiplier* multiplier(ggml_type type);
 void attend_by_quads(const AttentionTile& tile, Attended& attended);
 void attend_by_strips(const AttentionTile& tile, Attended& attended);
-void rotate(const float* from, float* to, Index size);
+void compute_row(RowOperation operation, const Row& row);
 void advance(const Slab& slab);
 void concatenate(const ggml_tensor& node, Index sequence, Index first, Index end);
 void convolve(const ggml_tensor& node, Index sequence, Index first, Index end);

@@ -1,6 +1,6 @@
 // What the formats share. A format describes a unit, which is the weights that a GGUF file stores together: `kBlocks`
-// blocks in `kBytes`. Its `read` calls `use` with each block's weights, in order. Sizes and offsets in a layout are
-// bytes, and its scales are 16-bit floats unless it says otherwise.
+// blocks in `kBytes`. Its `read` calls `use` with the weights of each block, or half block, in the order of their
+// inputs. Sizes and offsets in a layout are bytes, and its scales are 16-bit floats unless it says otherwise.
 #pragma once
 
 #include "dots.h"

@@ -17,12 +17,21 @@ inline std::array<EightFloats, 2> halves_of(Floats values) {
             __builtin_shufflevector(values, values, 8, 9, 10, 11, 12, 13, 14, 15)};
 }
 inline EightFloats folded(Floats values) { return halves_of(values)[0] + halves_of(values)[1]; }
+inline std::array<Doubles, 2> widened(Floats values) {
+    return {_mm512_cvtps_pd(halves_of(values)[0]), _mm512_cvtps_pd(halves_of(values)[1])};
+}
+inline Floats narrowed(Doubles low, Doubles high) {
+    return __builtin_shufflevector(__builtin_convertvector(low, EightFloats),
+                                   __builtin_convertvector(high, EightFloats), 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12,
+                                   13, 14, 15);
+}
 inline void stream(float* to, Floats values) {
     _mm256_stream_ps(to, halves_of(values)[0]);
     _mm256_stream_ps(to + 8, halves_of(values)[1]);
 }
 
 inline Floats load_halves(const void* from) { return _mm512_cvtph_ps(load<__m256i>(from)); }
+inline Integers load_shorts(const void* from) { return as<Integers>(_mm512_cvtepu16_epi32(load<__m256i>(from))); }
 inline Integers load_signed_bytes(const void* from) { return as<Integers>(_mm512_cvtepi8_epi32(load<__m128i>(from))); }
 inline std::array<Floats, 2> halves_to_floats(Integers pairs) {
     using Halves = std::uint16_t __attribute__((vector_size(32)));
@@ -39,8 +48,8 @@ inline Integers load_sides(const std::byte* first, Index stride) {
     sides = _mm512_inserti32x4(sides, load<__m128i>(first + (2 * stride)), 2);
     return as<Integers>(_mm512_inserti32x4(sides, load<__m128i>(first + (3 * stride)), 3));
 }
-inline Integers from_eights(const auto& eight) {
-    return as<Integers>(_mm512_inserti64x4(_mm512_castsi256_si512(eight(0)), eight(8), 1));
+inline Integers joined(const std::array<Eights, 2>& eights) {
+    return as<Integers>(_mm512_inserti64x4(_mm512_castsi256_si512(eights[0]), eights[1], 1));
 }
 
 inline Four<Raw> transposed_sides(Integers first, Integers second, Integers third, Integers fourth) {
@@ -63,10 +72,9 @@ Integers where_set(Integers bytes) {
                                               raw(all_bits(four_times(Value)))));
 }
 
-inline Integers short_products(Integers a, Integers b) { return as<Integers>(_mm512_madd_epi16(raw(a), raw(b))); }
-
-inline Integers add_byte_products(Integers sums, Integers numbers, Integers inputs) {
+inline Integers add_byte_products(Integers sums, Integers numbers, Integers inputs, bool /*is_first*/) {
     return as<Integers>(_mm512_dpbusd_epi32(raw(sums), raw(numbers), raw(inputs)));
 }
+inline Integers whole_sums(Integers sums) { return sums; }
 
 }  // namespace reprise::kernels::REPRISE_SET

@@ -6,7 +6,7 @@ namespace reprise::kernels::REPRISE_SET {
 // Forces the value to be computed here. The compiler would otherwise defer a chain of sums, and spill registers.
 template <class Vector>
 [[gnu::always_inline]] inline Vector settled(Vector value) {
-    asm("" : "+x"(value));
+    asm volatile("" : "+x"(value));
     return value;
 }
 
@@ -14,10 +14,18 @@ inline Floats multiply_add(Floats a, Floats b, Floats sum) { return _mm256_fmadd
 inline Floats larger(Floats a, Floats b) { return _mm256_max_ps(a, b); }
 inline Integers rounded(Floats values) { return as<Integers>(_mm256_cvtps_epi32(values)); }
 inline EightFloats folded(Floats values) { return values; }
+// The low half of the lanes, and the high half.
+inline std::array<Doubles, 2> widened(Floats values) {
+    return {_mm256_cvtps_pd(_mm256_castps256_ps128(values)), _mm256_cvtps_pd(_mm256_extractf128_ps(values, 1))};
+}
+inline Floats narrowed(Doubles low, Doubles high) {
+    return _mm256_set_m128(_mm256_cvtpd_ps(high), _mm256_cvtpd_ps(low));
+}
 // Writes past the CPU's caches. `to` is aligned to 32 bytes.
 inline void stream(float* to, Floats values) { _mm256_stream_ps(to, values); }
 
 inline Floats load_halves(const void* from) { return _mm256_cvtph_ps(load<__m128i>(from)); }
+inline Integers load_shorts(const void* from) { return as<Integers>(_mm256_cvtepu16_epi32(load<__m128i>(from))); }
 inline Integers load_signed_bytes(const void* from) {
     return as<Integers>(_mm256_cvtepi8_epi32(_mm_loadl_epi64(static_cast<const __m128i*>(from))));
 }
@@ -35,8 +43,7 @@ inline Integers load_sides(const std::byte* first, Index stride) {
     return as<Integers>(_mm256_blend_epi32(_mm256_castsi128_si256(load<__m128i>(first)),
                                            raw(on_all_sides(load<__m128i>(first + stride))), 0xF0));
 }
-// `eight(first)` gives the lanes from `first` on.
-inline Integers from_eights(const auto& eight) { return as<Integers>(eight(0)); }
+inline Integers joined(const std::array<Eights, 1>& eights) { return as<Integers>(eights[0]); }
 
 // Transposes the 4 by 4 lanes on each side of four vectors.
 inline Four<Raw> transposed_sides(Integers first, Integers second, Integers third, Integers fourth) {
@@ -63,17 +70,30 @@ Integers where_set(Integers bytes) {
     return as<Integers>(_mm256_sign_epi8(raw(all_bits(kValues)), raw(bytes & Bits)));
 }
 
-// Each lane of the result is the sum of its two products of signed 16-bit numbers.
-inline Integers short_products(Integers a, Integers b) { return as<Integers>(_mm256_madd_epi16(raw(a), raw(b))); }
-
-// Adds each lane's four products of unsigned `numbers` and signed `inputs` to `sums`. Without VNNI, a lane holds two
-// sums of 16 bits, which wrap around.
-inline Integers add_byte_products(Integers sums, Integers numbers, Integers inputs) {
 #if REPRISE_VNNI
+// Adds each lane's four products of unsigned `numbers` and signed `inputs` to `sums`.
+inline Integers add_byte_products(Integers sums, Integers numbers, Integers inputs, bool /*is_first*/) {
     return as<Integers>(_mm256_dpbusd_epi32(raw(sums), raw(numbers), raw(inputs)));
-#else
-    return as<Integers>(as<Shorts>(sums) + as<Shorts>(_mm256_maddubs_epi16(raw(numbers), raw(inputs))));
-#endif
 }
+inline Integers whole_sums(Integers sums) { return sums; }
+#else
+// Without VNNI, a lane holds two sums of 16 bits, which wrap around. The assembly keeps a running sum in its register,
+// where the compiler would move it about.
+inline Integers add_byte_products(Integers sums, Integers numbers, Integers inputs, bool is_first) {
+    const Raw products = _mm256_maddubs_epi16(raw(numbers), raw(inputs));
+    if (is_first) return as<Integers>(as<Shorts>(sums) + as<Shorts>(products));
+    asm volatile("vpaddw %1, %0, %0" : "+x"(sums) : "x"(products));
+    return sums;
+}
+inline Integers whole_sums(Integers sums) { return as<Integers>(_mm256_madd_epi16(raw(sums), _mm256_set1_epi16(1))); }
+
+// Adds each lane's two products of signed 16-bit numbers to `sums`.
+inline Integers add_short_products(Integers sums, Integers numbers, Integers inputs, bool is_first) {
+    const auto products = as<Integers>(_mm256_madd_epi16(raw(numbers), raw(inputs)));
+    if (is_first) return sums + products;
+    asm volatile("vpaddd %1, %0, %0" : "+x"(sums) : "x"(products));
+    return sums;
+}
+#endif
 
 }  // namespace reprise::kernels::REPRISE_SET

@@ -29,11 +29,13 @@ inline constexpr Index kLanes = REPRISE_LANES;
 inline constexpr bool kHasVnni = REPRISE_VNNI;
 
 using Floats = float __attribute__((vector_size(4 * kLanes)));
+using Doubles = double __attribute__((vector_size(4 * kLanes)));
 using Integers = std::uint32_t __attribute__((vector_size(4 * kLanes)));
 using Signed = std::int32_t __attribute__((vector_size(4 * kLanes)));
 using Shorts = std::uint16_t __attribute__((vector_size(4 * kLanes)));
 using Bytes = std::uint8_t __attribute__((vector_size(4 * kLanes)));
 using Raw = long long __attribute__((vector_size(4 * kLanes)));  // What the intrinsics take.
+using Eights = long long __attribute__((vector_size(32)));
 using EightFloats = float __attribute__((vector_size(32)));
 
 template <class Vector>
@@ -127,6 +129,18 @@ inline float largest_of(Floats values) { return across(values, larger); }
 inline float sum_of(Floats values) {
     return across(values, [](Floats a, Floats b) { return a + b; });
 }
+
+// A sum for each lane of Floats, in double precision.
+struct DoubleSums {
+    Doubles low;
+    Doubles high;
+
+    void operator+=(Floats values) {
+        auto&& halves = widened(values);
+        low += halves[0];
+        high += halves[1];
+    }
+};
 
 inline bool has_non_finite(Floats values) {
     const EightFloats zeros = folded(values * 0);

@@ -37,7 +37,7 @@ struct Config {
     int max_models = 4;  // Loaded at once. Zero: no limit.
     bool loads_on_demand = true;
     std::vector<std::string> rpc_servers;  // The engine has one set of devices for all models.
-    bool uses_kernels = true;
+    std::optional<bool> uses_kernels;      // Nothing: where they are faster than ggml's.
     api::Settings server;
     LogSettings log;
     bool logs_text = false;  // Of conversations.

@@ -10,11 +10,13 @@
 #include "engine/backends.h"
 #include "engine/devices.h"
 #include "engine/embedder.h"
+#include "engine/kernels.h"
 #include "engine/rpc.h"
 #include "engine/runtime.h"
 #include "serving/downloads.h"
 #include "serving/drafter_setup.h"
 #include "serving/first_load.h"
+#include "serving/kernel_choice.h"
 #include "serving/memory/fitting.h"
 #include "serving/memory/trial.h"
 
@@ -46,7 +48,9 @@ bool report_machine(const Config& config, std::ostream& out) {
         print_line(out, "GPU", fmt::format("{} has {} MiB free", gpu.name, mebibytes(gpu.free)));
     if (gpus.empty()) print_line(out, "GPU", "none is found");
     print_line(out, "CPU", fmt::format("{} cores; {}", os::usable_cores(), engine::describe_cpu_features()));
-    print_line(out, "kernels", engine::choose_kernels(config.uses_kernels));
+    print_line(out, "kernels", serving::choose_kernels(config.uses_kernels, config.model, true));
+    if (const std::string set = engine::kernel_instructions(); !set.empty())
+        print_line(out, "kernels", "they use " + set);
     if (const auto spare = os::spare_memory()) print_line(out, "RAM", fmt::format("{} MiB free", mebibytes(*spare)));
     return engine::has_cpu_backend() && std::ranges::none_of(engine::backend_modules(), &engine::Module::is_faulty);
 }
@@ -83,6 +87,7 @@ bool report_model(const serving::Settings& given, std::ostream& out) {
     });
     print_line(out, "prefill", fmt::format("{:.1f} tokens a second, for {} tokens", speeds.prefill, prompt));
     print_line(out, "decode", fmt::format("{:.1f} tokens a second after those, without drafts", speeds.decode));
+    for (const std::string& contest : serving::kernel_contests()) print_line(out, "kernels", contest);
 
     const auto length =
         static_cast<int>(std::clamp<double>(kSecondsForOnePrefix * speeds.prefill, kShortestPrefix, kLongestPrefix));

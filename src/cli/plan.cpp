@@ -9,6 +9,7 @@
 #include "engine/runtime.h"
 #include "serving/cache_folder.h"
 #include "serving/downloads.h"
+#include "serving/kernel_choice.h"
 #include "serving/memory/fitting.h"
 #include "serving/memory/tuning.h"
 
@@ -40,7 +41,7 @@ std::optional<std::size_t> imagine(const ImaginedMachine& machine, engine::Model
 bool run_plan(const Config& config, std::ostream& out) {
     if (!names_a_model(config.model)) throw InvalidInput("no model: give one with -m FILE or -hf");
     engine::add_rpc_servers(config.rpc_servers);
-    engine::choose_kernels(config.uses_kernels);
+    serving::choose_kernels(config.uses_kernels, config.model);
     serving::Settings settings = serving::with_downloads(config.model, {});
     const std::optional<std::size_t> spare_ram = imagine(config.imagined, settings.model);
     const serving::Fitted fitted = serving::fit(serving::with_remembered_tuning(settings), spare_ram, true);

@@ -14,6 +14,7 @@
 #include "engine/rpc.h"
 #include "engine/runtime.h"
 #include "serving/downloads.h"
+#include "serving/kernel_choice.h"
 #include "serving/memory/fitting.h"
 #include "serving/memory/plan.h"
 #include "serving/memory/trial.h"
@@ -207,7 +208,7 @@ bool run_tune(const Config& config, std::ostream& out) {
     if (!names_a_model(config.model)) throw InvalidInput("no model: give one with -m FILE or -hf");
     if (!config.model.fit.enabled) throw InvalidInput("--fit off: a start with it uses no tuning");
     engine::add_rpc_servers(config.rpc_servers);
-    engine::choose_kernels(config.uses_kernels);
+    serving::choose_kernels(config.uses_kernels, config.model);
     const serving::Settings settings = serving::with_downloads(config.model, {});
     print_line(out, "file", settings.model.path.filename().string());
     if (engine::gpus_for(settings.model).empty()) {

@@ -35,17 +35,6 @@ void start() {
     });
 }
 
-bool load_kernels() {
-    start();
-    static const bool kIsLoaded = load_kernel_plugin();
-    return kIsLoaded;
-}
-
-const char* choose_kernels(bool wants_own) {
-    if (!wants_own) return "ggml's, as asked";
-    return load_kernels() ? "reprise's" : "ggml's; reprise's are not built, or not for this processor or ggml";
-}
-
 std::string version() { return llama_version(); }
 
 std::string describe_build() {
@@ -62,6 +51,11 @@ std::string describe_devices() {
             fmt::format("{} ({}, {} MiB)", device.name, trim_right(device.description), device.memory_total >> 20U));
     }
     return fmt::to_string(fmt::join(devices, ", "));
+}
+
+std::string describe_cpu() {
+    ggml_backend_dev_t cpu = ggml_backend_dev_by_type(GGML_BACKEND_DEVICE_TYPE_CPU);
+    return cpu == nullptr ? "" : ggml_backend_dev_description(cpu);
 }
 
 std::string describe_cpu_features() {

@@ -12,17 +12,11 @@ namespace reprise::engine {
 // Loads the back ends and takes over the engine's log. Later calls do nothing.
 void start();
 
-// Enables reprise's CPU kernels for models that are loaded from now on. False if they are not built, or do not suit
-// this processor or engine.
-bool load_kernels();
-
-// Calls load_kernels() if they are wanted, and says whose kernels compute.
-const char* choose_kernels(bool wants_own);
-
 std::string version();
 // The versions of llama.cpp and ggml, and who built them for which processors.
 std::string describe_build();
 std::string describe_devices();
+std::string describe_cpu();
 std::string describe_cpu_features();
 
 // Runs set-up work on a short-lived thread. OpenMP keeps a team for each live thread that has computed, and stops

@@ -12,6 +12,7 @@ namespace fs = std::filesystem;
 
 constexpr std::string_view kCheckExtension = ".check";
 constexpr std::string_view kTuningExtension = ".tuning";
+constexpr std::string_view kKernelsExtension = ".kernels";
 constexpr std::size_t kBlockBytes = 4096;
 constexpr std::size_t kLargestValueStore = std::size_t{128} << 20U;
 constexpr std::size_t kLargestDefault = std::size_t{64} << 30U;
@@ -109,10 +110,15 @@ fs::path Layout::tuning_file(const std::string& subject) const {
     return version_ / (short_name(digest_of({subject})) += kTuningExtension);
 }
 
+fs::path Layout::kernels_file(const std::string& processor) const {
+    return version_ / (short_name(digest_of({processor})) += kKernelsExtension);
+}
+
 std::vector<fs::path> Layout::result_files() const {
     return entries(version_, [](const fs::path& name) {
         return is_short_name(name.stem()) &&
-               (name.extension() == kCheckExtension || name.extension() == kTuningExtension);
+               (name.extension() == kCheckExtension || name.extension() == kTuningExtension ||
+                name.extension() == kKernelsExtension);
     });
 }
 

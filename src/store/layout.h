@@ -47,7 +47,9 @@ public:
     std::filesystem::path check_file(const std::string& set_up) const;
     // Where the result of `reprise tune` for a model and its GPUs is kept.
     std::filesystem::path tuning_file(const std::string& subject) const;
-    // Lists the files of both kinds.
+    // Where the CPU kernels' times on a processor are kept.
+    std::filesystem::path kernels_file(const std::string& processor) const;
+    // Lists the files of these three kinds.
     std::vector<std::filesystem::path> result_files() const;
 
     std::vector<std::filesystem::path> model_folders() const;

@@ -12,6 +12,7 @@
 
 #include "../environment.h"
 #include "cold_run.h"
+#include "engine/kernels.h"
 #include "engine/runtime.h"
 #include "faults.h"
 #include "scheduler/engine_thread.h"

@@ -59,7 +59,8 @@ TEST_P(Attention, IsNearerToExactThanGgmls) {
         const Index key_size = graph.one_of({unit, 3 * unit, 64, 128, 512});
         const Index shared = graph.between(1, 3);
         const Index heads = shared * graph.between(1, 6);
-        const Index tokens = seed % 2 == 0 ? graph.between(1, graph.one_of({1, 8})) : graph.between(65, 200) / (heads / shared) + 1;
+        const Index tokens =
+            seed % 2 == 0 ? graph.between(1, graph.one_of({1, 8})) : graph.between(65, 200) / (heads / shared) + 1;
         const Index cells = 32 * graph.between(1, 26);
         const Index streams = graph.one_of({1, 1, 2});
         // The engine keeps all heads of a token together.
@@ -68,7 +69,9 @@ TEST_P(Attention, IsNearerToExactThanGgmls) {
         };
         ggml_tensor* queries = by_head(GGML_TYPE_F32, key_size, heads, tokens);
         ggml_tensor* keys = by_head(GetParam(), key_size, shared, cells);
-        ggml_tensor* values = by_head(seed % 4 == 3 ? GGML_TYPE_Q8_0 : GetParam(), graph.one_of({32, round_up(key_size, 32), seed % 4 == 3 ? 64 : key_size}), shared, cells);
+        ggml_tensor* values =
+            by_head(seed % 4 == 3 ? GGML_TYPE_Q8_0 : GetParam(),
+                    graph.one_of({32, round_up(key_size, 32), seed % 4 == 3 ? 64 : key_size}), shared, cells);
         ggml_tensor* mask = random_mask(graph, cells, tokens, streams);
         ggml_tensor* node = ggml_flash_attn_ext(graph.context(), queries, keys, values, mask, kScale, 0, 0);
         if (seed % 3 == 0) ggml_flash_attn_ext_add_sinks(node, graph.random(GGML_TYPE_F32, {heads}, 3));

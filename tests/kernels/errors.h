@@ -43,13 +43,15 @@ protected:
                 return std::abs(value - wanted) <= tolerance * std::sqrt(power);
             };
             const auto [value, wanted] = std::ranges::mismatch(own, exact, is_near);
-            if (value != own.end()) ADD_FAILURE() << "value " << value - own.begin() << " is " << *value << " for " << *wanted;
+            if (value != own.end())
+                ADD_FAILURE() << "value " << value - own.begin() << " is " << *value << " for " << *wanted;
             own_squares_[name] += squares(own);
         }
         return results;
     }
 
-    // The kernels' root mean square error over ggml's, with the worst set. It is exactly 1 if they left the work to ggml.
+    // The kernels' root mean square error over ggml's, with the worst set. It is exactly 1 if they left the work to
+    // ggml.
     double error_ratio() const {
         double worst = 0;
         for (const auto& [name, squares] : own_squares_) {

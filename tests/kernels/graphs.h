@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "../../kernels/routines.h"
+#include "engine/kernels.h"
 #include "engine/runtime.h"
 
 namespace reprise::testing {
@@ -19,9 +20,9 @@ using kernels::Index;
 using kernels::round_up;
 
 inline constexpr std::array kKernelTypes = {
-    GGML_TYPE_Q3_K, GGML_TYPE_Q4_K, GGML_TYPE_Q5_K, GGML_TYPE_Q6_K, GGML_TYPE_IQ3_XXS, GGML_TYPE_IQ3_S,
-    GGML_TYPE_IQ4_XS, GGML_TYPE_IQ4_NL, GGML_TYPE_MXFP4, GGML_TYPE_Q4_0, GGML_TYPE_Q4_1, GGML_TYPE_Q5_0,
-    GGML_TYPE_Q5_1, GGML_TYPE_Q8_0, GGML_TYPE_F16, GGML_TYPE_BF16};
+    GGML_TYPE_Q3_K,   GGML_TYPE_Q4_K,   GGML_TYPE_Q5_K,  GGML_TYPE_Q6_K, GGML_TYPE_IQ3_XXS, GGML_TYPE_IQ3_S,
+    GGML_TYPE_IQ4_XS, GGML_TYPE_IQ4_NL, GGML_TYPE_MXFP4, GGML_TYPE_Q4_0, GGML_TYPE_Q4_1,    GGML_TYPE_Q5_0,
+    GGML_TYPE_Q5_1,   GGML_TYPE_Q8_0,   GGML_TYPE_F16,   GGML_TYPE_BF16, GGML_TYPE_F32};
 
 struct Backends {
     ggml_backend_ptr stock;
@@ -106,6 +107,8 @@ public:
     }
 
     ggml_context* context() const { return context_.get(); }
+
+    ggml_cgraph* nodes() const { return graph_; }
 
     // Nodes run in the order of these calls.
     ggml_tensor* add(ggml_tensor* node) {

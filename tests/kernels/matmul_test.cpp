@@ -9,17 +9,21 @@ constexpr double kMatmulTolerance = 0.1;  // Inputs are rounded to bytes.
 
 class Products : public Kernel, public ::testing::WithParamInterface<ggml_type> {
 protected:
+    static Index least_width() { return GetParam() == GGML_TYPE_F32 ? 1024 : 256; }
+
     static Index width(Graph& graph) {
         const Index unit = std::max(kernels::kBlock, ggml_blck_size(GetParam()));
         // Some are longer than a panel.
-        return unit * graph.between(1, graph.one_of({1024, 1024, 4500}) / unit);
+        return unit * graph.between(GetParam() == GGML_TYPE_F32 ? least_width() / unit : 1,
+                                    graph.one_of({1024, 1024, 4500}) / unit);
     }
 
-    // Whole numbers are summed exactly and floats in one order, so the instruction sets agree to the last bit.
+    // With quantized weights, the instruction sets agree to the last bit.
     void check(Graph& graph, const ggml_tensor* result, std::span<const double> exact, double tolerance) {
         const std::uint64_t before = nodes_taken(result->op);
         const auto results = compare(graph, result, exact, tolerance);
         EXPECT_GT(nodes_taken(result->op), before) << "the work was left to ggml";
+        if (!ggml_is_quantized(GetParam())) return;
         for (const std::vector<float>& each : results) EXPECT_TRUE(each == results[0]) << "the sets differ";
     }
 
@@ -37,8 +41,8 @@ protected:
     // Any bytes are valid weights, once their floats have been made ordinary numbers.
     static void fill_with_bytes(ggml_tensor* weights, const auto& next) {
         const std::map<ggml_type, std::vector<std::size_t>> exponents = {
-            {GGML_TYPE_Q3_K, {109}}, {GGML_TYPE_Q6_K, {209}},  {GGML_TYPE_Q4_K, {1, 3}}, {GGML_TYPE_Q5_K, {1, 3}},
-            {GGML_TYPE_Q4_1, {1, 3}}, {GGML_TYPE_Q5_1, {1, 3}}, {GGML_TYPE_MXFP4, {0}}};
+            {GGML_TYPE_Q3_K, {109}},  {GGML_TYPE_Q6_K, {209}},  {GGML_TYPE_Q4_K, {1, 3}}, {GGML_TYPE_Q5_K, {1, 3}},
+            {GGML_TYPE_Q4_1, {1, 3}}, {GGML_TYPE_Q5_1, {1, 3}}, {GGML_TYPE_MXFP4, {0}},   {GGML_TYPE_F32, {3}}};
         const auto places = exponents.contains(GetParam()) ? exponents.at(GetParam()) : std::vector<std::size_t>{1};
         const std::span bytes(static_cast<std::uint8_t*>(weights->data), ggml_nbytes(weights));
         std::ranges::generate(bytes, next);
@@ -127,8 +131,12 @@ TEST_P(Products, DoNotDependOnTheBatch) {
     }
     check(graph, results[0], product(weights, inputs), kMatmulTolerance);
     const std::vector<float> all = values_of(results[0]);
+    // Floats are summed in an order that depends on the batch.
+    const double allowed = ggml_is_quantized(GetParam()) ? 0 : 1e-5 * std::ranges::max(all);
+    const auto is_same = [&](float a, float b) { return std::abs(a - b) <= allowed; };
     for (const ggml_tensor* result : results)
-        EXPECT_TRUE(std::ranges::equal(values_of(result), std::span(all).first(ggml_nelements(result)))) << result->ne[1];
+        EXPECT_TRUE(std::ranges::equal(values_of(result), std::span(all).first(ggml_nelements(result)), is_same))
+            << result->ne[1];
 }
 
 TEST_P(Products, HoldTheLargestSums) {
@@ -136,10 +144,10 @@ TEST_P(Products, HoldTheLargestSums) {
         for (const int bits : {0x00, 0x0F, 0x77, 0x7F, 0x80, 0xFF}) {
             SCOPED_TRACE(bits);
             Graph graph(0);
-            ggml_tensor* weights = graph.empty(GetParam(), {512, 32});
+            ggml_tensor* weights = graph.empty(GetParam(), {1024, 32});
             fill_with_bytes(weights, [&] { return bits; });
-            ggml_tensor* inputs = graph.empty(GGML_TYPE_F32, {512, tokens});
-            Graph::fill(inputs, std::vector<float>(512 * tokens, -3));
+            ggml_tensor* inputs = graph.empty(GGML_TYPE_F32, {1024, tokens});
+            Graph::fill(inputs, std::vector<float>(1024 * tokens, -3));
             const std::vector<double> exact = product(weights, inputs);
             check(graph, graph.add(ggml_mul_mat(graph.context(), weights, inputs)), exact, 1e-5);
         }
@@ -148,8 +156,8 @@ TEST_P(Products, HoldTheLargestSums) {
 
 TEST_P(Products, SeeAnInputThatChangedInPlace) {
     Graph graph(0);
-    ggml_tensor* weights = uneven(graph, GetParam(), {256, 16});
-    ggml_tensor* given = graph.random(GGML_TYPE_F32, {256, 3});
+    ggml_tensor* weights = uneven(graph, GetParam(), {least_width(), 16});
+    ggml_tensor* given = graph.random(GGML_TYPE_F32, {least_width(), 3});
     ggml_tensor* inputs = ggml_dup(graph.context(), given);
     graph.add(ggml_mul_mat(graph.context(), weights, inputs));
     graph.add(ggml_neg_inplace(graph.context(), inputs));
@@ -160,9 +168,10 @@ TEST_P(Products, SeeAnInputThatChangedInPlace) {
 
 TEST_P(Products, OfZerosAreZero) {
     Graph graph(0);
-    ggml_tensor* inputs = graph.random(GGML_TYPE_F32, {256, 2});
+    ggml_tensor* inputs = graph.random(GGML_TYPE_F32, {least_width(), 2});
     ggml_tensor* zeros = ggml_scale(graph.context(), inputs, 0);
-    const ggml_tensor* result = graph.add(ggml_mul_mat(graph.context(), uneven(graph, GetParam(), {256, 17}), zeros));
+    const ggml_tensor* result =
+        graph.add(ggml_mul_mat(graph.context(), uneven(graph, GetParam(), {least_width(), 17}), zeros));
     graph.run(Backends::get().own, 1);
     EXPECT_EQ(values_of(result), std::vector<float>(34));
 }
@@ -183,8 +192,7 @@ TEST_F(Kernel, MatmulsOfSeveralTypesShareAnInput) {
     }
 }
 
-INSTANTIATE_TEST_SUITE_P(Types, Products,
-                         ::testing::ValuesIn(kKernelTypes),
+INSTANTIATE_TEST_SUITE_P(Types, Products, ::testing::ValuesIn(kKernelTypes),
                          [](const auto& type) { return std::string(ggml_type_name(type.param)); });
 
 }  // namespace

@@ -1,5 +1,6 @@
-// Times the kernels beside ggml's. Usage: kernel_speed [TYPE... | attention | MODEL.gguf] [TOKENS...]
-// By default it prints the machine's roofline and the matmuls of all types. With a model it times calls that verify drafts.
+// Times the kernels beside ggml's. Usage: kernel_speed [TYPE... | attention | roofline | MODEL.gguf] [TOKENS...]
+// By default it prints the machine's roofline and the matmuls of all types. With a model it times calls that verify
+// drafts.
 #include <fmt/ranges.h>
 #include <immintrin.h>
 #include <llama-cpp.h>
@@ -58,9 +59,10 @@ void print_roofline() {
     std::atomic<Index> turn = 0;
     const double bytes = rate_on_all_cores(kBytes, [&] {
         const char* own = &memory[turn++ % os::usable_cores() * kBytes];
-        for (Index i = 0; i < kBytes; i += 64) {
-            __builtin_prefetch(&own[std::min(i + 3072, kBytes - 1)]);
-            asm volatile("" : : "r"(own[i]));
+        constexpr Index kStreams = 4;  // One stream does not reach the bandwidth.
+        for (Index i = 0; i < kBytes / kStreams; i += 64) {
+            for (Index stream = 0; stream < kStreams; ++stream)
+                asm volatile("" : : "r"(own[(stream * kBytes / kStreams) + i]));
         }
     });
     fmt::print("{} cores: {:.0f} G operations on bytes and {:.1f} GB from memory, a second\n\n", os::usable_cores(),
@@ -117,7 +119,8 @@ void print_products(ggml_type type, Index experts, std::span<const Index> sizes)
     const ggml_tensor* sample = source.random(type, {kWidth, 64});
     const std::span sample_bytes(static_cast<const char*>(sample->data), ggml_nbytes(sample));
     std::vector<char> bytes;
-    for (Index row = 0; row < rows * experts; row += 64) bytes.insert(bytes.end(), sample_bytes.begin(), sample_bytes.end());
+    for (Index row = 0; row < rows * experts; row += 64)
+        bytes.insert(bytes.end(), sample_bytes.begin(), sample_bytes.end());
     std::array<std::vector<ggml_tensor*>, 2> weights;
     ggml_backend_buffer_type_t place = stock_place(type, experts);
     for (Index i = 0; i < 2 * matrices; ++i) {
@@ -170,12 +173,15 @@ void print_attention(std::span<const Index> sizes) {
             const Index layers = divide_up(kLayers, tokens);
             std::array graphs = {Graph(0), Graph(0)};
             for (Graph& graph : graphs) {
-                const auto by_head = [&](ggml_tensor* tensor) { return ggml_permute(graph.context(), tensor, 0, 2, 1, 3); };
+                const auto by_head = [&](ggml_tensor* tensor) {
+                    return ggml_permute(graph.context(), tensor, 0, 2, 1, 3);
+                };
                 ggml_tensor* mask = graph.empty(GGML_TYPE_F16, {kCells, tokens});
                 std::memset(mask->data, 0, ggml_nbytes(mask));
                 for (Index i = 0; i < layers; ++i) {
-                    graph.add(ggml_flash_attn_ext(graph.context(), by_head(graph.random(GGML_TYPE_F32, {kSize, kHeads, tokens})),
-                                                  by_head(caches[2 * i]), by_head(caches[(2 * i) + 1]), mask, 0.06F, 0, 0));
+                    graph.add(ggml_flash_attn_ext(
+                        graph.context(), by_head(graph.random(GGML_TYPE_F32, {kSize, kHeads, tokens})),
+                        by_head(caches[2 * i]), by_head(caches[(2 * i) + 1]), mask, 0.06F, 0, 0));
                 }
             }
             print_cell(graphs, static_cast<double>(4 * kSize * kHeads * kCells * tokens * layers), tokens > 8 ? 3 : 7);
@@ -245,6 +251,7 @@ void run(std::span<char* const> words) {
     bool attends = false;
     for (const std::string_view word : words) {
         if (word.ends_with(".gguf")) return print_calls(word.data());
+        if (word == "roofline") return print_roofline();
         const auto* type = std::ranges::find(kKernelTypes, word, ggml_type_name);
         if (type != kKernelTypes.end()) {
             types.push_back(*type);

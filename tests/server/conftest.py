@@ -1,4 +1,5 @@
 import functools
+import os
 import re
 import subprocess
 import sys
@@ -14,6 +15,14 @@ from tools.replay.server import Server
 from .harness import EXACT, PATIENCE_S, PEER, PICO, PROGRAM, ROOT, TEMPLATES, serve
 from .rpc_worker import Worker
 from .scripted_model import write_scripted_model
+
+
+@pytest.fixture(scope="session", autouse=True)
+def kernels_without_contests() -> Iterator[None]:
+    """Otherwise a timing on a busy machine could decide who computes, and so the last bits of logits."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("REPRISE_KERNELS", os.environ.get("REPRISE_KERNELS", "1"))
+        yield
 
 
 def model_maker(module: str, folder: Path) -> Callable[..., Path]:

@@ -1,12 +1,14 @@
 """reprise's CPU kernels in whole models, with quantized weights and flash attention. Both back ends round a product's
 inputs to bytes, each in its own way, so their logits are close but not equal."""
 
+import re
 import signal
+import subprocess
 
 import pytest
 
 from .chatter import ask, tokens
-from .harness import CHEAP_SPLITS, FAMILIES, MEMORY_KINDS, PICO, has_kernels, serve
+from .harness import CHEAP_SPLITS, FAMILIES, MEMORY_KINDS, PICO, command, has_kernels, serve
 
 pytestmark = pytest.mark.skipif(not has_kernels(), reason="the kernels are not built, or the processor lacks AVX2")
 
@@ -40,6 +42,48 @@ def test_logits_from_the_cache_are_those_of_a_cold_run(tiny_model, family):
             answer = ask(warm, prompt, n_predict=1)
             assert answer.reused >= len(first)
             assert gap(answer, cold) < ROUNDING / 2
+
+
+@pytest.mark.parametrize("mix", ["UD-IQ4_XS", "UD-Q3_K_XL", "MXFP4"])
+def test_the_mixes_of_published_files_are_close_to_ggmls(tiny_model, mix):
+    model = tiny_model("qwen35moe", "--wide", "--type", "q8_0", "--mix", mix)
+    with serve(model, "-t", 2) as own, serve(model, "--no-kernels") as stock:
+        assert 0 < max(gap(ask(own, tokens(count, count), n_predict=1), stock) for count in (1, 7, 300)) < ROUNDING
+
+
+@pytest.mark.parametrize("family", MEMORY_KINDS)
+def test_a_quantized_cache_gives_the_logits_of_a_cold_run_and_of_ggml(tiny_model, family):
+    model = tiny_model(family, *QUANTIZED)
+    flags = ("-ctk", "q8_0", "-ctv", "q8_0")
+    first = tokens(200, "first")
+    with serve(model, *flags, *CHEAP_SPLITS, "-t", 2) as own, serve(model, *flags, "--no-kernels") as stock:
+        ask(own, first, n_predict=1)
+        answer = ask(own, first + tokens(5), n_predict=1)
+        assert answer.reused >= len(first)
+        assert gap(answer, own) < ROUNDING / 2
+        assert 0 < gap(answer, stock) < ROUNDING
+
+
+def test_the_doctors_contests_decide_at_later_starts(monkeypatch, tiny_model, tmp_path):
+    monkeypatch.delenv("REPRISE_KERNELS")
+    model = tiny_model("qwen35moe", *QUANTIZED)
+    program, *flags = command(model, "--cache-dir", tmp_path)
+    report = subprocess.check_output([program, "doctor", *flags], text=True)
+    (record,) = tmp_path.glob("v1/*.kernels")
+    for subject in ("q4_K matmul", "q4_K experts", "f16 attention", "delta net"):
+        assert re.search(rf"^kernels +{subject}: ggml takes \d+% of", report, re.MULTILINE), report
+        assert re.search(rf"^{subject}:( \d+){{4}}$", record.read_text(), re.MULTILINE)
+
+    def logprobs(figures, *choice):
+        record.write_text(re.sub(r": .*", f": {figures}", record.read_text()))
+        with serve(model, "--cache-dir", tmp_path, *choice) as server:
+            answer = ask(server, tokens(40), n_predict=1, cache_prompt=False)
+            assert "ggml takes" not in server.log_text()
+        return answer.last_logprobs
+
+    own = logprobs("200 200 200 200")
+    assert logprobs("50 50 20 20", "--kernels") == own
+    assert own != logprobs("50 50 50 50") != logprobs("50 50 20 20")
 
 
 @pytest.mark.parametrize("family", MEMORY_KINDS)

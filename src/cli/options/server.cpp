@@ -92,7 +92,7 @@ std::vector<Option> server_options() {
          [](Config& c, Text v) { c.server.static_files = v; }},
         toggle("--ui --webui LLAMA_ARG_UI", "--no-ui --no-webui", "serve the web page, or the files of --path (default: on)",
                [](Config& c, bool on) { c.server.serves_files = on; }),
-        toggle("--kernels REPRISE_KERNELS", "--no-kernels", "compute on the CPU with reprise's own kernels, where they are built and fit (default: on)",
+        toggle("--kernels REPRISE_KERNELS", "--no-kernels", "compute on the CPU with reprise's own kernels, where they are built and fit (default: those that are not slower than ggml's on this processor)",
                [](Config& c, bool on) { c.uses_kernels = on; }),
         needless("--ui-config --webui-config LLAMA_ARG_UI_CONFIG", "JSON", kOtherPage),
         needless("--ui-config-file --webui-config-file LLAMA_ARG_UI_CONFIG_FILE", "FILE", kOtherPage),

@@ -1,0 +1,76 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+
+#include "sizes.h"
+
+namespace reprise::kernels {
+
+// Counts the pieces of a step that threads have taken. It is never reset, since it knows which step it last counted.
+class alignas(kCacheLine) Counter {
+public:
+    // Returns the next number, which is `limit` once all are taken.
+    Index take(std::uint64_t step, Index limit) {
+        std::uint64_t seen = state_.load(std::memory_order_relaxed);
+        while (true) {
+            const std::uint64_t start = step << kCountBits;
+            const std::uint64_t count = seen >> kCountBits == start >> kCountBits ? seen - start : 0;
+            if (static_cast<Index>(count) >= limit) return limit;
+            if (state_.compare_exchange_weak(seen, start + count + 1, std::memory_order_relaxed))
+                return static_cast<Index>(count);
+        }
+    }
+
+private:
+    static constexpr unsigned kCountBits = 28;
+    std::atomic<std::uint64_t> state_ = 0;
+};
+
+using Claims = std::array<Counter, 128>;
+
+// One of the threads that run a step. Use only one of its ways to share work, and only once in a step.
+class Worker {
+public:
+    Worker(int number, int count, Claims& claims, std::uint64_t step)
+        : number_(number), count_(count), claims_(&claims), step_(step) {}
+
+    int count() const { return count_; }
+
+    // Calls `work` for this thread's share of the numbers below `pieces`. The threads take them in order.
+    template <class Work>
+    void share(Index pieces, const Work& work) const {
+        if (number_ < pieces) work(number_);
+        if (pieces > count_) take_all(0, count_, pieces, work);
+    }
+
+    // Here each thread has a run of neighbouring pieces, so that it reads memory in one stream. Then it helps the
+    // others.
+    template <class Work>
+    void share_in_runs(Index pieces, const Work& work) const {
+        if (pieces <= count_) {
+            share(pieces, work);
+            return;
+        }
+        const Index runs = std::min<Index>(count_, std::ssize(*claims_));
+        for (Index i = 0; i < runs; ++i) {
+            const Index run = (number_ + i) % runs;
+            take_all(run, pieces * run / runs, pieces * (run + 1) / runs, work);
+        }
+    }
+
+private:
+    template <class Work>
+    void take_all(Index counter, Index first, Index end, const Work& work) const {
+        const auto next = [&] { return first + (*claims_)[counter].take(step_, end - first); };
+        for (Index piece = next(); piece < end; piece = next()) work(piece);
+    }
+
+    int number_;
+    int count_;
+    Claims* claims_;
+    std::uint64_t step_;
+};
+
+}  // namespace reprise::kernels
