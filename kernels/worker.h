@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
+#include <utility>
 
 #include "sizes.h"
 
@@ -11,15 +12,15 @@ namespace reprise::kernels {
 // Counts the pieces of a step that threads have taken. It is never reset, since it knows which step it last counted.
 class alignas(kCacheLine) Counter {
 public:
-    // Returns the next number, which is `limit` once all are taken.
-    Index take(std::uint64_t step, Index limit) {
+    // Takes the next `share`th of the numbers below `limit` that are left, and at least one. Returns the first and the end.
+    std::pair<Index, Index> take(std::uint64_t step, Index limit, Index share) {
+        const std::uint64_t start = step << kCountBits;
         std::uint64_t seen = state_.load(std::memory_order_relaxed);
         while (true) {
-            const std::uint64_t start = step << kCountBits;
-            const std::uint64_t count = seen >> kCountBits == start >> kCountBits ? seen - start : 0;
-            if (static_cast<Index>(count) >= limit) return limit;
-            if (state_.compare_exchange_weak(seen, start + count + 1, std::memory_order_relaxed))
-                return static_cast<Index>(count);
+            const auto first = static_cast<Index>(seen >> kCountBits == start >> kCountBits ? seen - start : 0);
+            const Index end = first + divide_up(limit - first, share);
+            if (first == end || state_.compare_exchange_weak(seen, start + end, std::memory_order_relaxed))
+                return {first, end};
         }
     }
 
@@ -42,7 +43,7 @@ public:
     template <class Work>
     void share(Index pieces, const Work& work) const {
         if (number_ < pieces) work(number_);
-        if (pieces > count_) take_all(0, count_, pieces, work);
+        if (pieces > count_) take_all(0, count_, pieces, pieces, work);
     }
 
     // Here each thread has a run of neighbouring pieces, so that it reads memory in one stream. Then it helps the
@@ -53,18 +54,22 @@ public:
             share(pieces, work);
             return;
         }
+        constexpr Index kShare = 4;  // Taking stalls a core, so it takes much while much is left.
         const Index runs = std::min<Index>(count_, std::ssize(*claims_));
         for (Index i = 0; i < runs; ++i) {
             const Index run = (number_ + i) % runs;
-            take_all(run, pieces * run / runs, pieces * (run + 1) / runs, work);
+            take_all(run, pieces * run / runs, pieces * (run + 1) / runs, kShare, work);
         }
     }
 
 private:
     template <class Work>
-    void take_all(Index counter, Index first, Index end, const Work& work) const {
-        const auto next = [&] { return first + (*claims_)[counter].take(step_, end - first); };
-        for (Index piece = next(); piece < end; piece = next()) work(piece);
+    void take_all(Index counter, Index first, Index end, Index share, const Work& work) const {
+        while (true) {
+            const auto [from, to] = (*claims_)[counter].take(step_, end - first, share);
+            if (from == to) return;
+            for (Index piece = first + from; piece < first + to; ++piece) work(piece);
+        }
     }
 
     int number_;

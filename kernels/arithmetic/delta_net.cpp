@@ -11,8 +11,6 @@ namespace {
 
 constexpr Index kChunk = 4;
 
-using FourFloats = float __attribute__((vector_size(16)));
-
 // The dot products of four vectors that are `stride` apart: first with `key`, then with `query`.
 std::array<FourFloats, 2> dots_with(const float* four, Index stride, const float* key, const float* query, Index size) {
     Eight<Floats> sums{};

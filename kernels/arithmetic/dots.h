@@ -75,15 +75,17 @@ struct WideWeights {
     template <Index Tokens, Index Vectors>
     static void add_products(const WideWeights* weights, const Each<const Inputs*, Tokens>& inputs,
                              Grid<Floats, Tokens, Vectors>& totals) {
-        Grid<Integers, Tokens, Vectors> sums{};
+        constexpr Index kChains = Tokens * Vectors == 1 ? 4 : 1;  // One long chain would leave the processor waiting.
+        Each<Grid<Integers, Tokens, Vectors>, kChains> sums{};
         UNROLLED_FOR (i, 16) {
             for_grid<Tokens, Vectors>([&](Index t, Index v) {
-                sums[t][v] =
-                    add_short_products(sums[t][v], weights[v].numbers[i], all_bits(inputs[t]->numbers[i]), i == 0);
+                Integers& sum = sums[i % kChains][t][v];
+                sum = add_short_products(sum, weights[v].numbers[i], all_bits(inputs[t]->numbers[i]), i < kChains);
             });
         }
         for_grid<Tokens, Vectors>([&](Index t, Index v) {
-            totals[t][v] = multiply_add(to_floats(sums[t][v]), weights[v].scales * inputs[t]->scale, totals[t][v]);
+            UNROLLED_FOR (chain, kChains - 1) sums[0][t][v] += sums[chain + 1][t][v];
+            totals[t][v] = multiply_add(to_floats(sums[0][t][v]), weights[v].scales * inputs[t]->scale, totals[t][v]);
         });
     }
 };

@@ -52,22 +52,27 @@ void in_passes(std::span<const Token> tokens, const auto& pass) {
 template <class Format, Index Tokens>
 [[gnu::flatten, gnu::noinline]] void multiply_few(const Rows rows, const Streams<kLanes> streams, const Token* tokens) {
     using Weights = Format::Weights;
-    constexpr Index kStepBytes = divide_up(kLanes * Format::kBytes, Format::kBlocks * Weights::Inputs::kParts);
+    constexpr Index kUnitSteps = Format::kBlocks * Weights::Inputs::kParts;
+    constexpr Index kTurnBytes = divide_up(kLanes * Format::kBytes, kUnitSteps);
+    auto&& starts = inputs_at<typename Weights::Inputs, Tokens>(tokens, 0);
     for (Index row = rows.first; row < rows.end; row += kLanes) {
         const RowSet set = streams.rows_for(row);
         const Units first{rows.matrix + (set.first * rows.row_bytes), set.apart * rows.row_bytes};
-        auto&& inputs = inputs_at<typename Weights::Inputs, Tokens>(tokens, 0);
         Grid<typename Weights::Total, Tokens, 1> totals{};
         std::size_t step = 0;
         ROLLED_FOR(unit, rows.width / kBlock / Format::kBlocks) {
             const Units units{first.first + (unit * Format::kBytes), first.row_bytes};
             Format::read(units, [&](const Weights& weights) {
-                prefetch(units.row(static_cast<Index>(step++ % kLanes)) + kStreamLead, kStepBytes);
+                // The lanes take turns to fetch what they will read in that many steps.
+                const std::byte* stream = first.row(static_cast<Index>(step % kLanes));
+                prefetch(stream + (step / kLanes * kLanes * Format::kBytes / kUnitSteps) + kStreamLead, kTurnBytes);
+                auto inputs = starts;
+                UNROLLED_FOR (t, Tokens) inputs[t] += step;
                 Weights::template add_products<Tokens, 1>(&weights, inputs, totals);
-                UNROLLED_FOR (t, Tokens) ++inputs[t];
+                ++step;
             });
         }
-        UNROLLED_FOR (t, Tokens) set.write(as<Each<float, kLanes>>(as_floats(totals[t][0])), tokens[t].results);
+        UNROLLED_FOR (t, Tokens) set.write(as_floats(totals[t][0]), tokens[t].results);
     }
 }
 

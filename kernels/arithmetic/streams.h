@@ -16,9 +16,11 @@ struct RowSet {
     Index apart;
     Index repeated;  // The last set of a matrix may begin with rows that another has.
 
-    template <std::size_t Count>
-    void write(const std::array<float, Count>& values, float* results) const {
-        for (Index i = repeated; i < Index{Count}; ++i) results[first + (i * apart)] = values[i];
+    template <class Vector>
+    void write(Vector values, float* results) const {
+        UNROLLED_FOR (i, Index{sizeof(Vector) / sizeof(float)}) {
+            if (i >= repeated) results[first + (i * apart)] = values[i];
+        }
     }
 };
 

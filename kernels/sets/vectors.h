@@ -36,6 +36,7 @@ using Shorts = std::uint16_t __attribute__((vector_size(4 * kLanes)));
 using Bytes = std::uint8_t __attribute__((vector_size(4 * kLanes)));
 using Raw = long long __attribute__((vector_size(4 * kLanes)));  // What the intrinsics take.
 using Eights = long long __attribute__((vector_size(32)));
+using FourFloats = float __attribute__((vector_size(16)));
 using EightFloats = float __attribute__((vector_size(32)));
 
 template <class Vector>
