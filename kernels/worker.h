@@ -12,7 +12,8 @@ namespace reprise::kernels {
 // Counts the pieces of a step that threads have taken. It is never reset, since it knows which step it last counted.
 class alignas(kCacheLine) Counter {
 public:
-    // Takes the next `share`th of the numbers below `limit` that are left, and at least one. Returns the first and the end.
+    // Takes the next `share`th of the numbers below `limit` that are left, and at least one. Returns the first and the
+    // end.
     std::pair<Index, Index> take(std::uint64_t step, Index limit, Index share) {
         const std::uint64_t start = step << kCountBits;
         std::uint64_t seen = state_.load(std::memory_order_relaxed);

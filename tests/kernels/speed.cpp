@@ -1,6 +1,6 @@
-// Times the kernels beside ggml's. Usage: kernel_speed [TYPE... | attention | roofline | MODEL.gguf] [TOKENS...]
-// By default it prints the machine's roofline and the matmuls of all types. With a model it times calls that verify
-// drafts.
+// Times the kernels beside ggml's. Usage: kernel_speed [TYPE... | attention | overhead | roofline | MODEL.gguf]
+// [TOKENS...] By default it prints the machine's roofline and the matmuls of all types. With a model it times calls
+// that verify drafts.
 #include <fmt/ranges.h>
 #include <immintrin.h>
 #include <llama-cpp.h>
@@ -151,6 +151,31 @@ void print_all_products(std::span<const ggml_type> types, std::span<const Index>
     }
 }
 
+// With the rest of a model on a GPU, each layer's experts are a graph of their own. These have next to no weights.
+void print_overhead() {
+    constexpr Index kSize = 32;
+    constexpr int kCalls = 1000;
+    std::array graphs = {Graph(0), Graph(0)};
+    for (Graph& graph : graphs) {
+        ggml_context* context = graph.context();
+        const auto weights = [&] { return graph.random(GGML_TYPE_Q8_0, {kSize, kSize, kExperts}); };
+        ggml_tensor* gates = product_with(graph, weights(), 1);
+        ggml_tensor* values = ggml_mul_mat_id(context, weights(), gates->src[1], gates->src[2]);
+        graph.add(ggml_mul_mat_id(context, weights(), ggml_swiglu_split(context, gates, values), gates->src[2]));
+        graph.clears = false;
+    }
+    const auto calls = [threads = os::usable_cores()](Graph& graph, const ggml_backend_ptr& backend) {
+        graph.run(backend, threads);
+        return [&] {
+            for (int i = 0; i < kCalls; ++i) ggml_backend_graph_compute(backend.get(), graph.nodes());
+        };
+    };
+    const auto seconds =
+        median_seconds({calls(graphs[0], Backends::get().own), calls(graphs[1], Backends::get().stock)}, 9);
+    fmt::print("A layer's experts take at least {:.1f} microseconds, and {:.1f} with ggml\n", 1e6 * seconds[0] / kCalls,
+               1e6 * seconds[1] / kCalls);
+}
+
 // The heads are those of Qwen3.5-35B-A3B.
 void print_attention(std::span<const Index> sizes) {
     constexpr Index kSize = 256;
@@ -223,24 +248,23 @@ private:
     int position_ = 0;
 };
 
-void print_calls(const char* path) {
-    constexpr std::array kSizes = {1, 2, 4, 8};
+void print_calls(const char* path, std::span<const Index> sizes) {
     constexpr int kRun = 8;  // The engine builds its graph anew when the size changes.
     engine::start();
     Verifier stock(path);
     engine::require(engine::load_kernels(), "the kernels did not load");
     Verifier own(path);
     std::vector<Work> works;
-    for (const int tokens : kSizes) {
+    for (const Index tokens : sizes) {
         for (Verifier* verifier : {&own, &stock})
             works.emplace_back([=] {
-                for (int i = 0; i < kRun; ++i) verifier->call(tokens);
+                for (int i = 0; i < kRun; ++i) verifier->call(static_cast<int>(tokens));
             });
     }
     const std::vector<double> seconds = median_seconds(works, 9);
     fmt::print("| tokens in a call | ms | over one token | ggml's, ms | over one token |\n|--:|--:|--:|--:|--:|\n");
     for (std::size_t i = 0; i < works.size(); i += 2) {
-        fmt::print("| {} | {:.1f} | {:.2f} | {:.1f} | {:.2f} |\n", kSizes[i / 2], 1000 * seconds[i] / kRun,
+        fmt::print("| {} | {:.1f} | {:.2f} | {:.1f} | {:.2f} |\n", sizes[i / 2], 1000 * seconds[i] / kRun,
                    seconds[i] / seconds[0], 1000 * seconds[i + 1] / kRun, seconds[i + 1] / seconds[1]);
     }
 }
@@ -248,25 +272,35 @@ void print_calls(const char* path) {
 void run(std::span<char* const> words) {
     std::vector<ggml_type> types;
     std::vector<Index> sizes;
-    bool attends = false;
-    for (const std::string_view word : words) {
-        if (word.ends_with(".gguf")) return print_calls(word.data());
-        if (word == "roofline") return print_roofline();
+    std::string subject;
+    for (const std::string word : words) {
         const auto* type = std::ranges::find(kKernelTypes, word, ggml_type_name);
         if (type != kKernelTypes.end()) {
             types.push_back(*type);
-        } else if (word == "attention") {
-            attends = true;
+        } else if (const Index size = std::strtol(word.c_str(), nullptr, 10);
+                   size > 0 && std::to_string(size) == word) {
+            sizes.push_back(size);
         } else {
-            sizes.push_back(std::strtol(word.data(), nullptr, 10));
-            if (sizes.back() <= 0) throw engine::Error(fmt::format("'{}' is no type, model or number of tokens", word));
+            subject = word;
         }
     }
-    engine::require(Backends::get().own != nullptr, "the kernels did not load");
+    const auto sizes_or = [&](const std::vector<Index>& usual) { return sizes.empty() ? usual : sizes; };
     if (types.empty()) types.assign(kKernelTypes.begin(), kKernelTypes.end());
-    if (sizes.empty()) sizes = attends ? std::vector<Index>{1, 4, 64} : std::vector<Index>{1, 2, 4, 8, 64, 512};
-    if (attends) return print_attention(sizes);
-    print_all_products(types, sizes);
+    if (subject == "roofline") {
+        print_roofline();
+    } else if (subject.ends_with(".gguf")) {
+        print_calls(subject.c_str(), sizes_or({1, 2, 4, 8}));
+    } else if (!Backends::get().own) {
+        throw engine::Error("the kernels did not load");
+    } else if (subject == "attention") {
+        print_attention(sizes_or({1, 4, 64}));
+    } else if (subject == "overhead") {
+        print_overhead();
+    } else if (subject.empty()) {
+        print_all_products(types, sizes_or({1, 2, 4, 8, 64, 512}));
+    } else {
+        throw engine::Error(fmt::format("'{}' is no subject, weight type, model or number of tokens", subject));
+    }
 }
 
 }  // namespace
