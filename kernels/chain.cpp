@@ -8,21 +8,33 @@ namespace {
 // One thread computes this many values in the time that several need to pass them between their caches.
 constexpr Index kMaxSerialValues = 16384;
 
-// Slices run along this dimension and those above it.
-int sliced_dimension(const ggml_tensor& shape) { return shape.ne[2] * shape.ne[3] > 1 ? 2 : 1; }
+// Slices run along this dimension and those above it. Short rows are heads, which stay together with their token.
+int sliced_dimension(const ggml_tensor& shape) {
+    constexpr Index kLongRow = 1024;
+    const Index outer = shape.ne[2] * shape.ne[3];
+    return outer == 1 || (outer < shape.ne[1] && shape.ne[0] >= kLongRow) ? 1 : 2;
+}
 
 Index slices_of(const ggml_tensor& shape) {
-    return sliced_dimension(shape) == 2 ? shape.ne[2] * shape.ne[3] : shape.ne[1];
+    return sliced_dimension(shape) == 2 ? shape.ne[2] * shape.ne[3] : ggml_nrows(&shape);
+}
+
+// The distance between a tensor's slices, or 0 if it is broadcast or they are not evenly spaced.
+std::size_t slice_stride(const ggml_tensor& tensor, const ggml_tensor& shape) {
+    const int first = sliced_dimension(shape);
+    std::size_t expected = tensor.nb[first];
+    for (int i = first; i < GGML_MAX_DIMS; ++i) {
+        if (tensor.ne[i] != shape.ne[i] || (tensor.ne[i] > 1 && tensor.nb[i] != expected)) return 0;
+        expected *= tensor.ne[i];
+    }
+    return tensor.nb[first];
 }
 
 }  // namespace
 
 Chain::Footprint Chain::footprint_of(const ggml_tensor& tensor, const ggml_tensor& shape, bool is_written) {
-    const int dimension = sliced_dimension(shape);
     const std::size_t bytes = ggml_nbytes(&tensor);
-    const bool is_sliced = std::equal(tensor.ne + dimension, tensor.ne + GGML_MAX_DIMS, shape.ne + dimension) &&
-                           (tensor.ne[3] == 1 || tensor.nb[3] == tensor.ne[2] * tensor.nb[2]);
-    const std::size_t stride = is_sliced ? tensor.nb[dimension] : 0;
+    const std::size_t stride = slice_stride(tensor, shape);
     return {.start = reinterpret_cast<std::uintptr_t>(tensor.data),
             .bytes = bytes,
             .stride = stride,

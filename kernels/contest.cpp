@@ -91,8 +91,8 @@ private:
         if (subject.operation == GGML_OP_MUL_MAT)
             return ggml_mul_mat(context, stored(subject.type, {kWidth, 384}), floats({kWidth, tokens}));
         if (subject.operation == GGML_OP_MUL_MAT_ID) {
-            // An expert gets few of a batch's tokens.
-            const Index experts = tokens == 1 ? 1 : 4;
+            // An expert gets few of a batch's tokens. ggml repacks no stack of a single expert.
+            const Index experts = tokens == 1 ? 2 : 4;
             ggml_tensor* choices = tensor(GGML_TYPE_I32, {1, tokens});
             for (Index i = 0; i < tokens; ++i)
                 *row_of<std::int32_t>(*choices, i) = static_cast<std::int32_t>(i % experts);

@@ -38,30 +38,34 @@ public:
 
     const ggml_tensor& node() const { return *node_; }
 
-    void sort_tokens(const std::byte* inputs) {
+    void sort_tokens(const std::byte* quantized) {
         const Index count = std::ssize(tokens_);
         for (Index i = 0; i < count; ++i) ++starts_[expert_of(i) + 2];
         std::partial_sum(starts_.begin(), starts_.end(), starts_.begin());
-        const Index bytes = input_bytes(*weights_, *multiplier_);
         for (Index i = 0; i < count; ++i)
-            tokens_[starts_[expert_of(i) + 1]++] = {inputs + (input_of(i) * bytes), nth_row(*node_, i)};
+            tokens_[starts_[expert_of(i) + 1]++] = {inputs_of(i, quantized), nth_row(*node_, i)};
         for (Index expert = 0; expert < weights_->ne[2]; ++expert) {
             if (starts_[expert + 1] > starts_[expert]) chosen_.push_back(expert);
         }
     }
 
     // These two need sorted tokens.
-    Index pieces() const { return expert_pieces_ * std::ssize(chosen_); }
-    void run(Index piece) const {
-        const Index expert = chosen_[piece / expert_pieces_];
+    Index pieces(int threads) const { return expert_pieces_ * std::ssize(chosen_) * token_parts(threads); }
+    void run(Index piece, int threads) const {
+        const Index parts = token_parts(threads);
+        const Index part = piece / expert_pieces_ % parts;
+        const Index expert = chosen_[piece / expert_pieces_ / parts];
         const Index first = piece % expert_pieces_ * piece_rows_;
+        const auto border = [&](Index number) {
+            return tokens_.begin() + starts_[expert] + ((starts_[expert + 1] - starts_[expert]) * number / parts);
+        };
         multiplier_->multiply({.matrix = row_of<std::byte>(*weights_, 0, expert),
                                .row_bytes = static_cast<Index>(weights_->nb[1]),
                                .width = weights_->ne[0],
                                .total = weights_->ne[1],
                                .first = first,
                                .end = std::min(weights_->ne[1], first + piece_rows_)},
-                              {tokens_.begin() + starts_[expert], tokens_.begin() + starts_[expert + 1]});
+                              {border(part), border(part + 1)});
     }
 
 private:
@@ -73,9 +77,18 @@ private:
     }
 
     // A token's experts may share one input.
-    Index input_of(Index result) const {
-        const Index inputs = node_->src[1]->ne[1];
-        return (result / node_->ne[1] * inputs) + (result % node_->ne[1] % inputs);
+    const std::byte* inputs_of(Index result, const std::byte* quantized) const {
+        const ggml_tensor& source = *node_->src[1];
+        const Index row = (result / node_->ne[1] * source.ne[1]) + (result % node_->ne[1] % source.ne[1]);
+        if (multiplier_->quantize == nullptr) return reinterpret_cast<const std::byte*>(nth_row(source, row));
+        return quantized + (row * input_bytes(*weights_, *multiplier_));
+    }
+
+    // A dense matrix with too few rows for all threads splits its tokens as well. Each part still has many.
+    Index token_parts(int threads) const {
+        constexpr Index kMinTokens = 48;
+        if (choices_ != nullptr) return 1;
+        return std::max<Index>(1, std::min(Index{4} * threads / expert_pieces_, std::ssize(tokens_) / kMinTokens));
     }
 
     const ggml_tensor* node_;
@@ -90,17 +103,17 @@ private:
 };
 
 bool fits(const Routines& routines, const ggml_tensor& node) {
-    const ggml_tensor& weights = *node.src[0];
-    const ggml_tensor& owner = *owner_of(&weights);
+    const ggml_tensor& owner = *owner_of(node.src[0]);
     // A buffer that ggml has repacked does not count as a host buffer.
-    if (!multiplies(routines, weights) || owner.buffer == nullptr || !ggml_backend_buffer_is_host(owner.buffer))
+    if (!multiplies(routines, node) || owner.buffer == nullptr || !ggml_backend_buffer_is_host(owner.buffer))
         return false;
     if (!has_rows_of(*node.src[1], GGML_TYPE_F32) || !has_rows_of(node, GGML_TYPE_F32)) return false;
-    return node.op == GGML_OP_MUL_MAT ? weights.ne[2] == 1 : has_rows_of(*node.src[2], GGML_TYPE_I32);
+    return node.op == GGML_OP_MUL_MAT || has_rows_of(*node.src[2], GGML_TYPE_I32);
 }
 
 void plan_quantizing(Plan& plan, const ggml_tensor& node, const Multiplier& multiplier) {
     const ggml_tensor& source = *node.src[1];
+    if (multiplier.quantize == nullptr) return;
     if (plan.quantized == &source && plan.quantized_by == multiplier.quantize) return;
     plan.quantized = &source;
     plan.quantized_by = multiplier.quantize;
@@ -113,7 +126,7 @@ void plan_quantizing(Plan& plan, const ggml_tensor& node, const Multiplier& mult
 
 }  // namespace
 
-// One step's matmuls, which have the same activations.
+// One step's matmuls, which have the same activations and choices of experts.
 class Matmuls {
 public:
     // Matmuls of experts need a chain as the step before this one.
@@ -121,9 +134,9 @@ public:
 
     bool can_take(const ggml_tensor& node) const {
         const auto is_in_the_way = [&](const Matmul& earlier) {
-            const ggml_tensor* choices = earlier.node().src[2];
-            return overlap(earlier.node(), node) || overlap(earlier.node(), *node.src[0]) ||
-                   overlap(*earlier.node().src[0], node) || choices != node.src[2];
+            const ggml_tensor& other = earlier.node();
+            return other.src[1] != node.src[1] || other.src[2] != node.src[2] || overlap(other, node) ||
+                   overlap(other, *node.src[0]) || overlap(*other.src[0], node);
         };
         return std::ranges::none_of(matmuls_, is_in_the_way);
     }
@@ -138,12 +151,13 @@ public:
     }
 
     void run(const Worker& worker) const {
+        const int threads = worker.count();
         Index pieces = 0;
-        for (const Matmul& matmul : matmuls_) pieces += matmul.pieces();
+        for (const Matmul& matmul : matmuls_) pieces += matmul.pieces(threads);
         worker.share_in_runs(pieces, [&](Index piece) {
             auto matmul = matmuls_.begin();
-            for (; piece >= matmul->pieces(); ++matmul) piece -= matmul->pieces();
-            matmul->run(piece);
+            for (; piece >= matmul->pieces(threads); ++matmul) piece -= matmul->pieces(threads);
+            matmul->run(piece, threads);
         });
     }
 
@@ -152,7 +166,9 @@ private:
     std::list<Matmul> matmuls_;
 };
 
-bool multiplies(const Routines& routines, const ggml_tensor& weights) {
+bool multiplies(const Routines& routines, const ggml_tensor& node) {
+    const ggml_tensor& weights = *node.src[0];
+    if (node.op == GGML_OP_MUL_MAT && weights.ne[2] != 1) return false;
     // In shorter rows of 32-bit floats, ggml's order of sums has the smaller error.
     constexpr Index kMinFloatWidth = 1024;
     return routines.multiplier(weights.type) != nullptr && has_rows_of(weights, weights.type) &&

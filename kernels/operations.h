@@ -16,7 +16,7 @@ bool plan_delta_net(Plan& plan, const NodeRef& ref);
 
 // Call this for every node before any is planned.
 void reserve_for_matmul(Plan& plan, const ggml_tensor& node);
-// Whether `plan_matmul` takes these weights in the file's layout.
-bool multiplies(const Routines& routines, const ggml_tensor& weights);
+// Whether `plan_matmul` takes the node's weights in the file's layout.
+bool multiplies(const Routines& routines, const ggml_tensor& node);
 
 }  // namespace reprise::kernels

@@ -115,7 +115,7 @@ bool supports(ggml_backend_dev_t device, const ggml_tensor* node) {
     const ggml_tensor& weights = *node->src[0];
     const bool would_repack = weights.buffer != nullptr && weights.data == nullptr &&
                               weights.buffer->buft->device == device && !ggml_backend_buffer_is_host(weights.buffer);
-    return !would_repack || !multiplies(*chosen_set(), weights) || referee().lets_repack(*node);
+    return !would_repack || !multiplies(*chosen_set(), *node) || referee().lets_repack(*node);
 }
 
 Result time_both(Subject subject) {

@@ -18,7 +18,7 @@ inline constexpr Index kBlock = 32;
 inline constexpr Index kMaxLanes = 16;
 
 struct Token {
-    const std::byte* inputs;  // From `Multiplier::quantize`.
+    const std::byte* inputs;  // In the form that the Multiplier takes.
     float* results;           // One for each row of the whole matrix.
 };
 
@@ -36,6 +36,7 @@ struct Rows {
 // The matmul of one weight type. Types with the same `quantize` can share their activations.
 struct Multiplier {
     Index block_bytes;  // What `quantize` writes for each block.
+    // Null for weights that are floats, which take the activations as they are.
     void (*quantize)(const float* row, Index width, std::byte* inputs);
     void (*multiply)(const Rows& rows, std::span<const Token> tokens);
 };

@@ -72,20 +72,16 @@ struct FloatInputs {
 
 template <class Inputs>
 void quantize(const float* row, Index width, std::byte* inputs) {
-    if constexpr (std::is_same_v<Inputs, FloatInputs>) {
-        std::memcpy(inputs, row, width * sizeof(float));
-    } else {
-        for (Index first = 0; first < width / kBlock; first += kLanes) {
-            const Index blocks = std::min(kLanes, (width / kBlock) - first);
-            const RoundedBlocks whole = round_blocks(row + (first * kBlock), blocks);
-            for (Index part = 0; part < Inputs::kParts; ++part) {
-                const auto fields = Inputs::fields(&whole.numbers[part * kBlock / Inputs::kParts], whole.scales);
-                static_assert(sizeof(fields) == kLanes * sizeof(Inputs));
-                for (Index lane = 0; lane < blocks; ++lane) {
-                    const Index place = ((first + (lane / 4 * 4)) * Inputs::kParts) + (4 * part) + (lane % 4);
-                    UNROLLED_FOR (i, Index{sizeof(Inputs) / 4})
-                        store(inputs + (place * sizeof(Inputs)) + (4 * i), fields[i][lane]);
-                }
+    for (Index first = 0; first < width / kBlock; first += kLanes) {
+        const Index blocks = std::min(kLanes, (width / kBlock) - first);
+        const RoundedBlocks whole = round_blocks(row + (first * kBlock), blocks);
+        for (Index part = 0; part < Inputs::kParts; ++part) {
+            const auto fields = Inputs::fields(&whole.numbers[part * kBlock / Inputs::kParts], whole.scales);
+            static_assert(sizeof(fields) == kLanes * sizeof(Inputs));
+            for (Index lane = 0; lane < blocks; ++lane) {
+                const Index place = ((first + (lane / 4 * 4)) * Inputs::kParts) + (4 * part) + (lane % 4);
+                UNROLLED_FOR (i, Index{sizeof(Inputs) / 4})
+                    store(inputs + (place * sizeof(Inputs)) + (4 * i), fields[i][lane]);
             }
         }
     }

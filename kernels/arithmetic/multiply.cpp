@@ -15,12 +15,12 @@ constexpr Index kFewTokensForFloats = 8;
 // tokens.
 constexpr Index kPassVectors = 2;
 constexpr Index kPassRows = kPassVectors * kLanes;
-constexpr Index kPassTokens = 6;
+constexpr Index kPassTokens = kHasVnni ? 6 : 5;  // Without VNNI, the products need registers too.
 // These sizes keep a panel in the L2 cache, and the activations of a pass in L1.
 constexpr Index kPanelBytes = Index{176} * 1024;
 constexpr Index kPassBytes = Index{24} * 1024;
 // With up to this many passes, a panel has only the rows of one, so that fetching and multiplying overlap closely.
-constexpr Index kFewPasses = 6;
+constexpr Index kFewPasses = 7;
 
 template <class Inputs, Index Tokens>
 Each<const Inputs*, Tokens> inputs_at(const Token* tokens, Index block) {
@@ -187,9 +187,19 @@ void multiply(const Rows& rows, std::span<const Token> tokens) {
     }
 }
 
-template <class Format, class Inputs = Format::Weights::Inputs>
-constexpr Multiplier kMultiplier{
-    .block_bytes = Inputs::kParts * sizeof(Inputs), .quantize = quantize<Inputs>, .multiply = multiply<Format>};
+template <class Format>
+consteval Multiplier multiplier_of() {
+    using Inputs = Format::Weights::Inputs;
+    if constexpr (std::is_same_v<Inputs, FloatInputs>) {
+        return {.block_bytes = 0, .quantize = nullptr, .multiply = multiply<Format>};
+    } else {
+        return {
+            .block_bytes = Inputs::kParts * sizeof(Inputs), .quantize = quantize<Inputs>, .multiply = multiply<Format>};
+    }
+}
+
+template <class Format>
+constexpr Multiplier kMultiplier = multiplier_of<Format>();
 
 }  // namespace
 

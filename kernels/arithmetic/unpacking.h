@@ -19,7 +19,17 @@ struct Units {
         auto&& high = sixteen_at(offset + 16);
         return {low[0], low[1], low[2], low[3], high[0], high[1], high[2], high[3]};
     }
-    Floats leading_scales() const { return halves_to_floats(sixteen_at(0)[0])[0]; }
+    // A load from 2r bytes before the unit in row r has that row's scale as its 16-bit number r.
+    Floats leading_scales() const {
+        Each<Each<std::uint16_t, 8>, kLanes / 8> halves;
+        UNROLLED_FOR (eight, kLanes / 8) {
+            const auto at = [&](Index r) { return load<__m128i>(row((8 * eight) + r) - (2 * r)); };
+            const auto pair = [&](Index r) { return _mm_blend_epi16(at(r), at(r + 1), 0xAA); };
+            const auto four = [&](Index r) { return _mm_blend_epi32(pair(r), pair(r + 2), 0xA); };
+            store(&halves[eight], _mm_blend_epi32(four(0), four(4), 0xC));
+        }
+        return load_halves(&halves);
+    }
     Floats trailing_scales(Index unit_bytes) const { return halves_to_floats(sixteen_at(unit_bytes - 16)[3])[1]; }
 };
 

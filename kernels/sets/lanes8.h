@@ -81,7 +81,7 @@ inline Integers whole_sums(Integers sums) { return sums; }
 // where the compiler would move it about.
 inline Integers add_byte_products(Integers sums, Integers numbers, Integers inputs, bool is_first) {
     const Raw products = _mm256_maddubs_epi16(raw(numbers), raw(inputs));
-    if (is_first) return as<Integers>(as<Shorts>(sums) + as<Shorts>(products));
+    if (is_first) return settled(as<Integers>(as<Shorts>(sums) + as<Shorts>(products)));
     asm volatile("vpaddw %1, %0, %0" : "+x"(sums) : "x"(products));
     return sums;
 }

@@ -1,5 +1,4 @@
 #include <bit>
-#include <numeric>
 
 #include "errors.h"
 
@@ -39,7 +38,7 @@ std::vector<double> attend(const ggml_tensor* node) {
         for (Index cell = 0; cell < cells; ++cell) {
             const double bias = mask[(row / heads * cells) + cell];
             if (std::isinf(bias)) continue;
-            const double score = std::inner_product(query, query + key_size, &keys[(first + cell) * key_size], 0.0);
+            const double score = exact_dot(query, &keys[(first + cell) * key_size], key_size);
             const double weight = std::exp((kScale * score) + bias);
             total += weight;
             for (Index i = 0; i < size; ++i) results[(row * size) + i] += weight * values[((first + cell) * size) + i];

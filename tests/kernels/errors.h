@@ -2,11 +2,18 @@
 
 #include <gtest/gtest.h>
 
+#include <functional>
+#include <numeric>
+
 #include "../environment.h"
 #include "../kernel_counts.h"
 #include "sets.h"
 
 namespace reprise::testing {
+
+inline double exact_dot(const float* a, const float* b, Index size) {
+    return std::inner_product(a, a + size, b, 0.0, std::plus(), std::multiplies<double>());
+}
 
 // Holds both back ends' results against exact ones, over all shapes of a test.
 class Kernel : public ::testing::Test {

@@ -1,5 +1,3 @@
-#include <numeric>
-
 #include "errors.h"
 
 namespace reprise::testing {
@@ -54,7 +52,7 @@ protected:
     static void append_products(std::vector<double>& results, std::span<const float> matrix,
                                 std::span<const float> input) {
         for (std::size_t at = 0; at < matrix.size(); at += input.size())
-            results.push_back(std::inner_product(input.begin(), input.end(), &matrix[at], 0.0));
+            results.push_back(exact_dot(input.data(), &matrix[at], std::ssize(input)));
     }
 
     static std::vector<double> product(const ggml_tensor* weights, const ggml_tensor* inputs) {
@@ -72,7 +70,7 @@ TEST_P(Products, AreNearerToExactThanGgmls) {
         SCOPED_TRACE(seed);
         Graph graph(seed);
         const Index size = width(graph);
-        const Index tokens = seed < 12 ? seed + 1 : graph.between(1, 40);
+        const Index tokens = seed < 12 ? seed + 1 : graph.between(1, graph.one_of({20, 20, 80}));
         const Index sequences = seed < 12 ? 1 : graph.between(1, 2);
         ggml_tensor* weights = uneven(graph, GetParam(), {size, graph.between(17, 150)});
         ggml_tensor* padded = graph.random(GGML_TYPE_F32, {size + graph.between(0, 3), tokens, sequences});

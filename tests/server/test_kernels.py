@@ -4,6 +4,7 @@ inputs to bytes, each in its own way, so their logits are close but not equal.""
 import re
 import signal
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -64,6 +65,16 @@ def test_a_quantized_cache_gives_the_logits_of_a_cold_run_and_of_ggml(tiny_model
         assert 0 < gap(answer, stock) < ROUNDING
 
 
+def test_a_server_holds_contests_once_unless_the_processor_has_been_measured(monkeypatch, tmp_path):
+    monkeypatch.delenv("REPRISE_KERNELS")
+    cpu = Path("/proc/cpuinfo").read_text()
+    is_zen_3 = re.search(r"AuthenticAMD\s+cpu family\s+: 25\b", cpu) and "avx512f" not in cpu
+    for is_expected in (not is_zen_3, False):
+        with serve(PICO, "--cache-dir", tmp_path) as server:
+            ask(server, tokens(5), n_predict=1)
+            assert ("ggml takes" in server.log_text()) == is_expected
+
+
 def test_the_doctors_contests_decide_at_later_starts(monkeypatch, tiny_model, tmp_path):
     monkeypatch.delenv("REPRISE_KERNELS")
     model = tiny_model("qwen35moe", *QUANTIZED)
@@ -77,9 +88,7 @@ def test_the_doctors_contests_decide_at_later_starts(monkeypatch, tiny_model, tm
     def logprobs(figures, *choice):
         record.write_text(re.sub(r": .*", f": {figures}", record.read_text()))
         with serve(model, "--cache-dir", tmp_path, *choice) as server:
-            answer = ask(server, tokens(40), n_predict=1, cache_prompt=False)
-            assert "ggml takes" not in server.log_text()
-        return answer.last_logprobs
+            return ask(server, tokens(40), n_predict=1, cache_prompt=False).last_logprobs
 
     own = logprobs("200 200 200 200")
     assert logprobs("50 50 20 20", "--kernels") == own
