@@ -70,20 +70,31 @@ struct FloatInputs {
     std::array<float, kBlock> values;
 };
 
+// Writes the first `blocks` of `whole` as a row's blocks from `first` on.
 template <class Inputs>
+void write_blocks(const RoundedBlocks& whole, Index first, Index blocks, std::byte* inputs) {
+    for (Index part = 0; part < Inputs::kParts; ++part) {
+        const auto fields = Inputs::fields(&whole.numbers[part * kBlock / Inputs::kParts], whole.scales);
+        static_assert(sizeof(fields) == kLanes * sizeof(Inputs));
+        for (Index lane = 0; lane < blocks; ++lane) {
+            const Index place = ((first + (lane / 4 * 4)) * Inputs::kParts) + (4 * part) + (lane % 4);
+            UNROLLED_FOR (i, Index{sizeof(Inputs) / 4})
+                store(inputs + (place * sizeof(Inputs)) + (4 * i), fields[i][lane]);
+        }
+    }
+}
+
+template <class... Forms>
+inline constexpr Index kBlockBytes = (Index{Forms::kParts * sizeof(Forms)} + ...);
+
+// Writes the whole row in each form, one after the other.
+template <class... Forms>
 void quantize(const float* row, Index width, std::byte* inputs) {
     for (Index first = 0; first < width / kBlock; first += kLanes) {
         const Index blocks = std::min(kLanes, (width / kBlock) - first);
         const RoundedBlocks whole = round_blocks(row + (first * kBlock), blocks);
-        for (Index part = 0; part < Inputs::kParts; ++part) {
-            const auto fields = Inputs::fields(&whole.numbers[part * kBlock / Inputs::kParts], whole.scales);
-            static_assert(sizeof(fields) == kLanes * sizeof(Inputs));
-            for (Index lane = 0; lane < blocks; ++lane) {
-                const Index place = ((first + (lane / 4 * 4)) * Inputs::kParts) + (4 * part) + (lane % 4);
-                UNROLLED_FOR (i, Index{sizeof(Inputs) / 4})
-                    store(inputs + (place * sizeof(Inputs)) + (4 * i), fields[i][lane]);
-            }
-        }
+        std::byte* form = inputs;
+        ((write_blocks<Forms>(whole, first, blocks, form), form += width / kBlock * kBlockBytes<Forms>), ...);
     }
 }
 

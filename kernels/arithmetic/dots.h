@@ -64,8 +64,34 @@ inline WideWeights wide_weights(const Eight<Integers>& bytes, Floats scales) {
     return weights;
 }
 #else
-// A weight is its number, over 256, times the scale. Without VNNI, products of whole bytes are faster in 16 bits.
+// A weight is its signed number times the scale.
 struct WideWeights {
+    using Inputs = ByteInputs<16, 1>;
+    using Total = Floats;
+
+    Eight<Integers> numbers;
+    Floats scales;
+
+    template <Index Tokens, Index Vectors>
+    static void add_products(const WideWeights* weights, const Each<const Inputs*, Tokens>& inputs,
+                             Grid<Floats, Tokens, Vectors>& totals) {
+        Grid<Integers, Tokens, Vectors> sums{};
+        UNROLLED_FOR (i, 8) {
+            for_grid<Tokens, Vectors>([&](Index t, Index v) {
+                sums[t][v] =
+                    add_signed_products(sums[t][v], weights[v].numbers[i], all_bits(inputs[t]->numbers[i]), i == 0);
+            });
+        }
+        for_grid<Tokens, Vectors>([&](Index t, Index v) {
+            totals[t][v] = multiply_add(to_floats(sums[t][v]), weights[v].scales * inputs[t]->scale, totals[t][v]);
+        });
+    }
+};
+
+inline WideWeights wide_weights(const Eight<Integers>& bytes, Floats scales) { return {bytes, scales}; }
+
+// With many tokens, products of whole bytes are faster in 16 bits. Each number is held times 256.
+struct ShortWeights {
     using Inputs = ShortInputs;
     using Total = Floats;
 
@@ -73,29 +99,27 @@ struct WideWeights {
     Floats scales;
 
     template <Index Tokens, Index Vectors>
-    static void add_products(const WideWeights* weights, const Each<const Inputs*, Tokens>& inputs,
+    static void add_products(const ShortWeights* weights, const Each<const Inputs*, Tokens>& inputs,
                              Grid<Floats, Tokens, Vectors>& totals) {
-        constexpr Index kChains = Tokens * Vectors == 1 ? 4 : 1;  // One long chain would leave the processor waiting.
-        Each<Grid<Integers, Tokens, Vectors>, kChains> sums{};
+        Grid<Integers, Tokens, Vectors> sums{};
         UNROLLED_FOR (i, 16) {
             for_grid<Tokens, Vectors>([&](Index t, Index v) {
-                Integers& sum = sums[i % kChains][t][v];
-                sum = add_short_products(sum, weights[v].numbers[i], all_bits(inputs[t]->numbers[i]), i < kChains);
+                sums[t][v] =
+                    add_short_products(sums[t][v], weights[v].numbers[i], all_bits(inputs[t]->numbers[i]), i == 0);
             });
         }
         for_grid<Tokens, Vectors>([&](Index t, Index v) {
-            UNROLLED_FOR (chain, kChains - 1) sums[0][t][v] += sums[chain + 1][t][v];
-            totals[t][v] = multiply_add(to_floats(sums[0][t][v]), weights[v].scales * inputs[t]->scale, totals[t][v]);
+            totals[t][v] = multiply_add(to_floats(sums[t][v]), weights[v].scales * inputs[t]->scale, totals[t][v]);
         });
     }
 };
 
-inline WideWeights wide_weights(const Eight<Integers>& bytes, Floats scales) {
-    WideWeights weights;
-    weights.scales = scales;
+inline ShortWeights for_panel(const WideWeights& wide) {
+    ShortWeights weights;
+    weights.scales = wide.scales;
     UNROLLED_FOR (i, 8) {
-        weights.numbers[2 * i] = as<Integers>(as<Shorts>(bytes[i]) << 8);
-        weights.numbers[(2 * i) + 1] = bytes[i] & 0xFF00FF00;
+        weights.numbers[2 * i] = as<Integers>(as<Shorts>(wide.numbers[i]) << 8);
+        weights.numbers[(2 * i) + 1] = wide.numbers[i] & 0xFF00FF00;
     }
     return weights;
 }
@@ -124,6 +148,14 @@ struct FloatWeights {
         }
     }
 };
+
+// The form in which weights are multiplied by many tokens.
+template <class Weights>
+const Weights& for_panel(const Weights& weights) {
+    return weights;  // NOLINT(bugprone-return-const-ref-from-parameter): it is used at once
+}
+template <class Weights>
+using InPanel = std::remove_cvref_t<decltype(for_panel(std::declval<const Weights&>()))>;
 
 inline Floats as_floats(Floats total) { return total; }
 inline Floats as_floats(const DoubleSums& total) { return narrowed(total.low, total.high); }

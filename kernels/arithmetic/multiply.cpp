@@ -22,10 +22,13 @@ constexpr Index kPassBytes = Index{24} * 1024;
 // With up to this many passes, a panel has only the rows of one, so that fetching and multiplying overlap closely.
 constexpr Index kFewPasses = 7;
 
+template <class Weights>
+constexpr bool kHasTwoForms = !std::is_same_v<Weights, InPanel<Weights>>;
+
 template <class Inputs, Index Tokens>
-Each<const Inputs*, Tokens> inputs_at(const Token* tokens, Index block) {
+Each<const Inputs*, Tokens> inputs_at(const Token* tokens, Index offset) {
     Each<const Inputs*, Tokens> inputs;
-    UNROLLED_FOR (t, Tokens) inputs[t] = reinterpret_cast<const Inputs*>(tokens[t].inputs) + (block * Inputs::kParts);
+    UNROLLED_FOR (t, Tokens) inputs[t] = reinterpret_cast<const Inputs*>(tokens[t].inputs + offset);
     return inputs;
 }
 
@@ -54,7 +57,9 @@ template <class Format, Index Tokens>
     using Weights = Format::Weights;
     constexpr Index kUnitSteps = Format::kBlocks * Weights::Inputs::kParts;
     constexpr Index kTurnBytes = divide_up(kLanes * Format::kBytes, kUnitSteps);
-    auto&& starts = inputs_at<typename Weights::Inputs, Tokens>(tokens, 0);
+    // Where a panel takes the activations in another form, that comes first.
+    constexpr Index kSkipped = kHasTwoForms<Weights> ? kBlockBytes<typename InPanel<Weights>::Inputs> : 0;
+    auto&& starts = inputs_at<typename Weights::Inputs, Tokens>(tokens, rows.width / kBlock * kSkipped);
     for (Index row = rows.first; row < rows.end; row += kLanes) {
         const RowSet set = streams.rows_for(row);
         const Units first{rows.matrix + (set.first * rows.row_bytes), set.apart * rows.row_bytes};
@@ -96,14 +101,16 @@ struct Lookahead {
 };
 
 template <class Format>
-[[gnu::flatten, gnu::noinline]] void unpack(const Rows rows, const Patch patch, typename Format::Weights* panel) {
+[[gnu::flatten, gnu::noinline]] void unpack(const Rows rows, const Patch patch,
+                                            InPanel<typename Format::Weights>* panel) {
     for (Index row = 0; row < patch.rows; row += kLanes) {
         auto* to = panel + (row / kPassRows * patch.blocks * Format::Weights::Inputs::kParts * kPassVectors) +
                    (row % kPassRows / kLanes);
         const std::byte* start = rows.matrix + ((patch.first_row + row) * rows.row_bytes) +
                                  (patch.first_block / Format::kBlocks * Format::kBytes);
         ROLLED_FOR(unit, patch.blocks / Format::kBlocks) {
-            Format::read({start + (unit * Format::kBytes), rows.row_bytes}, [&](const auto& weights) {
+            Format::read({start + (unit * Format::kBytes), rows.row_bytes}, [&](const auto& read) {
+                auto&& weights = for_panel(read);
                 // An assignment would become a string instruction, which is slow to start.
                 UNROLLED_FOR (i, Index{sizeof(weights) / sizeof(Integers)})
                     store(reinterpret_cast<Integers*>(to) + i,
@@ -117,7 +124,8 @@ template <class Format>
 template <class Weights, Index Tokens>
 [[gnu::flatten, gnu::noinline]] Lookahead pass(const Patch patch, const Weights* panel, const Token* tokens,
                                                Lookahead ahead) {
-    auto&& starts = inputs_at<typename Weights::Inputs, Tokens>(tokens, patch.first_block);
+    auto&& starts =
+        inputs_at<typename Weights::Inputs, Tokens>(tokens, patch.first_block * kBlockBytes<typename Weights::Inputs>);
     for (Index row = patch.first_row; row < patch.first_row + patch.rows; row += kPassRows) {
         Grid<typename Weights::Total, Tokens, kPassVectors> totals;
         for_grid<Tokens, kPassVectors>([&](Index t, Index v) {
@@ -187,14 +195,18 @@ void multiply(const Rows& rows, std::span<const Token> tokens) {
     }
 }
 
+template <class Format, class... Forms>
+constexpr Multiplier kQuantizing{kBlockBytes<Forms...>, quantize<Forms...>, multiply<Format>};
+
 template <class Format>
 consteval Multiplier multiplier_of() {
-    using Inputs = Format::Weights::Inputs;
-    if constexpr (std::is_same_v<Inputs, FloatInputs>) {
+    using Weights = Format::Weights;
+    if constexpr (std::is_same_v<typename Weights::Inputs, FloatInputs>) {
         return {.block_bytes = 0, .quantize = nullptr, .multiply = multiply<Format>};
+    } else if constexpr (kHasTwoForms<Weights>) {
+        return kQuantizing<Format, typename InPanel<Weights>::Inputs, typename Weights::Inputs>;
     } else {
-        return {
-            .block_bytes = Inputs::kParts * sizeof(Inputs), .quantize = quantize<Inputs>, .multiply = multiply<Format>};
+        return kQuantizing<Format, typename Weights::Inputs>;
     }
 }
 

@@ -94,6 +94,12 @@ inline Integers add_short_products(Integers sums, Integers numbers, Integers inp
     asm volatile("vpaddd %1, %0, %0" : "+x"(sums) : "x"(products));
     return sums;
 }
+
+// Here both factors are signed bytes. The instruction wants one unsigned, so the number's sign moves to the input.
+inline Integers add_signed_products(Integers sums, Integers numbers, Integers inputs, bool is_first) {
+    const Raw pairs = _mm256_maddubs_epi16(raw(absolute_bytes(numbers)), _mm256_sign_epi8(raw(inputs), raw(numbers)));
+    return add_short_products(sums, as<Integers>(pairs), all_bits(0x00010001), is_first);
+}
 #endif
 
 }  // namespace reprise::kernels::REPRISE_SET
