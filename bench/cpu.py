@@ -3,9 +3,9 @@
     python -m bench.cpu A.gguf B.gguf --peer 'ik_llama.cpp=PATH/llama-server --jinja -rtr'
     python -m bench.cpu A.gguf --depths 4096 16384
 
-The first times a cold prefill and a decode beside llama-server and any other peers, and holds decode against the memory's
-bandwidth. The second compares a q8_0 KV cache with an f16 one, deep in a conversation. Figures are medians by the
-client's clock. Brackets give the first column's speed over that column's, as the median over rounds.
+The first times a cold prefill and a decode beside llama-server and any other peers, and holds decode against the
+memory's bandwidth. The second compares a q8_0 KV cache with an f16 one, deep in a conversation. Figures are medians by
+the client's clock. Brackets give the first column's speed over that column's, as the median over rounds.
 """
 
 import argparse

@@ -38,9 +38,10 @@ Sums combine(const Column* columns, Index count, const float* numbers, Index apa
         UNROLLED_FOR (v, kStripVectors) column[v] = settled(columns[i][v]);
         UNROLLED_FOR (c, kSumColumns) {
             const Floats number = all(numbers[c * apart]);
-            UNROLLED_FOR (v, kStripVectors)
-                sums[c][v] =
-                    multiply_add(column[v], IsWary ? (column[v] == 0 ? Floats{} : number) : number, sums[c][v]);
+            UNROLLED_FOR (v, kStripVectors) {
+                const Floats wary = column[v] == 0 ? Floats{} : number;
+                sums[c][v] = multiply_add(column[v], IsWary ? wary : number, sums[c][v]);
+            }
         }
     }
     return sums;

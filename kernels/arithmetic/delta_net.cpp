@@ -123,7 +123,11 @@ void advance(const Slab& slab) {
             prefetch(slab.log_decays.at(ahead), 1);
             prefetch(slab.rates.at(ahead), 1);
         }
-        (count == 1 ? advance_by<1> : advance_by<kChunk>)(slab, token, before, after);
+        if (count == 1) {
+            advance_by<1>(slab, token, before, after);
+        } else {
+            advance_by<kChunk>(slab, token, before, after);
+        }
         token += count;
         if (const Index later = slab.tokens - token; later > 0 && later < std::ssize(slab.after))
             put_away(after, slab.after[later] + slab.offset, slab.rows * slab.size);

@@ -45,9 +45,9 @@ struct ByteWeights {
             });
         }
         for_grid<Tokens, Vectors>([&](Index t, Index v) {
-            Floats total = totals[t][v];
+            Floats& total = totals[t][v];
             if constexpr (HasOffsets) total = multiply_add(weights[v].offsets, all(inputs[t]->sum), total);
-            totals[t][v] =
+            total =
                 settled(multiply_add(to_floats(whole_sums(sums[t][v])), weights[v].scales * inputs[t]->scale, total));
         });
     }

@@ -73,7 +73,7 @@ void multiply_floats(const Rows& rows, Streams<4> streams, std::span<const Token
             const bool is_pair = token + 1 < tokens.size();
             const auto multiply = is_pair ? multiply_along<Format, 2> : multiply_along<Format, 1>;
             const auto sums = as<Each<FourFloats, 2>>(multiply(four, rows.width, &tokens[token]));
-            for (std::size_t t = 0; t < (is_pair ? 2 : 1); ++t) set.write(sums[t], tokens[token + t].results);
+            for (std::size_t t = 0; t < (is_pair ? 2U : 1U); ++t) set.write(sums[t], tokens[token + t].results);
         }
     }
 }

@@ -6,26 +6,30 @@
 
 namespace reprise::kernels::REPRISE_SET {
 
+// Loads limit the speed, so one load gives several indices. The compiler would split it up again.
+inline std::uint32_t load_whole(const void* from) {
+    auto word = load<std::uint32_t>(from);  // NOLINT(misc-const-correctness): the assembly may change it
+    asm("" : "+r"(word));
+    return word;
+}
+
 // Looks up `Count` indices from each of kLanes rows, which are 64 indices apart. Blends are faster than a gather
 // on AMD's cores, and on those of Intel's whose microcode slows gathers.
 template <Index Count, class Entry>
 Each<Integers, Count> look_up(const std::uint32_t* grid, const Entry* indices) {
-    // Loads limit the speed, so one load gives several indices.
-    using Word = std::uint32_t;
-    constexpr Index kTogether = sizeof(Word) / sizeof(Entry);
+    constexpr Index kTogether = sizeof(std::uint32_t) / sizeof(Entry);
     Each<Integers, Count> numbers;
     UNROLLED_FOR (part, Count / kTogether) {
         Each<Each<Eights, kLanes / 8>, kTogether> entries;
         [&]<int... Lanes>(std::integer_sequence<int, Lanes...>) {
             (
                 [&] {
-                    auto word = load<Word>(indices + (64 * Lanes) + (part * kTogether));
-                    asm("" : "+r"(word));
+                    const std::uint32_t word = load_whole(indices + (64 * Lanes) + (part * kTogether));
                     UNROLLED_FOR (i, kTogether) {
                         const __m256i entry = _mm256_set1_epi32(
                             static_cast<int>(grid[static_cast<Entry>(word >> (8 * sizeof(Entry) * i))]));
                         Eights& eight = entries[i][Lanes / 8];
-                        eight = Lanes % 8 == 0 ? entry : _mm256_blend_epi32(eight, entry, 1 << (Lanes % 8));
+                        eight = Lanes % 8 == 0 ? entry : _mm256_blend_epi32(eight, entry, 1U << (Lanes % 8U));
                     }
                 }(),
                 ...);
@@ -61,7 +65,7 @@ struct Iq3S {
         auto&& signs = units.thirty_two_at(74);
         Integers factors = units.sixteen_at(94)[3];
         ROLLED_FOR(block, 8) {
-            const Index place = 8 * ((block & 4) | ((block & 1) << 1) | ((block >> 1) & 1));
+            const Index place = 8 * ((block / 4 * 4) + (block % 2 * 2) + (block / 2 % 2));
             auto&& sizes = look_up<8>(kIq3sGrid.data(), &indices[0][place]);
             // A size is odd and at most 15, so these bits turn 16 plus the size into 16 less it.
             auto&& flips = spread_bits<30>(signs[block]);

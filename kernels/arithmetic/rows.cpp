@@ -60,12 +60,13 @@ void rotate(const float* from, float* to, Index size) {
     const float factor = 1 / std::sqrt(static_cast<float>(size));
     for (Index i = 0; i < size; i += kLanes) store(to + i, rotated_lanes(load(from + i) * factor));
     for (Index distance = kLanes; distance < size; distance *= 2) {
-        for (Index i = 0; i < size; i += kLanes) {
-            if ((i & distance) != 0) continue;
-            const Floats low = load(to + i);
-            const Floats high = load(to + i + distance);
-            store(to + i, low + high);
-            store(to + i + distance, low - high);
+        for (Index first = 0; first < size; first += 2 * distance) {
+            for (Index i = first; i < first + distance; i += kLanes) {
+                const Floats low = load(to + i);
+                const Floats high = load(to + i + distance);
+                store(to + i, low + high);
+                store(to + i + distance, low - high);
+            }
         }
     }
 }

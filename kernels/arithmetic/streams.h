@@ -28,7 +28,8 @@ template <Index Count>
 class Streams {
 public:
     // An odd length keeps the streams from meeting in one set of the CPU's cache.
-    Streams(Index total, bool is_spread) : total_(total), length_(is_spread ? ((total / Count) - 1) | 1 : 0) {}
+    Streams(Index total, bool is_spread)
+        : total_(total), length_(is_spread ? (total / Count) - 1 + (total / Count % 2) : 0) {}
 
     // The rows to compute in place of `Count` rows from `row` on.
     RowSet rows_for(Index row) const {

@@ -11,6 +11,7 @@
 
 #include <array>
 #include <cstring>
+#include <utility>
 
 #include "../routines.h"
 
@@ -109,11 +110,11 @@ inline EightFloats sum_each(const Eight<Floats>& vectors) {
 }
 
 // Returns the vector with each lane swapped for the one whose index differs in the bit `Distance`.
-template <int Distance>
+template <std::size_t Distance>
 Floats swapped(Floats values) {
-    return [&]<int... Lanes>(std::integer_sequence<int, Lanes...>) {
+    return [&]<std::size_t... Lanes>(std::index_sequence<Lanes...>) {
         return __builtin_shufflevector(values, values, (Lanes ^ Distance)...);
-    }(std::make_integer_sequence<int, kLanes>());
+    }(std::make_index_sequence<kLanes>());
 }
 
 template <int Distance = kLanes / 2>

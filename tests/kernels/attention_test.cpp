@@ -59,7 +59,7 @@ TEST_P(Attention, IsNearerToExactThanGgmls) {
         const Index shared = graph.between(1, 3);
         const Index heads = shared * graph.between(1, 6);
         const Index tokens =
-            seed % 2 == 0 ? graph.between(1, graph.one_of({1, 8})) : graph.between(65, 200) / (heads / shared) + 1;
+            seed % 2 == 0 ? graph.between(1, graph.one_of({1, 8})) : (graph.between(65, 200) / (heads / shared)) + 1;
         const Index cells = 32 * graph.between(1, 26);
         const Index streams = graph.one_of({1, 1, 2});
         // The engine keeps all heads of a token together.
@@ -112,7 +112,8 @@ TEST_F(Kernel, RotationIsAsNearToExactAsGgmls) {
         Graph graph(size);
         std::vector<float> entries(size * size);
         for (Index i = 0; i < size * size; ++i) {
-            const bool is_negative = std::popcount(static_cast<std::uint64_t>((i / size) & (i % size))) % 2 == 1;
+            const bool is_negative =
+                std::popcount(static_cast<unsigned>(i / size) & static_cast<unsigned>(i % size)) % 2 == 1;
             entries[i] = (is_negative ? -1.0F : 1.0F) / std::sqrt(static_cast<float>(size));
         }
         ggml_tensor* matrix = graph.empty(GGML_TYPE_F32, {size, size});

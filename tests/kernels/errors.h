@@ -12,7 +12,7 @@
 namespace reprise::testing {
 
 inline double exact_dot(const float* a, const float* b, Index size) {
-    return std::inner_product(a, a + size, b, 0.0, std::plus(), std::multiplies<double>());
+    return std::inner_product(a, a + size, b, 0.0, std::plus(), [](double x, double y) { return x * y; });
 }
 
 // Holds both back ends' results against exact ones, over all shapes of a test.
