@@ -62,9 +62,9 @@ template <Index Tokens>
     std::array<std::array<std::array<FourFloats, 2>, Tokens>, kSlabRows / 4> dots;
     for (Index row = 0; row < slab.rows; row += 4) {
         if (Tokens == 1) prefetch(before + ((row + kSlabRows) * size), 4 * size * Index{sizeof(float)});
-        ROLLED_FOR(t, Tokens)
-        dots[row / 4][t] =
-            dots_with(before + (row * size), size, slab.keys.at(first + t), slab.queries.at(first + t), size);
+        ROLLED_FOR (t, Tokens)
+            dots[row / 4][t] =
+                dots_with(before + (row * size), size, slab.keys.at(first + t), slab.queries.at(first + t), size);
     }
     std::array<std::array<float, kSlabRows>, Tokens> moves;
     for (Index row = 0; row < slab.rows; row += 4) {

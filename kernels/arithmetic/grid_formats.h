@@ -60,11 +60,11 @@ struct Iq3S {
 
     static void read(Units units, const auto& use) {
         alignas(kCacheLine) Each<Each<std::uint16_t, 64>, kLanes> indices;
-        ROLLED_FOR(lane, kLanes) widen_indices(units.row(lane), indices[lane].data());
+        ROLLED_FOR (lane, kLanes) widen_indices(units.row(lane), indices[lane].data());
         const Floats scale = units.leading_scales();
         auto&& signs = units.thirty_two_at(74);
         Integers factors = units.sixteen_at(94)[3];
-        ROLLED_FOR(block, 8) {
+        ROLLED_FOR (block, 8) {
             const Index place = 8 * ((block / 4 * 4) + (block % 2 * 2) + (block / 2 % 2));
             auto&& sizes = look_up<8>(kIq3sGrid.data(), &indices[0][place]);
             // A size is odd and at most 15, so these bits turn 16 plus the size into 16 less it.
@@ -93,7 +93,7 @@ struct Iq3Xxs {
 
     static void read(Units units, const auto& use) {
         alignas(kCacheLine) Each<Each<std::uint8_t, 64>, kLanes> indices;
-        ROLLED_FOR(lane, kLanes) std::memcpy(&indices[lane], units.row(lane) + 2, 64);
+        ROLLED_FOR (lane, kLanes) std::memcpy(&indices[lane], units.row(lane) + 2, 64);
         const Floats scale = units.leading_scales();
         auto&& packed = units.thirty_two_at(66);
         Eight<Integers> signs;
@@ -102,7 +102,7 @@ struct Iq3Xxs {
             signs[block] = all_signs(packed[block]);
             scales[block] = (to_floats(packed[block] >> 28) + 0.5F) * scale;
         }
-        ROLLED_FOR(part, 16) {
+        ROLLED_FOR (part, 16) {
             const Index block = (part / 8 * 4) + (part % 4);
             const Index half = part / 4 % 2;
             auto&& sizes = look_up<4>(kIq3xxsGrid.data(), &indices[0][(8 * block) + (4 * half)]);

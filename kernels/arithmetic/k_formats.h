@@ -33,7 +33,7 @@ struct Q4K {
 
     static void read(Units units, const auto& use) {
         const KHeader header(units);
-        ROLLED_FOR(run, 4) {
+        ROLLED_FOR (run, 4) {
             auto&& bytes = units.thirty_two_at(16 + (32 * run));
             UNROLLED_FOR (k, 2) {
                 Weights weights;
@@ -54,7 +54,7 @@ struct Q5K {
     static void read(Units units, const auto& use) {
         const KHeader header(units);
         auto&& fifth_bits = units.thirty_two_at(16);
-        ROLLED_FOR(run, 4) {
+        ROLLED_FOR (run, 4) {
             auto&& bytes = units.thirty_two_at(48 + (32 * run));
             UNROLLED_FOR (k, 2) {
                 Weights weights;
@@ -80,7 +80,7 @@ struct Q6K {
     static void read(Units units, const auto& use) {
         const Floats scale = units.trailing_scales(kBytes);
         auto&& factors = units.sixteen_at(192);
-        ROLLED_FOR(quarter, 4) {
+        ROLLED_FOR (quarter, 4) {
             const Index four = quarter / 2;  // Which four blocks.
             const Index half = quarter % 2;
             const std::array nibbles = {units.sixteen_at((64 * four) + (16 * half)),
@@ -116,7 +116,7 @@ struct Q3K {
             factors[i] = as<Integers>(as<Bytes>(factors[i]) - 32);
         }
         const std::array third_bits = {units.sixteen_at(0), units.sixteen_at(16)};
-        ROLLED_FOR(quarter, 4) {
+        ROLLED_FOR (quarter, 4) {
             const Index four = quarter / 2;
             const Index half = quarter % 2;
             auto&& pairs = units.sixteen_at(32 + (16 * quarter));
@@ -149,7 +149,7 @@ struct Iq4Xs {
             const Integers factor = ((header[1] >> (4 * block)) & 0x0F) | ((header[0] >> (12 + (2 * block))) & 0x30);
             scales[block] = to_floats(factor - 32) * scale;
         }
-        ROLLED_FOR(block, 8) use(iq4_weights(units.sixteen_at(8 + (16 * block)), scales[block]));
+        ROLLED_FOR (block, 8) use(iq4_weights(units.sixteen_at(8 + (16 * block)), scales[block]));
     }
 };
 
