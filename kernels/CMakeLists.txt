@@ -18,9 +18,9 @@ endfunction()
 # In a debugging build too: without it they are many times slower than ggml's own.
 if(NOT REPRISE_SANITIZE)
   add_compile_options(-O3)
+  # Here -O3 doubles the long loops, and gains nothing.
+  set_property(SOURCE arithmetic/multiply.cpp PROPERTY COMPILE_OPTIONS -O2)
 endif()
-# At -O3 the compiler doubles its long loops, and gains nothing.
-set_property(SOURCE arithmetic/multiply.cpp PROPERTY COMPILE_OPTIONS $<$<NOT:$<BOOL:${REPRISE_SANITIZE}>>:-O2>)
 add_instruction_set(avx2 AVX2 8 0)
 add_instruction_set(avx_vnni AVX-VNNI 8 1 -mavxvnni)
 add_instruction_set(avx512 AVX-512 16 1 -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vnni)

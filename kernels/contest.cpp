@@ -71,6 +71,7 @@ private:
                 .emplace_back(ggml_backend_buft_alloc_buffer(place, ggml_backend_buft_get_alloc_size(place, tensor)))
                 .get();
         if (buffer == nullptr) throw std::bad_alloc();
+        ggml_backend_buffer_set_usage(buffer, GGML_BACKEND_BUFFER_USAGE_WEIGHTS);
         ggml_backend_tensor_alloc(buffer, tensor, ggml_backend_buffer_get_base(buffer));
         return tensor;
     }

@@ -107,6 +107,9 @@ bool fits(const Routines& routines, const ggml_tensor& node) {
     // A buffer that ggml has repacked does not count as a host buffer.
     if (!multiplies(routines, node) || owner.buffer == nullptr || !ggml_backend_buffer_is_host(owner.buffer))
         return false;
+    // Other floats are a KV cache or an image's patches. Their shapes vary, and must not decide who computes.
+    const bool are_weights = ggml_backend_buffer_get_usage(owner.buffer) == GGML_BACKEND_BUFFER_USAGE_WEIGHTS;
+    if (!are_weights && !ggml_is_quantized(owner.type)) return false;
     if (!has_rows_of(*node.src[1], GGML_TYPE_F32) || !has_rows_of(node, GGML_TYPE_F32)) return false;
     return node.op == GGML_OP_MUL_MAT || has_rows_of(*node.src[2], GGML_TYPE_I32);
 }

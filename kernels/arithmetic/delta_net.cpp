@@ -1,6 +1,6 @@
 // The gated delta net. For each token, a row of a head's state decays, then moves along the key so that its dot product
 // with the key nears the value. Its dot product with the query is the output. Rows are independent.
-#include <algorithm>
+// Taking several tokens in one go is a little faster, but makes the state depend on how a prompt was batched.
 #include <cmath>
 
 #include "../sets/vectors.h"
@@ -9,93 +9,54 @@
 namespace reprise::kernels::REPRISE_SET {
 namespace {
 
-constexpr Index kChunk = 4;
+constexpr Index kRowsAtOnce = 4;
 
-// The dot products of four vectors that are `stride` apart: first with `key`, then with `query`.
-std::array<FourFloats, 2> dots_with(const float* four, Index stride, const float* key, const float* query, Index size) {
-    Eight<Floats> sums{};
-    _Pragma("GCC unroll 2") for (Index i = 0; i < size; i += kLanes) {
-        const Floats keys = load(key + i);
-        const Floats queries = load(query + i);
-        UNROLLED_FOR (r, 4) {
-            const Floats values = settled(load(four + (r * stride) + i));
-            sums[r] = multiply_add(values, keys, sums[r]);
-            sums[r + 4] = multiply_add(values, queries, sums[r + 4]);
-        }
-    }
-    const EightFloats products = sum_each(sums);
-    return {_mm256_castps256_ps128(products), _mm256_extractf128_ps(products, 1)};
+float dot(const float* a, const float* b, Index size) {
+    Floats sum{};
+    for (Index i = 0; i < size; i += kLanes) sum = multiply_add(load(a + i), load(b + i), sum);
+    return sum_of(sum);
 }
 
-// What the tokens of a chunk make of each other, which is the same for all rows.
-template <Index Tokens>
-struct Chunk {
-    Chunk(const Slab& slab, Index first) {
-        for (Index t = 0; t < Tokens; ++t) {
-            const float decay = std::exp(*slab.log_decays.at(first + t));
-            for (Index earlier = 0; earlier < t; ++earlier) since[earlier] *= decay;
-            since[t] = 1;
-            decays[t] = t == 0 ? decay : decays[t - 1] * decay;
-            const auto dots = dots_with(slab.keys.at(first), Tokens == 1 ? 0 : slab.keys.stride,
-                                        slab.keys.at(first + t), slab.queries.at(first + t), slab.size);
-            for (Index earlier = 0; earlier <= t; ++earlier) {
-                on_key[t][earlier] = dots[0][earlier] * since[earlier];
-                on_query[t][earlier] = dots[1][earlier] * since[earlier];
+// `after` may alias `before`. All dot products come first, so that no update waits for a sum.
+[[gnu::flatten]] void advance_one(const Slab slab, Index token, const float* before, float* after) {
+    const Index size = slab.size;
+    const Index rows = slab.rows;
+    const float* keys = slab.keys.at(token);
+    const float* queries = slab.queries.at(token);
+    const float decay = std::exp(*slab.log_decays.at(token));
+    const float scale = 1 / std::sqrt(static_cast<float>(size));
+    const float alignment = dot(keys, queries, size);
+    std::array<float, kSlabRows> steps;
+    for (Index row = 0; row < rows; row += kRowsAtOnce) {
+        // The first token finds the state in memory, and fetches the next slab's meanwhile.
+        if (token == 0) prefetch(before + ((row + kSlabRows) * size), kRowsAtOnce * size * Index{sizeof(float)});
+        Eight<Floats> sums{};
+        _Pragma("GCC unroll 2") for (Index i = 0; i < size; i += kLanes) {
+            const Floats key = load(keys + i);
+            const Floats query = load(queries + i);
+            UNROLLED_FOR (r, kRowsAtOnce) {
+                const Floats state = settled(load(before + ((row + r) * size) + i));
+                sums[r] = multiply_add(state, key, sums[r]);
+                sums[r + kRowsAtOnce] = multiply_add(state, query, sums[r + kRowsAtOnce]);
             }
         }
+        const EightFloats products = sum_each(sums);
+        const __m128 decays = _mm_set1_ps(decay);
+        const __m128 step =
+            _mm_fnmadd_ps(decays, _mm256_castps256_ps128(products), _mm_loadu_ps(slab.values.at(token) + row)) *
+            *slab.rates.at(token);
+        _mm_storeu_ps(&steps[row], step);
+        _mm_storeu_ps(slab.outputs.at(token) + row,
+                      _mm_fmadd_ps(decays, _mm256_extractf128_ps(products, 1), step * alignment) * scale);
     }
-
-    std::array<float, Tokens> decays;  // From the chunk's start to each token.
-    std::array<float, Tokens> since;   // From each token to the chunk's end.
-    // What an earlier token's step adds to a row's dot products with a token's key and query.
-    std::array<std::array<float, Tokens>, Tokens> on_key;
-    std::array<std::array<float, Tokens>, Tokens> on_query;
-};
-
-// Takes the rows through a chunk of tokens, but writes them only once. `after` may alias `before`. All dot products
-// come first, so that no update waits for a sum.
-template <Index Tokens>
-[[gnu::flatten, gnu::noinline]] void advance_by(const Slab slab, Index first, const float* before, float* after) {
-    const Index size = slab.size;
-    const float scale = 1 / std::sqrt(static_cast<float>(size));
-    const Chunk<Tokens> chunk(slab, first);
-    std::array<std::array<std::array<FourFloats, 2>, Tokens>, kSlabRows / 4> dots;
-    for (Index row = 0; row < slab.rows; row += 4) {
-        if (Tokens == 1) prefetch(before + ((row + kSlabRows) * size), 4 * size * Index{sizeof(float)});
-        ROLLED_FOR (t, Tokens)
-            dots[row / 4][t] =
-                dots_with(before + (row * size), size, slab.keys.at(first + t), slab.queries.at(first + t), size);
-    }
-    std::array<std::array<float, kSlabRows>, Tokens> moves;
-    for (Index row = 0; row < slab.rows; row += 4) {
-        std::array<FourFloats, Tokens> steps;
-        UNROLLED_FOR (t, Tokens) {
-            FourFloats missing = _mm_fnmadd_ps(dots[row / 4][t][0], _mm_set1_ps(chunk.decays[t]),
-                                               load<FourFloats>(slab.values.at(first + t) + row));
-            UNROLLED_FOR (j, t) missing = _mm_fnmadd_ps(steps[j], _mm_set1_ps(chunk.on_key[t][j]), missing);
-            steps[t] = missing * *slab.rates.at(first + t);
-            FourFloats output = steps[t] * chunk.on_query[t][t];
-            UNROLLED_FOR (j, t) output = _mm_fmadd_ps(steps[j], _mm_set1_ps(chunk.on_query[t][j]), output);
-            output = _mm_fmadd_ps(dots[row / 4][t][1], _mm_set1_ps(chunk.decays[t]), output);
-            store(slab.outputs.at(first + t) + row, output * scale);
-            store(&moves[t][row], steps[t] * chunk.since[t]);
-        }
-    }
-    constexpr Index kRows = Tokens == 1 ? 4 : 2;
-    const Floats decay = all(chunk.decays.back());
-    for (Index row = 0; row < slab.rows; row += kRows) {
-        std::array<std::array<Floats, Tokens>, kRows> move;
-        UNROLLED_FOR (r, kRows) {
-            UNROLLED_FOR (t, Tokens) move[r][t] = all(moves[t][row + r]);
-        }
-        _Pragma("GCC unroll 2") for (Index i = 0; i < size; i += kLanes) {
-            std::array<Floats, Tokens> keys;
-            UNROLLED_FOR (t, Tokens) keys[t] = settled(load(slab.keys.at(first + t) + i));
-            UNROLLED_FOR (r, kRows) {
-                Floats change = move[r][0] * keys[0];
-                UNROLLED_FOR (t, Tokens - 1) change = multiply_add(move[r][t + 1], keys[t + 1], change);
+    for (Index row = 0; row < rows; row += kRowsAtOnce) {
+        std::array<Floats, kRowsAtOnce> step;
+        UNROLLED_FOR (r, kRowsAtOnce) step[r] = all(steps[row + r]);
+        for (Index i = 0; i < size; i += kLanes) {
+            const Floats key = load(keys + i);
+            UNROLLED_FOR (r, kRowsAtOnce) {
                 const Index at = ((row + r) * size) + i;
-                store(after + at, multiply_add(load(before + at), decay, change));
+                store(after + at, multiply_add(load(before + at), all(decay), step[r] * key));
             }
         }
     }
@@ -111,25 +72,18 @@ void put_away(const float* from, float* to, Index count) {
 void advance(const Slab& slab) {
     const float* before = slab.before;
     float* after = slab.after[0] + slab.offset;
-    // A chunk has only its last state, so the tokens whose states are kept for a rollback go one by one.
-    const Index unkept = slab.tokens - std::ssize(slab.after) + 1;
-    for (Index token = 0; token < slab.tokens; before = after) {
-        const Index count = token + kChunk <= unkept ? kChunk : 1;
-        for (Index ahead = token + kChunk; ahead < std::min(slab.tokens, token + kChunk + count); ++ahead) {
-            prefetch(slab.queries.at(ahead), slab.size * Index{sizeof(float)});
-            prefetch(slab.keys.at(ahead), slab.size * Index{sizeof(float)});
-            prefetch(slab.values.at(ahead), slab.rows * Index{sizeof(float)});
-            prefetch(slab.outputs.at(ahead), slab.rows * Index{sizeof(float)});
-            prefetch(slab.log_decays.at(ahead), 1);
-            prefetch(slab.rates.at(ahead), 1);
+    for (Index token = 0; token < slab.tokens; ++token) {
+        if (token + 2 < slab.tokens) {
+            prefetch(slab.queries.at(token + 2), slab.size * Index{sizeof(float)});
+            prefetch(slab.keys.at(token + 2), slab.size * Index{sizeof(float)});
+            prefetch(slab.values.at(token + 2), slab.rows * Index{sizeof(float)});
+            prefetch(slab.outputs.at(token + 2), slab.rows * Index{sizeof(float)});
+            prefetch(slab.log_decays.at(token + 2), 1);
+            prefetch(slab.rates.at(token + 2), 1);
         }
-        if (count == 1) {
-            advance_by<1>(slab, token, before, after);
-        } else {
-            advance_by<kChunk>(slab, token, before, after);
-        }
-        token += count;
-        if (const Index later = slab.tokens - token; later > 0 && later < std::ssize(slab.after))
+        advance_one(slab, token, before, after);
+        before = after;
+        if (const Index later = slab.tokens - 1 - token; later > 0 && later < std::ssize(slab.after))
             put_away(after, slab.after[later] + slab.offset, slab.rows * slab.size);
     }
     _mm_sfence();

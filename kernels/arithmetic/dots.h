@@ -125,21 +125,23 @@ inline ShortWeights for_panel(const WideWeights& wide) {
 }
 #endif
 
-// Sums of `Chain` products are added to a `Sum`.
-template <Index Chain, class Sum>
+// ggml rounds nothing here but its sums, so it takes short chains and double precision to have the smaller error.
 struct FloatWeights {
     using Inputs = FloatInputs;
-    using Total = Sum;
+    using Total = DoubleSums;
+    static constexpr Index kChain = kBlock / 2;
+    // Between panels a total is held as a float. It is rounded after this many blocks, with or without panels.
+    static constexpr Index kExactBlocks = 32;
 
     Each<Floats, kBlock> values;
 
     template <Index Tokens, Index Vectors>
     static void add_products(const FloatWeights* weights, const Each<const Inputs*, Tokens>& inputs,
                              Grid<Total, Tokens, Vectors>& totals) {
-        UNROLLED_FOR (part, kBlock / Chain) {
+        UNROLLED_FOR (part, kBlock / kChain) {
             Grid<Floats, Tokens, Vectors> sums{};
-            UNROLLED_FOR (step, Chain) {
-                const Index i = (part * Chain) + step;
+            UNROLLED_FOR (step, kChain) {
+                const Index i = (part * kChain) + step;
                 for_grid<Tokens, Vectors>([&](Index t, Index v) {
                     sums[t][v] = settled(multiply_add(weights[v].values[i], all(inputs[t]->values[i]), sums[t][v]));
                 });

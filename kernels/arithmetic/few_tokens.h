@@ -30,6 +30,13 @@ template <class Format, Index Tokens>
                 UNROLLED_FOR (t, Tokens) inputs[t] += step;
                 Weights::template add_products<Tokens, 1>(&weights, inputs, totals);
                 ++step;
+                if constexpr (std::is_same_v<Weights, FloatWeights>) {
+                    if (step % Weights::kExactBlocks != 0) return;
+                    UNROLLED_FOR (t, Tokens) {
+                        const Floats so_far = as_floats(std::exchange(totals[t][0], DoubleSums{}));
+                        totals[t][0] += so_far;
+                    }
+                }
             });
         }
         UNROLLED_FOR (t, Tokens) set.write(as_floats(totals[t][0]), tokens[t].results);

@@ -6,9 +6,8 @@
 
 namespace reprise::kernels::REPRISE_SET {
 
-// ggml rounds nothing here but its sums, so it takes short chains and double precision to have the smaller error.
 struct F32 {
-    using Weights = FloatWeights<kBlock / 2, DoubleSums>;
+    using Weights = FloatWeights;
     static constexpr Index kBlocks = 1, kBytes = 128;
 
     static void read(Units units, const auto& use) {
@@ -21,23 +20,11 @@ struct F32 {
     }
 };
 
+// F16 and BF16 are not unpacked. With few tokens it would not pay to turn them so that a lane holds a row, and with
+// many they must be summed in the same order. So a vector runs along a row.
 template <bool IsBrainFloat>
 struct ShortFloats {
-    using Weights = FloatWeights<kBlock, Floats>;
-    static constexpr Index kBlocks = 1, kBytes = 64;
-
-    static void read(Units units, const auto& use) {
-        Weights weights;
-        UNROLLED_FOR (part, 4) {
-            auto&& pairs = units.sixteen_at(16 * part);
-            UNROLLED_FOR (i, 4) {
-                auto&& values = IsBrainFloat ? std::array{as<Floats>(pairs[i] << 16), as<Floats>(pairs[i] & 0xFFFF0000)}
-                                             : halves_to_floats(pairs[i]);
-                UNROLLED_FOR (k, 2) weights.values[(8 * part) + (2 * i) + k] = values[k];
-            }
-        }
-        use(weights);
-    }
+    static constexpr Index kBytes = 2 * kBlock;
 
     static Floats read_along(const std::byte* row) {
         return IsBrainFloat ? as<Floats>(load_shorts(row) << 16) : load_halves(row);
@@ -63,17 +50,20 @@ template <class Format, Index Tokens>
     return sum_each(sums);
 }
 
-// For few tokens it does not pay to turn floats so that a lane holds a row. A vector then runs along a row.
 template <class Format>
-void multiply_floats(const Rows& rows, Streams<4> streams, std::span<const Token> tokens) {
-    for (Index row = rows.first; row < rows.end; row += 4) {
-        const RowSet set = streams.rows_for(row);
-        const Units four{rows.matrix + (set.first * rows.row_bytes), set.apart * rows.row_bytes};
-        for (std::size_t token = 0; token < tokens.size(); token += 2) {
-            const bool is_pair = token + 1 < tokens.size();
-            const auto multiply = is_pair ? multiply_along<Format, 2> : multiply_along<Format, 1>;
-            const auto sums = as<Each<FourFloats, 2>>(multiply(four, rows.width, &tokens[token]));
-            for (std::size_t t = 0; t < (is_pair ? 2U : 1U); ++t) set.write(sums[t], tokens[token + t].results);
+void multiply_floats(const Rows& rows, std::span<const Token> tokens) {
+    constexpr std::size_t kGroup = 8;  // These tokens use four rows while those are in the L1 cache.
+    const Streams<4> streams(rows.total, true);
+    for (std::size_t group = 0; group < tokens.size(); group += kGroup) {
+        for (Index row = rows.first; row < rows.end; row += 4) {
+            const RowSet set = streams.rows_for(row);
+            const Units four{rows.matrix + (set.first * rows.row_bytes), set.apart * rows.row_bytes};
+            for (std::size_t token = group; token < std::min(tokens.size(), group + kGroup); token += 2) {
+                const bool is_pair = token + 1 < tokens.size();
+                const auto multiply = is_pair ? multiply_along<Format, 2> : multiply_along<Format, 1>;
+                const auto sums = as<Each<FourFloats, 2>>(multiply(four, rows.width, &tokens[token]));
+                for (std::size_t t = 0; t < (is_pair ? 2U : 1U); ++t) set.write(sums[t], tokens[token + t].results);
+            }
         }
     }
 }

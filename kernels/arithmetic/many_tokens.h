@@ -94,7 +94,10 @@ void multiply_many(const Rows& rows, std::span<const Token> tokens, Unpack<Weigh
     alignas(kCacheLine) std::array<Weights, kPanelWeights> panel;
     const Index passes = divide_up(std::ssize(tokens), kPassTokens);
     const Index all_blocks = rows.width / kBlock;
-    const Index blocks = round_up(divide_up(all_blocks, divide_up(all_blocks, kMaxBlocks)), kUnitBlocks);
+    constexpr bool kAreFloats = std::is_same_v<Weights, FloatWeights>;
+    static_assert(!kAreFloats || kMaxBlocks == FloatWeights::kExactBlocks);
+    const Index blocks =
+        kAreFloats ? kMaxBlocks : round_up(divide_up(all_blocks, divide_up(all_blocks, kMaxBlocks)), kUnitBlocks);
     const Index panel_rows = kPassRows * (passes <= kFewPasses ? 1 : kPanelWeights / (blocks * kParts * kPassVectors));
     for (Index row = rows.first; row < rows.end; row += panel_rows) {
         const Index count = std::min(panel_rows, rows.end - row);

@@ -1,5 +1,4 @@
-// One thread's part of a matmul. With quantized weights, each result adds its blocks in the same order, whatever the
-// number of tokens and the instruction set.
+// One thread's part of a matmul. Each result is summed in the same order, whatever the number of tokens.
 #include "few_tokens.h"
 #include "float_formats.h"
 #include "grid_formats.h"
@@ -11,13 +10,11 @@ namespace reprise::kernels::REPRISE_SET {
 namespace {
 
 constexpr Index kFewTokens = 4;
-constexpr Index kFewTokensForFloats = 8;
 
 // Rows that do not fill a panel's pass go the way of few tokens.
 template <class Format>
 void multiply(const Rows& rows, std::span<const Token> tokens) {
-    constexpr bool kAreFloats = requires { Format::read_along; };
-    const bool are_many = std::ssize(tokens) > (kAreFloats ? kFewTokensForFloats : kFewTokens);
+    const bool are_many = std::ssize(tokens) > kFewTokens;
     Rows rest = rows;
     if (are_many) {
         Rows whole = rows;
@@ -25,14 +22,13 @@ void multiply(const Rows& rows, std::span<const Token> tokens) {
         multiply_many(whole, tokens, unpack<Format>);
     }
     if (rest.first == rest.end) return;
-    if constexpr (kAreFloats) {
-        multiply_floats<Format>(rest, {rows.total, !are_many}, tokens);
-    } else {
-        in_passes<kFewTokens>(tokens, [&](auto size, const Token* some) {
-            multiply_few<Format, size>(rest, {rows.total, !are_many}, some);
-        });
-    }
+    in_passes<kFewTokens>(
+        tokens, [&](auto size, const Token* some) { multiply_few<Format, size>(rest, {rows.total, !are_many}, some); });
 }
+
+template <bool IsBrainFloat>
+constexpr Multiplier kForShortFloats{
+    .block_bytes = 0, .quantize = nullptr, .multiply = multiply_floats<ShortFloats<IsBrainFloat>>};
 
 template <class Format, class... Forms>
 constexpr Multiplier kQuantizing{kBlockBytes<Forms...>, quantize<Forms...>, multiply<Format>};
@@ -71,8 +67,8 @@ const Multiplier* multiplier(ggml_type type) {
         case GGML_TYPE_IQ4_XS: return &kMultiplier<Iq4Xs>;
         case GGML_TYPE_MXFP4: return &kMultiplier<Mxfp4>;
         case GGML_TYPE_F32: return &kMultiplier<F32>;
-        case GGML_TYPE_F16: return &kMultiplier<ShortFloats<false>>;
-        case GGML_TYPE_BF16: return &kMultiplier<ShortFloats<true>>;
+        case GGML_TYPE_F16: return &kForShortFloats<false>;
+        case GGML_TYPE_BF16: return &kForShortFloats<true>;
         default: return nullptr;
     }
 }

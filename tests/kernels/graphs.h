@@ -83,6 +83,7 @@ public:
         if (place == nullptr) place = ggml_backend_cpu_buffer_type();
         ggml_backend_buffer_t buffer =
             buffers_.emplace_back(ggml_backend_buft_alloc_buffer(place, ggml_nbytes(tensor))).get();
+        ggml_backend_buffer_set_usage(buffer, GGML_BACKEND_BUFFER_USAGE_WEIGHTS);
         ggml_backend_tensor_alloc(buffer, tensor, ggml_backend_buffer_get_base(buffer));
         return tensor;
     }

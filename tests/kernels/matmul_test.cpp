@@ -129,11 +129,8 @@ TEST_P(Products, DoNotDependOnTheBatch) {
     }
     check(graph, results[0], product(weights, inputs), kMatmulTolerance);
     const std::vector<float> all = values_of(results[0]);
-    // Floats are summed in an order that depends on the batch.
-    const double allowed = ggml_is_quantized(GetParam()) ? 0 : 1e-5 * std::ranges::max(all);
-    const auto is_same = [&](float a, float b) { return std::abs(a - b) <= allowed; };
     for (const ggml_tensor* result : results)
-        EXPECT_TRUE(std::ranges::equal(values_of(result), std::span(all).first(ggml_nelements(result)), is_same))
+        EXPECT_TRUE(std::ranges::equal(values_of(result), std::span(all).first(ggml_nelements(result))))
             << result->ne[1];
 }
 

@@ -118,6 +118,32 @@ TEST_F(Kernel, DeltaNetIsNearerToExactThanGgmls) {
     EXPECT_LT(error_ratio(), __builtin_cpu_supports("avx512f") ? 1.2 : 1);
 }
 
+TEST_F(Kernel, DeltaNetDoesNotDependOnTheBatch) {
+    Graph graph(0);
+    DeltaNet net(graph);
+    net.tokens = 11;
+    net.sequences = net.slots = 1;
+    ggml_context* context = graph.context();
+    ggml_tensor* state = graph.random(GGML_TYPE_F32, {net.size, net.size, net.heads}, 0.1F);
+    const auto state_of = [&](ggml_tensor* node, Index tokens) {
+        ggml_tensor* flat = ggml_view_1d(context, node, net.state(), net.size * net.heads * tokens * sizeof(float));
+        return graph.add(ggml_reshape_3d(context, flat, net.size, net.size, net.heads));
+    };
+    ggml_tensor* whole = net.node(graph, state);
+    const ggml_tensor* at_once = state_of(whole, net.tokens);
+    for (Index token = 0; token < net.tokens; ++token) {
+        const auto of = [&](int source) {
+            ggml_tensor* all = whole->src[source];
+            return ggml_view_2d(context, all, all->ne[0], all->ne[1], all->nb[1], token * all->nb[2]);
+        };
+        state = state_of(ggml_gated_delta_net(context, of(0), of(1), of(2), of(3), of(4), state, 1), 1);
+    }
+    for (const auto& [name, backend] : backends_by_set()) {
+        graph.run(backend, 2);
+        EXPECT_TRUE(values_of(state) == values_of(at_once)) << name;
+    }
+}
+
 // What a graph does besides taking states from a cache and putting them back.
 enum class Twist : std::uint8_t {
     none,

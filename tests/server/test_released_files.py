@@ -39,9 +39,10 @@ def replies_in(stored):
 def assert_reused_with_cold_logits(server, prompt, reused):
     warm, cold = (ask(server, prompt, n_predict=1, cache_prompt=caches) for caches in (True, False))
     assert (warm.reused, cold.reused) == (reused, 0)
-    # The weights are quantized, and the stored state may be another processor's, so only probabilities are close.
+    # The weights are quantized, and other kernels computed the stored state, so only probabilities are close. Rounding
+    # moves them by up to 0.06, and a token that is missing or doubled by over 0.2.
     likely = {token: math.exp(logprob) for token, logprob in cold.last_logprobs.items() if logprob > -4}
-    assert {token: math.exp(warm.last_logprobs[token]) for token in likely} == pytest.approx(likely, abs=0.04)
+    assert {token: math.exp(warm.last_logprobs[token]) for token in likely} == pytest.approx(likely, abs=0.1)
 
 
 def tokens_in(slot_file):
