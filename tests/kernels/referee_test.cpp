@@ -90,8 +90,8 @@ TEST_F(Refereed, AttentionAndTheDeltaNetCanStayWithGgml) {
 // The figures are times, so only their form is checked, and that they decide as they would when read back.
 TEST_F(Refereed, AnUnknownOrDamagedLineIsMeasuredOnce) {
     compete("q4_0 matmul: 150 3");
-    const auto decisions = [] {
-        return std::array{takes_matmul(GGML_TYPE_Q4_0, 1), takes_matmul(GGML_TYPE_Q4_0, 20), repacks(GGML_TYPE_Q4_0)};
+    const auto decisions = [] {  // The first question holds the contest, whose own nodes would be counted.
+        return std::array{repacks(GGML_TYPE_Q4_0), takes_matmul(GGML_TYPE_Q4_0, 1), takes_matmul(GGML_TYPE_Q4_0, 20)};
     };
     const std::array measured = decisions();
     ASSERT_EQ(reported().size(), 1);

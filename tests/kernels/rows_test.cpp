@@ -8,6 +8,8 @@ struct RowCase {
     std::function<ggml_tensor*(ggml_context*, ggml_tensor*, ggml_tensor*)> node;
     double (*exact)(double first, double second, double mean_square);
     bool broadcasts = false;
+
+    friend std::ostream& operator<<(std::ostream& out, const RowCase& kind) { return out << kind.name; }
 };
 
 double silu(double x) { return x / (1 + std::exp(-x)); }
