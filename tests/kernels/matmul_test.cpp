@@ -175,6 +175,7 @@ TEST_F(Kernel, MatmulsOfSeveralTypesShareAnInput) {
     Graph graph(0);
     ggml_tensor* inputs = graph.random(GGML_TYPE_F32, {256, 40});
     std::vector<const ggml_tensor*> results;
+    results.reserve(kKernelTypes.size());
     for (const ggml_type type : kKernelTypes)
         results.push_back(graph.add(ggml_mul_mat(graph.context(), graph.random(type, {256, 32}), inputs)));
     graph.run(Backends::get().stock, 1);
