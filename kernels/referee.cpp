@@ -1,17 +1,14 @@
 #include "referee.h"
 
 #include <algorithm>
+#include <cmath>
 #include <sstream>
-
-#include "routines.h"
 
 namespace reprise::kernels {
 namespace {
 
 // A smaller lead of ggml's is within the noise of a contest.
 constexpr int kClearLead = 95;
-// Batches up to this size, which verify drafts, stay with whoever computes a single token.
-constexpr Index kMaxFewTokens = 8;
 
 std::string name_of(Subject subject) {
     const std::string type = ggml_type_name(subject.type);
@@ -27,13 +24,9 @@ int lowest_of(const Result& result) {
     return std::min(std::ranges::min(result.plain), std::ranges::min(result.repacked));
 }
 
-Index tokens_of(const ggml_tensor& node) {
-    switch (node.op) {
-        case GGML_OP_MUL_MAT: return ggml_nrows(&node);
-        case GGML_OP_GATED_DELTA_NET: return node.src[2]->ne[2];
-        default: return node.ne[2];
-    }
-}
+// Decode and prefill count alike. They get one verdict, since ggml rounds otherwise than the kernels, and a result
+// from the cache must not depend on the size of the batch that computed it.
+double mean_of(const std::array<int, 2>& percents) { return std::sqrt(1.0 * percents[0] * percents[1]); }
 
 }  // namespace
 
@@ -80,17 +73,12 @@ std::optional<Result> Referee::result_for(const ggml_tensor& node) {
 
 bool Referee::leaves_to_ggml(const ggml_tensor& node) {
     const std::optional<Result> result = result_for(node);
-    return result && result->plain[tokens_of(node) <= kMaxFewTokens ? 0 : 1] < kClearLead;
+    return result && mean_of(result->plain) < kClearLead;
 }
 
-// Decode and prefill count alike, each against the faster of the two that can work in plain memory.
 bool Referee::lets_repack(const ggml_tensor& node) {
     const std::optional<Result> result = result_for(node);
-    if (!result) return false;
-    const auto share = [&](std::size_t size) {
-        return 100.0 * result->repacked[size] / std::min(100, result->plain[size]);
-    };
-    return share(0) * share(1) < kClearLead * kClearLead;
+    return result && 100 * mean_of(result->repacked) < kClearLead * std::min(100.0, mean_of(result->plain));
 }
 
 }  // namespace reprise::kernels

@@ -22,7 +22,7 @@ public:
 
     // Whether ggml should compute the node, in plain memory.
     bool leaves_to_ggml(const ggml_tensor& node);
-    // Whether ggml should give a matmul's weights its own layout. It then computes every batch.
+    // Whether ggml should give a matmul's weights its own layout, which only ggml can compute with.
     bool lets_repack(const ggml_tensor& node);
 
 private:

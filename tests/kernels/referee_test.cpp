@@ -54,21 +54,21 @@ protected:
     }
 };
 
-TEST_F(Refereed, ABatchGoesToWhoeverIsClearlyFaster) {
-    compete("q8_0 matmul: 80 200 80 200\nq5_0 matmul: 130 70 130 70\r\nq4_1 matmul: 97 97 97 97");
-    for (const Index tokens : {1, 8, 9}) {
-        EXPECT_EQ(takes_matmul(GGML_TYPE_Q8_0, tokens), tokens > 8);
-        EXPECT_EQ(takes_matmul(GGML_TYPE_Q5_0, tokens), tokens <= 8);
+TEST_F(Refereed, EveryBatchGoesToWhoeverIsClearlyFasterOverall) {
+    compete("q8_0 matmul: 80 200 80 200\nq5_0 matmul: 120 60 120 60\r\nq4_1 matmul: 97 97 97 97");
+    for (const Index tokens : {1, 8, 96}) {
+        EXPECT_TRUE(takes_matmul(GGML_TYPE_Q8_0, tokens));
+        EXPECT_FALSE(takes_matmul(GGML_TYPE_Q5_0, tokens));
         EXPECT_TRUE(takes_matmul(GGML_TYPE_Q4_1, tokens));
     }
     EXPECT_EQ(reported(), std::vector<std::string>());
 }
 
 TEST_F(Refereed, WeightsAreRepackedWhereThatWinsOverall) {
-    compete("q4_0 matmul: 150 300 100 50\nq4_0 experts: 150 300 90 200\nq4_K matmul: 50 300 60 100");
+    compete("q4_0 matmul: 150 300 100 50\nq4_0 experts: 150 300 90 200\nq4_K matmul: 50 100 60 100");
     EXPECT_TRUE(repacks(GGML_TYPE_Q4_0));
     EXPECT_FALSE(repacks(GGML_TYPE_Q4_0, 4));
-    EXPECT_FALSE(repacks(GGML_TYPE_Q4_K)) << "ggml's decode in plain memory is faster still";
+    EXPECT_FALSE(repacks(GGML_TYPE_Q4_K)) << "ggml in plain memory is faster still";
 }
 
 TEST_F(Refereed, AttentionAndTheDeltaNetCanStayWithGgml) {
