@@ -56,13 +56,13 @@ class Server:
         self.stop(signal.SIGKILL)
         self._folder.cleanup()
 
-    def start(self) -> None:
+    def start(self, *more_flags: str) -> None:
         with socket.socket() as probe:
             probe.bind(("127.0.0.1", 0))
             self.port = probe.getsockname()[1]
         with self._log.open("ab") as log:
             self._process = subprocess.Popen(
-                [*self._command, "--host", "127.0.0.1", "--port", str(self.port)],
+                [*self._command, *more_flags, "--host", "127.0.0.1", "--port", str(self.port)],
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
@@ -104,6 +104,16 @@ class Server:
     def cpu_seconds(self) -> float:
         """Processor time over all starts, by the kernel's count: neither load nor the server can bend it."""
         return self._earlier_cpu_seconds + cpu_ticks(self._process.pid) / os.sysconf("SC_CLK_TCK")
+
+    def get(self, path: str) -> str | None:
+        """None if the server has no such route, or has it turned off."""
+        try:
+            with urllib.request.urlopen(self.url(path), timeout=60) as response:
+                return str(response.read().decode())
+        except urllib.error.HTTPError as error:
+            if error.code in (404, 501):
+                return None
+            raise Refused(f"{path}: {error.code} {error.read()[:300]!r}") from None
 
     def post(self, path: str, body: Json, headers: dict[str, str] | None = None) -> Json:
         headers = {"Content-Type": "application/json", **(headers or {})}
