@@ -1,15 +1,18 @@
 """Plays a scenario or a recorded trace on several servers, request by request."""
 
 import signal
+import tempfile
 import time
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import Any
 
-from bench.script import SHORT_REPLY, Script
-from bench.timing import Lineup, Reply, restart_cold, stream
+from bench.script import SHORT_PROMPT, SHORT_REPLY, Script
+from bench.timing import Lineup, Reply, restart_cold, stream, wait_until_idle
 from bench.traces import ask_one_token
 from tools.replay.floor import History
+from tools.replay.readings import computed_and_cached, idle_tokens, reading_flags, take_prompt
 from tools.replay.scenarios import Scenario
 from tools.replay.server import Json, Server
 
@@ -24,6 +27,8 @@ class Cost:
     computed: int
     generated: int
     floor: int | None = None  # Unknown in a trace: no route shows the prompt of a Messages or Responses call.
+    new: int | None = None  # Tokens of new text. Known only for reprise, in a trace.
+    idle: int = 0  # Tokens prefilled before the next request. The same.
 
     @classmethod
     def of(cls, reply: Reply, idle_work_s: float) -> "Cost":
@@ -75,23 +80,33 @@ def play(lineup: Lineup, scenario: Scenario, name: str, scale: float, reply_toke
     return player.requests
 
 
-def computed_tokens(usage: Json) -> int:
-    for prompt in ("prompt_tokens", "input_tokens"):
-        if details := usage.get(f"{prompt}_details"):
-            return int(usage[prompt] - details["cached_tokens"])
-    return int(usage["input_tokens"] + usage.get("cache_creation_input_tokens", 0))  # Messages counts the cached apart.
-
-
 def send_recorded(server: Server, record: Json) -> Reply:
     sent = time.perf_counter()
     usage = ask_one_token(server, record)["usage"]
     ended = time.perf_counter()
-    return Reply(
-        sent, [ended], ended, computed_tokens(usage), usage.get("completion_tokens", usage.get("output_tokens"))
-    )
+    computed, _ = computed_and_cached(usage)
+    return Reply(sent, [ended], ended, computed, usage.get("completion_tokens", usage.get("output_tokens")))
+
+
+def restart_with_readings(server: Server, prompt_log: Path) -> None:
+    server.stop(signal.SIGKILL)
+    server.start(*reading_flags(prompt_log))
+    stream(server, Script(server, "second warm-up").fresh(SHORT_PROMPT))
+    wait_until_idle(server)
+    take_prompt(prompt_log)
 
 
 def play_trace(lineup: Lineup, records: list[Json]) -> Requests:
     """Replies are one token long: not every API can forbid a model to stop, so longer ones could differ in length."""
-    timed = (lineup.run_with_idle_work(partial(send_recorded, record=record)) for record in records)
-    return [[Cost.of(*each) for each in request] for request in timed]
+    ours, history = lineup.servers[0], History()
+    requests: Requests = []
+    with tempfile.TemporaryDirectory(prefix="prompts-") as folder:
+        restart_with_readings(ours, Path(folder))
+        for record in records:
+            idle_before = idle_tokens(ours)
+            costs = [Cost.of(*each) for each in lineup.run_with_idle_work(partial(send_recorded, record=record))]
+            prompt = ours.tokenize(take_prompt(Path(folder)))
+            costs[0].new, costs[0].idle = history.new_text(prompt), idle_tokens(ours) - idle_before
+            history.add(prompt)
+            requests.append(costs)
+    return requests

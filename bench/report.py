@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from bench.comparison import HEADER, Row
 from bench.player import Cost
 from bench.results import Results
+from tools.replay.floor import STALL
 
 SAME_WORK_TOKENS = 8  # Servers resume a few tokens apart even where neither has lost anything.
 
@@ -23,6 +24,28 @@ def scenario_table(results: Results) -> Iterator[str]:
             f"| `{name}` | {results.name(peer)} | {ours:.1f} | {theirs:.1f} | {ours / theirs:.2f} "
             f"| {(ours + our_rest) / (theirs + their_rest):.2f} | {computed} | {f'{floor:,}' if floor else ''} |"
         )
+
+
+def trace_rows(results: Results) -> Iterator[str]:
+    """Both servers are held to the new text of reprise's prompts."""
+    for name, requests in results.scenarios.items():
+        new = [request[0].new for request in requests if request[0].new is not None]
+        if not new:
+            continue
+        sides = [[request[server].computed for request in requests] for server in (0, results.best_peer(name))]
+        ours, theirs = map(sum, sides)
+        stalls = [sum(computed - due > STALL for computed, due in zip(side, new, strict=True)) for side in sides]
+        idle = sum(request[0].idle for request in requests)
+        ratios = " | ".join(f"{tokens / sum(new):.2f}" for tokens in (ours, ours + idle, theirs))
+        yield f"| `{name}` | {sum(new):,} | {ours:,} | {idle:,} | {ratios} | {stalls[0]} | {stalls[1]} |"
+
+
+def trace_paragraphs(results: Results) -> Iterator[str]:
+    if rows := list(trace_rows(results)):
+        yield "## New text in the traces"
+        header = "| trace | new text | computed | idle work | computed / new | with idle work | peer | stalls | peer |"
+        yield "\n".join([header, "|---|" + "--:|" * 8, *rows])
+        yield f"A stall is a request that computes over {STALL:,} tokens more than are new."
 
 
 def pairs(results: Results) -> Iterator[tuple[str, Cost, Cost]]:
@@ -84,6 +107,7 @@ def paragraphs(results: Results) -> Iterator[str]:
     yield "Ratios are reprise's figure over the best peer's. The method is in reprise's `docs/benchmarks.md`."
     if results.scenarios:
         yield from scenario_paragraphs(results)
+        yield from trace_paragraphs(results)
     if results.stream_rounds:
         yield from stream_paragraphs(results)
     for name, reason in results.refusals.items():

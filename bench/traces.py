@@ -1,10 +1,5 @@
-"""Reads the recorded requests of an agent, and turns them into what the scheduler would get: tokens and their outline.
+"""Turns the recorded requests of an agent into what the scheduler would get: tokens and their outline."""
 
-A trace has a JSON line for each request: its `path`, `headers` and `body`. It may be compressed with xz.
-"""
-
-import json
-import lzma
 import shlex
 import subprocess
 import sys
@@ -13,49 +8,25 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from tools.replay.floor import shared_length
+from tools.replay.readings import take_prompt
 from tools.replay.server import Json, Server
+from tools.replay.trace import history_field, short_body
+from tools.replay.trace import read_trace as read_trace
 
 CONTEXT = 131072
 # The tokens that the server takes for the start of a message, in each family's own template.
 OPENERS = {"qwen35": ["<|im_start|>"], "gemma4": ["<|turn>", "<|tool_response>"]}
-ROUTES = ("/v1/chat/completions", "/v1/messages", "/v1/responses")
 NEXT_TURN = [{"role": "assistant", "content": "An answer."}, {"role": "user", "content": "A question."}]
 
 
-def read_trace(trace: Path) -> list[Json]:
-    """Raises ValueError if the file is no trace."""
-    try:
-        data = trace.read_bytes()
-        records = list(map(json.loads, (lzma.decompress(data) if trace.suffix == ".xz" else data).splitlines()))
-    except (ValueError, lzma.LZMAError) as error:
-        raise ValueError(f"{trace} does not hold JSON lines: {error}") from None
-    if not records:
-        raise ValueError(f"{trace} is empty")
-    for number, record in enumerate(records, 1):
-        match record:
-            case {"path": str(path), "headers": dict(), "body": dict()} if path.partition("?")[0] in ROUTES:
-                continue
-        raise ValueError(f"{trace}, line {number}: expected headers, a body and a path of {', '.join(ROUTES)}")
-    return records
-
-
 def ask_one_token(server: Server, record: Json) -> Json:
-    limit = "max_output_tokens" if "responses" in record["path"] else "max_tokens"
-    body = {
-        key: value for key, value in record["body"].items() if key not in ("stream_options", "max_completion_tokens")
-    }
-    return server.post(record["path"], {**body, limit: 1, "stream": False}, record["headers"])
+    return server.post(record["path"], short_body(record, 1), record["headers"])
 
 
 def rendered(server: Server, prompt_log: Path, record: Json, more: list[Json]) -> list[int]:
-    """No route shows the prompt of a Messages or Responses call, so the request is sent and read from the log."""
-    body = record["body"]
-    history = "input" if "responses" in record["path"] else "messages"
+    body, history = record["body"], history_field(record)
     ask_one_token(server, {**record, "body": {**body, history: body[history] + more}})
-    (file,) = prompt_log.iterdir()
-    text = file.read_bytes().decode()
-    file.unlink()
-    return server.tokenize(text)
+    return server.tokenize(take_prompt(prompt_log))
 
 
 def prompts(server: Server, prompt_log: Path, arch: str, trace: Path) -> Iterator[Json]:

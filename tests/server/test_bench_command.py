@@ -61,6 +61,8 @@ def test_a_trace_counts_computed_tokens_on_each_api_and_a_refused_one_is_left_ou
     assert "`long` is left out:\n\n    other refused a request: /v1/chat/completions: 400" in run.stdout
     requests = json.loads((tmp_path / "results.json").read_text())["scenarios"]["apis"]
     assert [[cost["computed"] >= 200 for cost in costs] for costs in requests] == [[True, True], [False, False]] * 3
+    assert [ours["new"] >= 200 for ours, _ in requests] == [True, False] * 3
+    assert "## New text in the traces" in run.stdout
 
 
 @pytest.mark.parametrize(
@@ -95,6 +97,15 @@ def test_each_part_is_compared_with_its_best_peer():
     assert "request 1 of `one`: it computes 400 tokens" in report
     assert "4.0 times as fast" in report
     assert "| while all decode | tokens/s | 30.0 | 20.0 | 1.500 |" in report
+
+
+def test_a_trace_is_reported_with_its_new_text_idle_work_and_stalls():
+    def request(new: int, computed: int, idle: int, peer: int) -> list[Cost]:
+        return [Cost(1, 1, 0, computed, 1, new=new, idle=idle), Cost(1, 1, 0, peer, 1)]
+
+    results = Results("model", cores=2, scale=1, commands=dict.fromkeys(["reprise", "a"], ""))
+    results.scenarios["day"] = [request(900, 2948, 1000, 2949), request(100, 3052, 0, 5051)]
+    assert "| `day` | 1,000 | 6,000 | 1,000 | 6.00 | 7.00 | 8.00 | 1 | 2 |" in markdown(results)
 
 
 def test_decoding_speed_counts_only_the_time_in_which_all_replies_run():
