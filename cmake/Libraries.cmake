@@ -41,6 +41,7 @@ else()
 endif()
 
 add_locked_library(argparse HEADERS usr/include)
+add_locked_library(dtl HEADERS usr/include)
 add_locked_library(fmt HEADERS include SOURCES src/format.cc)
 add_locked_library(json HEADERS usr/include)
 add_locked_library(prometheus HEADERS usr/include)

@@ -52,6 +52,7 @@ SETS = {
     "ggml": source("ggml"),
     "argparse": portable("libargparse-dev"),
     "corrosion": portable("corrosion"),
+    "dtl": portable("libdtl-dev"),
     "fmt": source("fmtlib"),
     "googletest": source("googletest"),
     "httplib": source("cpp-httplib"),

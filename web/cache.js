@@ -62,10 +62,13 @@ function budgetTile(name, tier, { used, budget }, hidesUse) {
 
 /** @param {CacheTree} tree */
 function showTotals({ ram, disk, hides_use: hidesUse }) {
-  const [reused, prompts] = [sum(requests, "reused"), sum(requests, "prompt")];
+  // What was computed between requests is no saving of work.
+  const [ahead, prompts] = [sum(requests, "ahead"), sum(requests, "prompt")];
+  const reused = Math.max(0, sum(requests, "reused") - ahead);
+  const share = `${count(reused)} of ${tokens(prompts)}${ahead > 0 ? `; ${count(ahead)} more were computed ahead` : ""}`;
   const explanations = requests.map(({ explanation }) => explanation).filter((given) => given !== null);
   byId("totals").replaceChildren(
-    tile("Reused", prompts > 0 ? percent(reused, prompts) : "–", note(`${count(reused)} of ${tokens(prompts)}`)),
+    tile("Reused", prompts > 0 ? percent(reused, prompts) : "–", note(share)),
     tile("Spent on old text", duration(sum(explanations, "seconds")), note(tokens(sum(explanations, "tokens")))),
     budgetTile("RAM", "ram", ram, hidesUse),
     budgetTile("Disk", "disk", disk, hidesUse),

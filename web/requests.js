@@ -2,11 +2,19 @@
 import { byId, html } from "./dom.js";
 import { clock, count, duration, oneLine, tokens } from "./format.js";
 
-/** @import { Explanation, RequestRecord } from "./types.js" */
+/** @import { Deferral, Explanation, RequestRecord } from "./types.js" */
 
 const list = byId("requests");
 /** @type {WeakMap<RequestRecord, Element>} */
 const rows = new WeakMap();
+
+const EDITS = {
+  system_text: "changed system text",
+  tools: "changed tools",
+  tool_results: "pruned tool results",
+  reasoning: "dropped reasoning",
+  order: "the place of the question",
+};
 
 /** @param {RequestRecord} request */
 function bar({ reused, computed, wasted }) {
@@ -33,7 +41,8 @@ function quotes({ shared, was, now }) {
 /** @param {Explanation} explanation */
 function explanationView(explanation) {
   const { summary, advice, message, role, token, seconds } = explanation;
-  const place = `${message === null ? "At" : `In messages[${message}] (${role}), at`} token ${count(token)}.`;
+  const part = message === null ? `the ${role} text` : `messages[${message}] (${role})`;
+  const place = `${role === null ? "At" : `In ${part}, at`} token ${count(token)}.`;
   const isCostly = explanation.tokens > 0;
   const cost = isCostly ? ` It cost ${duration(seconds)} for ${tokens(explanation.tokens)}.` : "";
   return html(
@@ -45,17 +54,25 @@ function explanationView(explanation) {
   );
 }
 
+/** @param {Deferral} deferral */
+function deferralView({ edits, saved_tokens: saved }) {
+  const text = `${edits.map((edit) => EDITS[edit]).join(", ")}. The exact prompt would have cost ${tokens(saved)} more.`;
+  return html("div", { class: "explanation" }, html("p", {}, html("strong", {}, "Deferred:"), " ", text));
+}
+
 /** @param {RequestRecord} request */
 function row(request) {
-  const { id, time, reused, computed, generated, explanation } = request;
+  const { id, time, reused, computed, ahead, generated, explanation, deferred } = request;
   const figures = [
     `${count(reused)} reused`,
     `${count(computed)} computed in ${duration(request.prompt_seconds)}`,
+    ...(ahead > 0 ? [`${count(ahead)} computed ahead`] : []),
     `${count(generated)} generated`,
   ];
   const title = html("span", {}, html("b", {}, `#${id}`), " ", clock(time));
   const heading = html("div", { class: "figures" }, title, html("span", {}, figures.join(" · ")));
-  return html("li", {}, heading, bar(request), explanation && explanationView(explanation));
+  const remarks = [deferred && deferralView(deferred), explanation && explanationView(explanation)];
+  return html("li", {}, heading, bar(request), ...remarks);
 }
 
 /**

@@ -29,6 +29,12 @@ export interface Explanation {
   seconds: number;
 }
 
+/** The edits that a request was answered without, by their names in docs/deferred-edits.md. */
+export interface Deferral {
+  edits: ("system_text" | "tools" | "tool_results" | "reasoning" | "order")[];
+  saved_tokens: number;
+}
+
 /** An entry of `GET /cache/requests`. `time` is in Unix seconds, and the counts are tokens. */
 export interface RequestRecord {
   id: number;
@@ -37,11 +43,13 @@ export interface RequestRecord {
   reused: number;
   computed: number;
   wasted: number;
+  ahead: number;
   generated: number;
   prompt_seconds: number;
   drafted: number;
   accepted: number;
   explanation: Explanation | null;
+  deferred: Deferral | null;
 }
 
 export type Tier = "live" | "ram" | "disk" | "evicted";

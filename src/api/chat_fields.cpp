@@ -24,6 +24,19 @@ std::string read_session(const Json& body) {
     return "";
 }
 
+// Claude Code's `user_id` names its session too: in JSON, and in older versions after "_session_".
+std::string read_person(const Json& body) {
+    using chat::member;
+    const Json& given = member(member(body, "metadata"), "user_id");
+    std::string id = given.is_string() ? given.get<std::string>() : to_text(given);
+    if (std::optional<Json> fields = try_parse_json(id); fields && fields->is_object()) {
+        fields->erase("session_id");
+        id = to_text(*fields);
+    }
+    return to_text(
+        Json::array({member(body, "user"), member(body, "safety_identifier"), id.substr(0, id.find("_session_"))}));
+}
+
 bool is_strict(const Json& tool) {
     using chat::member;
     return member(tool, "strict") == true || member(member(tool, "function"), "strict") == true;
@@ -112,12 +125,21 @@ chat::Conversation begin_conversation(const Call& call, Json variables) {
         given->flag("enable_thinking", true);  // A template would take the string "false" as true.
         variables.update(given->object());
     }
-    return {.variables = to_text(variables),
-            .may_continue = call.model.settings().chat.continues_replies,
-            .is_cached = call.is_cached(),
-            .client = call.client,
-            .session = read_session(call.body.json()),
-            .scope = call.scope};
+    const prompt::ChatSettings& settings = call.model.settings().chat;
+    chat::Conversation conversation{.variables = to_text(variables),
+                                    .may_continue = settings.continues_replies,
+                                    .is_cached = call.is_cached(),
+                                    .client = call.client,
+                                    .session = read_session(call.body.json()),
+                                    .scope = call.scope,
+                                    .origin = call.origin,
+                                    .may_share_opening = call.may_read_prompts};
+    conversation.origin.person = read_person(call.body.json());
+    // Where strangers share a scope, only the name of a session shows that two requests are of one conversation.
+    const bool is_known = call.may_read_prompts || !conversation.session.empty() || !call.origin.thread.empty();
+    conversation.may_defer =
+        call.body.flag("defer_edits", true) && settings.defers_edits && call.is_cached() && is_known;
+    return conversation;
 }
 
 generate::ReplySettings read_chat_settings(const Call& call) {

@@ -40,6 +40,10 @@ Json describe_timings(const scheduler::Report& report) {
     return json;
 }
 
+Json describe_deferral(const chat::Deferral& deferral) {
+    return {{"edits", deferral.edits.names()}, {"saved_tokens", deferral.saved}};
+}
+
 Json describe_logprobs(std::span<const generate::SampledToken> steps, const engine::Vocabulary& vocabulary,
                        bool sampled) {
     Json all = Json::array();

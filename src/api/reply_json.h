@@ -10,6 +10,7 @@ namespace reprise::api {
 
 Json describe_progress(const scheduler::Progress& progress);
 Json describe_timings(const scheduler::Report& report);
+Json describe_deferral(const chat::Deferral& deferral);
 // The logprobs of those tokens that have any.
 Json describe_logprobs(std::span<const generate::SampledToken> steps, const engine::Vocabulary& vocabulary,
                        bool sampled);

@@ -29,6 +29,7 @@ struct Call : Owner {
     serving::ServedModel& model;
     ResponseStore& responses;
     const Parameters& parameters;
+    chat::Origin origin;
 
     bool is_cached() const { return caches && can_return; }
     std::string parameter(const std::string& name) const { return value_of(parameters, name); }

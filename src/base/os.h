@@ -27,6 +27,8 @@ std::string describe_system();
 // The physical cores that this process may run on, or fewer if its CPU quota keeps fewer busy.
 int usable_cores();
 void lower_thread_priority();
+// Whether the machine is drawing on its battery. False if that is unknown.
+bool runs_on_battery();
 
 // The memory that this process could still allocate without evicting its mapped files. Nothing if it is unknown.
 std::optional<std::size_t> spare_memory();

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "chat/image_marks.h"
+#include "chat/origin.h"
 #include "types/scope.h"
 
 namespace reprise::chat {
@@ -17,6 +18,8 @@ struct ToolCall {
     std::string id;
     std::string name;
     std::string arguments;  // Usually JSON, but a model may write anything.
+
+    bool operator==(const ToolCall&) const = default;
 };
 
 struct Message {
@@ -26,7 +29,8 @@ struct Message {
     std::vector<ToolCall> tool_calls;
     std::string tool_call_id;
     std::string name;
-    bool recalled = false;  // The model wrote it, so its content came before its calls.
+    bool recalled = false;      // The model wrote it, so its content came before its calls.
+    std::optional<int> source;  // Its index in the request's list of messages or items, if it is from there.
 };
 
 struct Conversation {
@@ -42,8 +46,18 @@ struct Conversation {
     std::string session;
     Scope scope;  // Of its prompt.
     Images images;
+    Origin origin;
+    bool has_kept_tools = false;     // The client has left `tools` out, so they are described but cannot be called.
+    bool may_defer = false;          // Its prompt may be made from an earlier request's.
+    bool may_share_opening = false;  // That request may be another conversation's, since no stranger shares its scope.
 
-    const std::string& callable_tools() const { return all_tools.empty() ? tools : all_tools; }
+    const std::string& described_tools() const { return all_tools.empty() ? tools : all_tools; }
+    std::string callable_tools() const { return has_kept_tools ? "" : described_tools(); }
+
+    // Notes that the messages from `first` on were read from the request's entry at `index`.
+    void mark_source(std::size_t first, int index) {
+        for (; first < messages.size(); ++first) messages[first].source = index;
+    }
 
     // A last message from the assistant is a prefix that the reply continues.
     bool continues_reply() const {

@@ -16,6 +16,22 @@ Digest with_ids(Digest key, const Message& message) {
     return key;
 }
 
+Digest start_of(const Conversation& conversation) { return digest_of({conversation.client, conversation.session}); }
+
+Digest key_of_tools(const Conversation& conversation) {
+    return gist_of_tools(conversation.tools, digest_of({conversation.client}));
+}
+
+// The digest of the messages before the first reply.
+Digest key_of_opening(const Conversation& conversation) {
+    Digest history = start_of(conversation);
+    for (const Message& message : conversation.messages) {
+        if (message.role == "assistant") break;
+        history = extend(history, message);
+    }
+    return digest_of({"last request", history});
+}
+
 // Restores a message from memory. Returns whether it now equals what was generated.
 bool put_back(const Recall::Memory& memory, Message& message) {
     if (!memory.extent.text) return false;
@@ -64,7 +80,7 @@ Digest gist_of_tools(const std::string& list, Digest seed) {
 
 Recall::Restored Recall::restore(Conversation& conversation) {
     std::vector<Message>& messages = conversation.messages;
-    std::vector<Digest> histories = {digest_of({conversation.client, conversation.session})};
+    std::vector<Digest> histories = {start_of(conversation)};
     for (const Message& message : messages) histories.push_back(extend(histories.back(), message));
 
     Restored restored{.next = {.history = histories.back()}};
@@ -93,12 +109,43 @@ Recall::Restored Recall::restore(Conversation& conversation) {
 
 void Recall::restore_tools(Conversation& conversation) {
     if (conversation.tools.empty()) return;
-    const Digest key = gist_of_tools(conversation.tools, digest_of({conversation.client}));
+    const Digest key = key_of_tools(conversation);
     if (const auto first = tools_.find(key)) {
         conversation.tools = *first;
     } else if (conversation.is_cached) {
         tools_.put(key, conversation.tools);
     }
+}
+
+void Recall::keep_tools(Conversation& conversation) {
+    const std::vector<Message>& messages = conversation.messages;
+    if (!conversation.described_tools().empty() || std::ranges::count(messages, "assistant", &Message::role) == 0)
+        return;
+    const auto last = tools_.find(key_of_opening(conversation));
+    if (!last || last->empty()) return;
+    Digest history = start_of(conversation);
+    for (const Message& message : messages) {
+        if (last->starts_with(history)) {
+            const auto tools = tools_.find(last->substr(history.size()));
+            if (tools) conversation.tools = *tools;
+            conversation.has_kept_tools = tools != nullptr;
+            return;
+        }
+        history = extend(history, message);
+    }
+}
+
+void Recall::remember_tools(const Conversation& conversation) {
+    if (conversation.has_kept_tools) return;
+    const Digest key = key_of_opening(conversation);
+    if (conversation.tools.empty()) {
+        // Two conversations can open alike, and the one that has no tools must not get the other's.
+        if (const auto last = tools_.find(key); last && !last->empty()) tools_.put(key, "");
+        return;
+    }
+    Digest history = start_of(conversation);
+    for (const Message& message : conversation.messages) history = extend(history, message);
+    tools_.put(key, history + key_of_tools(conversation));
 }
 
 void Recall::remember(const Position& place, Message reply, Spelling spelling, Extent extent) {

@@ -66,6 +66,10 @@ public:
     Restored restore(Conversation& conversation);
     // Equal lists of tools keep the order, of tools and of keys, in which they were first seen.
     void restore_tools(Conversation& conversation);
+    // A request that goes on from the last one of its conversation, but has no tools, gets those of that one.
+    void keep_tools(Conversation& conversation);
+    // Makes a request the last one of its conversation.
+    void remember_tools(const Conversation& conversation);
     void remember(const Position& place, Message reply, Spelling spelling, Extent extent = {});
     // Stops restoring the replies before this position, in conversations that continue from it, to free context.
     void let_go(const Position& next);
@@ -82,6 +86,7 @@ private:
 
     PersistentLru<MemoryCodec> replies_;  // By their own keys.
     PersistentLru<TextCodec> latest_;     // For a history, the key of the last reply that ended it.
+    // For a list of tools, its first order. For the opening of a conversation, its last request and that one's list.
     PersistentLru<TextCodec> tools_;
 };
 

@@ -1,7 +1,6 @@
 #include "explain/diagnosis.h"
 
 #include <algorithm>
-#include <ranges>
 
 #include "base/text.h"
 
@@ -10,10 +9,15 @@ namespace {
 
 // Enough for a template's markup and the first words of the reasoning.
 constexpr int kReasoningWindow = 48;
+// A pruned result is no longer than this, or than half of what it was. A summary is no shorter than the other.
+constexpr std::size_t kPlaceholderBytes = 64;
+constexpr std::size_t kSummaryBytes = 400;
 
 std::vector<Hash> sorted_turns(const Profile& profile) {
     std::vector<Hash> hashes;
-    for (const Gist& gist : profile.messages | std::views::drop(profile.system)) hashes.push_back(gist.hash);
+    for (const Gist& gist : profile.messages) {
+        if (gist.turn != 0) hashes.push_back(gist.turn);
+    }
     std::ranges::sort(hashes);
     return hashes;
 }
@@ -65,23 +69,58 @@ Verdict compare_histories(const Trace& now, const Trace& earlier, const Kinship&
         return {.cause = is_known ? Cause::regenerated : Cause::rendered_differently};
     }
     if (leading == count(earlier.profile.messages)) return {.cause = Cause::rendered_differently};
-    const bool starts_afresh = leading <= now.profile.system && kinship.turns == 0;
-    return {.cause = starts_afresh ? cause_of_fresh_start(now.profile) : Cause::history_edited, .message = leading};
+    const Gist& is = now.profile.messages[leading];
+    const Gist& was = earlier.profile.messages[leading];
+    const bool is_pruned = is.role == "tool" && was.role == "tool" &&
+                           is.bytes < std::max(was.bytes / 2, kPlaceholderBytes) && now.asked >= earlier.asked &&
+                           leading + 1 < now.asked;
+    return {.cause = is_pruned ? Cause::history_pruned : Cause::history_edited, .message = leading};
+}
+
+// Whether a summary has taken the place of the first turns, while the last ones have stayed.
+bool is_compacted(const Trace& now, const Trace& earlier) {
+    const int first = now.profile.first_turn();
+    const std::vector<Gist>& before = earlier.profile.messages;
+    return now.asked < earlier.asked &&
+           std::ranges::count(before, now.profile.messages[first].turn, &Gist::turn) == 0 &&
+           std::ranges::any_of(
+               std::span(now.profile.messages).subspan(first).first(std::min(2, now.asked - first)),
+               [](const Gist& it) { return it.bytes >= kSummaryBytes; });
+}
+
+// Whether the first message that differs is system text, or has changed only in its context, before any reply.
+bool has_other_instructions(const Profile& is, const Profile& was, int leading) {
+    if (leading >= std::min(count(is.messages), count(was.messages))) return false;
+    if (std::ranges::count(std::span(is.messages).first(leading), "assistant", &Gist::role) > 0) return false;
+    const Hash mine = is.messages[leading].turn;
+    const Hash theirs = was.messages[leading].turn;
+    return mine == theirs || (leading <= is.first_turn() && (mine == 0 || theirs == 0));
 }
 
 Verdict compare(const Trace& now, const Trace& earlier, const Kinship& kinship, const Rendering& rendering) {
     const Profile& is = now.profile;
     const Profile& was = earlier.profile;
-    const bool same_system = is.system == was.system && kinship.leading >= is.system;
-    // An agent's request for a title repeats the question under another system text and no tools: that is no kinship.
-    const int chance_turns = is.tools == was.tools ? 0 : 1;
-    const bool is_related = kinship.turns > chance_turns || kinship.resembles || kinship.leading > 0;
+    if (is_compacted(now, earlier)) return {.cause = Cause::compaction, .message = is.first_turn()};
     // Most templates put the tools first.
-    if (is.tools != was.tools && is.tool_set == was.tool_set) return {.cause = Cause::tools_reordered};
-    if (!is_related) return {.cause = cause_of_fresh_start(is), .message = 0};
-    if (is.tools != was.tools) return {.cause = Cause::tools_changed};
-    if (!same_system) return {.cause = Cause::system_text_changed, .message = std::min(kinship.leading, now.asked - 1)};
+    if (is.tools != was.tools)
+        return {.cause = is.tool_set == was.tool_set ? Cause::tools_reordered : Cause::tools_changed};
+    if (has_other_instructions(is, was, kinship.leading))
+        return {.cause = Cause::system_text_changed, .message = kinship.leading};
     return compare_histories(now, earlier, kinship, rendering);
+}
+
+bool open_alike(const Profile& is, const Profile& was) {
+    return is.messages[is.first_turn()].turn == was.messages[was.first_turn()].turn;
+}
+
+bool is_one_conversation(const Profile& is, const Profile& was, int common, int shorter) {
+    if (common == 0) return false;
+    const bool is_same_thread = is.origin.thread == was.origin.thread;
+    if (!is.has_replies() && !is_same_thread) return false;
+    // A request for a title repeats the question under another system text.
+    if (common == 1 && !is.resembles(was)) return false;
+    // Unrelated conversations share a "go on" or an empty tool result.
+    return open_alike(is, was) || (is_same_thread && !is.origin.thread.empty()) || 2 * common >= shorter;
 }
 
 }  // namespace
@@ -93,52 +132,24 @@ Kinship Kinship::of(const Trace& now, const Trace& earlier) {
     std::ranges::set_intersection(mine, theirs, std::back_inserter(common));
     const std::vector<Gist>& messages = now.profile.messages;
     const auto first_unequal = std::ranges::mismatch(messages, earlier.profile.messages, {}, &Gist::hash, &Gist::hash);
-    const int leading = static_cast<int>(first_unequal.in1 - messages.begin());
-    // Unrelated conversations share a "go on" or an empty tool result.
-    const int shorter = std::min(count(mine), earlier.asked - earlier.profile.system);
-    const bool is_telling = leading > now.profile.system || 2 * count(common) >= shorter;
-    return {.turns = is_telling ? count(common) : 0,
-            .leading = leading,
+    const int shorter = std::min(count(mine), count(theirs) - (count(earlier.profile.messages) - earlier.asked));
+    const bool is_one = is_one_conversation(now.profile, earlier.profile, count(common), shorter);
+    return {.opens_alike = is_one && open_alike(now.profile, earlier.profile),
+            .turns = is_one ? count(common) : 0,
+            .leading = static_cast<int>(first_unequal.in1 - messages.begin()),
             .resembles = now.profile.resembles(earlier.profile),
             .tokens = common_prefix(now.tokens, earlier.tokens)};
 }
 
-Cause cause_of_fresh_start(const Profile& now) {
-    return now.has_replies() ? Cause::new_conversation : Cause::no_history_sent;
-}
-
 Divergence diagnose(const Trace& now, const Trace& earlier, const Kinship& kinship, const Rendering& rendering) {
-    const Verdict verdict = compare(now, earlier, kinship, rendering);
+    const Verdict verdict = kinship.turns > 0 ? compare(now, earlier, kinship, rendering)
+                                              : Verdict{.message = std::min(kinship.leading, now.asked - 1)};
     return {.cause = verdict.cause,
             .message = verdict.message,
             .token = kinship.tokens,
             .rest = Tokens(earlier.tokens.begin() + kinship.tokens, earlier.tokens.end()),
             .is_foreign = now.profile.author != earlier.profile.author,
             .keeps_messages = kinship.leading >= earlier.asked};
-}
-
-Divergence diagnose_from_tree(int length, int known, Tokens rest, const cache::PromptStructure& structure,
-                              const Profile& profile) {
-    Divergence divergence{.token = known, .rest = std::move(rest)};
-    const std::vector<int>& starts = structure.message_starts;
-    const int begun = static_cast<int>(std::ranges::upper_bound(starts, known) - starts.begin());
-    // Otherwise the template adds or joins messages. The last start is the reply's.
-    if (count(starts) == count(profile.messages) + 1 && begun < count(starts))
-        divergence.message = std::max(0, begun - 1);
-
-    if (known >= length - 1) {
-        divergence.cause = Cause::regenerated;
-    } else if (known <= kSlack && (known == 0 || !divergence.rest.empty())) {
-        divergence.cause = Cause::new_conversation;
-    } else if (count(divergence.rest) <= kSlack) {
-        divergence.cause = std::nullopt;
-    } else if (profile.system > 0 && begun <= profile.system) {
-        divergence.cause = Cause::system_text_changed;
-    } else {
-        divergence.cause =
-            profile.messages.empty() || profile.has_replies() ? Cause::history_edited : Cause::no_history_sent;
-    }
-    return divergence;
 }
 
 }  // namespace reprise::explain

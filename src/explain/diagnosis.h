@@ -3,7 +3,6 @@
 #include <compare>
 #include <functional>
 
-#include "cache/checkpoint_hints.h"
 #include "explain/divergence.h"
 #include "explain/profile.h"
 
@@ -13,13 +12,16 @@ namespace reprise::explain {
 struct Trace {
     Profile profile;
     Tokens tokens;
-    int asked = 0;  // The messages of the request.
+    int asked = 0;                         // The messages of the request.
+    Cause kind = Cause::new_conversation;  // What the first request of its conversation was taken for.
+    std::vector<Hash> tasks;               // Those of its reply.
 };
 
 // How much a request shares with an earlier one. The fields are compared in order, and greater is closer.
 struct Kinship {
-    int turns = 0;    // Messages after the system text that both have, if they are half of the shorter history.
-    int leading = 0;  // Messages that are equal from the start.
+    bool opens_alike = false;  // They are of one conversation, and have the same first question.
+    int turns = 0;             // The turns that both have, if they are of one conversation. Otherwise zero.
+    int leading = 0;           // Messages that are equal from the start.
     bool resembles = false;
     int tokens = 0;
 
@@ -30,14 +32,12 @@ struct Kinship {
 struct Rendering {
     std::function<std::string(TokenSpan)> spell;
     bool recalls = false;  // Reasoning that a client drops is put back.
+    bool defers_edits = false;
+    // Says why the state of the last run cannot be used. It gives nothing if there is no such state.
+    std::function<std::string()> how_stored_state_differs = [] { return std::string(); };
 };
 
-Cause cause_of_fresh_start(const Profile& now);
+// For two requests of one conversation. Those of two get only the place of their divergence, and no cause.
 Divergence diagnose(const Trace& now, const Trace& earlier, const Kinship& kinship, const Rendering& rendering);
-
-// For a prompt that History does not know: a raw one, or one from before a restart. The radix tree matched its first
-// `known` tokens, and held `rest` after them.
-Divergence diagnose_from_tree(int length, int known, Tokens rest, const cache::PromptStructure& structure,
-                              const Profile& profile);
 
 }  // namespace reprise::explain

@@ -19,12 +19,19 @@ enum class Cause : std::uint8_t {
     tools_changed,
     reasoning_dropped,
     reasoning_not_returned,
+    history_pruned,
     history_edited,
     regenerated,
     no_history_sent,
     new_conversation,
     settings_changed,
     rendered_differently,
+    compaction,
+    sub_agent,
+    side_request,
+    new_session,
+    stored_otherwise,
+    unknown,
 };
 
 struct Divergence {
@@ -35,5 +42,8 @@ struct Divergence {
     bool is_foreign = false;      // The earlier request came from another author.
     bool keeps_messages = false;  // All of the earlier request's messages are still there.
 };
+
+// Counts the tokens of `fresh` that lie in runs which also occur anywhere in `old`.
+int count_repeated(TokenSpan fresh, TokenSpan old);
 
 }  // namespace reprise::explain

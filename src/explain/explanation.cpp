@@ -1,7 +1,6 @@
 #include "explain/explanation.h"
 
 #include <algorithm>
-#include <unordered_set>
 
 #include "base/text.h"
 
@@ -10,22 +9,9 @@ namespace {
 
 constexpr int kQuotedBefore = 12;
 constexpr int kQuotedAfter = 24;
-// Shorter runs of tokens recur by chance.
-constexpr int kRun = 8;
-
-// Counts the tokens of `fresh` that lie in runs which also occur anywhere in `old`.
-int count_repeated(TokenSpan fresh, TokenSpan old) {
-    if (count(fresh) < kRun) return 0;
-    std::unordered_set<std::string_view> runs;
-    for (int at = 0; at + kRun <= count(old); at += kRun) runs.insert(bytes_of(old.subspan(at, kRun)));
-    int repeated = 0;
-    for (int at = 0; at + kRun <= count(fresh);) {
-        const bool is_repeated = runs.contains(bytes_of(fresh.subspan(at, kRun)));
-        repeated += is_repeated ? kRun : 0;
-        at += is_repeated ? kRun : 1;
-    }
-    return repeated;
-}
+// Advice is for a cost of at least this many tokens, which is also the least that --defer-edits saves.
+constexpr int kCostly = 256;
+constexpr const char* kNoAdvice = "Nothing needs to change.";
 
 // A token may end inside a character.
 Quotes quote(TokenSpan before, TokenSpan was, TokenSpan now, const Rendering& rendering) {
@@ -37,12 +23,23 @@ Quotes quote(TokenSpan before, TokenSpan was, TokenSpan now, const Rendering& re
     return {.shared = whole_characters(shared), .was = side(was), .now = side(now)};
 }
 
+std::string advice_on(const Explanation& explanation, const Profile& profile, const Rendering& rendering) {
+    if (explanation.cause == AnyCause(Cause::stored_otherwise)) return rendering.how_stored_state_differs();
+    const Wording wording = wording_of(explanation.cause);
+    std::string advice(wording.advice);
+    if (!profile.origin.is_agent) advice += wording.for_authors;
+    if (wording.is_deferrable && !rendering.defers_edits && explanation.tokens >= kCostly)
+        advice += " With --defer-edits, most such requests need not wait.";
+    return advice.empty() ? kNoAdvice : std::string(trim(advice));
+}
+
 }  // namespace
 
 std::optional<Explanation> explanation_of(const Divergence& divergence, const Account& account, TokenSpan prompt,
                                           const Profile& profile, const Rendering& rendering) {
     const int first_new = std::max({divergence.token, account.known, account.reused});
-    const int repeated = count_repeated(prompt.subspan(std::min(first_new, count(prompt))), divergence.rest);
+    const TokenSpan fresh = prompt.subspan(std::min(first_new, count(prompt)));
+    const int repeated = account.is_deferred ? 0 : count_repeated(fresh, divergence.rest);
     // A missing checkpoint is not the cache's fault if the client diverged: no cache has one at every position.
     const bool is_fault = account.wasted > std::max(kSlack, repeated) &&
                           (!divergence.cause || account.fault != scheduler::Waste::no_checkpoint);
@@ -53,16 +50,23 @@ std::optional<Explanation> explanation_of(const Divergence& divergence, const Ac
     // The share comes first: multiplying first can round to more than the whole.
     const double share = static_cast<double>(explanation.tokens) / std::max(1, account.computed);
     explanation.seconds = share * account.seconds;
-    if (is_fault) return explanation;
+    if (is_fault) {
+        explanation.advice = wording_of(account.fault).advice;
+        return explanation;
+    }
     if (!divergence.cause) return std::nullopt;
 
     explanation.cause = *divergence.cause;
+    const bool could_share =
+        repeated >= kCostly && !profile.messages.empty() && !profile.has_replies() && !profile.has_tools;
+    if (divergence.cause == Cause::new_conversation && could_share) explanation.cause = Cause::no_history_sent;
+    explanation.advice = account.is_deferred ? kNoAdvice : advice_on(explanation, profile, rendering);
     explanation.token = divergence.token;
     explanation.quotes =
         quote(prompt.first(divergence.token), divergence.rest, prompt.subspan(divergence.token), rendering);
     if (divergence.is_foreign) explanation.quotes.was.clear();
     if (divergence.message && *divergence.message >= 0 && *divergence.message < count(profile.messages)) {
-        explanation.message = divergence.message;
+        explanation.message = profile.messages[*divergence.message].source;
         explanation.role = profile.messages[*divergence.message].role;
     }
     return explanation;

@@ -13,7 +13,9 @@ struct Wording {
     std::string_view name;  // In the API.
     std::string_view summary;
     std::string_view advice;
-    std::string_view remark;  // For waste, in the request's log line.
+    std::string_view remark;       // For waste, in the request's log line.
+    std::string_view for_authors;  // Only someone who can change the client's code can follow this advice.
+    bool is_deferrable = false;
 };
 
 using AnyCause = std::variant<Cause, scheduler::Waste>;
@@ -29,7 +31,8 @@ struct Quotes {
 
 struct Explanation {
     AnyCause cause = Cause::new_conversation;
-    std::optional<int> message;
+    std::string advice;
+    std::optional<int> message;  // It counts as the request does. Text from another field has only a role.
     std::string role;
     int token = 0;
     Quotes quotes;
@@ -45,6 +48,7 @@ struct Account {
     int wasted = 0;
     scheduler::Waste fault = scheduler::Waste::no_checkpoint;
     double seconds = 0;
+    bool is_deferred = false;  // These counts are of another prompt than the exact one.
 };
 
 std::optional<Explanation> explanation_of(const Divergence& divergence, const Account& account, TokenSpan prompt,

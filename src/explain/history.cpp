@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "explain/newcomer.h"
+
 namespace reprise::explain {
 namespace {
 
@@ -18,34 +20,46 @@ void inherit_reasoning(Profile& now, const Profile& earlier, int messages) {
 
 }  // namespace
 
-History::Placed History::add(const Scope& scope, Trace trace) {
+History::Placed History::add(const Scope& scope, Trace trace, std::string_view text) {
     const Lock lock(mutex_);
     auto relative = entries_.end();
     Kinship closest;
+    std::vector<const Trace*> earlier;
     for (auto entry = entries_.begin(); entry != entries_.end(); ++entry) {
         if (entry->scope != scope) continue;
+        earlier.push_back(&entry->trace);
         const Kinship kinship = Kinship::of(trace, entry->trace);
         if (relative != entries_.end() && kinship <= closest) continue;
         relative = entry;
         closest = kinship;
     }
 
-    Placed placed{.id = ++added_, .divergence = {.cause = Cause::new_conversation}};
+    Placed placed{.id = ++added_};
+    std::optional<Cause>& cause = placed.divergence.cause;
     if (relative != entries_.end()) {
         placed.divergence = diagnose(trace, relative->trace, closest, rendering_);
         inherit_reasoning(trace.profile, relative->trace.profile, closest.leading);
-        if (!placed.divergence.cause) entries_.erase(relative);  // The new request extends it.
     }
+    if (closest.turns == 0) cause = identify_newcomer(trace.profile, text, earlier);
+    trace.kind = closest.turns == 0 ? *cause : relative->trace.kind;
+    const bool is_beside = cause == Cause::sub_agent || cause == Cause::side_request || cause == Cause::regenerated;
+    const bool extends = !cause;
+    if (trace.profile.asks_for_summary || (cause && !is_beside && follows_compaction(trace.profile, earlier)))
+        cause = Cause::compaction;
+    if (extends) entries_.erase(relative);
     entries_.push_front({.id = placed.id, .scope = scope, .trace = std::move(trace)});
     forget_oldest();
     return placed;
 }
 
-void History::add_reply(std::uint64_t id, Gist reply, TokenSpan tokens) {
+void History::add_reply(std::uint64_t id, const chat::Message& reply, TokenSpan tokens) {
+    Gist gist = Gist::of(reply);
+    std::vector<Hash> tasks = tasks_in(reply);
     const Lock lock(mutex_);
     const auto entry = std::ranges::find(entries_, id, &Entry::id);
     if (entry == entries_.end()) return;
-    entry->trace.profile.messages.push_back(std::move(reply));
+    entry->trace.profile.messages.push_back(std::move(gist));
+    entry->trace.tasks = std::move(tasks);
     entry->trace.tokens.insert(entry->trace.tokens.end(), tokens.begin(), tokens.end());
 }
 

@@ -18,8 +18,9 @@ public:
 
     explicit History(Rendering rendering) : rendering_(std::move(rendering)) {}
 
-    Placed add(const Scope& scope, Trace trace);
-    void add_reply(std::uint64_t id, Gist reply, TokenSpan tokens);
+    // `text` is all that the request's user messages say.
+    Placed add(const Scope& scope, Trace trace, std::string_view text = {});
+    void add_reply(std::uint64_t id, const chat::Message& reply, TokenSpan tokens);
     void forget(std::uint64_t id);
     bool has_other_authors(const Scope& scope, Hash author);
 

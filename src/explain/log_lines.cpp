@@ -1,5 +1,6 @@
 #include "explain/log_lines.h"
 
+#include <fmt/ranges.h>
 #include <spdlog/spdlog.h>
 
 #include "base/log_text.h"
@@ -21,6 +22,7 @@ std::string describe(const scheduler::Report& report) {
         report.id, report.prompt, report.reused, report.computed, report.generated, report.calls, report.checkpoints,
         report.cache_bytes, report.prompt_seconds, report.reply_seconds);
     if (report.drafted > 0) line += fmt::format("; drafted {}, accepted {}", report.drafted, report.accepted);
+    if (report.ahead > 0) line += fmt::format("; after {} computed ahead", report.ahead);
     if (report.swapped_out > 0) line += fmt::format("; swapped out {}", report.swapped_out);
     if (report.wasted() > 0) line += fmt::format("; wasted {}: {}", report.wasted(), explain_waste(report));
     if (report.context_full) line += "; the context is full";
@@ -35,8 +37,13 @@ std::string describe(std::uint64_t id, const Explanation& explanation, bool with
     if (explanation.message) line += fmt::format(", in message {}", *explanation.message);
     if (const auto& [shared, was, now] = explanation.quotes; with_text && !(shared.empty() && was.empty()))
         line += fmt::format(", after {:?},{} now {:?}", shared, was.empty() ? "" : fmt::format(" was {:?},", was), now);
-    return line +
-           fmt::format(". It cost {} tokens, {:.2f} s. {}", explanation.tokens, explanation.seconds, wording.advice);
+    return line + fmt::format(". It cost {} tokens, {:.2f} s. {}", explanation.tokens, explanation.seconds,
+                              explanation.advice);
+}
+
+std::string describe(std::uint64_t id, const chat::Deferral& deferral) {
+    return fmt::format("deferred {}: {}; the exact prompt would have cost {} tokens more", id,
+                       fmt::join(deferral.edits.names(), ", "), deferral.saved);
 }
 
 }  // namespace reprise::explain

@@ -2,6 +2,7 @@
 
 #include <string>
 
+#include "chat/edits.h"
 #include "explain/explanation.h"
 #include "scheduler/request.h"
 
@@ -11,5 +12,6 @@ namespace reprise::explain {
 std::string describe(const scheduler::Report& report);
 // The explanation's log line, which follows the request's. Text is quoted and escaped.
 std::string describe(std::uint64_t id, const Explanation& explanation, bool with_text);
+std::string describe(std::uint64_t id, const chat::Deferral& deferral);
 
 }  // namespace reprise::explain

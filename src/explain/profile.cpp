@@ -4,6 +4,8 @@
 #include <iterator>
 
 #include "base/text.h"
+#include "chat/client_context.h"
+#include "chat/compaction.h"
 #include "chat/json.h"
 #include "chat/recall.h"
 
@@ -11,8 +13,10 @@ namespace reprise::explain {
 namespace {
 
 constexpr std::size_t kReasoningBytes = 24;
-constexpr std::size_t kWordsInPhrase = 3;
+constexpr std::size_t kWordsInPhrase = 5;
 constexpr std::size_t kSampleSize = 64;
+constexpr std::size_t kShortSystem = 128;
+constexpr std::size_t kQuestionBytes = 64;
 
 Hash hash_of(std::string_view text) { return std::hash<std::string_view>()(text); }
 
@@ -37,16 +41,38 @@ std::vector<Hash> sample_phrases(std::string_view text) {
 
 Gist Gist::of(const chat::Message& message) {
     const std::string_view reasoning = message.reasoning ? trim(*message.reasoning) : "";
-    return {.hash = hash_of(chat::gist_of(message)),
-            .role = message.role,
-            .reasoning = std::string(reasoning.substr(0, kReasoningBytes))};
+    Gist gist{.hash = hash_of(chat::gist_of(message)),
+              .role = message.role,
+              .reasoning = std::string(reasoning.substr(0, kReasoningBytes)),
+              .bytes = message.content.size(),
+              .source = message.source};
+    if (message.role == "user") {
+        const auto [context, words] = chat::split_context(message.content);
+        if (context.empty() || !words.empty()) gist.turn = hash_of(words);
+    } else if (message.role != "system") {
+        gist.turn = gist.hash;
+    }
+    return gist;
+}
+
+std::vector<Hash> tasks_in(const chat::Message& reply) {
+    std::vector<Hash> tasks;
+    for (const chat::ToolCall& call : reply.tool_calls) {
+        for (const Json& value : try_parse_json(call.arguments).value_or(Json())) {
+            if (value.is_string()) tasks.push_back(hash_of(trim(value.get_ref<const std::string&>())));
+        }
+    }
+    return tasks;
 }
 
 Profile Profile::of(const chat::Conversation& conversation) {
     Profile profile{.tools = hash_of(conversation.tools),
                     .tool_set = hash_of(chat::gist_of_tools(conversation.tools)),
+                    .has_tools = !conversation.tools.empty(),
                     .variables = hash_of(conversation.variables),
-                    .author = hash_of(conversation.client + conversation.session)};
+                    .author = hash_of(conversation.client + conversation.session),
+                    .origin = conversation.origin,
+                    .asks_for_summary = chat::asks_for_summary(conversation)};
     std::ranges::transform(conversation.messages, std::back_inserter(profile.messages), Gist::of);
     std::string instructions;
     for (const chat::Message& message : conversation.messages) {
@@ -55,12 +81,27 @@ Profile Profile::of(const chat::Conversation& conversation) {
         ++profile.system;
     }
     profile.system_words = sample_phrases(instructions);
+    if (instructions.size() <= kShortSystem) profile.short_system = instructions;
+    if (const int first = profile.first_turn(); first < count(profile.messages))
+        profile.question = chat::split_context(conversation.messages[first].content).words.substr(0, kQuestionBytes);
     return profile;
 }
 
 bool Profile::has_replies() const { return std::ranges::count(messages, "assistant", &Gist::role) > 0; }
 
+int Profile::first_turn() const {
+    return static_cast<int>(std::ranges::find_if(messages, [](const Gist& it) { return it.turn != 0; }) -
+                            messages.begin());
+}
+
 bool Profile::resembles(const Profile& other) const {
+    if (system == 0 || other.system == 0) return system == other.system;
+    if (const std::string &mine = short_system, &theirs = other.short_system; !mine.empty() && !theirs.empty()) {
+        const auto start = std::ranges::mismatch(mine, theirs).in1 - mine.begin();
+        const auto end =
+            std::mismatch(mine.rbegin(), mine.rend(), theirs.rbegin(), theirs.rend()).first - mine.rbegin();
+        if (3 * (start + end) >= 2 * std::max(std::ssize(mine), std::ssize(theirs))) return true;
+    }
     std::vector<Hash> common;
     std::ranges::set_intersection(system_words, other.system_words, std::back_inserter(common));
     return 3 * common.size() > std::max(system_words.size(), other.system_words.size());

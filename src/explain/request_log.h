@@ -6,6 +6,7 @@
 
 #include "base/lru.h"
 #include "base/mutex.h"
+#include "chat/edits.h"
 #include "explain/explanation.h"
 #include "explain/history.h"
 #include "scheduler/request.h"
@@ -18,6 +19,14 @@ struct Record {
     std::uint64_t number = 0;  // Counted within its scope, so that it reveals nothing of others.
     double time = 0;           // Of its end, in seconds since 1970.
     std::optional<Explanation> explanation;
+    std::optional<chat::Deferral> deferral;
+};
+
+// What a request has asked for.
+struct Subject {
+    std::shared_ptr<const cache::Prompt> prompt;             // The exact one, even if edits were deferred.
+    std::shared_ptr<const chat::Conversation> conversation;  // Null for a raw prompt.
+    std::optional<chat::Deferral> deferral;
 };
 
 // Explains requests as they end, and keeps the latest. Thread-safe.
@@ -26,10 +35,8 @@ public:
     // One reply in progress.
     class Entry {
     public:
-        // The conversation is null for a raw prompt. Without `is_cached`, only counts are kept. The log must outlive
-        // it.
-        Entry(RequestLog& request_log, std::shared_ptr<const cache::Prompt> prompt,
-              std::shared_ptr<const chat::Conversation> conversation, bool is_cached);
+        // Without `is_cached`, only counts are kept. The log must outlive it.
+        Entry(RequestLog& request_log, Subject subject, bool is_cached);
 
         // Compares the request with earlier ones. Call it after submitting, so that it overlaps with the prefill.
         void prepare() const { placed_.wait(); }
@@ -44,12 +51,13 @@ public:
             History::Placed in_history;
         };
 
+        const Scope& scope() const { return subject_.prompt->scope; }
+        Divergence divergence_of(const scheduler::Report& report);
         std::optional<Explanation> explain(const scheduler::Report& report);
 
         RequestLog& request_log_;
-        std::shared_ptr<const cache::Prompt> prompt_;
+        Subject subject_;
         bool is_cached_;
-        bool names_user_;
         std::shared_future<Placed> placed_;
         Tokens rest_in_tree_;
     };

@@ -3,41 +3,79 @@
 namespace reprise::explain {
 namespace {
 
+// The causes that say what a request is. None of them is anybody's mistake.
+Wording wording_for_kind(Cause cause) {
+    using enum Cause;
+    switch (cause) {
+        case compaction:
+            return {.name = "compaction", .summary = "The client is replacing its history with a summary."};
+        case sub_agent:
+            return {
+                .name = "sub_agent", .summary = "A sub-agent began a conversation of its own.", .is_deferrable = true};
+        case side_request:
+            return {.name = "side_request",
+                    .summary = "The client asked something beside its conversation, such as a title."};
+        case new_session:
+            return {.name = "new_session", .summary = "A known agent began a new session.", .is_deferrable = true};
+        case regenerated: return {.name = "regenerated", .summary = "An earlier request came again."};
+        case new_conversation: return {.name = "new_conversation", .summary = "This conversation is new to the cache."};
+        default:
+            return {.name = "unknown", .summary = "The prompt differs from an earlier one, for an unknown reason."};
+    }
+}
+
 Wording wording_for(Cause cause) {
     using enum Cause;
     switch (cause) {
         case system_text_changed:
-            return {"system_text_changed", "The system text changed.",
-                    "Move what varies, such as the time, from the system text into the last message."};
+            return {.name = "system_text_changed",
+                    .summary = "The system text changed.",
+                    .for_authors = "Move what varies, such as the time, from the system text into the last message.",
+                    .is_deferrable = true};
         case tools_reordered:
-            return {"tools_reordered", "The same tools came in another order.",
-                    "Have the client sort its tools, or start without --no-recall, and their first order is kept."};
+            return {.name = "tools_reordered",
+                    .summary = "The same tools came in another order.",
+                    .advice = "Start without --no-recall, and their first order is kept."};
         case tools_changed:
-            return {"tools_changed", "The list of tools changed.",
-                    "Send the same tools all through a conversation, and connect tool servers before it begins."};
+            return {.name = "tools_changed",
+                    .summary = "The list of tools changed.",
+                    .advice = "Connect tool servers before a conversation begins.",
+                    .is_deferrable = true};
         case reasoning_dropped:
-            return {"reasoning_dropped", "Earlier reasoning was left out, by the template or for lack of context.",
-                    "Use a template that keeps reasoning, or a larger -c. Work ahead hides the cost if you pause."};
+            return {.name = "reasoning_dropped",
+                    .summary = "Earlier reasoning was left out, by the template or for lack of context.",
+                    .advice =
+                        "Use a template that keeps reasoning, or a larger -c. Work ahead hides the cost if you pause.",
+                    .is_deferrable = true};
         case reasoning_not_returned:
-            return {"reasoning_dropped", "The client did not send earlier reasoning back.",
-                    "Start without --no-recall, and the reasoning is put back."};
-        case history_edited:
-            return {"history_edited", "Earlier text was changed or removed.",
-                    "All that follows a change is read again. If the client prunes history, have it prune seldom."};
-        case regenerated: return {"regenerated", "An earlier request came again.", "Nothing needs to change."};
+            return {.name = "reasoning_dropped",
+                    .summary = "The client did not send earlier reasoning back.",
+                    .advice = "Start without --no-recall, and the reasoning is put back."};
+        case history_pruned:
+            return {.name = "history_pruned",
+                    .summary = "The client shortened old tool results.",
+                    .for_authors = "Prune seldom, and much at a time.",
+                    .is_deferrable = true};
+        case history_edited: return {.name = "history_edited", .summary = "Earlier text was changed or removed."};
         case no_history_sent:
-            return {
-                "no_history_sent", "The request has no earlier turns.",
-                "If it was meant to go on, send the history too. Otherwise put the text that requests share first."};
+            return {.name = "no_history_sent",
+                    .summary = "A new conversation repeats an earlier one's text, but after text of its own.",
+                    .for_authors = "Put the text that requests share first."};
         case settings_changed:
-            return {"settings_changed", "The template's settings changed.",
-                    "Keep the reasoning effort and chat_template_kwargs the same all through a conversation."};
+            return {
+                .name = "settings_changed",
+                .summary = "The template's settings changed.",
+                .advice = "Keep the reasoning effort and chat_template_kwargs the same all through a conversation."};
         case rendered_differently:
-            return {"rendered_differently", "The same messages gave another prompt.",
-                    "Look in the template for a date, or for replies that are rewritten once they are history."};
-        case new_conversation: break;
+            return {
+                .name = "rendered_differently",
+                .summary = "The same messages gave another prompt.",
+                .advice = "Look in the template for a date, or for replies that are rewritten once they are history."};
+        case stored_otherwise:
+            return {.name = "stored_otherwise",
+                    .summary = "The state on disk was stored with other settings, and cannot be used."};
+        default: return wording_for_kind(cause);
     }
-    return {"new_conversation", "This conversation is new to the cache.", "Nothing needs to change."};
 }
 
 Wording wording_for(scheduler::Waste waste) {

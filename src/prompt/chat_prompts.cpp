@@ -38,9 +38,14 @@ chat::Recall::Restored ChatPrompts::restore(chat::Conversation& conversation) {
     return recall_ ? recall_->restore(conversation) : chat::Recall::Restored();
 }
 
-RenderedPrompt ChatPrompts::rendered(chat::Conversation conversation, const chat::Recall::Memories& replies,
-                                     bool with_next_turn) const {
-    const std::string tools = conversation.callable_tools();
+Recalled ChatPrompts::recall(chat::Conversation conversation) {
+    chat::Recall::Memories replies = restore(conversation).replies;
+    return {std::move(conversation), std::move(replies)};
+}
+
+RenderedPrompt ChatPrompts::rendered(Recalled recalled, bool with_next_turn) const {
+    chat::Conversation& conversation = recalled.conversation;
+    const std::string tools = conversation.described_tools();
     const ChatStyle& style = parts_.styles.of(conversation);
     style.escaper.protect(conversation);
     const auto launch =
@@ -58,34 +63,41 @@ RenderedPrompt ChatPrompts::rendered(chat::Conversation conversation, const chat
     }
     rendered.cuts = style.escaper.lift(rendered.text);
     if (rendered.lasting) rendered.lasting = std::min(*rendered.lasting, rendered.text.size());
-    SampledTokenRestorer(parts_.vocabulary, style.format, style.escaper.markers(), tools).restore(rendered, replies);
+    SampledTokenRestorer(parts_.vocabulary, style.format, style.escaper.markers(), tools)
+        .restore(rendered, recalled.replies);
     fix_image_tokens(rendered, conversation.images);
     return rendered;
 }
 
-void ChatPrompts::write(Turn& turn, RenderedPrompt written) const {
-    turn.prompt = parts_.maker.from_rendered(written);
-    turn.text = std::move(written.text);
+void ChatPrompts::write(Turn& turn, Recalled recalled, bool with_next_turn) const {
+    if (turn.conversation.may_defer) turn.recalled = recalled;
+    turn.rendered = rendered(std::move(recalled), with_next_turn);
+    turn.prompt = parts_.maker.from_rendered(turn.rendered);
 }
 
 void ChatPrompts::write_without_recall(Turn& turn, bool with_next_turn) const {
     turn.place.first_recalled = turn.conversation.messages.size();
-    write(turn, rendered(turn.conversation, {}, with_next_turn));
+    if (turn.conversation.has_kept_tools) turn.conversation.tools.clear();
+    write(turn, {.conversation = turn.conversation}, with_next_turn);
 }
 
 Turn ChatPrompts::prepare(chat::Conversation conversation, bool with_next_turn) {
     parts_.maker.refuse_if_huge(contents_of(conversation));
     clean(conversation);
+    // A note needs a place between the last message and the reply.
+    if (conversation.continues_reply() || !conversation.add_generation_prompt) conversation.may_defer = false;
+    if (recall_) recall_->keep_tools(conversation);
     Turn turn{.conversation = conversation};
     const chat::Recall::Restored restored = restore(conversation);
     turn.place = restored.next;
+    const bool has_added = restored.changed || conversation.has_kept_tools;
     try {
-        write(turn, rendered(std::move(conversation), restored.replies, with_next_turn));
-        turn.has_recalled = restored.changed;
+        write(turn, {std::move(conversation), restored.replies}, with_next_turn);
+        turn.has_recalled = has_added;
         turn.has_recalled_reasoning = restored.added_reasoning;
     } catch (const InvalidInput&) {
-        if (!restored.changed) throw;
-        // Recalled reasoning may overflow the context, which the client budgeted without it, or upset the template.
+        if (!has_added) throw;
+        // What recall adds may overflow the context, which the client budgeted without it, or upset the template.
         write_without_recall(turn, with_next_turn);
     }
     return turn;
@@ -94,6 +106,7 @@ Turn ChatPrompts::prepare(chat::Conversation conversation, bool with_next_turn) 
 std::optional<Turn> ChatPrompts::without_recall(const Turn& turn) const {
     if (!turn.has_recalled) return std::nullopt;
     Turn bare{.conversation = turn.conversation, .place = turn.place};
+    bare.conversation.may_defer = false;
     try {
         write_without_recall(bare, false);
     } catch (const std::exception&) {
@@ -102,14 +115,9 @@ std::optional<Turn> ChatPrompts::without_recall(const Turn& turn) const {
     return bare;
 }
 
-std::string ChatPrompts::text_of(const chat::Conversation& conversation) {
-    try {
-        return prepare(conversation).text;
-    } catch (const TooLong&) {
-        chat::Conversation cleaned = conversation;
-        clean(cleaned);
-        return parts_.styles.of(cleaned).chat_template.render(cleaned);
-    }
+std::string ChatPrompts::plain_text_of(chat::Conversation conversation) {
+    clean(conversation);
+    return parts_.styles.of(conversation).chat_template.render(conversation);
 }
 
 int ChatPrompts::count_tokens(const chat::Conversation& conversation) {
@@ -121,16 +129,19 @@ int ChatPrompts::count_tokens(const chat::Conversation& conversation) {
 }
 
 std::string ChatPrompts::sketch(chat::Conversation conversation) {
-    const chat::Recall::Memories replies = restore(conversation).replies;
-    return rendered(std::move(conversation), replies, false).text;
+    return rendered(recall(std::move(conversation)), false).text;
+}
+
+void ChatPrompts::remember_request(const Turn& turn) {
+    if (recall_ && turn.conversation.is_cached) recall_->remember_tools(turn.conversation);
 }
 
 void ChatPrompts::remember(const Turn& turn, const Turn& bare, const FinishedReply& outcome) {
     if (!recall_) return;
     Hasher hasher;
-    hasher.add(turn.text);
+    hasher.add(turn.rendered.text);
     recall_->remember(turn.place, outcome.message,
-                      {.prompt_bytes = turn.text.size(), .prompt = hasher.digest(), .tokens = outcome.tokens},
+                      {.prompt_bytes = turn.rendered.text.size(), .prompt = hasher.digest(), .tokens = outcome.tokens},
                       affordable_extent(turn, bare, outcome, parts_.styles.of(turn.conversation), parts_.vocabulary,
                                         parts_.maker.context_size()));
 }

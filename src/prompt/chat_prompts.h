@@ -9,11 +9,18 @@
 
 namespace reprise::prompt {
 
+// A conversation with its replies put back as they were generated.
+struct Recalled {
+    chat::Conversation conversation;
+    chat::Recall::Memories replies;
+};
+
 // A chat request together with its rendered and tokenized prompt.
 struct Turn {
     chat::Conversation conversation;  // As the client sent its replies, before recall.
     chat::Recall::Position place;
-    std::string text;
+    Recalled recalled;  // What was rendered. It is kept only if the conversation may defer edits.
+    RenderedPrompt rendered;
     cache::Prompt prompt;
     bool has_recalled = false;
     bool has_recalled_reasoning = false;
@@ -42,13 +49,19 @@ public:
     // These throw InvalidInput; only prepare() throws TooLong. `with_next_turn` renders a second time, to find where
     // the next turn will diverge.
     Turn prepare(chat::Conversation conversation, bool with_next_turn = false);
-    std::string text_of(const chat::Conversation& conversation);
+    // For a conversation that may be too long. It has no recall.
+    std::string plain_text_of(chat::Conversation conversation);
     int count_tokens(const chat::Conversation& conversation);
     // Cheaper than prepare(), and the same text unless the context is full.
     std::string sketch(chat::Conversation conversation);
-    // The turn as its client sent it. Nothing if no reply was recalled, or if it does not render without recall.
+    // The turn as its client sent it. Nothing if recall has added nothing, or if it does not render without that.
     std::optional<Turn> without_recall(const Turn& turn) const;
+    // These are the two halves of sketch().
+    Recalled recall(chat::Conversation conversation);
+    RenderedPrompt rendered(Recalled recalled, bool with_next_turn) const;
 
+    // Call this for each request that is submitted.
+    void remember_request(const Turn& turn);
     // `bare` is the turn without recall.
     void remember(const Turn& turn, const Turn& bare, const FinishedReply& outcome);
     // From now on, the replies before this position stay as the client sends them.
@@ -58,10 +71,8 @@ public:
 private:
     void clean(chat::Conversation& conversation);
     chat::Recall::Restored restore(chat::Conversation& conversation);
-    void write(Turn& turn, RenderedPrompt written) const;
+    void write(Turn& turn, Recalled recalled, bool with_next_turn) const;
     void write_without_recall(Turn& turn, bool with_next_turn) const;
-    RenderedPrompt rendered(chat::Conversation conversation, const chat::Recall::Memories& replies,
-                            bool with_next_turn) const;
 
     Parts parts_;
     bool keeps_billing_header_;

@@ -33,7 +33,7 @@ public:
     const ChatStyle& plain() const { return *plain_; }
     const ChatStyle& with_tools() const { return with_tools_ ? *with_tools_ : plain(); }
     const ChatStyle& of(const chat::Conversation& conversation) const {
-        return conversation.callable_tools().empty() ? plain() : with_tools();
+        return conversation.described_tools().empty() ? plain() : with_tools();
     }
     Seams seams() const;
 

@@ -3,7 +3,10 @@
 #include <spdlog/spdlog.h>
 
 #include "base/log_text.h"
+#include "base/os.h"
 #include "base/text.h"
+#include "chat/compaction.h"
+#include "prompt/edit_deferrer.h"
 #include "prompt/recall_budget.h"
 
 namespace reprise::prompt {
@@ -49,8 +52,7 @@ NextTurnPredictor::NextTurnPredictor(ChatPrompts& chat, const PromptMaker& maker
       deliver_(std::move(deliver)),
       unknown_(random_word(kUnknownSize)) {}
 
-void NextTurnPredictor::consider(std::shared_ptr<const Turn> turn, FinishedReply outcome, int max_reply_tokens) {
-    Task task{std::move(turn), std::move(outcome), max_reply_tokens};
+void NextTurnPredictor::consider(Task task) {
     queue_.add([this, task = std::move(task)] { predict(task); }, kMaxTasks);
 }
 
@@ -62,17 +64,23 @@ void NextTurnPredictor::stop() {
 void NextTurnPredictor::predict(const Task& task) {
     if (const Lock lock(mutex_); stopped_) return;
     try {
-        for (const auto method : {&NextTurnPredictor::predict_rewrite, &NextTurnPredictor::predict_letting_go}) {
-            std::optional<cache::PredictedPrompt> predicted = (this->*method)(task);
+        guesses_.note_request(*task.turn);
+        // A compaction's conversation has no next turn.
+        const chat::Conversation& conversation = task.turn->conversation;
+        if (os::runs_on_battery() || chat::asks_for_summary(conversation)) return;
+        const auto deliver = [&](std::optional<cache::PredictedPrompt> predicted) {
             if (const Lock lock(mutex_); predicted && !stopped_) deliver_(std::move(*predicted));
-        }
+        };
+        if (task.on_exact_cached) return deliver(predict_exact(task));
+        deliver(predict_rewrite(task));
+        deliver(predict_letting_go(task));
     } catch (const std::exception& error) {
         spdlog::debug("the next turn cannot be foreseen: {:?}",
                       std::string_view(may_log_text() ? error.what() : "--log-text logs why"));
     }
 }
 
-std::optional<cache::PredictedPrompt> NextTurnPredictor::predict_rewrite(const Task& task) const {
+std::optional<cache::PredictedPrompt> NextTurnPredictor::predict_rewrite(const Task& task) {
     const Turn& turn = *task.turn;
     const FinishedReply& outcome = task.outcome;
     const bool calls = !outcome.message.tool_calls.empty();
@@ -82,10 +90,12 @@ std::optional<cache::PredictedPrompt> NextTurnPredictor::predict_rewrite(const T
     if (calls) next.messages.push_back({.role = "user", .content = unknown_});
     // A reply's last token is sampled but never decoded, so it has no KV.
     const TokenSpan computed = TokenSpan(outcome.tokens).first(std::max(0, count(outcome.tokens) - 1));
-    if (chat_.sketch(next).starts_with(turn.text + vocabulary_.text(computed))) return std::nullopt;
+    if (chat_.sketch(next).starts_with(turn.rendered.text + vocabulary_.text(computed))) return std::nullopt;
 
     std::optional<cache::PredictedPrompt> predicted = prediction_of(turn, chat_.prepare(std::move(next)));
-    if (!predicted) return std::nullopt;
+    Guess kind = outcome.cut_off ? Guess::question_after_cut_off : Guess::question_after_answer;
+    if (calls) kind = Guess::question_after_call;
+    if (!predicted || !guesses_.add(turn, kind, *predicted)) return std::nullopt;
     predicted->min_work = outcome.cut_off ? kMinWorkAfterCutOff : 1;
     predicted->doubtful = outcome.cut_off || calls || !chat_.recalls();
     return predicted;
@@ -110,11 +120,31 @@ std::optional<cache::PredictedPrompt> NextTurnPredictor::predict_letting_go(cons
     return predicted;
 }
 
-std::optional<cache::PredictedPrompt> NextTurnPredictor::prediction_of(const Turn& last, Turn expected) const {
-    const std::size_t known = expected.text.find(unknown_);
+std::optional<cache::PredictedPrompt> NextTurnPredictor::predict_exact(const Task& task) const {
+    const chat::Conversation& conversation = task.turn->conversation;
+    std::optional<cache::Prompt> prompt =
+        known_part(chat_.prepare(next_turn(conversation, task.outcome.message, unknown_)));
+    if (!prompt) return std::nullopt;
+    const int length = count(prompt->tokens);
+    return cache::PredictedPrompt{.prompt = std::move(*prompt),
+                                  .fork = length,
+                                  .doubtful = true,
+                                  .deferring = key_of_conversation(conversation),
+                                  .on_ready = task.on_exact_cached};
+}
+
+std::optional<cache::Prompt> NextTurnPredictor::known_part(Turn expected) const {
+    const std::string& text = expected.rendered.text;
+    const std::size_t known = text.find(unknown_);
     if (known == std::string::npos) return std::nullopt;
-    cache::Prompt& prompt = expected.prompt;
-    cut_at_message(prompt, maker_.position_from_end(prompt.tokens, expected.text.size() - known));
+    cut_at_message(expected.prompt, maker_.position_from_end(expected.prompt.tokens, text.size() - known));
+    return std::move(expected.prompt);
+}
+
+std::optional<cache::PredictedPrompt> NextTurnPredictor::prediction_of(const Turn& last, Turn expected) const {
+    std::optional<cache::Prompt> known = known_part(std::move(expected));
+    if (!known) return std::nullopt;
+    cache::Prompt& prompt = *known;
     const int fork = common_prefix(prompt.tokens, last.prompt.tokens);
     if (fork + 1 >= count(prompt.tokens)) return std::nullopt;
     return cache::PredictedPrompt{.prompt = std::move(prompt), .fork = fork};

@@ -43,7 +43,7 @@ bool should_let_go(const Turn& turn, const Turn& bare, int max_reply_tokens, int
     if (surplus <= 0) return false;
     const int left = context - count(turn.prompt.tokens);
     // Idle prefill may need many pauses, and the next message may be long. Agents set max_tokens far too high.
-    if (turn.has_recalled_reasoning && turn.text.size() > bare.text.size())
+    if (turn.has_recalled_reasoning && turn.rendered.text.size() > bare.rendered.text.size())
         return left - std::clamp(max_reply_tokens, 0, context / 4) < context / 2;
     // Restoring sampled tokens adds so few that prefilling the whole history again is seldom worth it.
     return left < (context / 8) + (4 * surplus);

@@ -28,14 +28,9 @@ struct RenderedPrompt {
     bool is_cached = true;  // Whether its messages may enter the tokenizer cache.
 
     // The range must lie after the last fixed tokens.
-    void replace(std::size_t start, std::size_t end, const std::string& other) {
-        const auto move = [&](std::size_t place) {
-            return place < end ? std::min(place, start) : place - end + start + other.size();
-        };
-        text.replace(start, end - start, other);
-        std::ranges::transform(cuts, cuts.begin(), move);
-        if (lasting) lasting = move(*lasting);
-    }
+    void replace(std::size_t start, std::size_t end, const std::string& other);
+    // Replaces all from `end` on with what the other has from `start` on.
+    void replace_end(std::size_t end, const RenderedPrompt& other, std::size_t start);
 };
 
 }  // namespace reprise::prompt

@@ -55,19 +55,35 @@ void EngineThread::run_task(kv::ControlTask task) {
 }
 
 cache::TreeSnapshot EngineThread::snapshot(const Scope& scope) {
-    std::future<cache::TreeSnapshot> answer;
-    {
-        const Lock lock(mutex_);
-        if (stopping_) return {};
-        answer = snapshot_requests_.emplace_back(scope, std::promise<cache::TreeSnapshot>()).second.get_future();
-        wake_.notify_one();
-    }
-    return answer.get();
+    cache::TreeSnapshot snapshot;
+    ask(Query([&](const kv::KvManager& kv) { snapshot = kv.snapshot(scope); }), false);
+    return snapshot;
 }
 
-void EngineThread::answer_snapshot_requests(const Scheduler& scheduler) {
-    for (auto& [scope, answer] : std::exchange(snapshot_requests_, {}))
-        answer.set_value(scheduler.kv_manager().snapshot(scope));
+std::vector<int> EngineThread::resume_points(const std::vector<Path>& prompts, bool announces_request) {
+    std::vector<int> points(prompts.size());
+    const auto look_up = [&](const kv::KvManager& kv) {
+        std::ranges::transform(prompts, points.begin(),
+                               [&](const Path& path) { return kv.look_up(path).match.resume; });
+    };
+    ask(Query(look_up), announces_request);
+    return points;
+}
+
+void EngineThread::ask(Query query, bool announces_request) {
+    std::future<void> answered = query.get_future();
+    {
+        const Lock lock(mutex_);
+        if (stopping_) return;
+        queries_.push_back(std::move(query));
+        expects_request_ = expects_request_ || announces_request;
+        wake_.notify_one();
+    }
+    answered.get();
+}
+
+void EngineThread::answer_queries(const Scheduler& scheduler) {
+    for (Query& query : std::exchange(queries_, {})) query(scheduler.kv_manager());
 }
 
 void EngineThread::stop() {
@@ -88,8 +104,8 @@ void EngineThread::take_predictions(Scheduler& scheduler) {
 
 // Tree snapshots do not count as activity, or a polling page would block idle work.
 bool EngineThread::is_called(const Scheduler& scheduler) {
-    answer_snapshot_requests(scheduler);
-    return stopping_ || !inbox_.empty() || !tasks_.empty();
+    answer_queries(scheduler);
+    return stopping_ || expects_request_ || !inbox_.empty() || !tasks_.empty();
 }
 
 // Does the idle work, and then sleeps until there is something new.
@@ -113,7 +129,8 @@ void EngineThread::serve(Scheduler& scheduler) {
         take_predictions(scheduler);
         for (Request& request : std::exchange(inbox_, {})) scheduler.submit(std::move(request));
         for (kv::ControlTask& task : std::exchange(tasks_, {})) scheduler.run_task(std::move(task));
-        answer_snapshot_requests(scheduler);
+        answer_queries(scheduler);
+        expects_request_ = false;
         if (stopping_) break;
     }
     scheduler.fail_all(kStopping);

@@ -26,6 +26,8 @@ public:
     void run_task(kv::ControlTask task);
     // Waits for the engine call under way, and changes nothing. The snapshot is empty after a stop.
     cache::TreeSnapshot snapshot(const Scope& scope);
+    // The same for the positions where prompts would resume. If a request is about to follow, idle work pauses for it.
+    std::vector<int> resume_points(const std::vector<Path>& prompts, bool announces_request);
     // Ends every request, and any later one, with an error, and writes out the cache. The destructor waits for that.
     void stop();
     // Stops, and waits.
@@ -34,8 +36,12 @@ public:
     const cache::Costs& first_costs() const { return first_costs_; }
 
 private:
+    using Query = std::packaged_task<void(const kv::KvManager&)>;
+
+    // Has the engine thread run a query between two calls, and waits. After a stop it does nothing.
+    void ask(Query query, bool announces_request);
     void serve(Scheduler& scheduler);
-    void answer_snapshot_requests(const Scheduler& scheduler) REQUIRES(mutex_);
+    void answer_queries(const Scheduler& scheduler) REQUIRES(mutex_);
     void take_predictions(Scheduler& scheduler) REQUIRES(mutex_);
     bool is_called(const Scheduler& scheduler) REQUIRES(mutex_);
     void idle(Scheduler& scheduler) REQUIRES(mutex_);
@@ -46,7 +52,8 @@ private:
     std::vector<Request> inbox_ GUARDED_BY(mutex_);
     std::vector<cache::PredictedPrompt> predictions_ GUARDED_BY(mutex_);
     std::vector<kv::ControlTask> tasks_ GUARDED_BY(mutex_);
-    std::vector<std::pair<Scope, std::promise<cache::TreeSnapshot>>> snapshot_requests_ GUARDED_BY(mutex_);
+    std::vector<Query> queries_ GUARDED_BY(mutex_);
+    bool expects_request_ GUARDED_BY(mutex_) = false;
     bool stopping_ GUARDED_BY(mutex_) = false;
     std::jthread thread_;
 };

@@ -7,7 +7,8 @@
 namespace reprise::scheduler {
 namespace {
 
-constexpr std::size_t kMaxPredictions = 4;
+constexpr std::size_t kMaxPredictions = 8;
+constexpr std::size_t kMaxScopes = 1024;
 
 int end_of(const cache::PredictedPrompt& predicted) { return count(predicted.prompt.tokens) - 1; }
 
@@ -17,6 +18,8 @@ bool is_offer(const cache::PredictedPrompt& predicted) { return predicted.on_rea
 
 void IdlePrefill::add(cache::PredictedPrompt predicted) {
     drop_outdated(predicted.prompt.path());
+    if (!predicted.deferring.empty())
+        predictions_.remove_if([&](const cache::PredictedPrompt& old) { return old.deferring == predicted.deferring; });
     if (predictions_.size() == kMaxPredictions) {
         // To lose an offer costs a whole history, so the oldest other prediction goes first.
         const auto offers = std::ranges::find_if(predictions_, is_offer);
@@ -37,6 +40,11 @@ void IdlePrefill::clear() {
     predictions_.clear();
 }
 
+int IdlePrefill::claim(const Scope& scope) {
+    const auto found = unclaimed_.extract(scope);
+    return found ? found.mapped() : 0;
+}
+
 void IdlePrefill::pause() {
     if (!run_) return;
     const int end = end_of(predictions_.front());
@@ -53,7 +61,8 @@ bool IdlePrefill::start(const cache::PredictedPrompt& predicted) {
     const int done = is_offer(predicted) ? match.resume : match.known;
     if (end_of(predicted) - done < predicted.min_work) return true;
     const auto own = predicted.doubtful ? std::nullopt : std::optional(path.first(predicted.fork));
-    if ((predicted.doubtful && match.evicted) || !kv_.can_swap_out_idle(own)) return true;
+    const bool would_be_lost = predicted.doubtful && match.evicted && predicted.deferring.empty();
+    if (would_be_lost || !kv_.can_swap_out_idle(own)) return true;
 
     // A predicted prompt's divergence is no sign that a client will branch there, so it gets no checkpoint.
     Run run{.hints = cache::checkpoint_hints(structure, count(path.tokens), 0, match.resume)};
@@ -82,7 +91,10 @@ bool IdlePrefill::advance(int limit) {
     }
     if (run_) {
         run_->lease->prefill(predicted.prompt, run_->hints, limit);
-        computed_ += run_->lease->length() - run_->position;
+        const int tokens = run_->lease->length() - run_->position;
+        computed_ += tokens;
+        if (unclaimed_.size() == kMaxScopes) unclaimed_.erase(unclaimed_.begin());
+        unclaimed_[predicted.prompt.scope] += tokens;
         run_->position = run_->lease->length();
         if (run_->position < end_of(predicted)) return true;
     }

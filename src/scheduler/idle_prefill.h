@@ -1,6 +1,7 @@
 #pragma once
 
 #include <list>
+#include <map>
 #include <optional>
 
 #include "base/stopwatch.h"
@@ -22,6 +23,8 @@ public:
     // Prefills at most `limit` tokens. Returns whether there was anything to do.
     bool advance(int limit);
     std::int64_t computed() const { return computed_; }
+    // Returns the tokens that were prefilled for a scope since its last claim.
+    int claim(const Scope& scope);
 
 private:
     // The work on the first prediction.
@@ -41,6 +44,7 @@ private:
     std::list<cache::PredictedPrompt> predictions_;
     std::optional<Run> run_;
     std::int64_t computed_ = 0;
+    std::map<Scope, int> unclaimed_;
 };
 
 }  // namespace reprise::scheduler

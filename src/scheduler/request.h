@@ -27,6 +27,7 @@ struct Report {
     int known = 0;  // The longest prefix that the server had seen.
     int reused = 0;
     int computed = 0;  // More than prompt - reused only if the request lost its state on the way.
+    int ahead = 0;     // These were prefilled for its scope while the server was idle, since the last request there.
     int generated = 0;
     int drafted = 0;
     int accepted = 0;  // This many of the drafted tokens were right.

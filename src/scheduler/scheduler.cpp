@@ -44,6 +44,7 @@ void Scheduler::submit(Request request) {
     job.request.prompt.is_cached = job.request.is_cached;
     job.report.id = ++submitted_;
     job.report.prompt = count(job.tokens());
+    job.report.ahead = idle_prefill_.claim(job.path().scope);
     idle_prefill_.drop_outdated(job.path());
 }
 

@@ -6,6 +6,11 @@
 #include "store/file_value_store.h"
 
 namespace reprise::serving {
+namespace {
+
+double in_mebibytes(std::size_t bytes) { return static_cast<double>(bytes) / (1U << 20U); }
+
+}  // namespace
 
 CacheFolder::CacheFolder(const CacheSettings& settings, const engine::Identity& identity,
                          std::string_view chat_template) {
@@ -21,6 +26,7 @@ CacheFolder::CacheFolder(const CacheSettings& settings, const engine::Identity& 
     }
     root_ = layout.root();
     budget_ = settings.disk ? *settings.disk : layout.default_budget();
+    found_ = StoredState::in(layout, identity);
     const store::Shares shares(budget_);
     states_ = std::make_unique<store::DiskStore>(layout, identity.text, shares.state);
     const auto values = [&](std::string_view name, const Digest& section) {
@@ -35,6 +41,11 @@ void CacheFolder::log_start() const {
     if (states_) {
         spdlog::info("conversations are stored on disk in {}: {} (--cache-disk 0 turns this off)", root_.string(),
                      describe_budget(budget_));
+        spdlog::info("found on disk: {:.1f} MiB of state for this model", in_mebibytes(found_.usable_bytes));
+        if (found_.other_bytes > 0) {
+            spdlog::info("{:.1f} MiB from its last run cannot be used. {}", in_mebibytes(found_.other_bytes),
+                         found_.difference);
+        }
     } else {
         spdlog::info("the disk cache is off: nothing is stored");
     }

@@ -6,6 +6,7 @@
 #include "base/value_store.h"
 #include "engine/identity.h"
 #include "serving/settings.h"
+#include "serving/stored_state.h"
 #include "store/disk.h"
 
 namespace reprise::serving {
@@ -21,11 +22,13 @@ public:
     ValueStore* recall() const { return recall_.get(); }
     ValueStore* responses() const { return responses_.get(); }
 
+    const StoredState& found() const { return found_; }
     void log_start() const;
 
 private:
     std::filesystem::path root_;
     std::size_t budget_ = 0;
+    StoredState found_;
     std::unique_ptr<store::Disk> states_;
     std::unique_ptr<ValueStore> recall_;
     std::unique_ptr<ValueStore> responses_;

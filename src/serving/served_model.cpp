@@ -5,6 +5,7 @@
 #include <future>
 
 #include "base/text.h"
+#include "generate/chat_plan.h"
 #include "serving/memory/fitting.h"
 
 namespace reprise::serving {
@@ -72,8 +73,10 @@ ServedModel::ServedModel(const Settings& settings)
                      ? nullptr
                      : std::make_unique<engine::Projector>(settings.projector, model_, settings_.context)),
       embedder_(make_embedder(settings_, model_)),
-      request_log_(
-          {.spell = [this](TokenSpan tokens) { return vocabulary_.text(tokens); }, .recalls = settings.chat.recall}),
+      request_log_({.spell = [this](TokenSpan tokens) { return vocabulary_.text(tokens); },
+                    .recalls = settings.chat.recall,
+                    .defers_edits = settings.chat.defers_edits,
+                    .how_stored_state_differs = [this] { return runner_->cache_folder().found().difference; }}),
       runner_(embedder_ && engine::Embedder::is_all_that(model_)
                   ? nullptr
                   : std::make_unique<ModelRunner>(settings_, weights_, model_, chat_template().source())),
@@ -82,6 +85,7 @@ ServedModel::ServedModel(const Settings& settings)
       prompts_(vocabulary_, styles_.seams(), context_size_),
       chat_prompts_({vocabulary_, styles_, prompts_}, settings.chat,
                     runner_ ? runner_->cache_folder().recall() : nullptr),
+      deferrer_(chat_prompts_, {vocabulary_, styles_, prompts_}, runner_ ? runner_->cache_folder().recall() : nullptr),
       predictor_(chat_prompts_, prompts_, vocabulary_, [this](cache::PredictedPrompt predicted) {
           runner_->engine_thread().add_prediction(std::move(predicted));
       }) {}
@@ -111,12 +115,50 @@ Replies ServedModel::complete(const std::vector<cache::Prompt>& prompts, const g
                  {.rules = {.constraint = styles_.plain().compiler.compile(settings.demands, "", "")}});
 }
 
+std::optional<prompt::DeferredPrompt> ServedModel::defer_edits(const prompt::Turn& turn, bool is_submitted) {
+    if (!runner_ || !runner_->reuses_prompts()) return std::nullopt;
+    return deferrer_.choose(turn, [&](const std::vector<Path>& prompts) {
+        return runner_->engine_thread().resume_points(prompts, is_submitted);
+    });
+}
+
+// It gives up a deferred prompt whose withdrawn tools cannot be kept from being called.
+generate::ReplyPlan ServedModel::plan_reply(const prompt::Turn& turn, std::optional<prompt::DeferredPrompt>& deferred,
+                                            const generate::ReplySettings& settings) const {
+    const bool withdraws = deferred && deferred->deferral.withdraws_tools;
+    try {
+        return generate::plan_chat_reply({.conversation = turn.conversation,
+                                          .prompt_text = (deferred ? deferred->rendered : turn.rendered).text,
+                                          .describes_other_tools = withdraws || turn.conversation.has_kept_tools,
+                                          .parses_reply = settings_.chat.parses_replies},
+                                         settings, styles_.of(turn.conversation), vocabulary_);
+    } catch (const InvalidInput&) {
+        if (!withdraws) throw;
+    }
+    deferred.reset();
+    return plan_reply(turn, deferred, settings);
+}
+
+std::string ServedModel::prompt_text(const chat::Conversation& conversation) {
+    try {
+        const prompt::Turn turn = chat_prompts_.prepare(conversation);
+        const std::optional<prompt::DeferredPrompt> deferred = defer_edits(turn, false);
+        return (deferred ? deferred->rendered : turn.rendered).text;
+    } catch (const prompt::TooLong&) {
+        return chat_prompts_.plain_text_of(conversation);
+    }
+}
+
 Replies ServedModel::chat(chat::Conversation conversation, const generate::ReplySettings& settings) {
+    // With several choices nothing is prefilled ahead, so the exact prompt would never take over.
+    if (settings.choices > 1) conversation.may_defer = false;
     const bool cannot_rewind = runner().shape().needs_checkpoints();
     const auto turn =
         std::make_shared<const prompt::Turn>(chat_prompts_.prepare(std::move(conversation), cannot_rewind));
-    generate::ReplyPlan plan = plan_reply(*turn, settings);
-    if (prompt_log_.enabled()) prompt_log_.write(turn->text);
+    std::optional<prompt::DeferredPrompt> deferred = defer_edits(*turn, true);
+    generate::ReplyPlan plan = plan_reply(*turn, deferred, settings);
+    const cache::Prompt& prompt = deferred ? deferred->prompt : turn->prompt;
+    if (prompt_log_.enabled()) prompt_log_.write((deferred ? deferred->rendered : turn->rendered).text);
     if (!turn->conversation.tools.empty() && !tool_template().prints_tools()) {
         spdlog::warn(
             "the request has tools, but the chat template does not show them to the model; give one that does with "
@@ -128,73 +170,50 @@ Replies ServedModel::chat(chat::Conversation conversation, const generate::Reply
             std::optional<prompt::Turn> made = chat_prompts_.without_recall(*turn);
             return made ? std::make_shared<const prompt::Turn>(std::move(*made)) : turn;
         });
-    plan.shorter_prompt = [turn, bare] {
-        const cache::Prompt& prompt = bare.get()->prompt;
-        return prompt.tokens.size() < turn->prompt.tokens.size() ? &prompt : nullptr;
+    plan.shorter_prompt = [bare, length = prompt.tokens.size()] {
+        const cache::Prompt& shorter = bare.get()->prompt;
+        return shorter.tokens.size() < length ? &shorter : nullptr;
     };
     if (settings.is_cached && turn->conversation.add_generation_prompt && !turn->conversation.continues_reply()) {
         const bool works_ahead = settings_.chat.works_ahead && settings.choices == 1 && runner().reuses_prompts();
-        plan.on_outcome = [this, turn, bare, works_ahead,
+        plan.on_outcome = [this, turn, bare, works_ahead, is_replaced = deferred ? deferred->is_replaced : nullptr,
                            max_tokens = settings.max_tokens](prompt::FinishedReply outcome) {
             const std::shared_ptr<const prompt::Turn>& answered = outcome.changed_prompt ? bare.get() : turn;
             chat_prompts_.remember(*answered, *bare.get(), outcome);
-            if (works_ahead) predictor_.consider(answered, std::move(outcome), max_tokens);
+            prompt::NextTurnPredictor::Task task{answered, std::move(outcome), max_tokens};
+            if (is_replaced && !task.outcome.changed_prompt)
+                task.on_exact_cached = [is_replaced] { *is_replaced = true; };
+            if (works_ahead) predictor_.consider(std::move(task));
         };
     }
-    Replies replies = start({turn->prompt}, settings, plan, {turn, &turn->conversation});
+    Replies replies = start({prompt}, settings, plan,
+                            {.prompt = {turn, &turn->prompt},
+                             .conversation = {turn, &turn->conversation},
+                             .deferral = deferred ? std::optional(deferred->deferral) : std::nullopt});
+    chat_prompts_.remember_request(*turn);
+    deferrer_.remember(*turn, std::move(deferred));
     bare.wait();
     return replies;
 }
 
-generate::ReplyPlan ServedModel::plan_reply(const prompt::Turn& turn, const generate::ReplySettings& settings) const {
-    const chat::Conversation& conversation = turn.conversation;
-    const prompt::ChatStyle& style = styles_.of(conversation);
-    const bool continues = conversation.continues_reply();
-    const bool parses = settings_.chat.parses_replies;
-    const bool may_call =
-        !conversation.callable_tools().empty() && settings.demands.tool_choice != grammar::ToolChoice::none;
-    generate::ReplyPlan plan{
-        .shown_controls = may_call ? style.all_markup : style.reasoning_markup,
-        .rules = {.constraint = style.compiler.compile(
-                      settings.demands, conversation.callable_tools(),
-                      continues ? std::optional(conversation.messages.back().content) : std::nullopt)}};
-    if (!plan.rules.constraint)
-        plan.rules.call_constraint = style.compiler.compile_calls(settings.demands, conversation.callable_tools());
-    plan.parser = {
-        style.format,
-        turn.text,
-        {.tools = may_call && parses ? std::make_shared<chat::Tools>(conversation.callable_tools()) : nullptr,
-         .single_call = !settings.demands.parallel_calls,
-         .calls_end_reasoning = !plan.rules.constraint && !plan.rules.call_constraint,
-         .inline_reasoning = !settings.reasoning.split || !parses,
-         .continues_content = continues}};
-    plan.rules.add_for_chat(settings, style.format, plan.parser, vocabulary_);
-    if (continues && settings.repeats_beginning) {
-        const chat::Message& begun = conversation.messages.back();
-        plan.given = {.reasoning = begun.reasoning.value_or(""), .content = begun.content};
-    }
-    return plan;
-}
-
 Replies ServedModel::start(const std::vector<cache::Prompt>& prompts, const generate::ReplySettings& settings,
-                           const generate::ReplyPlan& plan, std::shared_ptr<const chat::Conversation> conversation) {
+                           const generate::ReplyPlan& plan, explain::Subject subject) {
     scheduler::EngineThread& engine_thread = runner().engine_thread();
     const bool is_cached = settings.is_cached && runner().reuses_prompts();
     const auto channel = std::make_shared<generate::Channel>();
     const auto enter_rest = [this, is_cached](const cache::Prompt& rest) {
-        return std::make_shared<explain::RequestLog::Entry>(request_log_, std::make_shared<const cache::Prompt>(rest),
-                                                            nullptr, is_cached);
+        return std::make_shared<explain::RequestLog::Entry>(
+            request_log_, explain::Subject{.prompt = std::make_shared<const cache::Prompt>(rest)}, is_cached);
     };
     std::vector<scheduler::Request> requests;
     std::vector<std::shared_ptr<explain::RequestLog::Entry>> entries;
     for (const cache::Prompt& prompt : prompts) {
         generate::ReplySettings own = settings;
         own.is_cached = is_cached;
-        const auto kept = std::make_shared<const cache::Prompt>(prompt);
+        if (!subject.conversation) subject.prompt = std::make_shared<const cache::Prompt>(prompt);
         for (int choice = 0; choice < settings.choices; ++choice) {
-            // Only the first choice is compared with earlier conversations.
-            entries.push_back(std::make_shared<explain::RequestLog::Entry>(
-                request_log_, kept, std::exchange(conversation, nullptr), own.is_cached));
+            entries.push_back(std::make_shared<explain::RequestLog::Entry>(request_log_, subject, own.is_cached));
+            subject.conversation.reset();  // Only the first choice is compared with earlier conversations.
             generate::Generation::Address address{.channel = channel,
                                                   .reply = count(requests),
                                                   .slots = &slots_,
@@ -211,7 +230,7 @@ Replies ServedModel::start(const std::vector<cache::Prompt>& prompts, const gene
             if (own.sampling.seed != engine::SamplingSettings::kRandomSeed) ++own.sampling.seed;
         }
     }
-    Replies replies(channel, count(requests));
+    Replies replies(channel, count(requests), subject.deferral);
     engine_thread.submit(std::move(requests));
     for (const auto& entry : entries) entry->prepare();
     return replies;

@@ -9,6 +9,7 @@
 #include "generate/generation.h"
 #include "generate/slots.h"
 #include "prompt/chat_style.h"
+#include "prompt/edit_deferrer.h"
 #include "prompt/next_turn_predictor.h"
 #include "prompt/prompt_maker.h"
 #include "serving/model_runner.h"
@@ -19,7 +20,8 @@ namespace reprise::serving {
 // The replies in progress for one request: each prompt's choices. Destroying it cancels them.
 class Replies {
 public:
-    Replies(std::shared_ptr<generate::Channel> channel, int size) : channel_(std::move(channel)), size_(size) {}
+    Replies(std::shared_ptr<generate::Channel> channel, int size, std::optional<chat::Deferral> deferral)
+        : channel_(std::move(channel)), size_(size), deferral_(std::move(deferral)) {}
     Replies(Replies&&) = default;
     Replies& operator=(Replies&&) = delete;
     ~Replies() {
@@ -27,11 +29,13 @@ public:
     }
 
     int size() const { return size_; }
+    const std::optional<chat::Deferral>& deferral() const { return deferral_; }
     std::optional<generate::Event> next(std::chrono::milliseconds timeout) { return channel_->receive(timeout); }
 
 private:
     std::shared_ptr<generate::Channel> channel_;
     int size_;
+    std::optional<chat::Deferral> deferral_;
 };
 
 // A loaded model with its scheduler. Thread-safe.
@@ -43,6 +47,8 @@ public:
     // These throw InvalidInput before anything is computed.
     Replies complete(const std::vector<cache::Prompt>& prompts, const generate::ReplySettings& settings);
     Replies chat(chat::Conversation conversation, const generate::ReplySettings& settings);
+    // The text that chat() would use now, even if that is too long.
+    std::string prompt_text(const chat::Conversation& conversation);
     // Ends every reply with an error.
     void stop();
 
@@ -73,9 +79,11 @@ public:
     ModelRunner& runner();
 
 private:
-    generate::ReplyPlan plan_reply(const prompt::Turn& turn, const generate::ReplySettings& settings) const;
+    std::optional<prompt::DeferredPrompt> defer_edits(const prompt::Turn& turn, bool is_submitted);
+    generate::ReplyPlan plan_reply(const prompt::Turn& turn, std::optional<prompt::DeferredPrompt>& deferred,
+                                   const generate::ReplySettings& settings) const;
     Replies start(const std::vector<cache::Prompt>& prompts, const generate::ReplySettings& settings,
-                  const generate::ReplyPlan& plan, std::shared_ptr<const chat::Conversation> conversation = nullptr);
+                  const generate::ReplyPlan& plan, explain::Subject subject = {});
 
     Settings settings_;
     PromptLog prompt_log_;
@@ -92,6 +100,7 @@ private:
     generate::Slots slots_;
     prompt::PromptMaker prompts_;
     prompt::ChatPrompts chat_prompts_;
+    prompt::EditDeferrer deferrer_;
     prompt::NextTurnPredictor predictor_;
     // Its tasks use the members above, so it is destroyed first, after the engine thread has ended every reply.
     TaskQueue finisher_;

@@ -28,8 +28,9 @@ from .harness import (
     words,
 )
 
-NEW, FRESH, AGAIN = "new_conversation", "no_history_sent", "regenerated"
+NEW, AGAIN = "new_conversation", "regenerated"
 EDITED, SYSTEM, DROPPED = "history_edited", "system_text_changed", "reasoning_dropped"
+PRUNED, SESSION = "history_pruned", "new_session"
 
 # The cause of each request, or None where it extends an earlier one.
 CAUSES = {
@@ -38,11 +39,11 @@ CAUSES = {
     "regenerate": [NEW] + [None] * 5 + [AGAIN] * 5,
     "edit": [NEW, EDITED, EDITED, EDITED, None],
     "agent": [NEW, None, None, None] + [DROPPED, None, None, None] * 2,
-    "subagents": [NEW, FRESH, SYSTEM, None, None] + [FRESH, NEW, None, None] * 2,
-    "pruned_tools": [NEW, None, None, None, EDITED, EDITED, EDITED],
+    "subagents": [NEW] + [NEW, SESSION, None, None] * 3,
+    "pruned_tools": [NEW, None, None, None, PRUNED, PRUNED, PRUNED],
     "dated_system": [NEW] + [SYSTEM] * 5,
-    "document_questions": [NEW] + [FRESH] * 5,
-    "many_users": [NEW] + [FRESH] * 7 + [None] * 16,
+    "document_questions": [NEW] * 6,
+    "many_users": [NEW] * 8 + [None] * 16,
     "restart": [NEW] + [None] * 4,
 }
 
@@ -232,7 +233,7 @@ def test_a_request_is_not_set_beside_the_text_of_another_named_user(server):
 def test_a_title_request_is_no_earlier_form_of_the_agents_request(server):
     chat(server, [system("Write a title for this conversation."), HISTORY[1]])
     chat(server, HISTORY[:2], tools=[tool("read")])
-    assert last_explanation(server)["cause"] == FRESH
+    assert last_explanation(server)["cause"] == NEW
 
 
 def test_going_on_from_the_second_of_two_replies_is_no_edit(pico):

@@ -21,15 +21,17 @@ def as_turn(server, text):
 def test_each_request_computes_only_its_new_messages(api, stream, preserve, answers):
     flags = [] if preserve else ["--no-reasoning-preserve"]
     with serve(PICO, *flags) as server, AGENTS[api](server, TOOLS, stream) as agent:
-        new_tokens, requests = 0, 0
+        new_tokens, requests, guesses = 0, 0, 0
 
         def ask():
-            nonlocal new_tokens, requests
+            nonlocal new_tokens, requests, guesses
             answer = agent.ask()
             assert requests == 0 or answer.computed <= new_tokens + ALLOWED_WASTE, f"request {requests}"
             new_tokens, requests = 0, requests + 1
-            if not preserve:
-                wait_until(lambda: len(worked_ahead(server)) == requests)
+            # After the first call, a client that waits for the answer is no longer expected to ask at once.
+            if not preserve and not (answers and answer.calls and requests > 1):
+                guesses += 1
+                wait_until(lambda: len(worked_ahead(server)) == guesses)
             return answer
 
         for step in range(STEPS):

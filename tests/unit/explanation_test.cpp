@@ -20,11 +20,14 @@ Rendering bytewise() {
     return {.spell = [](TokenSpan tokens) { return std::string(tokens.begin(), tokens.end()); }};
 }
 
-Trace trace_of(const chat::Conversation& conversation) {
+Trace trace_of(chat::Conversation conversation) {
+    for (int index = 0; index < count(conversation.messages); ++index) conversation.messages[index].source = index;
     std::string text = conversation.variables + conversation.tools;
     for (const chat::Message& message : conversation.messages)
         text += "<" + message.role + ">" + message.reasoning.value_or("") + message.content;
-    return {Profile::of(conversation), Tokens(text.begin(), text.end()), count(conversation.messages)};
+    return {.profile = Profile::of(conversation),
+            .tokens = {text.begin(), text.end()},
+            .asked = count(conversation.messages)};
 }
 
 // History has seen `request`. Each test changes it, and sends it again.

@@ -132,7 +132,11 @@ chat::Conversation read_messages_conversation(const Call& call) {
         const std::optional<std::string> mark = images(block);
         return mark ? mark : read_other_block(block, tools);
     };
-    for (const Field& message : messages.items()) append_turn(message, other, conversation.messages);
+    for (int index = 0; const Field& message : messages.items()) {
+        const std::size_t before = conversation.messages.size();
+        append_turn(message, other, conversation.messages);
+        conversation.mark_source(before, index++);
+    }
     conversation.images = images.images();
     if (messages.json().empty()) messages.reject("must not be empty");
     return conversation;

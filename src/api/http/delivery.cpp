@@ -65,6 +65,10 @@ Events chunks_for(const generate::Event& event, Dialect& dialect, const StreamOp
     return chunks;
 }
 
+void add_deferral(const Exchange& exchange, Json& json) {
+    if (const auto& deferral = exchange.replies.deferral()) json["deferred"] = describe_deferral(*deferral);
+}
+
 std::string refusal_event(ErrorForm form, Json body) {
     if (form == ErrorForm::responses) {
         if (!body["error"]["code"].is_string()) body["error"]["code"] = "server_error";
@@ -94,7 +98,9 @@ std::optional<Json> collect(Exchange& exchange, const Connection& connection) {
             progression.add_step(event->reply, *step);
         if (const auto* end = std::get_if<generate::End>(&event->what)) progression.add_end(event->reply, *end);
     }
-    return exchange.dialect->whole(progression.replies());
+    Json whole = exchange.dialect->whole(progression.replies());
+    add_deferral(exchange, whole);
+    return whole;
 }
 
 bool stream(Exchange& exchange, const StreamOptions& options, const Connection& connection) {
@@ -112,6 +118,7 @@ bool stream(Exchange& exchange, const StreamOptions& options, const Connection& 
         while (!progression.done()) {
             const std::optional<generate::Event> event = exchange.replies.next(kPollInterval);
             Events events = event ? chunks_for(*event, dialect, options, progression) : Events();
+            if (progression.done() && !events.empty()) add_deferral(exchange, events.back());
             if (events.empty() && interval > 0 && silence.seconds() > interval) {
                 events.push_back(dialect.heartbeat(progression.first_open()));
             }

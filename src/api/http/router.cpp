@@ -1,5 +1,7 @@
 #include "api/http/router.h"
 
+#include "api/http/origin.h"
+
 #include "api/http/delivery.h"
 #include "api/http/owner.h"
 #include "base/text.h"
@@ -93,7 +95,7 @@ public:
         if (!owner.can_return) body_["cache_prompt"] = false;
         responses_ = std::make_unique<ResponseStore>(router_.recent_responses_, model.stored_responses(),
                                                      owner.receiver, caches && owner.can_return);
-        Answer answer = route({owner, body(), caches, model, *responses_, parameters_});
+        Answer answer = route({owner, body(), caches, model, *responses_, parameters_, origin_of(request_)});
         body_ = Json::object();
         if (pass_) pass_->release_body();
         return answer;

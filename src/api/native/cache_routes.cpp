@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "api/reply_json.h"
 #include "api/routes.h"
 #include "base/numbers.h"
 #include "base/text.h"
@@ -15,9 +16,9 @@ Json to_json(const explain::Explanation& explanation, bool with_text) {
     const explain::Quotes quotes = with_text ? explanation.quotes : explain::Quotes();
     return {{"cause", wording.name},
             {"summary", wording.summary},
-            {"advice", wording.advice},
+            {"advice", explanation.advice},
             {"message", explanation.message ? Json(*explanation.message) : Json()},
-            {"role", explanation.message ? Json(explanation.role) : Json()},
+            {"role", explanation.role.empty() ? Json() : Json(explanation.role)},
             {"token", explanation.token},
             {"shared", quotes.shared},
             {"was", quotes.was},
@@ -39,11 +40,13 @@ Json to_json(const explain::Record& record, const Owner& owner) {
             {"reused", report.reused},
             {"computed", report.computed},
             {"wasted", report.wasted()},
+            {"ahead", report.ahead},
             {"generated", report.generated},
             {"prompt_seconds", report.prompt_seconds},
             {"reply_seconds", report.reply_seconds},
             {"drafted", report.drafted},
             {"accepted", report.accepted},
+            {"deferred", record.deferral ? describe_deferral(*record.deferral) : Json()},
             {"explanation", record.explanation ? to_json(*record.explanation, owner.may_read_prompts) : Json()}};
 }
 

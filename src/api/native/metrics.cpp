@@ -56,8 +56,8 @@ void add_llama_servers(Metrics& m, const scheduler::Stats& t) {
 
 void add_own(Metrics& m, const scheduler::Stats& t) {
     m.add("reprise:requests_total", "Replies that have ended", t.requests);
-    m.add("reprise:reuse_ratio", "The share of prompt tokens taken from the cache",
-          ratio(t.reused, static_cast<double>(t.reused + t.computed)));
+    m.add("reprise:reuse_ratio", "The share of prompt tokens that were computed neither for their request nor ahead",
+          ratio(std::max<std::int64_t>(0, t.reused - t.ahead), static_cast<double>(t.reused + t.computed)));
     for (std::size_t i = 0; i < t.wasted.size(); ++i)
         m.add("reprise:wasted_tokens_total", "Prompt tokens computed a second time", t.wasted.at(i), "cause",
               explain::wording_of(static_cast<scheduler::Waste>(i)).name);

@@ -51,8 +51,10 @@ chat::Conversation read_conversation(const Call& call) {
     conversation.add_generation_prompt = body.flag("add_generation_prompt", true);
     const Field messages = body.at("messages");
     ImageReader images(call);
-    for (const Field& message : messages.items())
-        conversation.messages.push_back(read_message(message, std::ref(images)));
+    for (const Field& message : messages.items()) {
+        const int index = count(conversation.messages);
+        conversation.messages.emplace_back(read_message(message, std::ref(images))).source = index;
+    }
     conversation.images = images.images();
     if (conversation.messages.empty()) messages.reject("must not be empty");
     if (const auto tools = body.find("tools")) conversation.tools = read_tools(*tools);
@@ -163,8 +165,6 @@ Exchange chat_completion(const Call& call) {
     return {.replies = model.chat(std::move(conversation), settings), .dialect = std::move(dialect)};
 }
 
-Json apply_template(const Call& call) {
-    return {{"prompt", call.model.chat_prompts().text_of(read_conversation(call))}};
-}
+Json apply_template(const Call& call) { return {{"prompt", call.model.prompt_text(read_conversation(call))}}; }
 
 }  // namespace reprise::api

@@ -128,7 +128,11 @@ ResponsesRequest::ResponsesRequest(const Call& call) : input(read_input(call)) {
     ImageReader images(call);
     History history(conversation.messages, tools, std::ref(images));
     for (const Field& item : Field(*earlier, "previous_response_id").items()) history.add(item);
-    for (const Field& item : Field(input, "input").items()) history.add(item);
+    for (int index = 0; const Field& item : Field(input, "input").items()) {
+        const std::size_t before = conversation.messages.size();
+        history.add(item);
+        conversation.mark_source(before, index++);
+    }
     if (conversation.messages.empty()) throw InvalidInput("'input' must not be empty");
     conversation.images = images.images();
     conversation.tools = tools.listed().text();

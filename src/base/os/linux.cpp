@@ -142,6 +142,18 @@ int usable_cores() {
 
 void lower_thread_priority() { std::ignore = nice(10); }
 
+bool runs_on_battery() {
+    std::error_code none;
+    for (const auto& supply : std::filesystem::directory_iterator("/sys/class/power_supply", none)) {
+        const auto is = [&](const char* name, std::string_view value) {
+            return trim(read_text_file(supply.path() / name)) == value;
+        };
+        // The battery of a mouse or a headset has the scope of a device.
+        if (is("status", "Discharging") && !is("scope", "Device")) return true;
+    }
+    return false;
+}
+
 std::optional<std::size_t> spare_memory() {
     const auto available_kib = number_in("/proc/meminfo", "MemAvailable:");
     if (!available_kib) return std::nullopt;

@@ -47,6 +47,14 @@ int usable_cores() {
 
 void lower_thread_priority() { pthread_set_qos_class_self_np(QOS_CLASS_UTILITY, 0); }
 
+// IOKit is loaded here so that the build needs none of Apple's frameworks.
+bool runs_on_battery() {
+    constexpr double kUnlimited = -2;  // This is kIOPSTimeRemainingUnlimited, the estimate on mains power.
+    static const Library kIoKit("/System/Library/Frameworks/IOKit.framework/IOKit");
+    const auto estimate = reinterpret_cast<double (*)()>(kIoKit.find("IOPSGetTimeRemainingEstimate"));
+    return estimate != nullptr && estimate() != kUnlimited;
+}
+
 // The system gives up free, purgeable and file-backed pages without swapping. This process's own files are left out.
 std::optional<std::size_t> spare_memory() {
     static const host_t kHost = mach_host_self();

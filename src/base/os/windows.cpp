@@ -190,6 +190,11 @@ std::string describe_system() {
 
 void lower_thread_priority() { SetThreadPriority(GetCurrentThread(), THREAD_PRIORITY_BELOW_NORMAL); }
 
+bool runs_on_battery() {
+    SYSTEM_POWER_STATUS power{};
+    return GetSystemPowerStatus(&power) && power.ACLineStatus == 0;
+}
+
 // Mapped files that the process has read are in its working set, so they do not count as available.
 std::optional<std::size_t> spare_memory() {
     MEMORYSTATUSEX memory{.dwLength = sizeof(MEMORYSTATUSEX)};

@@ -52,6 +52,8 @@ std::vector<Option> cache_options() {
          [](Config& c, Text /*unused*/) { c.model.chat.recall = false; }},
         {"--no-work-ahead", "", "compute nothing between requests",
          [](Config& c, Text /*unused*/) { c.model.chat.works_ahead = false; }},
+        {"--defer-edits", "", "when a client changes a few things far back, answer from the cached prompt and tell the model of them at the end",
+         [](Config& c, Text /*unused*/) { c.model.chat.defers_edits = true; }},
         {"--keep-billing-header", "", "leave Claude Code's billing line in the prompt",
          [](Config& c, Text /*unused*/) { c.model.chat.keeps_billing_header = true; }},
         toggle("--cache-prompt LLAMA_ARG_CACHE_PROMPT", "--no-cache-prompt", "reuse earlier work, unless a request says otherwise (default: on)",

@@ -1,0 +1,37 @@
+#include "generate/chat_plan.h"
+
+namespace reprise::generate {
+
+ReplyPlan plan_chat_reply(const ChatRequest& request, ReplySettings settings, const prompt::ChatStyle& style,
+                          const engine::Vocabulary& vocabulary) {
+    const chat::Conversation& conversation = request.conversation;
+    const std::string tools = conversation.callable_tools();
+    if (request.describes_other_tools && settings.demands.tool_choice == grammar::ToolChoice::automatic) {
+        // A grammar holds calls to the tools that are left. With none left, no call may begin.
+        settings.demands.strict_calls = true;
+        if (tools.empty()) settings.demands.tool_choice = grammar::ToolChoice::none;
+    }
+    const bool continues = conversation.continues_reply();
+    const bool parses = request.parses_reply;
+    const bool may_call = !tools.empty() && settings.demands.tool_choice != grammar::ToolChoice::none;
+    ReplyPlan plan{.shown_controls = may_call ? style.all_markup : style.reasoning_markup,
+                   .rules = {.constraint = style.compiler.compile(
+                                 settings.demands, tools,
+                                 continues ? std::optional(conversation.messages.back().content) : std::nullopt)}};
+    if (!plan.rules.constraint) plan.rules.call_constraint = style.compiler.compile_calls(settings.demands, tools);
+    plan.parser = {style.format,
+                   request.prompt_text,
+                   {.tools = may_call && parses ? std::make_shared<chat::Tools>(tools) : nullptr,
+                    .single_call = !settings.demands.parallel_calls,
+                    .calls_end_reasoning = !plan.rules.constraint && !plan.rules.call_constraint,
+                    .inline_reasoning = !settings.reasoning.split || !parses,
+                    .continues_content = continues}};
+    plan.rules.add_for_chat(settings, style.format, plan.parser, vocabulary);
+    if (continues && settings.repeats_beginning) {
+        const chat::Message& begun = conversation.messages.back();
+        plan.given = {.reasoning = begun.reasoning.value_or(""), .content = begun.content};
+    }
+    return plan;
+}
+
+}  // namespace reprise::generate
