@@ -3,6 +3,7 @@
 import signal
 import tempfile
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -28,7 +29,7 @@ class Cost:
     generated: int
     floor: int | None = None  # Unknown in a trace: no route shows the prompt of a Messages or Responses call.
     new: int | None = None  # Tokens of new text. Known only for reprise, in a trace.
-    idle: int = 0  # Tokens prefilled before the next request. The same.
+    idle: int = 0  # Tokens prefilled before the next request.
 
     @classmethod
     def of(cls, reply: Reply, idle_work_s: float) -> "Cost":
@@ -36,6 +37,14 @@ class Cost:
 
 
 Requests = list[list[Cost]]  # For each request, its cost on each server.
+
+
+def costs_of(lineup: Lineup, send: Callable[[Server], Reply]) -> list[Cost]:
+    idle_before = [idle_tokens(server) for server in lineup.servers]
+    costs = [Cost.of(*each) for each in lineup.run_with_idle_work(send)]
+    for cost, server, before in zip(costs, lineup.servers, idle_before, strict=True):
+        cost.idle = idle_tokens(server) - before
+    return costs
 
 
 class Player(Script):
@@ -50,7 +59,7 @@ class Player(Script):
     def ask(self, messages: list[Json], max_tokens: int = 0, **fields: Any) -> Json:
         body = {"messages": list(messages), "max_tokens": max_tokens or self._reply_tokens, **fields}
         self._bodies.append(body)
-        self.requests.append([Cost.of(*each) for each in self._lineup.run_with_idle_work(partial(stream, body=body))])
+        self.requests.append(costs_of(self._lineup, partial(stream, body=body)))
         return {}
 
     def restart(self, how: signal.Signals) -> None:
@@ -103,10 +112,9 @@ def play_trace(lineup: Lineup, records: list[Json]) -> Requests:
     with tempfile.TemporaryDirectory(prefix="prompts-") as folder:
         restart_with_readings(ours, Path(folder))
         for record in records:
-            idle_before = idle_tokens(ours)
-            costs = [Cost.of(*each) for each in lineup.run_with_idle_work(partial(send_recorded, record=record))]
+            costs = costs_of(lineup, partial(send_recorded, record=record))
             prompt = ours.tokenize(take_prompt(Path(folder)))
-            costs[0].new, costs[0].idle = history.new_text(prompt), idle_tokens(ours) - idle_before
+            costs[0].new = history.new_text(prompt)
             history.add(prompt)
             requests.append(costs)
     return requests

@@ -18,7 +18,7 @@ def scenario_table(results: Results) -> Iterator[str]:
         sides = [[request[server] for request in requests] for server in (0, peer)]
         ours, theirs = results.seconds(name, 0), results.seconds(name, peer)
         our_rest, their_rest = (sum(cost.between_s for cost in side) for side in sides)
-        computed = " | ".join(f"{sum(cost.computed for cost in side):,}" for side in sides)
+        computed = " | ".join(f"{sum(cost.computed + cost.idle for cost in side):,}" for side in sides)
         floor = sum(cost.floor or 0 for cost in sides[1])
         yield (
             f"| `{name}` | {results.name(peer)} | {ours:.1f} | {theirs:.1f} | {ours / theirs:.2f} "
@@ -78,6 +78,7 @@ def medians(rows: list[Row]) -> str:
 def scenario_paragraphs(results: Results) -> Iterator[str]:
     yield "## Scenarios"
     yield "\n".join(scenario_table(results))
+    yield "Computed tokens include those that were prefilled between requests."
     yield from worst_request(results)
     if alike := [(a, b) for _, a, b in pairs(results) if abs(a.computed - b.computed) <= SAME_WORK_TOKENS]:
         waits = [(1000 * ours.total_s, 1000 * theirs.total_s) for ours, theirs in alike]

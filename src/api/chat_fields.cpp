@@ -25,16 +25,19 @@ std::string read_session(const Json& body) {
 }
 
 // Claude Code's `user_id` names its session too: in JSON, and in older versions after "_session_".
-std::string read_person(const Json& body) {
+std::string read_person(const Call& call) {
     using chat::member;
+    const Json& body = call.body.json();
     const Json& given = member(member(body, "metadata"), "user_id");
     std::string id = given.is_string() ? given.get<std::string>() : to_text(given);
     if (std::optional<Json> fields = try_parse_json(id); fields && fields->is_object()) {
         fields->erase("session_id");
         id = to_text(*fields);
     }
-    return to_text(
-        Json::array({member(body, "user"), member(body, "safety_identifier"), id.substr(0, id.find("_session_"))}));
+    // The agents name sessions with their cache key, but another client may name people.
+    const Json key = call.origin.is_agent ? Json() : member(body, "prompt_cache_key");
+    return to_text(Json::array({call.origin.person, member(body, "user"), member(body, "safety_identifier"), key,
+                                id.substr(0, id.find("_session_"))}));
 }
 
 bool is_strict(const Json& tool) {
@@ -134,7 +137,7 @@ chat::Conversation begin_conversation(const Call& call, Json variables) {
                                     .scope = call.scope,
                                     .origin = call.origin,
                                     .may_share_opening = call.may_read_prompts};
-    conversation.origin.person = read_person(call.body.json());
+    conversation.origin.person = read_person(call);
     // Where strangers share a scope, only the name of a session shows that two requests are of one conversation.
     const bool is_known = call.may_read_prompts || !conversation.session.empty() || !call.origin.thread.empty();
     conversation.may_defer =

@@ -41,7 +41,7 @@ Fit CallReader::open(std::string_view& rest, Flow flow, bool doubtful, Delta& de
 Fit CallReader::read_head(const Pattern& opener, std::string_view& rest, Flow flow, bool doubtful, Delta& delta) {
     const Named head = match_name(opener, {&format_->after_name, 1}, rest, flow);
     if (head.fit != Fit::yes) return head.fit;
-    if (doubtful && !tools_->has(head.name)) return Fit::no;
+    if (doubtful ? !tools_->has(head.name) : tools_->bars(head.name)) return Fit::no;
     const bool tagged = format_->syntax == CallFormat::Syntax::tagged;
     if (!tagged) {
         const Pattern bracket(format_->syntax == CallFormat::Syntax::python ? "(" : "{");

@@ -10,6 +10,7 @@ namespace reprise::chat {
 struct UserText {
     std::string context;
     std::string words;  // The user's own, without outer blanks.
+    int blocks = 0;     // The context has this many.
 };
 
 UserText split_context(std::string_view content);

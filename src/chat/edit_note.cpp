@@ -72,10 +72,10 @@ std::string as_ranges(const std::vector<int>& numbers) {
     return text;
 }
 
-std::map<std::string, std::string> definitions_by_name(const std::string& list) {
-    std::map<std::string, std::string> definitions;
+std::map<std::string, Json> definitions_by_name(const std::string& list) {
+    std::map<std::string, Json> definitions;
     for (const Json& tool : list.empty() ? Json() : parse_json(list))
-        definitions[tool.at("function").at("name")] = canonical_text(tool.at("function"));
+        definitions[tool.at("function").at("name")] = tool;
     return definitions;
 }
 
@@ -113,11 +113,11 @@ std::optional<EditNote> note_on_instructions(std::string_view was, std::string_v
 ToolsNote note_on_tools(const std::string& was, const std::string& now) {
     ToolsNote note;
     if (was == now) return note;
-    std::map<std::string, std::string> described = definitions_by_name(was);
+    std::map<std::string, Json> described = definitions_by_name(was);
     std::string added;
     for (const auto& [name, definition] : definitions_by_name(now)) {
         const auto known = described.extract(name);
-        if (!known || known.mapped() != definition) added += definition + '\n';
+        if (!known || canonical_text(known.mapped()) != canonical_text(definition)) added += to_text(definition) + '\n';
     }
     std::string gone;
     for (const auto& [name, definition] : described) gone += (gone.empty() ? "" : ", ") + name;

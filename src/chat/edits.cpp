@@ -131,6 +131,8 @@ std::optional<std::string_view> placeholder_of_pruning(std::string_view was, std
 
 std::optional<Edits> find_edits(const Conversation& earlier, const Conversation& now) {
     if (earlier.variables != now.variables || earlier.messages.empty()) return std::nullopt;
+    // A template explains how to call tools only if there are any.
+    if (earlier.tools.empty() && !now.tools.empty()) return std::nullopt;
     TurnReader old_turns(earlier);
     TurnReader new_turns(now);
     HistoryEdits history;

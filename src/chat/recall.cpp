@@ -1,6 +1,7 @@
 #include "chat/recall.h"
 
 #include <algorithm>
+#include <span>
 
 #include "base/text.h"
 #include "chat/json.h"
@@ -23,13 +24,21 @@ Digest key_of_tools(const Conversation& conversation) {
 }
 
 // The digest of the messages before the first reply.
-Digest key_of_opening(const Conversation& conversation) {
+Digest history_of_opening(const Conversation& conversation) {
     Digest history = start_of(conversation);
     for (const Message& message : conversation.messages) {
         if (message.role == "assistant") break;
         history = extend(history, message);
     }
-    return digest_of({"last request", history});
+    return history;
+}
+
+Digest key_of_last_request(const Digest& opening) { return digest_of({"last request", opening}); }
+// Its entry says that a conversation has opened so without tools.
+Digest key_of_plain_chat(const Digest& opening) { return digest_of({"without tools", opening}); }
+
+auto replies_among(std::span<const Message> messages) {
+    return std::ranges::count(messages, "assistant", &Message::role);
 }
 
 // Restores a message from memory. Returns whether it now equals what was generated.
@@ -118,34 +127,40 @@ void Recall::restore_tools(Conversation& conversation) {
 }
 
 void Recall::keep_tools(Conversation& conversation) {
-    const std::vector<Message>& messages = conversation.messages;
-    if (!conversation.described_tools().empty() || std::ranges::count(messages, "assistant", &Message::role) == 0)
-        return;
-    const auto last = tools_.find(key_of_opening(conversation));
-    if (!last || last->empty()) return;
+    const std::span<const Message> messages = conversation.messages;
+    if (!conversation.described_tools().empty() || replies_among(messages) == 0) return;
+    const Digest opening = history_of_opening(conversation);
+    const auto last = tools_.find(key_of_last_request(opening));
+    if (!last) return;
     Digest history = start_of(conversation);
-    for (const Message& message : messages) {
-        if (last->starts_with(history)) {
-            const auto tools = tools_.find(last->substr(history.size()));
-            if (tools) conversation.tools = *tools;
-            conversation.has_kept_tools = tools != nullptr;
-            return;
-        }
-        history = extend(history, message);
-    }
+    std::size_t known = 0;
+    while (known < messages.size() && !last->starts_with(history)) history = extend(history, messages[known++]);
+    // Two conversations can open alike, and the one that has no tools must not get the other's.
+    if (known == messages.size() || (history == opening && tools_.find(key_of_plain_chat(opening)))) return;
+    const auto tools = tools_.find(last->substr(history.size()));
+    if (!tools) return;
+    conversation.tools = *tools;
+    conversation.has_kept_tools = true;
+    // An agent never goes on without its tools, but for the one request in which it asks for a summary.
+    const bool has_used_tools = std::ranges::count(messages, "tool", &Message::role) > 0;
+    if (has_used_tools && replies_among(messages.subspan(known)) <= 1)
+        conversation.origin.purpose = Purpose::compaction;
 }
 
 void Recall::remember_tools(const Conversation& conversation) {
     if (conversation.has_kept_tools) return;
-    const Digest key = key_of_opening(conversation);
+    const Digest opening = history_of_opening(conversation);
+    const bool is_first = replies_among(conversation.messages) == 0;
     if (conversation.tools.empty()) {
-        // Two conversations can open alike, and the one that has no tools must not get the other's.
-        if (const auto last = tools_.find(key); last && !last->empty()) tools_.put(key, "");
+        if (is_first) tools_.put(key_of_plain_chat(opening), "", nullptr);
         return;
     }
     Digest history = start_of(conversation);
     for (const Message& message : conversation.messages) history = extend(history, message);
-    tools_.put(key, history + key_of_tools(conversation));
+    std::string last = history + key_of_tools(conversation);
+    // What is known of first requests stays in RAM, which spares every chat a file.
+    if (is_first) return tools_.put(key_of_last_request(opening), std::move(last), nullptr);
+    tools_.put(key_of_last_request(opening), std::move(last));
 }
 
 void Recall::remember(const Position& place, Message reply, Spelling spelling, Extent extent) {

@@ -97,7 +97,7 @@ bool ReplyParser::read_header(std::string_view& rest, Flow flow, Delta& delta) {
     }
     const std::string_view header = take(rest, end + kHeaderEnd.size());
     const std::string_view tool = recipient(header);
-    if (options_.tools && !tool.empty()) {
+    if (options_.tools && !tool.empty() && !options_.tools->bars(tool)) {
         delta.calls.push_back({{.name = std::string(tool)}, harmony_calls_++});
         has_called_ = true;
         state_ = State::harmony_call;

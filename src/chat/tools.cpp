@@ -6,7 +6,7 @@
 
 namespace reprise::chat {
 
-Tools::Tools(const std::string& list) {
+Tools::Tools(const std::string& list, bool bars_others) : bars_others_(bars_others) {
     for (const Json& tool : list.empty() ? Json() : parse_json(list)) {
         const Json& function = tool.at("function");
         const Json& root = member(function, "parameters");

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "base/text.h"
+
 namespace reprise::explain {
 namespace {
 
@@ -20,8 +22,11 @@ bool is_about(const Profile& now, std::string_view text, const Trace& earlier) {
     if (other.question.size() < kTellingQuestion || earlier.kind == Cause::side_request) return false;
     const std::size_t place = text.find(other.question);
     if (place == std::string_view::npos) return false;
+    const std::string_view before = text.substr(0, place);
+    const bool is_quoted = !trim(before).empty() &&
+                           (before.ends_with('\n') || contains(":>\"", trim(before).substr(trim(before).size() - 1)));
     if (!now.has_tools)
-        return (place > 0 && now.question != other.question) || (other.has_tools && !now.resembles(other));
+        return (is_quoted && now.question != other.question) || (other.has_tools && !now.resembles(other));
     return now.origin.is_agent && now.has_replies() && !now.resembles(other);
 }
 
@@ -81,7 +86,7 @@ bool follows_compaction(const Profile& now, std::span<const Trace* const> earlie
         return is_same_thread(now, it->profile) && (it->profile.asks_for_summary || !is_beside);
     });
     return last != earlier.end() && (*last)->profile.asks_for_summary &&
-           (!now.origin.thread.empty() || now.resembles((*last)->profile));
+           (!now.origin.thread.empty() || is_same_agent(now, (*last)->profile));
 }
 
 }  // namespace reprise::explain

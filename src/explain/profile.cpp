@@ -47,8 +47,8 @@ Gist Gist::of(const chat::Message& message) {
               .bytes = message.content.size(),
               .source = message.source};
     if (message.role == "user") {
-        const auto [context, words] = chat::split_context(message.content);
-        if (context.empty() || !words.empty()) gist.turn = hash_of(words);
+        const chat::UserText text = chat::split_context(message.content);
+        if (text.blocks == 0 || !text.words.empty()) gist.turn = hash_of(text.words);
     } else if (message.role != "system") {
         gist.turn = gist.hash;
     }

@@ -7,7 +7,8 @@ ReplyPlan plan_chat_reply(const ChatRequest& request, ReplySettings settings, co
     const chat::Conversation& conversation = request.conversation;
     const std::string tools = conversation.callable_tools();
     if (request.describes_other_tools && settings.demands.tool_choice == grammar::ToolChoice::automatic) {
-        // A grammar holds calls to the tools that are left. With none left, no call may begin.
+        // A grammar holds calls to the tools that are left, and the parser bars any that begin in another way.
+        // With none left, no call may begin.
         settings.demands.strict_calls = true;
         if (tools.empty()) settings.demands.tool_choice = grammar::ToolChoice::none;
     }
@@ -19,13 +20,14 @@ ReplyPlan plan_chat_reply(const ChatRequest& request, ReplySettings settings, co
                                  settings.demands, tools,
                                  continues ? std::optional(conversation.messages.back().content) : std::nullopt)}};
     if (!plan.rules.constraint) plan.rules.call_constraint = style.compiler.compile_calls(settings.demands, tools);
-    plan.parser = {style.format,
-                   request.prompt_text,
-                   {.tools = may_call && parses ? std::make_shared<chat::Tools>(tools) : nullptr,
-                    .single_call = !settings.demands.parallel_calls,
-                    .calls_end_reasoning = !plan.rules.constraint && !plan.rules.call_constraint,
-                    .inline_reasoning = !settings.reasoning.split || !parses,
-                    .continues_content = continues}};
+    plan.parser = {
+        style.format,
+        request.prompt_text,
+        {.tools = may_call && parses ? std::make_shared<chat::Tools>(tools, request.describes_other_tools) : nullptr,
+         .single_call = !settings.demands.parallel_calls,
+         .calls_end_reasoning = !plan.rules.constraint && !plan.rules.call_constraint,
+         .inline_reasoning = !settings.reasoning.split || !parses,
+         .continues_content = continues}};
     plan.rules.add_for_chat(settings, style.format, plan.parser, vocabulary);
     if (continues && settings.repeats_beginning) {
         const chat::Message& begun = conversation.messages.back();

@@ -3,6 +3,7 @@
 #include <future>
 
 #include "chat/billing_header.h"
+#include "chat/compaction.h"
 #include "prompt/image_tokens.h"
 #include "prompt/recall_budget.h"
 #include "prompt/sampled_token_restorer.h"
@@ -69,6 +70,37 @@ RenderedPrompt ChatPrompts::rendered(Recalled recalled, bool with_next_turn) con
     return rendered;
 }
 
+std::optional<std::size_t> ChatPrompts::end_of_message(Recalled recalled, std::size_t index,
+                                                       const std::string& text) const {
+    recalled.conversation.messages[index].content += sentinel_;
+    const std::string marked = rendered(std::move(recalled), false).text;
+    const auto differs = std::ranges::mismatch(marked, text).in1;
+    if (!trim_left({differs, marked.end()}).starts_with(sentinel_)) return std::nullopt;
+    return differs - marked.begin();
+}
+
+// A template takes a compaction's instruction for a new question, and may drop the reasoning of the tool loop before
+// it. No turn follows, so the loop can stay as it is cached.
+void ChatPrompts::keep_last_loop(Turn& turn) {
+    Recalled whole = recall(turn.conversation);
+    Recalled history = whole;
+    history.conversation.messages.pop_back();
+    history.conversation.add_generation_prompt = false;
+    const std::size_t last = history.conversation.messages.size() - 1;
+    try {
+        RenderedPrompt joined = rendered(history, false);
+        const auto end = end_of_message(std::move(history), last, joined.text);
+        const auto start = end_of_message(std::move(whole), last, turn.rendered.text);
+        if (!end || !start || *end <= *start) return;
+        joined.replace_end(*end, turn.rendered, *start);
+        turn.prompt = parts_.maker.from_rendered(joined);
+        turn.rendered = std::move(joined);
+        turn.has_recalled = true;
+    } catch (const InvalidInput&) {
+        return;  // The template's own prompt fits, and is used.
+    }
+}
+
 void ChatPrompts::write(Turn& turn, Recalled recalled, bool with_next_turn) const {
     if (turn.conversation.may_defer) turn.recalled = recalled;
     turn.rendered = rendered(std::move(recalled), with_next_turn);
@@ -77,7 +109,6 @@ void ChatPrompts::write(Turn& turn, Recalled recalled, bool with_next_turn) cons
 
 void ChatPrompts::write_without_recall(Turn& turn, bool with_next_turn) const {
     turn.place.first_recalled = turn.conversation.messages.size();
-    if (turn.conversation.has_kept_tools) turn.conversation.tools.clear();
     write(turn, {.conversation = turn.conversation}, with_next_turn);
 }
 
@@ -90,22 +121,26 @@ Turn ChatPrompts::prepare(chat::Conversation conversation, bool with_next_turn) 
     Turn turn{.conversation = conversation};
     const chat::Recall::Restored restored = restore(conversation);
     turn.place = restored.next;
-    const bool has_added = restored.changed || conversation.has_kept_tools;
     try {
         write(turn, {std::move(conversation), restored.replies}, with_next_turn);
-        turn.has_recalled = has_added;
+        turn.has_recalled = restored.changed;
         turn.has_recalled_reasoning = restored.added_reasoning;
+        // Deferred edits keep the loop by themselves.
+        if (recall_ && !turn.conversation.may_defer && chat::asks_for_summary(turn.conversation)) keep_last_loop(turn);
     } catch (const InvalidInput&) {
-        if (!has_added) throw;
+        if (!restored.changed && !turn.conversation.has_kept_tools) throw;
         // What recall adds may overflow the context, which the client budgeted without it, or upset the template.
+        if (turn.conversation.has_kept_tools) turn.conversation.tools.clear();
         write_without_recall(turn, with_next_turn);
     }
     return turn;
 }
 
-std::optional<Turn> ChatPrompts::without_recall(const Turn& turn) const {
-    if (!turn.has_recalled) return std::nullopt;
+std::optional<Turn> ChatPrompts::without_recall(const Turn& turn, bool drops_kept_tools) const {
+    const bool drops_tools = drops_kept_tools && turn.conversation.has_kept_tools;
+    if (!turn.has_recalled && !drops_tools) return std::nullopt;
     Turn bare{.conversation = turn.conversation, .place = turn.place};
+    if (drops_tools) bare.conversation.tools.clear();
     bare.conversation.may_defer = false;
     try {
         write_without_recall(bare, false);

@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "base/text.h"
 #include "chat/recall.h"
 #include "prompt/chat_style.h"
 #include "prompt/prompt_maker.h"
@@ -54,11 +55,13 @@ public:
     int count_tokens(const chat::Conversation& conversation);
     // Cheaper than prepare(), and the same text unless the context is full.
     std::string sketch(chat::Conversation conversation);
-    // The turn as its client sent it. Nothing if recall has added nothing, or if it does not render without that.
-    std::optional<Turn> without_recall(const Turn& turn) const;
+    // The turn with its replies as the client sent them. Nothing if that changes nothing, or does not render.
+    std::optional<Turn> without_recall(const Turn& turn, bool drops_kept_tools = false) const;
     // These are the two halves of sketch().
     Recalled recall(chat::Conversation conversation);
     RenderedPrompt rendered(Recalled recalled, bool with_next_turn) const;
+    // Where a message's text ends in `text`, the conversation's rendering. Nothing if the template hides that.
+    std::optional<std::size_t> end_of_message(Recalled recalled, std::size_t index, const std::string& text) const;
 
     // Call this for each request that is submitted.
     void remember_request(const Turn& turn);
@@ -72,10 +75,12 @@ private:
     void clean(chat::Conversation& conversation);
     chat::Recall::Restored restore(chat::Conversation& conversation);
     void write(Turn& turn, Recalled recalled, bool with_next_turn) const;
+    void keep_last_loop(Turn& turn);
     void write_without_recall(Turn& turn, bool with_next_turn) const;
 
     Parts parts_;
     bool keeps_billing_header_;
+    std::string sentinel_ = '~' + random_word(16);
     std::optional<chat::Recall> recall_;
 };
 

@@ -21,8 +21,39 @@ constexpr int kPartForReply = 4;
 constexpr std::size_t kBytesOfTile = std::size_t{2} << 20U;
 constexpr std::size_t kBytesOfToken = 4;
 
-void add_note(chat::Conversation& conversation, const std::string& note) {
-    if (!note.empty()) conversation.messages.push_back({.role = "system", .content = note});
+std::string first_question(const chat::Conversation& conversation) {
+    std::string question;
+    for (const chat::Message& message : conversation.messages) {
+        if (message.role == "user") question = chat::split_context(message.content).words;
+        if (!question.empty()) break;
+    }
+    return question;
+}
+
+// Puts the note after the `cached` messages, and as late as it can be. Newer instructions must follow it, or it could
+// revoke them. So must a last question, since a model answers what it reads last.
+void add_note(chat::Conversation& conversation, const std::string& note, std::size_t cached) {
+    if (note.empty()) return;
+    std::vector<chat::Message>& messages = conversation.messages;
+    const auto is_turn = [](const chat::Message& message) { return message.role != "system"; };
+    const auto must_follow = [&](const chat::Message& message) {
+        if (message.role != "user") return !is_turn(message);
+        return &message == &*std::find_if(messages.rbegin(), messages.rend(), is_turn) ||
+               chat::split_context(message.content).blocks > 0;
+    };
+    // Before the first turn, it would join the opening system text.
+    const auto first_turn = std::ranges::find_if(messages, is_turn);
+    const auto earliest =
+        std::max(messages.begin() + static_cast<std::ptrdiff_t>(cached), std::min(first_turn + 1, messages.end()));
+    messages.insert(std::find_if(earliest, messages.end(), must_follow), {.role = "system", .content = note});
+}
+
+// Whether the template has written something else before the first question, such as its own date.
+bool has_other_head(const std::string& was, const Turn& turn) {
+    constexpr std::size_t kProbeBytes = 32;
+    const std::string& now = turn.rendered.text;
+    const std::string_view shared(now.begin(), std::ranges::mismatch(was, now).in2);
+    return !contains(shared, first_question(turn.conversation).substr(0, kProbeBytes));
 }
 
 // An opening that fits a request, with the edits that the request makes to it.
@@ -69,28 +100,13 @@ std::optional<DeferredPrompt> quickest(std::vector<DeferredPrompt> candidates, c
 }  // namespace
 
 Digest key_of_conversation(const chat::Conversation& conversation) {
-    std::string question;
-    for (const chat::Message& message : conversation.messages) {
-        if (message.role == "user") question = chat::split_context(message.content).words;
-        if (!question.empty()) break;
-    }
     const chat::Origin& origin = conversation.origin;
-    return digest_of(
-        {conversation.scope, conversation.client, origin.person, origin.thread, conversation.session, question});
+    return digest_of({conversation.scope, conversation.client, origin.person, origin.thread, conversation.session,
+                      first_question(conversation)});
 }
 
 EditDeferrer::EditDeferrer(ChatPrompts& chat, const ChatPrompts::Parts& parts, ValueStore* values)
-    : chat_(chat), parts_(parts), sentinel_('~' + random_word(16)), conversations_(kBytesOfBases), openings_(values) {}
-
-// Finds where a message's text ends in `text`, the conversation's rendering, by lengthening the message.
-std::optional<std::size_t> EditDeferrer::end_of_message(Recalled recalled, std::size_t index,
-                                                        const std::string& text) const {
-    recalled.conversation.messages[index].content += sentinel_;
-    const std::string marked = chat_.rendered(std::move(recalled), false).text;
-    const auto differs = std::ranges::mismatch(marked, text).in1;
-    if (!trim_left({differs, marked.end()}).starts_with(sentinel_)) return std::nullopt;
-    return differs - marked.begin();
-}
+    : chat_(chat), parts_(parts), conversations_(kBytesOfBases), openings_(values) {}
 
 // The base's prompt takes the place of the messages that it stands for. Since this joins text, it also keeps what the
 // template would now leave out.
@@ -102,10 +118,12 @@ std::optional<DeferredPrompt> EditDeferrer::go_on_from(const Base& base, const c
     const auto rewritten = used.end() - std::ranges::mismatch(used, turn.rendered.text).in1;
     if (rewritten < kLeastSaving) return std::nullopt;
 
+    if (edits.deferral.edits.empty() && has_other_head(base.exact.text, turn)) return std::nullopt;
+
     Recalled noted = turn.recalled;
-    add_note(noted.conversation, edits.note);
+    add_note(noted.conversation, edits.note, edits.covered);
     const RenderedPrompt exact = edits.note.empty() ? turn.rendered : chat_.rendered(noted, false);
-    const std::optional<std::size_t> seam = end_of_message(std::move(noted), edits.covered - 1, exact.text);
+    const std::optional<std::size_t> seam = chat_.end_of_message(std::move(noted), edits.covered - 1, exact.text);
     if (!seam) return std::nullopt;
     const std::string_view rest = std::string_view(exact.text).substr(*seam);
     const std::string_view ending = std::string_view(base.exact.text).substr(base.seam);
@@ -128,6 +146,7 @@ std::optional<DeferredPrompt> EditDeferrer::open_with(chat::Conversation opened,
                                                       const Turn& turn) {
     chat::Conversation shown = turn.conversation;
     const auto history = shown.messages.begin() + static_cast<std::ptrdiff_t>(edits.covered);
+    const std::size_t opening = opened.messages.size();
     opened.messages.insert(opened.messages.end(), history, shown.messages.end());
     shown.messages = std::move(opened.messages);
     shown.tools = std::move(opened.tools);
@@ -137,7 +156,11 @@ std::optional<DeferredPrompt> EditDeferrer::open_with(chat::Conversation opened,
     candidate.credit = static_cast<int>(put_question_last(recalled.conversation) / kBytesOfToken);
     if (candidate.credit > 0) candidate.deferral.edits.insert(chat::Edit::order);
     if (candidate.deferral.edits.empty()) return std::nullopt;
-    add_note(recalled.conversation, edits.note);
+    // Of a question without context before it, nothing is cached.
+    const chat::Message& last = recalled.conversation.messages.back();
+    const bool ends_in_question = last.role == "user" && chat::leading_context_size(last.content) == 0;
+    add_note(recalled.conversation, edits.note,
+             ends_in_question ? std::min(opening, recalled.conversation.messages.size() - 1) : opening);
     candidate.rendered = chat_.rendered(std::move(recalled), false);
     return tokenized(std::move(candidate), turn);
 }
@@ -150,7 +173,8 @@ EditDeferrer::Candidates EditDeferrer::from_openings(const Turn& turn) {
     std::vector<Opening> only_tools;  // A sub-agent often has its parent's tools but for a few, and a text of its own.
     for (const auto& known : openings_.known_to(request)) {
         if (known->tools.empty() != request.tools.empty()) continue;
-        whole.push_back(*known);
+        // One block more may be a file that the user has attached to that conversation.
+        if (known->blocks() <= own->blocks()) whole.push_back(*known);
         if (std::ranges::count(only_tools, known->tools, &Opening::tools) == 0)
             only_tools.emplace_back(*own).tools = known->tools;
     }
@@ -207,7 +231,7 @@ void EditDeferrer::remember(const Turn& turn, std::optional<DeferredPrompt> used
     if (request.may_share_opening && (!used || used->opened)) openings_.remember(used ? *used->opened : request);
     std::optional<std::size_t> seam;
     try {
-        seam = end_of_message(turn.recalled, request.messages.size() - 1, turn.rendered.text);
+        seam = chat_.end_of_message(turn.recalled, request.messages.size() - 1, turn.rendered.text);
     } catch (const InvalidInput&) {
         return;
     }

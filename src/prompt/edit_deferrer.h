@@ -51,7 +51,6 @@ private:
     using Bases = std::vector<std::shared_ptr<const Base>>;  // The latest come first.
     using Candidates = std::vector<DeferredPrompt>;
 
-    std::optional<std::size_t> end_of_message(Recalled recalled, std::size_t index, const std::string& text) const;
     std::optional<DeferredPrompt> go_on_from(const Base& base, const chat::Edits& edits, const Turn& turn) const;
     Candidates candidates_for(const Turn& turn);
     Candidates from_openings(const Turn& turn);
@@ -60,7 +59,6 @@ private:
 
     ChatPrompts& chat_;
     ChatPrompts::Parts parts_;
-    std::string sentinel_;
     Lru<Bases> conversations_;
     Openings openings_;
 };

@@ -65,12 +65,15 @@ void NextTurnPredictor::predict(const Task& task) {
     if (const Lock lock(mutex_); stopped_) return;
     try {
         guesses_.note_request(*task.turn);
-        // A compaction's conversation has no next turn.
-        const chat::Conversation& conversation = task.turn->conversation;
-        if (os::runs_on_battery() || chat::asks_for_summary(conversation)) return;
+        if (os::runs_on_battery()) return;
         const auto deliver = [&](std::optional<cache::PredictedPrompt> predicted) {
             if (const Lock lock(mutex_); predicted && !stopped_) deliver_(std::move(*predicted));
         };
+        // A compaction's conversation has no next turn, so its exact prompt is no longer wanted either.
+        if (const chat::Conversation& conversation = task.turn->conversation; chat::asks_for_summary(conversation)) {
+            if (task.on_exact_cached) deliver(cache::PredictedPrompt{.deferring = key_of_conversation(conversation)});
+            return;
+        }
         if (task.on_exact_cached) return deliver(predict_exact(task));
         deliver(predict_rewrite(task));
         deliver(predict_letting_go(task));

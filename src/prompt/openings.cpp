@@ -58,6 +58,13 @@ std::optional<Opening> Opening::of(const chat::Conversation& conversation) {
     return opening;
 }
 
+int Opening::blocks() const {
+    int blocks = chat::split_context(context).blocks;
+    for (const chat::Message& message : before)
+        blocks += message.role == "user" ? chat::split_context(message.content).blocks : 0;
+    return blocks;
+}
+
 chat::Conversation Opening::around_question_of(const chat::Conversation& conversation) const {
     chat::Message question = *first_turn_of(conversation.messages);
     question.content.replace(0, chat::leading_context_size(question.content), context);

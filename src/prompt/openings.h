@@ -15,6 +15,8 @@ struct Opening {
     // Nothing if the conversation has no question, or has an image before it.
     static std::optional<Opening> of(const chat::Conversation& conversation);
 
+    // The blocks of context in its user messages.
+    int blocks() const;
     // The conversation up to the end of its own opening, with this one in the place of that.
     chat::Conversation around_question_of(const chat::Conversation& conversation) const;
 

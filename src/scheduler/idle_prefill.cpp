@@ -20,6 +20,7 @@ void IdlePrefill::add(cache::PredictedPrompt predicted) {
     drop_outdated(predicted.prompt.path());
     if (!predicted.deferring.empty())
         predictions_.remove_if([&](const cache::PredictedPrompt& old) { return old.deferring == predicted.deferring; });
+    if (predicted.prompt.tokens.empty()) return;
     if (predictions_.size() == kMaxPredictions) {
         // To lose an offer costs a whole history, so the oldest other prediction goes first.
         const auto offers = std::ranges::find_if(predictions_, is_offer);

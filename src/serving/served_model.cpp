@@ -165,21 +165,27 @@ Replies ServedModel::chat(chat::Conversation conversation, const generate::Reply
             "--chat-template-file");
     }
     // The turn without recall is rendered after the request is submitted, so that the prefill does not wait for it.
-    const std::shared_future<std::shared_ptr<const prompt::Turn>> bare =
-        std::async(std::launch::deferred, [this, turn] {
-            std::optional<prompt::Turn> made = chat_prompts_.without_recall(*turn);
-            return made ? std::make_shared<const prompt::Turn>(std::move(*made)) : turn;
-        });
-    plan.shorter_prompt = [bare, length = prompt.tokens.size()] {
-        const cache::Prompt& shorter = bare.get()->prompt;
+    const auto without_recall = [&](bool drops_kept_tools) {
+        return std::async(std::launch::deferred,
+                          [this, turn, drops_kept_tools] {
+                              std::optional<prompt::Turn> made = chat_prompts_.without_recall(*turn, drops_kept_tools);
+                              return made ? std::make_shared<const prompt::Turn>(std::move(*made)) : turn;
+                          })
+            .share();
+    };
+    const auto bare = without_recall(false);
+    const auto as_sent = turn->conversation.has_kept_tools ? without_recall(true) : bare;
+    plan.shorter_prompt = [as_sent, length = prompt.tokens.size()] {
+        const cache::Prompt& shorter = as_sent.get()->prompt;
         return shorter.tokens.size() < length ? &shorter : nullptr;
     };
     if (settings.is_cached && turn->conversation.add_generation_prompt && !turn->conversation.continues_reply()) {
         const bool works_ahead = settings_.chat.works_ahead && settings.choices == 1 && runner().reuses_prompts();
-        plan.on_outcome = [this, turn, bare, works_ahead, is_replaced = deferred ? deferred->is_replaced : nullptr,
+        plan.on_outcome = [this, turn, bare, as_sent, works_ahead,
+                           is_replaced = deferred ? deferred->is_replaced : nullptr,
                            max_tokens = settings.max_tokens](prompt::FinishedReply outcome) {
-            const std::shared_ptr<const prompt::Turn>& answered = outcome.changed_prompt ? bare.get() : turn;
-            chat_prompts_.remember(*answered, *bare.get(), outcome);
+            const std::shared_ptr<const prompt::Turn>& answered = outcome.changed_prompt ? as_sent.get() : turn;
+            chat_prompts_.remember(*answered, outcome.changed_prompt ? *answered : *bare.get(), outcome);
             prompt::NextTurnPredictor::Task task{answered, std::move(outcome), max_tokens};
             if (is_replaced && !task.outcome.changed_prompt)
                 task.on_exact_cached = [is_replaced] { *is_replaced = true; };

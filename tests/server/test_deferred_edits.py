@@ -12,6 +12,7 @@ from .harness import (
     MESSAGES,
     PICO,
     RESPONSES,
+    ROOT,
     assistant,
     chat,
     render,
@@ -23,9 +24,11 @@ from .harness import (
     wait_until,
     words,
 )
+from .scripted_model import SCRIPT_FIELDS
 
 # Without work ahead the exact prompt never takes over, so that no test depends on a pause.
 DEFERRING = ("--defer-edits", "--no-work-ahead", "-c", 16384, *CHEAP_SPLITS)
+NEW_TOOL = tool("delete", path={"enum": ["a", "b"]})
 CLEARED = "[Old tool result content cleared]"
 TOOLS = [tool(name, path={"type": "string", "description": words(100, name)}) for name in ("read", "write", "search")]
 
@@ -39,7 +42,11 @@ def question(text="Look at the apples.", branch="main"):
 
 
 def step(number, result=None):
-    call = {"id": f"call{number}", "type": "function", "function": {"name": "read", "arguments": f'{{"path":"{number}"}}'}}
+    call = {
+        "id": f"call{number}",
+        "type": "function",
+        "function": {"name": "read", "arguments": f'{{"path":"{number}"}}'},
+    }
     return [
         {**assistant(""), "reasoning_content": f"Thought {number}.", "tool_calls": [call]},
         {"role": "tool", "tool_call_id": call["id"], "content": result or words(400, number)},
@@ -88,12 +95,20 @@ def drop_reasoning(body):
 EDITS = {
     "a date": (change(0, "content", instructions("Tuesday")["content"]), "system_text", "Today is Tuesday."),
     "a branch": (change(1, "content", question(branch="fix")["content"]), "system_text", "Branch: fix"),
-    "a line less": (change(0, "content", instructions()["content"].replace("Today is Monday.\n", "")), "system_text", "no longer holds:\nToday is Monday."),
+    "a line less": (
+        change(0, "content", instructions()["content"].replace("Today is Monday.\n", "")),
+        "system_text",
+        "no longer holds:\nToday is Monday.",
+    ),
     "a pruning": (change(3, "content", CLEARED), "tool_results", f'Results 1: "{CLEARED}"'),
     "a cut": (change(3, "content", f"{words(400, 1)[:300]}\nSee out.txt"), "tool_results", "See out.txt"),
     "reasoning": (drop_reasoning, "reasoning", ""),
     "a tool less": (lambda body: body["tools"].pop(0), "tools", "cannot be called: read."),
-    "a tool more": (lambda body: body["tools"].insert(0, tool("delete")), "tools", "Runs delete."),
+    "a tool more": (
+        lambda body: body["tools"].insert(0, NEW_TOOL),
+        "tools",
+        json.dumps(NEW_TOOL, separators=(",", ":")),
+    ),
 }
 
 
@@ -105,7 +120,7 @@ def test_an_edit_is_told_at_the_end_of_the_cached_prompt(deferring, begun, name)
     body = next_turn(begun)
     prompt = render(deferring, **body)
     assert prompt.startswith(cached)
-    assert told in prompt.partition("Go on.<|im_end|>\n")[2]
+    assert told in prompt.partition("Done.<|im_end|>\n")[2].partition("Go on.")[0]
     reply = ask(deferring, body)
     assert reply["deferred"]["edits"] == [kind]
     assert reply["timings"]["prompt_n"] < 200
@@ -123,6 +138,38 @@ def test_an_edit_that_is_taken_back_is_told_too(deferring, begun):
         prompt = render(deferring, **begun)
         assert prompt.rindex(date) == max(prompt.rfind(day) for day in ("Monday", "Tuesday", "Friday"))
         assert "deferred" in ask(deferring, begun)
+
+
+def test_a_note_does_not_revoke_a_reminder_that_has_only_moved(deferring):
+    def body(*turns):
+        return {"messages": [instructions(), user("Moving"), assistant("Yes."), *turns]}
+
+    ask(deferring, body(system("Be brief."), user(words(400))))
+    prompt = render(deferring, **body(user(words(400)), assistant("No."), system("Be brief."), user("Go on.")))
+    assert "no longer holds" in prompt
+    assert "Be brief." in prompt.partition("no longer holds:\nBe brief.")[2]
+
+
+def test_the_first_tool_comes_with_the_templates_own_instructions(deferring):
+    body = {"messages": [instructions(), user("No tools yet")]}
+    ask(deferring, body)
+    assert "deferred" not in ask(deferring, {**next_turn(body), "tools": [NEW_TOOL]})
+
+
+def test_the_templates_own_clock_is_not_held_back(lean_model, tmp_path):
+    template = tmp_path / "clock.jinja"
+    template.write_text("{{ strftime_now('%S') }}" + (ROOT / "tools/models/train/chat_template.jinja").read_text())
+    with serve(lean_model("qwen35"), *DEFERRING, "--chat-template-file", template) as server:
+        ask(server, session())
+        second = render(server, [user("Hello")])
+        wait_until(lambda: render(server, [user("Hello")]) != second)
+        assert "deferred" not in ask(server, next_turn(session()))
+
+
+def test_a_file_that_was_attached_to_another_conversation_is_not_shown(deferring):
+    attached = user(f"<system-reminder>\nThe user has opened pears.txt.\n</system-reminder>\n{question()['content']}")
+    ask(deferring, {"messages": [instructions(), attached], "cache_salt": "attached"})
+    assert "pears" not in render(deferring, [instructions("Friday"), question("Count.")], cache_salt="attached")
 
 
 def test_reasoning_that_the_template_drops_stays(lean_model):
@@ -153,9 +200,10 @@ def test_other_edits_reach_the_model_as_they_were_sent(deferring, begun, name):
     assert "deferred" not in ask(deferring, body)
 
 
-def test_text_in_the_users_own_tags_is_no_context(deferring):
+@pytest.mark.parametrize("tag", ["letter", "INSTRUCTIONS"])
+def test_text_in_the_users_own_tags_is_no_context(deferring, tag):
     def with_letter(name):
-        return {"messages": [user(f"<letter>\nDear {name},\n{words(900)}\n</letter>\nIs it kind?")]}
+        return {"messages": [user(f"<{tag}>\nDear {name},\n{words(900)}\n</{tag}>\nIs it kind?")]}
 
     ask(deferring, with_letter("Ann"))
     assert "Ann" not in render(deferring, **with_letter("Bob"))
@@ -169,6 +217,7 @@ def test_text_in_the_users_own_tags_is_no_context(deferring):
         {"cache_salt": "another"},
         {"user": "another"},
         {"metadata": {"user_id": "another"}},
+        {"prompt_cache_key": "another"},
         {"n": 2},
     ],
     ids=str,
@@ -250,6 +299,14 @@ def test_a_tool_that_was_taken_away_cannot_be_called():
     with serve(PICO, *DEFERRING) as server:
         assert called(tools=tools) == ["read_file"]
         assert set(called(tools=tools[1:])) <= {"search"}
+
+
+def test_a_withdrawn_tool_is_no_call_where_harmony_names_it_before_the_channel(scripted_model):
+    script = ["assistant", "Ġto=functions.read", "<|channel|>", "commentaryĠjson", "<|message|>", "{}", "<|call|>"]
+    with serve(scripted_model("gpt-oss", script), *DEFERRING) as server:
+        for tools in (TOOLS, TOOLS[1:]):
+            reply = chat(server, [user(words(600))], tools=tools, max_tokens=20, **SCRIPT_FIELDS)
+            assert ("tool_calls" in reply["choices"][0]["message"]) == (tools == TOOLS) != ("deferred" in reply)
 
 
 @pytest.mark.parametrize("path", [CHAT, MESSAGES, RESPONSES])

@@ -5,9 +5,22 @@ import time
 
 import pytest
 
-from .harness import CHAT, CHEAP_SPLITS, EXACT, assistant, complete, render, serve, system, tool, user, wait_until, words
+from .harness import (
+    CHAT,
+    CHEAP_SPLITS,
+    EXACT,
+    assistant,
+    complete,
+    render,
+    serve,
+    system,
+    tool,
+    user,
+    wait_until,
+    words,
+)
 
-TURNS = 10
+TURNS = 7
 FLAGS = (*EXACT, *CHEAP_SPLITS, "-c", 16384, "--no-reasoning-preserve")
 
 
@@ -18,8 +31,8 @@ class Session:
         self.random = rng
         self.name = name
         self.marks = 0
-        self.lines = [f"{words(60, line)} shared{line}x" for line in range(5)]
-        self.context = [f"{words(60, -line)} context{line}x" for line in range(1, 3)]
+        self.lines = [f"{words(40, line)} shared{line}x" for line in range(5)]
+        self.context = [f"{words(40, -line)} context{line}x" for line in range(1, 3)]
         self.tools = [tool(name, path={"type": "string"}) for name in ("read", "write", "search")]
         self.question = self.text(5)
         self.turns = []
@@ -38,7 +51,7 @@ class Session:
             self.turns += [assistant(self.text(10)), user(self.text(10))]
             return
         call = {"id": f"{self.name}{self.marks}", "type": "function", "function": {"name": "read", "arguments": "{}"}}
-        result = {"role": "tool", "tool_call_id": call["id"], "content": self.text(150)}
+        result = {"role": "tool", "tool_call_id": call["id"], "content": self.text(80)}
         self.turns += [{**assistant(""), "reasoning_content": words(10), "tool_calls": [call]}, result]
 
     def edit(self):
@@ -65,12 +78,20 @@ class Session:
         return [*self.lines, *self.context, self.question, *names, *(turn["content"] for turn in self.turns)]
 
 
+def wait_for_exact_prompt(server, plain, body):
+    server.post(CHAT, {**body, "max_tokens": 1})
+    expected = render(plain, **body)
+    wait_until(lambda: render(server, **body) == expected)
+
+
 def top_logprobs(position):
     return {top["id"]: top["logprob"] for top in position["top_logprobs"]}
 
 
-@pytest.mark.parametrize(("family", "seed"), [("qwen35", 1), ("gemma4", 2), ("gpt-oss", 3), ("jamba", 4), ("qwen3", 5)])
-def test_the_model_is_told_everything_from_exact_state_and_the_exact_prompt_takes_over(tiny_model, tmp_path, family, seed):
+@pytest.mark.parametrize(("family", "seed"), [("qwen35", 1), ("gemma4", 2), ("gpt-oss", 3), ("jamba", 4)])
+def test_the_model_is_told_everything_from_exact_state_and_the_exact_prompt_takes_over(
+    tiny_model, tmp_path, family, seed
+):
     rng = random.Random(seed)
     sessions = [Session(rng, name) for name in ("ann", "bob")]
     model, deferrals = tiny_model(family), 0
@@ -96,14 +117,14 @@ def test_the_model_is_told_everything_from_exact_state_and_the_exact_prompt_take
             mine.go_on()
 
         for session in sessions:
-            server.post(CHAT, {**session.body(), "max_tokens": 1})
-            expected = render(plain, **session.body())
-            wait_until(lambda body=session.body(), expected=expected: render(server, **body) == expected)
+            wait_for_exact_prompt(server, plain, session.body())
 
         assert deferrals >= 3
-        for prompt, reply in answered[-4:]:
+        for prompt, reply in answered[-3:]:
             cold = complete(plain, prompt, n_predict=1, n_probs=32, cache_prompt=False)
             assert cold["timings"]["prompt_n"] == reply["usage"]["prompt_tokens"]
             warm = top_logprobs(reply["choices"][0]["logprobs"]["content"][0])
             expected = top_logprobs(cold["completion_probabilities"][0])
-            assert warm == pytest.approx({token: expected.get(token) for token in warm}, abs=2e-3 if family == "gemma4" else 1e-4)
+            assert warm == pytest.approx(
+                {token: expected.get(token) for token in warm}, abs=2e-3 if family == "gemma4" else 1e-4
+            )

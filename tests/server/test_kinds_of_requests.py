@@ -1,4 +1,4 @@
-"""Compactions, sub-agents, side requests and new sessions are named for what they are, with advice that can be followed."""
+"""Compactions, sub-agents, side requests and new sessions are named for what they are, with fitting advice."""
 
 import json
 import signal
@@ -13,7 +13,6 @@ from .harness import CHAT, CHEAP_SPLITS, MESSAGES, NO_THINKING, PICO, assistant,
 NOTHING = "Nothing needs to change."
 TOOLS = [tool("read"), tool("write")]
 CLAUDE = {"User-Agent": "claude-cli/2.1", "X-Claude-Code-Session-Id": "one"}
-LONGEST_TEXT = 1500
 
 
 def why(server):
@@ -31,17 +30,15 @@ def server(lean_model):
         yield started
 
 
-def with_short_results(value):
-    """The same request, but quicker to prefill."""
+def shortened(value):
+    """The same request with less of each tool's description and result, which is quicker to prefill."""
     if isinstance(value, list):
-        return [with_short_results(item) for item in value]
+        return [shortened(item) for item in value]
     if not isinstance(value, dict):
         return value
     is_result = value.get("role") == "tool" or value.get("type") in ("tool_result", "function_call_output")
-    return {
-        key: item[:LONGEST_TEXT] if is_result and isinstance(item, str) else with_short_results(item)
-        for key, item in value.items()
-    }
+    lengths = {"description": 10} | ({"content": 300, "output": 300} if is_result else {})
+    return {key: item[: lengths.get(key)] if isinstance(item, str) else shortened(item) for key, item in value.items()}
 
 
 def test_recorded_agents_get_the_labelled_causes(lean_model):
@@ -50,7 +47,7 @@ def test_recorded_agents_get_the_labelled_causes(lean_model):
         name = trace.name.partition(".")[0]
         with serve(lean_model("qwen3"), "-c", 131072, "--defer-edits", "--no-work-ahead", "--cache-disk", 0) as server:
             for index, (record, label) in enumerate(zip(read_trace(trace), read_causes(name), strict=True)):
-                server.post(record["path"], with_short_results(short_body(record, 1)), record["headers"])
+                server.post(record["path"], shortened(short_body(record, 1)), record["headers"])
                 requests += 1
                 if (cause := last_cause(server)) != label:
                     wrong.append((name, index, cause, label))
@@ -74,6 +71,13 @@ def test_an_instruction_after_the_last_result_is_a_compaction_and_so_is_what_fol
     assert ask(user("Something else, in the same session."))["cause"] == "unknown"
 
 
+def test_a_person_who_asks_for_a_summary_does_not_compact(server):
+    history = [user("Hello"), assistant("Hello."), user("Give me a detailed summary of the conversation.")]
+    for messages in (history, [user("Something else.")]):
+        chat(server, messages)
+        assert why(server)["cause"] == "new_conversation"
+
+
 def test_a_task_from_a_call_begins_a_sub_agent():
     with serve(PICO, *CHEAP_SPLITS) as server:
         order = [user("Call search with query set to apples")]
@@ -91,7 +95,7 @@ def test_a_title_a_new_chat_and_a_new_session_need_no_advice(server):
 
     assert first([user("Tell me about the apples.")]) == "new_conversation"
     assert first([user("Write a title for this chat:\nUSER: Tell me about the apples.")]) == "side_request"
-    assert first([user("Now something else.")]) == "new_conversation"
+    assert first([user("Please: now Tell me about the apples.")]) == "new_conversation"
     assert first([system(words(300)), user("Fix the build.")], tools=TOOLS) == "new_conversation"
     assert first([system(words(300)), user("Write the manual.")], tools=TOOLS) == "new_session"
 
@@ -99,7 +103,10 @@ def test_a_title_a_new_chat_and_a_new_session_need_no_advice(server):
 def test_a_document_after_the_question_is_pointed_out(server):
     for question in ("Who wrote this?", "When was it?"):
         chat(server, [user(f"{question}\n{words(600)}")])
-    assert (why(server)["cause"], why(server)["advice"]) == ("no_history_sent", "Put the text that requests share first.")
+    assert (why(server)["cause"], why(server)["advice"]) == (
+        "no_history_sent",
+        "Put the text that requests share first.",
+    )
 
 
 @pytest.mark.parametrize("headers", [{}, CLAUDE], ids=["a script", "an agent"])

@@ -31,6 +31,7 @@ from .harness import (
     user,
     wait_until,
     words,
+    worked_ahead,
 )
 from .pictures import data_url, picture
 
@@ -541,6 +542,21 @@ def play_sessions(server):
     converse(server, session, "Write a Python function that adds")
 
 
+def test_the_cache_view_says_what_was_deferred_and_what_was_computed_ahead(page):
+    with serve(PICO, *CHEAP_SPLITS, "--defer-edits", "-c", 16384) as server:
+        for time in ("09:14", "09:21"):
+            messages = [system(f"The time is {time}.\n{words(600)}"), user("Hello")]
+            chat(server, messages)
+        wait_until(lambda: worked_ahead(server))
+        chat(server, messages)
+        visit(page, server.url("/#cache"))
+        latest, deferred = (page.locator("#requests > li").nth(row) for row in (0, 1))
+        expect(deferred).to_contain_text(re.compile(r"Deferred: changed system text\. The exact prompt would .* \d+"))
+        expect(latest).to_contain_text(f"{worked_ahead(server)[0]} computed ahead")
+        expect(latest).not_to_contain_text("Deferred")
+        expect(page.locator("#totals")).to_contain_text(f"{worked_ahead(server)[0]} more were computed ahead")
+
+
 def test_the_cache_view_draws_what_the_server_reports(page, tmp_path):
     flags = (*CHEAP_SPLITS, "--pin-read-ms", 0, "-np", 1, "--spec-draft-n-max", 3, "--no-work-ahead", "--alias", "pico")
     with serve(PICO, *flags) as server:
@@ -560,7 +576,7 @@ def test_the_cache_view_draws_what_the_server_reports(page, tmp_path):
                 assert width == pytest.approx(scale * tokens, abs=4)
             explanation = request["explanation"] or {"summary": "", "advice": ""}
             assert explanation["summary"] in row.inner_text() and explanation["advice"] in row.inner_text()
-        changed = rows.filter(has_text="The system text changed")
+        changed = rows.filter(has_text="The system text changed").first
         expect(changed).to_contain_text(re.compile(r"messages\[0\] \(system\).*It cost \d"))
         expect(changed.locator("dd")).to_contain_text(["09:14", "09:21"])
 

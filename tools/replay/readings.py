@@ -8,8 +8,8 @@ from tools.replay.server import Json, Server
 
 
 def reading_flags(prompt_log: Path) -> list[str]:
-    """What the server needs for `take_prompt` and `idle_tokens`."""
-    return ["--metrics", "--log-prompts-dir", str(prompt_log)]
+    """What the server needs for `take_prompt`."""
+    return ["--log-prompts-dir", str(prompt_log)]
 
 
 def computed_and_cached(usage: Json) -> tuple[int, int]:
@@ -31,12 +31,8 @@ def take_prompt(prompt_log: Path) -> str:
 
 
 def idle_tokens(server: Server) -> int:
-    """All tokens prefilled between requests so far; 0 for a server that has no such counter."""
-    metrics = server.get("/metrics")
-    if metrics is None:
-        raise RuntimeError("idle work cannot be counted without --metrics")
-    counter = re.search(r"^reprise:ahead_tokens_total\S* (\S+)", metrics, re.MULTILINE)
-    return round(float(counter[1])) if counter else 0
+    """All tokens of the idle prefills that have ended or paused so far, over all starts. Only reprise logs any."""
+    return sum(map(int, re.findall(r"ahead: prompt \d+, reused \d+, computed (\d+)", server.log_text())))
 
 
 def last_cause(server: Server) -> str | None:

@@ -8,8 +8,10 @@ Each scenario gets a fresh server. Its first request is cold everywhere and is l
 import argparse
 import math
 import sys
+import time
 
 from tools.replay.client import Client, Exchange
+from tools.replay.readings import idle_tokens
 from tools.replay.scenarios import SCENARIOS
 from tools.replay.server import Server
 
@@ -44,7 +46,7 @@ def main() -> int:
     if unknown := [name for name in args.scenarios if name not in SCENARIOS]:
         parser.error(f"unknown scenario: {', '.join(unknown)}")
 
-    header = f"{'scenario':20}{'floor':>8}{'computed':>10}{'wasted':>8}{'worst':>7}{'cpu s':>9}"
+    header = f"{'scenario':20}{'floor':>8}{'computed':>10}{'idle':>8}{'wasted':>8}{'worst':>7}{'cpu s':>9}"
     print(header + (f"{'error':>8}" if args.oracle else ""))
     everything: list[Exchange] = []
     worst_error = 0.0
@@ -52,11 +54,13 @@ def main() -> int:
         with Server(args.server) as server:
             client = Client(server, args.scale, args.seed, args.pause)
             SCENARIOS[name](client)
+            time.sleep(args.pause)
+            idle = idle_tokens(server)
         follow_ups = client.exchanges[1:]
         everything += follow_ups
         floor, computed = sum(e.floor for e in follow_ups), sum(e.computed for e in follow_ups)
         wasted, seconds = [e.wasted for e in follow_ups], sum(e.cpu_seconds for e in follow_ups)
-        row = f"{name:20}{floor:8}{computed:10}{sum(wasted):8}{max(wasted):7}{seconds:9.2f}"
+        row = f"{name:20}{floor:8}{computed:10}{idle:8}{sum(wasted):8}{max(wasted):7}{seconds:9.2f}"
         if args.oracle:
             error = largest_error(args.oracle, follow_ups)
             worst_error = max(worst_error, error)

@@ -33,6 +33,7 @@ chat::Origin origin_of(const httplib::Request& request) {
     const std::string agent = request.get_header_value("User-Agent");
     return {.program = agent.substr(0, agent.find_first_of("/ ")),
             .is_agent = std::ranges::any_of(kAgents, [&](std::string_view name) { return agent.starts_with(name); }),
+            .person = request.get_header_value("x-openwebui-user-id"),
             .thread = first_header(request,
                                    {"x-claude-code-agent-id", "x-claude-code-session-id", "thread-id", "x-session-id"}),
             .purpose = purpose_of(request)};

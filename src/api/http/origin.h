@@ -8,7 +8,7 @@ struct Request;
 
 namespace reprise::api {
 
-// Reads what the headers say. The person is named in the body, and is left empty.
+// Reads what the headers say. The body may say more of the person.
 chat::Origin origin_of(const httplib::Request& request);
 
 }  // namespace reprise::api
