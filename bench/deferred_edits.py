@@ -11,6 +11,7 @@ import random
 import shlex
 import sys
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 from bench.cache_load import WORDS
@@ -26,7 +27,7 @@ NAMES = "Anna Boris Clara David Elena Felix Greta Henry Irene Jonas Karen Louis 
 # Each has the fact as a user states it, and the question about it.
 FACTS = [("My name is {}.", "What is my name?"), ("The password is {}.", "What is the password?")]
 # Where the fact stands in the first request.
-PLACES = {
+PLACES: dict[str, Callable[[str, str], list[tuple[str, str]]]] = {
     "system text": lambda fact, filler: [("system", f"{fact}\n{filler}"), ("user", "Hello")],
     "context": lambda fact, filler: [("user", f"<system-reminder>\n{fact}\n{filler}\n</system-reminder>\nHello")],
 }

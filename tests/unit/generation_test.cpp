@@ -21,7 +21,7 @@ engine::Model pico() {
 struct Finishing : testing::Test {
     void generate_one_token(std::function<void(prompt::FinishedReply)> on_outcome) {
         const auto prompt = std::make_shared<const cache::Prompt>(cache::Prompt{.tokens = {100, 101, 102}});
-        const auto entry = std::make_shared<explain::RequestLog::Entry>(log, prompt, nullptr, true);
+        const auto entry = std::make_shared<explain::RequestLog::Entry>(log, explain::Subject{.prompt = prompt}, true);
         const auto generation = std::make_shared<Generation>(
             vocabulary, ReplySettings{.max_tokens = 1}, ReplyPlan{.on_outcome = std::move(on_outcome)}, *prompt, 64,
             Generation::Address{.channel = channel, .slots = &slots, .finisher = &finisher, .entry = entry});
