@@ -40,6 +40,10 @@ std::vector<std::string> split(std::string_view text, char separator) {
     return parts;
 }
 
+std::size_t common_suffix(std::string_view one, std::string_view other) {
+    return std::ranges::mismatch(one.rbegin(), one.rend(), other.rbegin(), other.rend()).in1 - one.rbegin();
+}
+
 std::string_view trim_left(std::string_view text) {
     return text.substr(std::min(text.find_first_not_of(kBlanks), text.size()));
 }

@@ -28,6 +28,9 @@ inline std::string_view take(std::string_view& text, std::size_t size) {
 // The length of the longest end of `text` that could grow into `marker`.
 std::size_t partial_match(std::string_view text, std::string_view marker);
 
+// The number of bytes with which both texts end.
+std::size_t common_suffix(std::string_view one, std::string_view other);
+
 // The number of bytes at the end of `text` that begin a UTF-8 character without finishing it.
 std::size_t unfinished_character(std::string_view text);
 

@@ -124,8 +124,7 @@ std::optional<std::string_view> placeholder_of_pruning(std::string_view was, std
     const auto same_start = static_cast<std::size_t>(std::ranges::mismatch(was, now).in2 - now.begin());
     const std::size_t line_start = now.substr(0, same_start).rfind('\n') + 1;
     take(now, same_start - line_start < kLongestPlaceholder / 2 ? line_start : same_start);
-    const auto same_end = std::mismatch(was.rbegin(), was.rend(), now.rbegin(), now.rend()).second - now.rbegin();
-    now = now.substr(0, now.find('\n', now.size() - same_end));
+    now = now.substr(0, now.find('\n', now.size() - common_suffix(was, now)));
     return now.size() <= kLongestPlaceholder ? std::optional(now) : std::nullopt;
 }
 

@@ -159,8 +159,11 @@ void Recall::remember_tools(const Conversation& conversation) {
     for (const Message& message : conversation.messages) history = extend(history, message);
     std::string last = history + key_of_tools(conversation);
     // What is known of first requests stays in RAM, which spares every chat a file.
-    if (is_first) return tools_.put(key_of_last_request(opening), std::move(last), nullptr);
-    tools_.put(key_of_last_request(opening), std::move(last));
+    if (is_first) {
+        tools_.put(key_of_last_request(opening), std::move(last), nullptr);
+    } else {
+        tools_.put(key_of_last_request(opening), std::move(last));
+    }
 }
 
 void Recall::remember(const Position& place, Message reply, Spelling spelling, Extent extent) {

@@ -40,8 +40,8 @@ History::Placed History::add(const Scope& scope, Trace trace, std::string_view t
         placed.divergence = diagnose(trace, relative->trace, closest, rendering_);
         inherit_reasoning(trace.profile, relative->trace.profile, closest.leading);
     }
-    if (closest.turns == 0) cause = identify_newcomer(trace.profile, text, earlier);
-    trace.kind = closest.turns == 0 ? *cause : relative->trace.kind;
+    trace.kind = closest.turns == 0 ? identify_newcomer(trace.profile, text, earlier) : relative->trace.kind;
+    if (closest.turns == 0) cause = trace.kind;
     const bool is_beside = cause == Cause::sub_agent || cause == Cause::side_request || cause == Cause::regenerated;
     const bool extends = !cause;
     if (trace.profile.asks_for_summary || (cause && !is_beside && follows_compaction(trace.profile, earlier)))

@@ -98,8 +98,7 @@ bool Profile::resembles(const Profile& other) const {
     if (system == 0 || other.system == 0) return system == other.system;
     if (const std::string &mine = short_system, &theirs = other.short_system; !mine.empty() && !theirs.empty()) {
         const auto start = std::ranges::mismatch(mine, theirs).in1 - mine.begin();
-        const auto end =
-            std::mismatch(mine.rbegin(), mine.rend(), theirs.rbegin(), theirs.rend()).first - mine.rbegin();
+        const auto end = static_cast<std::ptrdiff_t>(common_suffix(mine, theirs));
         if (3 * (start + end) >= 2 * std::max(std::ssize(mine), std::ssize(theirs))) return true;
     }
     std::vector<Hash> common;

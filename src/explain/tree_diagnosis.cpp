@@ -23,6 +23,12 @@ bool lies_in(std::string_view text, TokenSpan prompt, int position, const Render
            has(prompt.first(position).last(std::min(kProbe, position)));
 }
 
+Cause cause_in_opening(const Profile& profile, bool is_version, bool is_in_tools) {
+    if (!is_version) return Cause::new_conversation;
+    if (profile.origin.is_agent && !profile.has_replies()) return Cause::new_session;
+    return is_in_tools ? Cause::tools_changed : Cause::system_text_changed;
+}
+
 }  // namespace
 
 Divergence diagnose_from_tree(const cache::Prompt& prompt, int known, Tokens rest, const Profile& profile,
@@ -41,14 +47,9 @@ Divergence diagnose_from_tree(const cache::Prompt& prompt, int known, Tokens res
     } else if (known > 0 && count(divergence.rest) <= (known > kSlack ? kSlack : 0)) {
         divergence.cause = std::nullopt;
     } else if (profile.system > 0 && begun <= 1 && count(starts) > 1) {
-        if (!is_version_of_known(prompt.tokens, starts[1], divergence)) {
-            divergence.cause = Cause::new_conversation;
-        } else if (profile.origin.is_agent && !profile.has_replies()) {
-            divergence.cause = Cause::new_session;
-        } else {
-            const bool is_in_tools = profile.has_tools && !lies_in(system_text, prompt.tokens, known, rendering);
-            divergence.cause = is_in_tools ? Cause::tools_changed : Cause::system_text_changed;
-        }
+        const bool is_in_tools = profile.has_tools && !lies_in(system_text, prompt.tokens, known, rendering);
+        divergence.cause =
+            cause_in_opening(profile, is_version_of_known(prompt.tokens, starts[1], divergence), is_in_tools);
     } else if (known <= kSlack || (!profile.messages.empty() && !profile.has_replies())) {
         divergence.cause = fresh;
     } else {

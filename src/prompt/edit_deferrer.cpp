@@ -38,7 +38,7 @@ void add_note(chat::Conversation& conversation, const std::string& note, std::si
     const auto is_turn = [](const chat::Message& message) { return message.role != "system"; };
     const auto must_follow = [&](const chat::Message& message) {
         if (message.role != "user") return !is_turn(message);
-        return &message == &*std::find_if(messages.rbegin(), messages.rend(), is_turn) ||
+        return &message == &*std::ranges::find_if(messages.rbegin(), messages.rend(), is_turn) ||
                chat::split_context(message.content).blocks > 0;
     };
     // Before the first turn, it would join the opening system text.

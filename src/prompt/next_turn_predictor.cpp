@@ -72,11 +72,12 @@ void NextTurnPredictor::predict(const Task& task) {
         // A compaction's conversation has no next turn, so its exact prompt is no longer wanted either.
         if (const chat::Conversation& conversation = task.turn->conversation; chat::asks_for_summary(conversation)) {
             if (task.on_exact_cached) deliver(cache::PredictedPrompt{.deferring = key_of_conversation(conversation)});
-            return;
+        } else if (task.on_exact_cached) {
+            deliver(predict_exact(task));
+        } else {
+            deliver(predict_rewrite(task));
+            deliver(predict_letting_go(task));
         }
-        if (task.on_exact_cached) return deliver(predict_exact(task));
-        deliver(predict_rewrite(task));
-        deliver(predict_letting_go(task));
     } catch (const std::exception& error) {
         spdlog::debug("the next turn cannot be foreseen: {:?}",
                       std::string_view(may_log_text() ? error.what() : "--log-text logs why"));

@@ -2,8 +2,6 @@
 
 #include <spdlog/spdlog.h>
 
-#include <future>
-
 #include "base/text.h"
 #include "generate/chat_plan.h"
 #include "serving/memory/fitting.h"
@@ -125,18 +123,56 @@ std::optional<prompt::DeferredPrompt> ServedModel::defer_edits(const prompt::Tur
 // It gives up a deferred prompt whose withdrawn tools cannot be kept from being called.
 generate::ReplyPlan ServedModel::plan_reply(const prompt::Turn& turn, std::optional<prompt::DeferredPrompt>& deferred,
                                             const generate::ReplySettings& settings) const {
-    const bool withdraws = deferred && deferred->deferral.withdraws_tools;
-    try {
+    const auto plan = [&](const prompt::RenderedPrompt& rendered, bool withdraws_tools) {
         return generate::plan_chat_reply({.conversation = turn.conversation,
-                                          .prompt_text = (deferred ? deferred->rendered : turn.rendered).text,
-                                          .describes_other_tools = withdraws || turn.conversation.has_kept_tools,
+                                          .prompt_text = rendered.text,
+                                          .describes_other_tools = withdraws_tools || turn.conversation.has_kept_tools,
                                           .parses_reply = settings_.chat.parses_replies},
                                          settings, styles_.of(turn.conversation), vocabulary_);
+    };
+    try {
+        if (deferred) return plan(deferred->rendered, deferred->deferral.withdraws_tools);
     } catch (const InvalidInput&) {
-        if (!withdraws) throw;
+        deferred.reset();
     }
-    deferred.reset();
-    return plan_reply(turn, deferred, settings);
+    return plan(turn.rendered, false);
+}
+
+ServedModel::LazyTurn ServedModel::without_recall(const std::shared_ptr<const prompt::Turn>& turn,
+                                                  bool drops_kept_tools) const {
+    return std::async(std::launch::deferred, [this, turn, drops_kept_tools] {
+        std::optional<prompt::Turn> made = chat_prompts_.without_recall(*turn, drops_kept_tools);
+        return made ? std::make_shared<const prompt::Turn>(std::move(*made)) : turn;
+    });
+}
+
+ServedModel::LazyTurn ServedModel::plan_ending(generate::ReplyPlan& plan,
+                                               const std::shared_ptr<const prompt::Turn>& turn,
+                                               const std::optional<prompt::DeferredPrompt>& deferred,
+                                               const generate::ReplySettings& settings) {
+    LazyTurn bare = without_recall(turn, false);
+    const LazyTurn as_sent = turn->conversation.has_kept_tools ? without_recall(turn, true) : bare;
+    plan.shorter_prompt = [as_sent, length = (deferred ? deferred->prompt : turn->prompt).tokens.size()] {
+        const cache::Prompt& shorter = as_sent.get()->prompt;
+        return shorter.tokens.size() < length ? &shorter : nullptr;
+    };
+    if (!settings.is_cached || !turn->conversation.add_generation_prompt || turn->conversation.continues_reply())
+        return bare;
+
+    prompt::NextTurnPredictor::Task task{.turn = turn, .max_reply_tokens = settings.max_tokens};
+    if (deferred) task.on_exact_cached = [is_replaced = deferred->is_replaced] { *is_replaced = true; };
+    const bool works_ahead = settings_.chat.works_ahead && settings.choices == 1 && runner().reuses_prompts();
+    plan.on_outcome = [this, bare, as_sent, works_ahead, task](prompt::FinishedReply outcome) {
+        prompt::NextTurnPredictor::Task answered = task;
+        if (outcome.changed_prompt) {
+            answered.turn = as_sent.get();
+            answered.on_exact_cached = nullptr;
+        }
+        chat_prompts_.remember(*answered.turn, *(outcome.changed_prompt ? as_sent : bare).get(), outcome);
+        answered.outcome = std::move(outcome);
+        if (works_ahead) predictor_.consider(std::move(answered));
+    };
+    return bare;
 }
 
 std::string ServedModel::prompt_text(const chat::Conversation& conversation) {
@@ -164,41 +200,14 @@ Replies ServedModel::chat(chat::Conversation conversation, const generate::Reply
             "the request has tools, but the chat template does not show them to the model; give one that does with "
             "--chat-template-file");
     }
-    // The turn without recall is rendered after the request is submitted, so that the prefill does not wait for it.
-    const auto without_recall = [&](bool drops_kept_tools) {
-        return std::async(std::launch::deferred,
-                          [this, turn, drops_kept_tools] {
-                              std::optional<prompt::Turn> made = chat_prompts_.without_recall(*turn, drops_kept_tools);
-                              return made ? std::make_shared<const prompt::Turn>(std::move(*made)) : turn;
-                          })
-            .share();
-    };
-    const auto bare = without_recall(false);
-    const auto as_sent = turn->conversation.has_kept_tools ? without_recall(true) : bare;
-    plan.shorter_prompt = [as_sent, length = prompt.tokens.size()] {
-        const cache::Prompt& shorter = as_sent.get()->prompt;
-        return shorter.tokens.size() < length ? &shorter : nullptr;
-    };
-    if (settings.is_cached && turn->conversation.add_generation_prompt && !turn->conversation.continues_reply()) {
-        const bool works_ahead = settings_.chat.works_ahead && settings.choices == 1 && runner().reuses_prompts();
-        plan.on_outcome = [this, turn, bare, as_sent, works_ahead,
-                           is_replaced = deferred ? deferred->is_replaced : nullptr,
-                           max_tokens = settings.max_tokens](prompt::FinishedReply outcome) {
-            const std::shared_ptr<const prompt::Turn>& answered = outcome.changed_prompt ? as_sent.get() : turn;
-            chat_prompts_.remember(*answered, outcome.changed_prompt ? *answered : *bare.get(), outcome);
-            prompt::NextTurnPredictor::Task task{answered, std::move(outcome), max_tokens};
-            if (is_replaced && !task.outcome.changed_prompt)
-                task.on_exact_cached = [is_replaced] { *is_replaced = true; };
-            if (works_ahead) predictor_.consider(std::move(task));
-        };
-    }
+    const LazyTurn bare = plan_ending(plan, turn, deferred, settings);
     Replies replies = start({prompt}, settings, plan,
                             {.prompt = {turn, &turn->prompt},
                              .conversation = {turn, &turn->conversation},
                              .deferral = deferred ? std::optional(deferred->deferral) : std::nullopt});
     chat_prompts_.remember_request(*turn);
     deferrer_.remember(*turn, std::move(deferred));
-    bare.wait();
+    bare.wait();  // It is rendered only now, so that the prefill does not wait for it.
     return replies;
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <future>
 #include <memory>
 #include <string>
 #include <vector>
@@ -21,7 +22,7 @@ namespace reprise::serving {
 class Replies {
 public:
     Replies(std::shared_ptr<generate::Channel> channel, int size, std::optional<chat::Deferral> deferral)
-        : channel_(std::move(channel)), size_(size), deferral_(std::move(deferral)) {}
+        : channel_(std::move(channel)), size_(size), deferral_(deferral) {}
     Replies(Replies&&) = default;
     Replies& operator=(Replies&&) = delete;
     ~Replies() {
@@ -82,6 +83,12 @@ private:
     std::optional<prompt::DeferredPrompt> defer_edits(const prompt::Turn& turn, bool is_submitted);
     generate::ReplyPlan plan_reply(const prompt::Turn& turn, std::optional<prompt::DeferredPrompt>& deferred,
                                    const generate::ReplySettings& settings) const;
+    using LazyTurn = std::shared_future<std::shared_ptr<const prompt::Turn>>;
+    LazyTurn without_recall(const std::shared_ptr<const prompt::Turn>& turn, bool drops_kept_tools) const;
+    // Adds what follows the reply to its plan. Returns the turn without recall, which that will need.
+    LazyTurn plan_ending(generate::ReplyPlan& plan, const std::shared_ptr<const prompt::Turn>& turn,
+                         const std::optional<prompt::DeferredPrompt>& deferred,
+                         const generate::ReplySettings& settings);
     Replies start(const std::vector<cache::Prompt>& prompts, const generate::ReplySettings& settings,
                   const generate::ReplyPlan& plan, explain::Subject subject = {});
 

@@ -37,9 +37,9 @@ std::string describe_difference(Facts was, Facts now) {
         if (name == "weights") {
             text += " The model's file has been written since, or its owner or permissions have changed.";
         } else if (kQuoted.contains(name)) {
-            text += fmt::format(" The {} was \"{}\", and is now \"{}\".", name, was[name], now[name]);
+            text += fmt::format(" The {} was {:?}, and is now {:?}.", name, was[name], now[name]);
         } else {
-            text += fmt::format(" The setting \"{}\" differs.", name);
+            text += fmt::format(" The setting {:?} differs.", name);
         }
     }
     return std::string(trim(text));
