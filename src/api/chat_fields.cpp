@@ -24,8 +24,9 @@ std::string read_session(const Json& body) {
     return "";
 }
 
+// The result is a digest, since it outlives the request and these fields can be of any size.
 // Claude Code's `user_id` names its session too: in JSON, and in older versions after "_session_".
-std::string read_person(const Call& call) {
+Digest read_person(const Call& call) {
     using chat::member;
     const Json& body = call.body.json();
     const Json& given = member(member(body, "metadata"), "user_id");
@@ -36,8 +37,8 @@ std::string read_person(const Call& call) {
     }
     // The agents name sessions with their cache key, but another client may name people.
     const Json key = call.origin.is_agent ? Json() : member(body, "prompt_cache_key");
-    return to_text(Json::array({call.origin.person, member(body, "user"), member(body, "safety_identifier"), key,
-                                id.substr(0, id.find("_session_"))}));
+    return digest_of({to_text(Json::array({call.origin.person, member(body, "user"), member(body, "safety_identifier"),
+                                           key, id.substr(0, id.find("_session_"))}))});
 }
 
 bool is_strict(const Json& tool) {

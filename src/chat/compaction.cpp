@@ -34,7 +34,7 @@ bool asks_for_summary(const Conversation& conversation) {
     if (conversation.origin.purpose == Purpose::compaction) return true;
     const std::vector<Message>& messages = conversation.messages;
     if (messages.size() < 2 || messages.back().role != "user") return false;
-    const bool has_replies = std::ranges::count(messages, "assistant", &Message::role) > 0;
+    const bool has_replies = count_replies(messages) > 0;
     if (conversation.tools.empty() && messages.front().role == "system" && conversation.origin.is_agent)
         return has_phrase(messages.front().content) || (has_replies && has_phrase(messages.back().content));
 

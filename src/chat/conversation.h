@@ -1,7 +1,9 @@
 // A chat request, in no API's dialect.
 #pragma once
 
+#include <algorithm>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -32,6 +34,10 @@ struct Message {
     bool recalled = false;      // The model wrote it, so its content came before its calls.
     std::optional<int> source;  // Its index in the request's list of messages or items, if it is from there.
 };
+
+inline int count_replies(std::span<const Message> messages) {
+    return static_cast<int>(std::ranges::count(messages, "assistant", &Message::role));
+}
 
 struct Conversation {
     std::vector<Message> messages;

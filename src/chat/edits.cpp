@@ -66,6 +66,21 @@ bool is_same_reply(const Message& was, const Message& now) {
     return is_spelled_alike || gist_of(was) == gist_of(now);
 }
 
+// Whether `now` is `was` with its text cleared, or cut short. If so, this is the text that only `now` has.
+std::optional<std::string_view> placeholder_of_pruning(std::string_view was, std::string_view now) {
+    // A client may clear a result that is shorter than its placeholder.
+    const bool is_remark = trim(now).starts_with('[') && trim(now).ends_with(']') && contains(trim(now), " ") &&
+                           !trim(was).starts_with('[');
+    if (now.size() <= kLongestPlaceholder && (is_remark || 2 * now.size() < was.size())) return now;
+    if (now.size() + kLongestPlaceholder > was.size()) return std::nullopt;
+    // Only whole lines count as kept, so that the quote makes sense.
+    const auto same_start = static_cast<std::size_t>(std::ranges::mismatch(was, now).in2 - now.begin());
+    const std::size_t line_start = now.substr(0, same_start).rfind('\n') + 1;
+    take(now, same_start - line_start < kLongestPlaceholder / 2 ? line_start : same_start);
+    now = now.substr(0, now.find('\n', now.size() - common_suffix(was, now)));
+    return now.size() <= kLongestPlaceholder ? std::optional(now) : std::nullopt;
+}
+
 // What a comparison of two histories has found so far.
 struct HistoryEdits {
     EditKinds edits;
@@ -73,7 +88,7 @@ struct HistoryEdits {
     int results = 0;
     std::size_t shared_bytes = 0;
 
-    // Returns whether the one message may stand for the other. A user's words have been compared already.
+    // Returns whether the one message may stand for the other. The caller compares a user's words.
     bool add(const Message& was, const Message& now) {
         if (was.role != now.role || was.name != now.name) return false;
         if (was.role == "user") return true;
@@ -112,20 +127,6 @@ std::vector<std::string_view> EditKinds::names() const {
         if (((bits_ >> bit++) & 1U) != 0) names.emplace_back(name);
     }
     return names;
-}
-
-std::optional<std::string_view> placeholder_of_pruning(std::string_view was, std::string_view now) {
-    // A client may clear a result that is shorter than its placeholder.
-    const bool is_remark = trim(now).starts_with('[') && trim(now).ends_with(']') && contains(trim(now), " ") &&
-                           !trim(was).starts_with('[');
-    if (now.size() <= kLongestPlaceholder && (is_remark || 2 * now.size() < was.size())) return now;
-    if (now.size() + kLongestPlaceholder > was.size()) return std::nullopt;
-    // Only whole lines count as kept, so that the quote makes sense.
-    const auto same_start = static_cast<std::size_t>(std::ranges::mismatch(was, now).in2 - now.begin());
-    const std::size_t line_start = now.substr(0, same_start).rfind('\n') + 1;
-    take(now, same_start - line_start < kLongestPlaceholder / 2 ? line_start : same_start);
-    now = now.substr(0, now.find('\n', now.size() - common_suffix(was, now)));
-    return now.size() <= kLongestPlaceholder ? std::optional(now) : std::nullopt;
 }
 
 std::optional<Edits> find_edits(const Conversation& earlier, const Conversation& now) {

@@ -39,7 +39,4 @@ struct Edits {
 // Nothing if a user's words, a reply or a result differ in more than that, or if the changes are not few.
 std::optional<Edits> find_edits(const Conversation& earlier, const Conversation& now);
 
-// Whether `now` is `was` with its text cleared, or cut short. If so, this is the text that only `now` has.
-std::optional<std::string_view> placeholder_of_pruning(std::string_view was, std::string_view now);
-
 }  // namespace reprise::chat

@@ -37,10 +37,6 @@ Digest key_of_last_request(const Digest& opening) { return digest_of({"last requ
 // Its entry says that a conversation has opened so without tools.
 Digest key_of_plain_chat(const Digest& opening) { return digest_of({"without tools", opening}); }
 
-auto replies_among(std::span<const Message> messages) {
-    return std::ranges::count(messages, "assistant", &Message::role);
-}
-
 // Restores a message from memory. Returns whether it now equals what was generated.
 bool put_back(const Recall::Memory& memory, Message& message) {
     if (!memory.extent.text) return false;
@@ -128,7 +124,7 @@ void Recall::restore_tools(Conversation& conversation) {
 
 void Recall::keep_tools(Conversation& conversation) {
     const std::span<const Message> messages = conversation.messages;
-    if (!conversation.described_tools().empty() || replies_among(messages) == 0) return;
+    if (!conversation.described_tools().empty() || count_replies(messages) == 0) return;
     const Digest opening = history_of_opening(conversation);
     const auto last = tools_.find(key_of_last_request(opening));
     if (!last) return;
@@ -143,21 +139,19 @@ void Recall::keep_tools(Conversation& conversation) {
     conversation.has_kept_tools = true;
     // An agent never goes on without its tools, but for the one request in which it asks for a summary.
     const bool has_used_tools = std::ranges::count(messages, "tool", &Message::role) > 0;
-    if (has_used_tools && replies_among(messages.subspan(known)) <= 1)
+    if (has_used_tools && count_replies(messages.subspan(known)) <= 1)
         conversation.origin.purpose = Purpose::compaction;
 }
 
-void Recall::remember_tools(const Conversation& conversation) {
+void Recall::remember_tools(const Conversation& conversation, const Position& next) {
     if (conversation.has_kept_tools) return;
     const Digest opening = history_of_opening(conversation);
-    const bool is_first = replies_among(conversation.messages) == 0;
+    const bool is_first = count_replies(conversation.messages) == 0;
     if (conversation.tools.empty()) {
         if (is_first) tools_.put(key_of_plain_chat(opening), "", nullptr);
         return;
     }
-    Digest history = start_of(conversation);
-    for (const Message& message : conversation.messages) history = extend(history, message);
-    std::string last = history + key_of_tools(conversation);
+    std::string last = next.history + key_of_tools(conversation);
     // What is known of first requests stays in RAM, which spares every chat a file.
     if (is_first) {
         tools_.put(key_of_last_request(opening), std::move(last), nullptr);

@@ -68,8 +68,8 @@ public:
     void restore_tools(Conversation& conversation);
     // A request that goes on from the last one of its conversation, but has no tools, gets those of that one.
     void keep_tools(Conversation& conversation);
-    // Makes a request the last one of its conversation.
-    void remember_tools(const Conversation& conversation);
+    // Makes a request the last one of its conversation. `next` is what restore() gave for it.
+    void remember_tools(const Conversation& conversation, const Position& next);
     void remember(const Position& place, Message reply, Spelling spelling, Extent extent = {});
     // Stops restoring the replies before this position, in conversations that continue from it, to free context.
     void let_go(const Position& next);

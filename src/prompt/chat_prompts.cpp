@@ -168,7 +168,7 @@ std::string ChatPrompts::sketch(chat::Conversation conversation) {
 }
 
 void ChatPrompts::remember_request(const Turn& turn) {
-    if (recall_ && turn.conversation.is_cached) recall_->remember_tools(turn.conversation);
+    if (recall_ && turn.conversation.is_cached) recall_->remember_tools(turn.conversation, turn.place);
 }
 
 void ChatPrompts::remember(const Turn& turn, const Turn& bare, const FinishedReply& outcome) {

@@ -15,10 +15,6 @@ Digest key_of_client(const Turn& turn) {
     return digest_of({conversation.scope, conversation.client, conversation.origin.program, conversation.tools});
 }
 
-int replies_in(const Turn& turn) {
-    return static_cast<int>(std::ranges::count(turn.conversation.messages, "assistant", &chat::Message::role));
-}
-
 std::size_t hash_of_first(TokenSpan tokens, int length) {
     return std::hash<std::string_view>()(bytes_of(tokens.first(length)));
 }
@@ -37,7 +33,7 @@ void GuessRecord::keep(const Turn& turn, Habits habits) {
 
 void GuessRecord::note_request(const Turn& turn) {
     Habits habits = habits_of(turn);
-    const auto is_used = [&, replies = replies_in(turn)](const OpenGuess& guess) {
+    const auto is_used = [&, replies = chat::count_replies(turn.conversation.messages)](const OpenGuess& guess) {
         return replies <= guess.replies && guess.length < count(turn.prompt.tokens) &&
                hash_of_first(turn.prompt.tokens, guess.length) == guess.hash;
     };
@@ -61,7 +57,8 @@ bool GuessRecord::add(const Turn& turn, Guess kind, const cache::PredictedPrompt
     const int length = rewrites_history ? before_reply : count(prompt.tokens) - 1;
 
     Habits habits = habits_of(turn);
-    habits.open.push_front({kind, replies_in(turn) + 1, length, hash_of_first(prompt.tokens, length)});
+    habits.open.push_front(
+        {kind, chat::count_replies(turn.conversation.messages) + 1, length, hash_of_first(prompt.tokens, length)});
     habits.open.resize(std::min(habits.open.size(), kMaxOpenGuesses));
     const auto index = static_cast<std::size_t>(kind);
     const bool is_patient = habits.asks_again && kind != Guess::question_after_call;

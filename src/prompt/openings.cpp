@@ -78,7 +78,7 @@ std::size_t put_question_last(chat::Conversation& conversation) {
     std::vector<chat::Message>& messages = conversation.messages;
     const auto question = first_turn_of(messages);
     // Once there are replies, the cache can only have them in the order in which they were sent.
-    if (question == messages.end() || std::ranges::count(messages, "assistant", &chat::Message::role) > 0) return 0;
+    if (question == messages.end() || chat::count_replies(messages) > 0) return 0;
     const auto end = std::find_if(question + 1, messages.end(), is_not_system);
     const std::size_t bytes = std::transform_reduce(question + 1, end, std::size_t{0}, std::plus{},
                                                     [](const chat::Message& it) { return it.content.size(); });

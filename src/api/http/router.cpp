@@ -1,8 +1,7 @@
 #include "api/http/router.h"
 
-#include "api/http/origin.h"
-
 #include "api/http/delivery.h"
+#include "api/http/origin.h"
 #include "api/http/owner.h"
 #include "base/text.h"
 
