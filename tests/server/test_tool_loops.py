@@ -20,7 +20,8 @@ def as_turn(server, text):
 @pytest.mark.parametrize("api", AGENTS)
 def test_each_request_computes_only_its_new_messages(api, stream, preserve, answers):
     flags = [] if preserve else ["--no-reasoning-preserve"]
-    with serve(PICO, *flags) as server, AGENTS[api](server, TOOLS, stream) as agent:
+    # In a context that fills up, letting go of recall would add an idle prefill to those that are counted here.
+    with serve(PICO, "-c", 16384, *flags) as server, AGENTS[api](server, TOOLS, stream) as agent:
         new_tokens, requests, guesses = 0, 0, 0
 
         def ask():
