@@ -149,6 +149,7 @@ chat::Conversation begin_conversation(const Call& call, Json variables) {
 generate::ReplySettings read_chat_settings(const Call& call) {
     generate::ReplySettings settings = read_reply_settings(call.body, call.model);
     settings.demands.strict_calls = std::ranges::any_of(chat::member(call.body.json(), "tools"), is_strict);
+    settings.streams_calls = call.body.flag("stream", false);
     generate::ReasoningSettings& reasoning = settings.reasoning;
     if (const auto field = call.body.find("reasoning_format")) {
         field->naming([&, name = field->text()] { reasoning.set_format(name); });

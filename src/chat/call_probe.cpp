@@ -2,10 +2,11 @@
 
 #include <algorithm>
 #include <ranges>
-#include <regex>
+#include <utility>
 
 #include "base/text.h"
 #include "chat/json.h"
+#include "chat/markup.h"
 #include "chat/probes.h"
 #include "chat/reply_parser.h"
 #include "chat/template.h"
@@ -33,25 +34,72 @@ std::string opening(std::string head, const std::string& answer_head, const Repl
     return std::string(trim_left(contains(head, reasoning.close) ? after(head, reasoning.close) : head));
 }
 
-// A model need not write the id that its template prints.
-std::vector<std::string> with_and_without_id(const std::string& text) {
-    const std::string without = std::regex_replace(text, std::regex(R"(,\s*"id":\s*"\d+")"), "");
-    return without == text ? std::vector{text} : std::vector{text, without};
+// The opener with each of its tags left out, or written twice.
+std::vector<Pattern> damaged_forms(const std::string& open) {
+    std::vector<Pattern> forms;
+    std::size_t at = 0;
+    for (const std::string& tag : tags_in(open)) {
+        at = open.find(tag, at);
+        if (!tag.ends_with('>') && !tag.ends_with(']')) continue;
+        forms.emplace_back(std::string(open).insert(at, tag));
+        if (Pattern without(std::string(open).erase(at, tag.size())); !without.empty())
+            forms.push_back(std::move(without));
+        at += tag.size();
+    }
+    return forms;
 }
 
-// A model may stop after any tag, or forget the brace before the first.
-std::vector<Pattern> ways_to_close(const std::string& tail) {
-    std::vector<std::string> forms = with_and_without_id(tail);
-    if (const std::size_t tag = tail.find('<'); tag != std::string::npos && !trim(tail.substr(0, tag)).empty()) {
-        forms.push_back(tail.substr(tag));
-    }
-    std::vector<Pattern> closes = {Pattern(tail)};
-    for (const std::string& form : forms) {
-        for (std::size_t size = form.size(); size > 0; --size) {
-            if (contains(">]}`", form.substr(size - 1, 1))) closes.emplace_back(form.substr(0, size));
+// A word between two tags, as in <|close|>call<|sep|>, makes one closer with them.
+std::vector<Pattern> closers_in(const std::string& close) {
+    std::vector<std::string> closers;
+    bool joins = false;
+    for (const std::string& piece : pieces_of(close)) {
+        const bool is_word = !closers.empty() && std::ranges::all_of(piece, is_letter_or_digit);
+        if (std::exchange(joins, is_word) || is_word) {
+            closers.back() += piece;
+        } else if (is_tag(piece)) {
+            closers.push_back(piece);
+        } else {
+            for (const char* bracket : {"}", "]", "```"}) {
+                if (contains(piece, bracket)) closers.emplace_back(bracket);
+            }
         }
     }
-    return closes;
+    return {closers.begin(), closers.end()};
+}
+
+std::size_t size_of_closers(const CallFormat& format, std::string_view text) {
+    std::size_t size = 0;
+    for (Match match; (match = match_first(format.closers, text.substr(size), Flow::complete)).fit == Fit::yes;)
+        size += match.size;
+    return size;
+}
+
+// A call in JSON may lie in an object of its own. A model need not write the id that its template prints there.
+std::vector<Pattern> ends_of(const CallFormat& format) {
+    const std::string& close = format.close.sample();
+    if (format.syntax == Syntax::tagged) {
+        const std::string shared = format.next.sample().substr(0, size_of_closers(format, format.next.sample()));
+        return {shared.empty() && !format.closers.empty() ? format.closers.front() : Pattern(shared)};
+    }
+    const std::string wrapper = close.substr(0, close.substr(0, close.find('<')).find('}') + 1);
+    return {Pattern(wrapper), Pattern(wrapper.empty() ? "" : "}")};
+}
+
+void add_forms_to_parse(CallFormat& format) {
+    format.damaged_opens = damaged_forms(format.open.sample());
+    format.closers = closers_in(format.close.sample());
+    format.ends = ends_of(format);
+    std::string_view next = format.next.sample();
+    take(next, match_first(format.ends, next, Flow::complete).size);
+    format.reopen = Pattern(next.substr(size_of_closers(format, next)));
+    format.tags = tags_in(format.markup());
+}
+
+bool prints_cdata(const Template& chat_template) {
+    Conversation conversation = tool_loop();
+    conversation.messages[1].tool_calls.front().arguments = to_text({{kTextKey, "<&\n"}});
+    return contains(print_reply(chat_template, conversation), "<![CDATA[");
 }
 
 // Fills in what stands between a call's name and its last value. Returns what ends the arguments after that value.
@@ -73,7 +121,7 @@ std::string read_arguments(const std::string& call, CallFormat& format) {
     const std::string text_to_key = between(call, kArgument, kNumberKey);
     const auto differs = std::ranges::mismatch(std::views::reverse(name_to_key), std::views::reverse(text_to_key));
     std::string key_open(differs.in1.base(), name_to_key.end());
-    key_open.erase(0, key_open.find('<'));
+    key_open.erase(0, key_open.rfind('<'));
     format.syntax = Syntax::tagged;
     format.after_name = Pattern(name_to_key.substr(0, name_to_key.size() - key_open.size()));
     format.key_open = Pattern(key_open);
@@ -109,11 +157,11 @@ std::optional<CallFormat> probe_calls(const Template& chat_template, const Reply
     answered.messages[1] = say("assistant", kAnswer);
     const std::string one = print_reply(chat_template, tool_loop());
     const std::string number = std::to_string(kNumber);
-    if (!contains(one, number)) return std::nullopt;
+    if (!chat_template.prints_calls() || !contains(one, number)) return std::nullopt;
 
     CallFormat format;
     format.open = Pattern(opening(between(one, "", kTool), print_reply(chat_template, answered), reasoning));
-    format.cdata = contains(chat_template.source(), "<![CDATA[");
+    format.cdata = prints_cdata(chat_template);
     const std::string end = read_arguments(one, format);
     if (format.open.empty() || trim(end).empty()) return std::nullopt;
     const auto after_arguments = [&](const std::string& text) {
@@ -121,13 +169,10 @@ std::optional<CallFormat> probe_calls(const Template& chat_template, const Reply
         const std::string_view blanks = std::string_view(end).substr(trim_right(end).size());
         return rest.substr(rest.starts_with(blanks) ? blanks.size() : 0);
     };
-    format.closes = ways_to_close(after_arguments(one));
-    if (chat_template.prints_parallel_calls()) {
-        const std::string next = between(after_arguments(print_reply(chat_template, tool_loop(true))), "", kSecondTool);
-        for (const std::string& form : with_and_without_id(next)) {
-            if (!trim(form).empty()) format.nexts.emplace_back(form);
-        }
-    }
+    format.close = Pattern(after_arguments(one));
+    if (chat_template.prints_parallel_calls())
+        format.next = Pattern(between(after_arguments(print_reply(chat_template, tool_loop(true))), "", kSecondTool));
+    add_forms_to_parse(format);
 
     ReplyFormat whole = reasoning;
     whole.calls = format;

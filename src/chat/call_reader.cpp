@@ -1,158 +1,175 @@
 #include "chat/call_reader.h"
 
 #include <algorithm>
-#include <utility>
+#include <array>
 
 #include "base/text.h"
+#include "chat/json.h"
+#include "chat/markup.h"
 
 namespace reprise::chat {
 namespace {
 
-constexpr std::size_t kLongestName = 256;
-
-struct Named {
-    Fit fit = Fit::no;
-    std::string_view name;
-    std::size_t size = 0;
-};
+// From this many bytes of arguments on, a user would rather watch a call grow than wait for it.
+constexpr std::size_t kLongArguments = 512;
 
 // Markup that a limit has cut off stays undecided, so that it does not come out as text.
 Flow within_markup(Flow flow) { return flow == Flow::cut_off ? Flow::open : flow; }
 
-// A name between two markers, of which the second may be empty.
-Named match_name(const Pattern& before, std::span<const Pattern> afters, std::string_view text, Flow flow) {
-    const Match opened = before.match(text, flow);
-    if (opened.fit != Fit::yes) return {.fit = opened.fit};
-    const std::string_view room = text.substr(opened.size, kLongestName);
-    const std::string ends = afters.front().empty() ? "<{(\n" : std::string{'\n', afters.front().first()};
-    const std::size_t end = room.find_first_of(ends, room.find_first_not_of(kBlanks));
-    if (end == std::string_view::npos) return {.fit = room.size() < kLongestName ? undecided(flow) : Fit::no};
-    const std::string_view name = trim(room.substr(0, end));
-    const Match closed = name.empty() ? Match() : match_first(afters, text.substr(opened.size + end), flow);
-    return {.fit = closed.fit, .name = name, .size = opened.size + end + closed.size};
+// Whether `json` has a key inside one of its values, in the notation of any format.
+bool mentions_key(std::string_view json, const std::string& key) {
+    return std::ranges::any_of(std::array{"\":", "\\\"", ":", "=", ">", "<"},
+                               [&](const char* sign) { return contains(json, key + sign); });
+}
+
+// Matches the end of a call's head, from one of its tags on, if the model has written that once more.
+Match match_repetition(std::string_view head, std::string_view text, Flow flow) {
+    const std::size_t blanks = text.size() - trim_left(text).size();
+    for (const std::string& end : ends_from_each_tag(head)) {
+        const Fit fit = fit_exactly(end, text.substr(blanks), flow);
+        if (fit != Fit::no) return {.fit = fit, .size = blanks + end.size()};
+    }
+    return {};
 }
 
 }  // namespace
 
-Fit CallReader::open(std::string_view& rest, Flow flow, bool doubtful, Delta& delta) {
-    return read_head(format_->open, rest, flow, doubtful, delta);
+Fit CallReader::open(std::string_view& rest, Flow flow, Place place) {
+    if (has_all_) return Fit::maybe;
+    if (place.follows_call) flow = within_markup(flow);
+    Fit fit = open_with(format_->open, rest, flow, place.is_reasoning || format_->is_bare());
+    if (fit == Fit::no && place.follows_call && !format_->reopen.empty())
+        fit = open_with(format_->reopen, rest, flow, false);
+    bool is_repaired = place.is_reasoning;
+    for (const Pattern& opener : format_->damaged_opens) {
+        if (fit != Fit::no || place.is_quoted) break;
+        fit = open_with(opener, rest, flow, true);
+        if (fit == Fit::yes) call_.has_opening_tag = !tags_in(opener.sample()).empty();
+        is_repaired = true;
+    }
+    if (fit != Fit::yes) return fit;
+    call_.starts_line = place.starts_line;
+    call_.arguments.is_repaired = is_repaired;
+    return fit;
 }
 
-Fit CallReader::read_head(const Pattern& opener, std::string_view& rest, Flow flow, bool doubtful, Delta& delta) {
+Fit CallReader::open_with(const Pattern& opener, std::string_view& rest, Flow flow, bool needs_known_tool) {
     const Named head = match_name(opener, {&format_->after_name, 1}, rest, flow);
     if (head.fit != Fit::yes) return head.fit;
-    if (doubtful ? !tools_->has(head.name) : tools_->bars(head.name)) return Fit::no;
-    const bool tagged = format_->syntax == CallFormat::Syntax::tagged;
-    if (!tagged) {
+    if (needs_known_tool && tools_->find(head.name) == nullptr) return Fit::no;
+    const Match again = match_repetition(trim_right(rest.substr(0, head.size)), rest.substr(head.size), flow);
+    if (again.fit == Fit::maybe) return Fit::maybe;
+    const std::size_t size = head.size + again.size;
+    if (format_->syntax != CallFormat::Syntax::tagged) {
         const Pattern bracket(format_->syntax == CallFormat::Syntax::python ? "(" : "{");
-        if (const Fit fit = bracket.match(rest.substr(head.size), flow).fit; fit != Fit::yes) return fit;
+        if (const Fit fit = bracket.match(rest.substr(size), flow).fit; fit != Fit::yes) return fit;
     }
-    if (single_ && calls_ > 0) {
-        state_ = State::surplus;
-        return Fit::maybe;
-    }
-    name_ = head.name;
-    delta.calls.push_back({{.name = name_, .arguments = tagged ? "{" : ""}, calls_++});
-    rest.remove_prefix(head.size);
-    loose_ = LooseJson(format_->quote);
-    has_key_ = false;
-    state_ = tagged ? State::key : State::loose;
+    if (!begin(head.name, rest.substr(0, size))) return Fit::maybe;
+    rest.remove_prefix(size);
     return Fit::yes;
 }
 
-bool CallReader::read(std::string_view& rest, Flow flow, Delta& delta) {
-    for (bool changed = true; changed;) {
-        std::string out;
-        switch (state_) {
-            case State::loose:
-                changed = loose_.read(rest, flow, out);
-                if (changed) state_ = State::after;
-                break;
-            case State::key: changed = read_key(rest, flow, out); break;
-            case State::value_start: changed = start_value(rest, flow); break;
-            case State::value: changed = read_value(rest, flow, out); break;
-            case State::after: changed = read_after(rest, flow, delta); break;
-            case State::done: return true;
-            case State::surplus: return false;
-        }
-        if (!out.empty()) delta.arguments(calls_ - 1) += out;
-    }
-    return false;
-}
-
-bool CallReader::read_key(std::string_view& rest, Flow flow, std::string& out) {
-    const Flow markup_flow = within_markup(flow);
-    const Named key = match_name(format_->key_open, format_->key_closes, rest, markup_flow);
-    if (key.fit == Fit::maybe) return false;
-    if (key.fit == Fit::no) {
-        // After a garbled argument the JSON stays unclosed, so that the call cannot pass for complete.
-        if (format_->key_open.match(rest, markup_flow).fit != Fit::yes) out += '}';
-        state_ = State::after;
-        return true;
-    }
-    types_ = tools_->types_of(name_, key.name);
-    out += std::exchange(has_key_, true) ? ",\"" : "\"";
-    append_escaped(key.name, out);
-    out += streams() ? "\":\"" : "\":";
-    rest.remove_prefix(key.size);
-    state_ = State::value_start;
-    return true;
-}
-
-bool CallReader::start_value(std::string_view& rest, Flow flow) {
-    const std::string_view lead = format_->cdata ? "<![CDATA[" : "\n";
-    if (flow == Flow::open && lead.starts_with(rest)) return false;
-    const bool has_lead = (format_->cdata || format_->padded) && rest.starts_with(lead);
-    if (has_lead) rest.remove_prefix(lead.size());
-    value_end_ = has_lead && format_->cdata ? "]]>" : "";
-    value_end_ += trim(format_->value_close);
-    state_ = State::value;
-    return true;
-}
-
-// A value may quote its own closing tag, so that counts only before another key or the end of the call.
-Fit CallReader::follows_value(std::string_view text, Flow flow) const {
-    Fit best = format_->key_open.match(text, Flow::open).fit;
-    for (const Pattern& close : format_->closes) best = std::max(best, close.match(text, Flow::open).fit);
-    return best == Fit::maybe && flow != Flow::open ? Fit::yes : best;
-}
-
-bool CallReader::read_value(std::string_view& rest, Flow flow, std::string& out) {
-    std::size_t end = rest.find(value_end_);
-    Fit fit = Fit::no;
-    while (end != std::string_view::npos) {
-        fit = follows_value(rest.substr(end + value_end_.size()), flow);
-        if (fit != Fit::no) break;
-        end = rest.find(value_end_, end + 1);
-    }
-    if (fit == Fit::no) end = rest.size() - partial_match(rest, value_end_);
-    const std::size_t padding = format_->padded && rest.substr(0, end).ends_with('\n') ? 1 : 0;
-    add_to_value(take(rest, end - padding), out);
-    if (fit != Fit::yes) return false;
-    rest.remove_prefix(padding + value_end_.size());
-    out += streams() ? "\"" : typed_value(std::exchange(value_, {}), types_);
-    state_ = State::key;
-    return true;
-}
-
-void CallReader::add_to_value(std::string_view text, std::string& out) {
-    if (streams()) {
-        append_escaped(text, out);
+bool CallReader::begin(std::string_view name, std::string_view head) {
+    static const Tool kUnknown;
+    const Tool* tool = tools_->find(name);
+    has_all_ = options_.is_single && calls_ > 0;
+    call_ = {.name = std::string(name), .tool = tool, .text = std::string(head)};
+    if (format_->syntax == CallFormat::Syntax::tagged) {
+        reader_.emplace<TaggedArguments>(*format_, tool != nullptr ? *tool : kUnknown);
     } else {
-        value_ += text;
+        reader_.emplace<LooseJson>(*format_, tool != nullptr ? *tool : kUnknown);
     }
+    return !has_all_;
 }
 
-bool CallReader::read_after(std::string_view& rest, Flow flow, Delta& delta) {
-    const Flow markup_flow = within_markup(flow);
-    for (const Pattern& next : format_->nexts) {
-        if (const Fit fit = read_head(next, rest, markup_flow, false, delta); fit != Fit::no) return fit == Fit::yes;
+CallReader::Verdict CallReader::read(std::string_view& rest, Flow flow, Delta& delta) {
+    const std::string_view given = rest;
+    Verdict verdict = read_call(rest, within_markup(flow));
+    const bool is_cut_off = verdict == Verdict::pending && flow == Flow::cut_off;
+    if (is_cut_off && call_.reading == Reading::done &&
+        (call_.has_closing_tag || format_->syntax != CallFormat::Syntax::tagged))
+        verdict = call_.has_opening_tag && is_sound() ? Verdict::call : Verdict::text;
+    if (is_cut_off && (call_.tool == nullptr || !call_.has_opening_tag)) verdict = Verdict::text;
+    if (is_cut_off && verdict != Verdict::text) take(rest, rest.size());
+    call_.text += given.substr(0, given.size() - rest.size());
+
+    auto* tagged = std::get_if<TaggedArguments>(&reader_);
+    if (is_cut_off && tagged != nullptr) tagged->flush(call_.arguments);
+    // The last brace goes out only with a call that is sound.
+    const bool keeps_brace = call_.reading == Reading::done && verdict != Verdict::call;
+    if (verdict == Verdict::call || is_long() || (is_cut_off && verdict == Verdict::pending))
+        pass_on(call_.arguments.json.size() - (keeps_brace ? 1 : 0), delta);
+    return is_long() && verdict != Verdict::call && verdict != Verdict::pending ? Verdict::spoiled : verdict;
+}
+
+CallReader::Verdict CallReader::read_call(std::string_view& rest, Flow flow) {
+    if (call_.reading == Reading::open)
+        call_.reading = std::visit([&](auto& reader) { return reader.read(rest, flow, call_.arguments); }, reader_);
+    if (call_.reading == Reading::done) return read_closers(rest, flow);
+    return call_.reading == Reading::open ? Verdict::pending : Verdict::garbled;
+}
+
+// After the arguments, any number of closers may come in any order.
+CallReader::Verdict CallReader::read_closers(std::string_view& rest, Flow flow) {
+    const auto read_one = [&](const Match& match) {
+        call_.has_closing_tag = !tags_in(take(rest, match.size)).empty() || call_.has_closing_tag;
+    };
+    if (!call_.has_read_end) {
+        const Match end = match_first(format_->ends, rest, flow);
+        if (end.fit == Fit::maybe) return Verdict::pending;
+        call_.arguments.is_repaired = call_.arguments.is_repaired || end.fit == Fit::no;
+        call_.has_read_end = true;
+        read_one(end);
     }
-    const Match close = match_first(format_->closes, rest, markup_flow);
-    if (close.fit == Fit::maybe) return false;
-    rest.remove_prefix(close.size);
-    state_ = State::done;
-    return true;
+    for (Match closer; (closer = match_first(format_->closers, rest, flow)).fit != Fit::no;) {
+        if (closer.fit == Fit::maybe) return Verdict::pending;
+        read_one(closer);
+    }
+    return judge_by_sequel(rest, flow);
+}
+
+// Arguments that seem to go on after their end have ended in the wrong place.
+CallReader::Verdict CallReader::judge_by_sequel(std::string_view rest, Flow flow) const {
+    rest = trim_left(rest);
+    const Fit next = format_->reopen.empty() ? Fit::no : format_->reopen.match(rest, flow).fit;
+    const bool is_tagged = format_->syntax == CallFormat::Syntax::tagged;
+    const std::string& lead = is_tagged ? format_->key_open.sample() : format_->quote;
+    const Fit argument = lead.empty() ? Fit::no : Pattern(lead).match(rest, flow).fit;
+    if (next == Fit::maybe || argument == Fit::maybe || (rest.empty() && flow == Flow::open)) return Verdict::pending;
+    const bool is_apart = rest.empty() || next == Fit::yes;
+    const bool goes_on = !is_apart && !call_.has_closing_tag && (is_tagged || contains(",:\"'}])", rest.substr(0, 1)));
+    if (argument == Fit::yes || goes_on) return Verdict::garbled;
+    // Without any tag, it may be an example in the model's prose.
+    const bool is_marked = call_.has_opening_tag || call_.has_closing_tag || (call_.starts_line && is_apart);
+    const bool is_bare_head = is_tagged && !call_.has_closing_tag && call_.arguments.json == "{}" && !rest.empty();
+    return is_marked && !is_bare_head && is_sound() ? Verdict::call : Verdict::text;
+}
+
+// A repair is a guess, so its result has to fit the tool, and nothing in it may point to another reading.
+bool CallReader::is_sound() const {
+    const CallArguments& read = call_.arguments;
+    const std::optional<Json> arguments = try_parse_json(as_sent(read.json));
+    if (call_.tool == nullptr || !arguments || !arguments->is_object()) return false;
+    const auto is_hidden = [&](const auto& parameter) {
+        return !arguments->contains(parameter.first) &&
+               (read.may_hide_key || (read.is_repaired && mentions_key(read.json, parameter.first)));
+    };
+    if (std::ranges::any_of(call_.tool->parameters, is_hidden)) return false;
+    const auto is_quoted = [&](const std::string& tag) { return contains(read.json, tag); };
+    return !read.is_repaired ||
+           (!read.repeats_key && call_.tool->takes(*arguments) && std::ranges::none_of(format_->tags, is_quoted));
+}
+
+bool CallReader::is_long() const {
+    return options_.streams && call_.tool != nullptr && call_.has_opening_tag &&
+           call_.arguments.json.size() >= kLongArguments;
+}
+
+void CallReader::pass_on(std::size_t size, Delta& delta) {
+    if (size <= call_.passed_on) return;
+    if (call_.passed_on == 0) delta.calls.push_back({{.name = call_.name}, calls_++});
+    delta.arguments(calls_ - 1).append(call_.arguments.json, call_.passed_on, size - call_.passed_on);
+    call_.passed_on = size;
 }
 
 }  // namespace reprise::chat

@@ -3,6 +3,7 @@
 #include <reprise_rust.h>
 
 #include <algorithm>
+#include <charconv>
 #include <cmath>
 #include <vector>
 
@@ -15,6 +16,7 @@ namespace {
 constexpr std::size_t kDeepest = 100;  // The template engine takes 128.
 constexpr int kMaxKeys = 10000;        // Ordered keys take quadratic time.
 constexpr int kMaxValues = 2'000'000;  // Each takes up to 100 bytes of memory, and as little as 2 of text.
+constexpr std::size_t kEscapeSize = 6;
 
 // The place of the quote that closes the string at `start`, or the end of the text.
 std::size_t string_end(std::string_view text, std::size_t start) {
@@ -44,6 +46,31 @@ void limit_structure(std::string_view text) {
             throw InvalidInput("a JSON object has more than " + std::to_string(kMaxKeys) + " keys");
         }
     }
+}
+
+// The value of the escape at `at`, if that is of the form \uXXXX.
+unsigned escaped_unit(std::string_view text, std::size_t at) {
+    const std::string_view escape = text.substr(std::min(at, text.size()), kEscapeSize);
+    unsigned unit = 0;
+    if (escape.size() < kEscapeSize || !escape.starts_with("\\u")) return 0;
+    const char* end = escape.data() + kEscapeSize;
+    return std::from_chars(escape.data() + 2, end, unit, 16).ptr == end ? unit : 0;
+}
+
+// A client that counts in UTF-16 may cut a text inside an emoji. Each half that stands alone becomes U+FFFD.
+std::string without_lone_surrogates(std::string_view text) {
+    const auto half_at = [&](std::size_t at) { return escaped_unit(text, at) & ~0x3FFU; };
+    constexpr unsigned kFirstHalf = 0xD800;
+    constexpr unsigned kSecondHalf = 0xDC00;
+    std::string mended(text);
+    for (std::size_t at = text.find('\\'); at != std::string_view::npos; at = text.find('\\', at + 2)) {
+        if (half_at(at) == kFirstHalf && half_at(at + kEscapeSize) == kSecondHalf) {
+            at += kEscapeSize;
+        } else if (half_at(at) == kFirstHalf || half_at(at) == kSecondHalf) {
+            mended.replace(at, kEscapeSize, "\\ufffd");
+        }
+    }
+    return mended;
 }
 
 // Builds a document from the reader's values. Those that still wait for their container lie on a stack.
@@ -98,7 +125,11 @@ Json parse_json(std::string_view text) {
     limit_structure(text);
     text = without_byte_order_mark(text);
     Builder builder;
-    const bool is_json = reprise_json_read(text.data(), text.size(), Builder::receive, &builder);
+    const auto read = [&](std::string_view json) {
+        builder = {};
+        return reprise_json_read(json.data(), json.size(), Builder::receive, &builder);
+    };
+    const bool is_json = read(text) || (contains(text, "\\u") && read(without_lone_surrogates(text)));
     if (builder.is_out_of_memory) throw std::bad_alloc();
     if (!is_json) throw InvalidInput("invalid JSON: " + builder.stack.back().get<std::string>());
     return std::move(builder.stack.back());

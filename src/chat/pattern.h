@@ -40,5 +40,18 @@ Match match_first(std::span<const Pattern> patterns, std::string_view text, Flow
 
 // The fit of a text that ends too soon to tell.
 inline Fit undecided(Flow flow) { return flow == Flow::open ? Fit::maybe : Fit::no; }
+inline Fit fit_if(bool condition) { return condition ? Fit::yes : Fit::no; }
+
+// Whether `text` begins with `marker`, byte for byte.
+Fit fit_exactly(std::string_view marker, std::string_view text, Flow flow);
+
+struct Named {
+    Fit fit = Fit::no;
+    std::string_view name;
+    std::size_t size = 0;
+};
+
+// Matches a name between two markers, of which the second may be empty.
+Named match_name(const Pattern& before, std::span<const Pattern> afters, std::string_view text, Flow flow);
 
 }  // namespace reprise::chat

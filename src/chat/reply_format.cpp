@@ -18,14 +18,13 @@ ReplyFormat harmony_format() {
             .call_trigger = "<|channel|>commentary to",
             .calls = CallFormat{.open = Pattern("<|channel|>commentary to=functions."),
                                 .after_name = Pattern(" <|constrain|>json<|message|>"),
-                                .closes = {Pattern()}}};
+                                .ends = {Pattern()}}};
 }
 
-// Many templates never print reasoning, so a probe cannot find its markers.
-ReplyFormat reasoning_named_in(std::string_view text) {
-    const std::vector<ReplyFormat> known = {
+const std::vector<ReplyFormat>& known_reasoning() {
+    static const std::vector<ReplyFormat> kKnown = {
         {.open = "<think>", .close = "</think>"},
-        {.open = "<|channel>thought", .close = "<channel|>"},
+        {.open = "<|channel>thought", .close = "<channel|>", .open_tag = "<|channel>"},
         {.open = "[THINK]", .close = "[/THINK]"},
         {.open = "<seed:think>", .close = "</seed:think>"},
         {.open = "<think:opensource>", .close = "</think:opensource>"},
@@ -41,18 +40,36 @@ ReplyFormat reasoning_named_in(std::string_view text) {
          .wrappers = {"<|open|>response<|sep|>", "<|close|>response<|sep|>", "<|close|>message<|sep|>"}},
         {.open = "<|think|>", .close = "<|end|><|begin|>assistant", .wrappers = {"<|content|>"}},
     };
-    for (const ReplyFormat& format : known) {
-        if (contains(text, format.close)) return format;
+    return kKnown;
+}
+
+// A template may mention other models' markers, so what it prints around a reply counts first. Many templates never
+// print reasoning, though. Those name its markers in their system text, or only in the code that strips it.
+ReplyFormat reasoning_of(const Template& chat_template, const std::string& reasoned) {
+    using namespace probes;
+    const auto after_question = [&](const char* variables) {
+        return after(chat_template.try_render({.messages = {say("user", kQuestion)}, .variables = variables}),
+                     kQuestion);
+    };
+    for (const std::string& text :
+         {between(reasoned, kAnswer, kArgument), after_question(R"({"enable_thinking": false})"), reasoned,
+          chat_template.source()}) {
+        for (const ReplyFormat& format : known_reasoning()) {
+            if (contains(text, format.close)) return format;
+        }
     }
-    return known.front();  // Some thinking models have a template that never mentions it.
+    ReplyFormat usual = known_reasoning().front();  // Some thinking models have a template that never mentions it.
+    usual.is_in_template = false;
+    return usual;
 }
 
 }  // namespace
 
 ReplyFormat ReplyFormat::of(const Template& chat_template) {
-    if (contains(chat_template.source(), "<|channel|>")) return harmony_format();
     const std::string text = chat_template.try_render(probes::reasoned_tool_loop());
-    ReplyFormat format = reasoning_named_in(chat_template.source() + text);
+    if (chat_template.is_harmony()) return harmony_format();
+    ReplyFormat format = reasoning_of(chat_template, text);
+    if (format.open_tag.empty()) format.open_tag = format.open;
     const std::string rest = probes::between(probes::after(text, probes::kAnswer), format.close, probes::kArgument);
     format.bridge = rest.substr(0, rest.find_first_not_of(kBlanks));
     format.calls = probe_calls(chat_template, format);
@@ -60,19 +77,19 @@ ReplyFormat ReplyFormat::of(const Template& chat_template) {
 }
 
 std::string ReplyFormat::reasoning_markup() const {
-    std::string markup = open + close;
+    std::string markup = open + close + (harmony ? bridge : "");
     for (const std::string& wrapper : wrappers) markup += wrapper;
     return markup;
 }
 
-std::string ReplyFormat::call_markup() const {
-    if (!calls) return "";
-    std::string markup = calls->quote + calls->value_close;
-    for (const auto& patterns : {std::vector{calls->open, calls->after_name, calls->key_open}, calls->nexts,
-                                 calls->closes, calls->key_closes}) {
-        for (const Pattern& pattern : patterns) markup += pattern.sample();
+std::string CallFormat::markup() const {
+    std::string all = quote + value_close;
+    for (const auto& patterns : {std::vector{open, after_name, key_open, next, close}, key_closes}) {
+        for (const Pattern& pattern : patterns) all += pattern.sample();
     }
-    return markup;
+    return all;
 }
+
+std::string ReplyFormat::call_markup() const { return calls ? calls->markup() : ""; }
 
 }  // namespace reprise::chat

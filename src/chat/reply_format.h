@@ -12,7 +12,7 @@ namespace reprise::chat {
 
 class Template;
 
-// Calls are `open` NAME `after_name` ARGUMENTS, then `nexts` NAME ... for each further one, then `closes`.
+// Calls are `open` NAME `after_name` ARGUMENTS, then `next` NAME ... for each further one, then `close`.
 struct CallFormat {
     enum class Syntax : std::uint8_t {
         json,    // {"key": "text"}
@@ -24,9 +24,15 @@ struct CallFormat {
     Syntax syntax = Syntax::json;
     Pattern open;
     Pattern after_name;
-    // In these lists the template's own form comes first, then others that models write.
-    std::vector<Pattern> nexts;
-    std::vector<Pattern> closes;  // The first runs to the end of the turn.
+    Pattern next;   // Empty if the template prints only one call.
+    Pattern close;  // It runs to the end of the turn.
+
+    // The parser goes by these, which are made from the markers above.
+    std::vector<Pattern> damaged_opens;  // Each has one tag too few or too many.
+    std::vector<Pattern> ends;           // One of them follows the arguments of every intact call.
+    std::vector<Pattern> closers;        // The single tags and brackets of `close`.
+    Pattern reopen;                      // The part of `next` that belongs to the second call.
+    std::vector<std::string> tags;       // Those of all markers.
 
     std::string quote;
     Pattern key_open;
@@ -35,6 +41,7 @@ struct CallFormat {
     bool padded = false;  // A line end on each side of a value is not part of it.
     bool cdata = false;   // A value may be an XML CDATA section.
 
+    std::string markup() const;
     // Without a marker, only a reply's first text can be a call.
     bool is_bare() const { return open.first() == '{'; }
 };
@@ -42,6 +49,8 @@ struct CallFormat {
 struct ReplyFormat {
     std::string open;  // Of the reasoning.
     std::string close;
+    std::string open_tag;               // The tag with which `open` begins, or all of it.
+    bool is_in_template = true;         // Otherwise the markers are only the most usual ones.
     std::vector<std::string> wrappers;  // Markup around the content.
     std::string bridge;                 // What the template writes after `close`.
     // Harmony has a header before each part of a reply. `open`, `answer_open` and `calls` then only say what to force.

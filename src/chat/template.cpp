@@ -82,7 +82,14 @@ Json with_defaults(const Json& given) {
 Template::Template(TemplateSettings settings) : settings_(with_source(std::move(settings))), jinja_(settings_.source) {
     probe_needs();
     const auto probe = [this](const Conversation& conversation) { return try_render(conversation); };
-    late_system_ = LateSystem(probe, contains(source(), "<|start|>developer") ? "developer" : "system");
+    efforts_ = Efforts([&](const std::string& variables) {
+        return !probe({.messages = {say("user", kQuestion)}, .variables = variables}).empty();
+    });
+    is_harmony_ =
+        contains(probe({.messages = {say("user", kQuestion), say("assistant", kAnswer), say("user", kFollowUp)}}),
+                 std::string("<|channel|>final<|message|>") + kAnswer);
+    mender_ = HistoryMender([this](const Conversation& conversation) { return render_as_is(conversation); });
+    late_system_ = LateSystem(probe, is_harmony_ ? "developer" : "system");
     early_content_ = EarlyContent(probe);
     prints_tools_ = contains(probe({.messages = {say("user", kQuestion)}, .tools = tool_loop().tools}), kTool);
 }
@@ -117,14 +124,16 @@ std::string Template::render(const Conversation& conversation) const {
 std::string Template::render_whole(Conversation conversation) const {
     if (needs_.single_calls) conversation.messages = separate_calls(std::move(conversation.messages));
     early_content_.hide(conversation);
-    return early_content_.place(
-        late_system_.render(std::move(conversation), [this](const Conversation& it) { return render_as_is(it); }));
+    const auto as_is = [this](const Conversation& it) { return render_as_is(it); };
+    const auto mended = [&](const Conversation& it) { return mender_.render(it, as_is); };
+    return early_content_.place(late_system_.render(std::move(conversation), mended));
 }
 
 std::string Template::render_as_is(const Conversation& conversation) const {
     Json given = {{"bos_token", settings_.start_text}, {"eos_token", settings_.end_text}};
     if (!settings_.variables.empty()) given.update(parse_json(settings_.variables));
     if (!conversation.variables.empty()) given.update(parse_json(conversation.variables));
+    efforts_.adjust(given);
     Json variables = with_defaults(given);
     variables["add_generation_prompt"] = conversation.add_generation_prompt;
     if (!conversation.tools.empty()) variables["tools"] = parse_json(conversation.tools);
@@ -165,6 +174,8 @@ std::string Template::try_render_next_turn(Conversation conversation) const {
     conversation.messages.push_back(say("user", kFollowUp));
     return try_render(std::move(conversation));
 }
+
+bool Template::prints_calls() const { return mender_.keeps_calls() && contains(try_render(tool_loop()), kArgument); }
 
 bool Template::needs_trace_of_reasoning(const std::string& variables) const {
     Conversation conversation{.messages = {say("user", kQuestion)}, .variables = variables};

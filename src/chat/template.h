@@ -5,6 +5,8 @@
 
 #include "chat/conversation.h"
 #include "chat/early_content.h"
+#include "chat/efforts.h"
+#include "chat/history_mender.h"
 #include "chat/jinja.h"
 #include "chat/late_system.h"
 
@@ -25,11 +27,15 @@ public:
 
     const std::string& source() const { return settings_.source; }
 
-    // Throws InvalidInput if the template refuses.
+    // Throws InvalidInput if the template refuses every form of the conversation.
     std::string render(const Conversation& conversation) const;
     // Empty if it refuses.
     std::string try_render(Conversation conversation) const;
+    // Whether it has a form of its own for calls. Otherwise those in a history are written as text.
+    bool prints_calls() const;
     bool prints_parallel_calls() const { return !needs_.single_calls; }
+    // Whether it is in gpt-oss's format.
+    bool is_harmony() const { return is_harmony_; }
     // Whether the model gets to see the definitions of tools.
     bool prints_tools() const { return prints_tools_; }
     // Whether a user message stays as it was first rendered only if the reply to it has reasoning, as in Jamba's.
@@ -60,6 +66,9 @@ private:
     Jinja jinja_;
     Needs needs_;
     bool prints_tools_ = false;
+    bool is_harmony_ = false;
+    Efforts efforts_;
+    HistoryMender mender_;
     LateSystem late_system_;
     EarlyContent early_content_;
 };

@@ -20,14 +20,13 @@ ReplyPlan plan_chat_reply(const ChatRequest& request, ReplySettings settings, co
                                  settings.demands, tools,
                                  continues ? std::optional(conversation.messages.back().content) : std::nullopt)}};
     if (!plan.rules.constraint) plan.rules.call_constraint = style.compiler.compile_calls(settings.demands, tools);
-    plan.parser = {
-        style.format,
-        request.prompt_text,
-        {.tools = may_call && parses ? std::make_shared<chat::Tools>(tools, request.describes_other_tools) : nullptr,
-         .single_call = !settings.demands.parallel_calls,
-         .calls_end_reasoning = !plan.rules.constraint && !plan.rules.call_constraint,
-         .inline_reasoning = !settings.reasoning.split || !parses,
-         .continues_content = continues}};
+    plan.parser = {style.format,
+                   request.prompt_text,
+                   {.tools = may_call && parses ? std::make_shared<chat::Tools>(tools) : nullptr,
+                    .calls = {.is_single = !settings.demands.parallel_calls, .streams = settings.streams_calls},
+                    .is_constrained = plan.rules.constraint || plan.rules.call_constraint,
+                    .inline_reasoning = !settings.reasoning.split || !parses,
+                    .continues_content = continues}};
     plan.rules.add_for_chat(settings, style.format, plan.parser, vocabulary);
     if (continues && settings.repeats_beginning) {
         const chat::Message& begun = conversation.messages.back();

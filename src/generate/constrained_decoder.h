@@ -49,7 +49,7 @@ private:
 
     engine::Vocabulary vocabulary_;
     Rules rules_;
-    chat::ReplyParser parser_;  // A separate parser, since stop strings hold text back from the reply's.
+    chat::ReplyParser parser_;  // A separate parser, since half characters are held back from the reply's.
     std::unique_ptr<engine::Constraint> constraint_;
     Phase phase_ = Phase::answer;
     int opened_ = 0;          // Tokens of the opener so far.

@@ -22,7 +22,7 @@ Generation::Generation(const engine::Vocabulary& vocabulary, const ReplySettings
       plan_(std::move(plan)),
       sampler_(vocabulary, settings.sampling, prompt.tokens, context_size),
       decoder_(vocabulary, plan_.rules, plan_.parser, prompt.tokens),
-      filter_(settings.stops),
+      stops_(settings.stops),
       address_(std::move(address)),
       ticket_(address_.slots->take(prompt.path(), settings.slot, settings.is_cached)) {}
 
@@ -41,7 +41,7 @@ std::optional<Token> Generation::on_logits(std::span<const float> logits, const 
     if (plan_.parser.is_reasoning()) ++reasoning_tokens_;
 
     SampledToken step{.token = token,
-                      .text = parse(filter_.feed(text), chat::Flow::open),
+                      .text = parse(characters_.feed(text), chat::Flow::open),
                       .logprobs = {},
                       .so_far = with_first_part(so_far)};
     if (const auto top_n = settings_.logprobs) {
@@ -51,8 +51,8 @@ std::optional<Token> Generation::on_logits(std::span<const float> logits, const 
     address_.channel->send({.reply = address_.reply, .what = std::move(step)});
 
     if (is_end || plan_.parser.has_all()) stop_ = Stop::end_token;
-    if (filter_.met()) stop_ = Stop::word;
-    if (count(tokens_) == settings_.max_tokens || stop_ != Stop::limit) return std::nullopt;
+    const bool has_ended = stop_ != Stop::limit || stops_.met() || plan_.parser.has_spoiled_call();
+    if (has_ended || count(tokens_) == settings_.max_tokens) return std::nullopt;
     return token;
 }
 
@@ -115,9 +115,15 @@ void Generation::release_slot(const scheduler::Report& report) {
 }
 
 End Generation::conclude(const scheduler::Report& report) {
-    End end{.text = parse(filter_.finish(), stop_ == Stop::end_token ? chat::Flow::complete : chat::Flow::cut_off),
+    chat::Delta rest;
+    if (!stops_.met())
+        rest = parse(characters_.finish(), stop_ == Stop::end_token ? chat::Flow::complete : chat::Flow::cut_off);
+    if (stops_.met()) stop_ = Stop::word;
+    // Clients know not to run the last call of a reply that was cut off.
+    if (plan_.parser.has_spoiled_call()) stop_ = Stop::limit;
+    End end{.text = std::move(rest),
             .stop = stop_,
-            .word = filter_.met().value_or(""),
+            .word = stops_.met().value_or(""),
             .called = !said_.calls.empty(),
             .reasoning_tokens = reasoning_tokens_,
             .report = with_first_part(report),
@@ -141,9 +147,19 @@ std::string Generation::text_of(Token token) const {
     return hidden && !settings_.shows_control_tokens ? "" : vocabulary_.piece(token);
 }
 
+// Stop strings apply only to the answer. In the reasoning one would leave no answer, and in a call half a call.
+void Generation::apply_stops(chat::Delta& delta, chat::Flow flow) {
+    const std::string answer = delta.content.substr(plan_.parser.inline_size());
+    delta.content.resize(plan_.parser.inline_size());
+    delta.content += stops_.feed(answer);
+    if (flow != chat::Flow::open || !delta.calls.empty()) delta.content += stops_.finish();
+}
+
 chat::Delta Generation::parse(std::string_view text, chat::Flow flow) {
+    chat::Delta read = plan_.parser.feed(text, flow);
+    apply_stops(read, flow);
     chat::Delta delta = std::exchange(plan_.given, {});
-    delta += plan_.parser.feed(text, flow);
+    delta += read;
     for (chat::CallPiece& piece : delta.calls) {
         if (piece.begins()) piece.id = random_word(kIdSize);
     }
@@ -158,7 +174,7 @@ prompt::FinishedReply Generation::outcome() const {
                                   .changed_prompt = first_part_.has_value()};
     // Templates tell an empty block of reasoning from none.
     if (plan_.parser.has_reasoned() && settings_.reasoning.split) outcome.message.reasoning = said_.reasoning;
-    const std::string word = filter_.met().value_or("");
+    const std::string word = stops_.met().value_or("");
     for (std::string dropped; !contains(dropped, word) && !outcome.tokens.empty(); outcome.tokens.pop_back()) {
         dropped.insert(0, text_of(outcome.tokens.back()));
     }

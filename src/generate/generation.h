@@ -67,6 +67,7 @@ private:
     bool resume_from_shorter_prompt(const scheduler::Report& report);
     scheduler::Report with_first_part(scheduler::Report report) const;
     std::string text_of(Token token) const;
+    void apply_stops(chat::Delta& delta, chat::Flow flow);
     chat::Delta parse(std::string_view text, chat::Flow flow);
     prompt::FinishedReply outcome() const;
 
@@ -75,7 +76,8 @@ private:
     ReplyPlan plan_;
     engine::Sampler sampler_;
     ConstrainedDecoder decoder_;
-    StopFilter filter_;
+    StopFilter characters_{{}};  // It has no stop strings, and only holds back half characters.
+    StopFilter stops_;
     Address address_;
     Slots::Ticket ticket_;
     bool holds_slot_ = true;

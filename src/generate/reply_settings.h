@@ -29,6 +29,7 @@ struct ReplySettings {
     ReasoningSettings reasoning;
     grammar::Demands demands;
     bool repeats_beginning = true;  // Echo a prefix of the reply that the client wrote.
+    bool streams_calls = false;     // The client gets a long call while it is written.
     std::optional<int> slot;
     std::optional<int> logprobs;    // The number of top logprobs to report for each token.
     bool sampled_logprobs = false;  // Report probabilities after the samplers, not the model's log-probabilities.

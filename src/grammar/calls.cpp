@@ -156,11 +156,10 @@ std::string describe_calls(Lark& lark, const chat::CallFormat& format, const std
                           Arguments(lark, format, function.at("parameters"), free_text).describe());
     }
     const std::string call = lark.rule(Lark::one_of(choices));
-    const std::string more = parallel && !format.nexts.empty()
-                                 ? fmt::format("({} {})*", lark.markup(format.nexts.front().sample()), call)
-                                 : "";
+    const std::string more =
+        parallel && !format.next.empty() ? fmt::format("({} {})*", lark.markup(format.next.sample()), call) : "";
     return fmt::format("{} {} {} {}", lark.markup(format.open.sample()), call, more,
-                       lark.markup(format.closes.front().sample()));
+                       lark.markup(format.close.sample()));
 }
 
 }  // namespace reprise::grammar

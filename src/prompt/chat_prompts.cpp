@@ -4,6 +4,7 @@
 
 #include "chat/billing_header.h"
 #include "chat/compaction.h"
+#include "chat/reply_parser.h"
 #include "prompt/image_tokens.h"
 #include "prompt/recall_budget.h"
 #include "prompt/sampled_token_restorer.h"
@@ -48,6 +49,9 @@ RenderedPrompt ChatPrompts::rendered(Recalled recalled, bool with_next_turn) con
     chat::Conversation& conversation = recalled.conversation;
     const std::string tools = conversation.described_tools();
     const ChatStyle& style = parts_.styles.of(conversation);
+    const std::size_t history = conversation.messages.size() - (conversation.continues_reply() ? 1 : 0);
+    for (chat::Message& message : std::span(conversation.messages).first(history))
+        chat::split_inline_reasoning(message, style.format);
     style.escaper.protect(conversation);
     const auto launch =
         conversation.messages.size() < kMessagesWorthAThread ? std::launch::deferred : std::launch::async;

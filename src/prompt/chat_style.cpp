@@ -7,6 +7,7 @@
 
 #include "base/errors.h"
 #include "base/text.h"
+#include "chat/harmony_header.h"
 
 namespace reprise::prompt {
 namespace {
@@ -28,6 +29,8 @@ chat::SpecialTokenEscaper make_escaper(const engine::Vocabulary& vocabulary, con
         if (is_control || contains(markup, piece)) in_messages.push_back(piece);
         if (is_control && (format.harmony || !contains(reasoning, piece))) in_replies.push_back(piece);
     }
+    // The template refuses a reply that quotes this marker, also where it is no control token.
+    if (format.harmony) in_replies.emplace_back(chat::kHarmonyChannel);
     return {Markers(std::move(in_messages)), Markers(std::move(in_replies))};
 }
 

@@ -58,10 +58,11 @@ Markers spellings_of(const engine::Vocabulary& vocabulary, TokenSpan tokens) {
 
 }  // namespace
 
+// Clients parse these words, which are llama-server's.
 TooLong::TooLong(int prompt_tokens, int context_size, bool estimated)
     : InvalidInput(
-          fmt::format("the prompt ({}{} tokens) exceeds the available context size ({} tokens); shorten it or raise -c",
-                      estimated ? "about " : "", prompt_tokens, context_size)),
+          fmt::format("request ({} tokens) exceeds the available context size ({} tokens); shorten it or raise -c{}",
+                      prompt_tokens, context_size, estimated ? " (the first number is an estimate)" : "")),
       tokens(prompt_tokens),
       context(context_size) {}
 

@@ -63,7 +63,8 @@ std::optional<std::size_t> SampledTokenRestorer::printed_size(std::string_view t
     return std::nullopt;
 }
 
-bool SampledTokenRestorer::means(const chat::Message& reply, std::string_view prompt, std::string_view printed) {
+bool SampledTokenRestorer::means(chat::Message reply, std::string_view prompt, std::string_view printed) {
+    chat::split_inline_reasoning(reply, format_);
     // The results that follow refer to these.
     const auto prints_id = [&](const chat::ToolCall& call) { return contains(printed, call.id); };
     if (std::ranges::any_of(reply.tool_calls, prints_id)) return false;

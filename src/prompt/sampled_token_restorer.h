@@ -22,7 +22,7 @@ public:
 private:
     std::optional<std::size_t> printed_size(std::string_view text, const chat::Recall::Memory& memory,
                                             const std::string& said, const std::string& end);
-    bool means(const chat::Message& reply, std::string_view prompt, std::string_view printed);
+    bool means(chat::Message reply, std::string_view prompt, std::string_view printed);
     void fix(RenderedPrompt& rendered, std::size_t start, TokenSpan tokens) const;
 
     const engine::Vocabulary& vocabulary_;

@@ -30,13 +30,21 @@ DEFAULTS = {
 }
 # docs/chat.md has the reasons.
 EXCEPTIONS = {
-    "Kimi-K2-Instruct": "both refuse",
-    "Kimi-K2-Thinking": "both refuse",
+    "Kimi-K2-Instruct": "only reprise renders",
+    "Kimi-K2-Thinking": "only reprise renders",
     "fireworks-ai-llama-3-firefunction-v2": "both refuse",
-    "google-gemma-2-2b-it": "both refuse",
+    "google-gemma-2-2b-it": "only reprise renders",
     "llama-cpp-deepseek-r1": "only reprise renders",
     "meetkai-functionary-medium-v3.2": "only reprise renders",
     "meetkai-functionary-medium-v3.1": "jinja2 escapes HTML",
+    "mistralai-Mistral-Nemo-Instruct-2407": "the system text comes first",
+    "HuggingFaceTB-SmolLM3-3B": "jinja2 drops the call",
+    "LFM2-8B-A1B": "jinja2 drops the call",
+    "LFM2.5-Instruct": "jinja2 drops the call",
+    "deepseek-ai-DeepSeek-R1-Distill-Llama-8B": "jinja2 drops the call",
+    "ibm-granite-granite-3.3-2B-Instruct": "jinja2 drops the call",
+    "llama-cpp-rwkv-world": "jinja2 drops the call",
+    "microsoft-Phi-3.5-mini-instruct": "jinja2 drops the call",
 }
 CONVERSATIONS = [
     [user("Hello")],
@@ -86,6 +94,17 @@ def render_with_jinja2(template, body):
         return None
 
 
+def difference(prompt, expected):
+    if prompt == html.unescape(expected):
+        return "jinja2 escapes HTML"
+    if "é<a>" in prompt and "é<a>" not in expected:
+        return "jinja2 drops the call"
+    rules = "Be brief.\n\n"
+    assert prompt.replace(rules, "") == expected.replace(rules, "")
+    assert prompt.index(rules) < expected.index(rules)
+    return "the system text comes first"
+
+
 @pytest.mark.parametrize("path", sorted(TEMPLATES.glob("*.jinja")), ids=lambda path: path.stem)
 def test_prompt_equals_jinja2s(lean_model, path):
     template = transformers_template(path.read_text(encoding="utf-8"))
@@ -99,8 +118,7 @@ def test_prompt_equals_jinja2s(lean_model, path):
             if expected is None:
                 outcomes.add("only reprise renders" if status == 200 else "both refuse")
             elif comparable(reply["prompt"]) != expected:
-                assert comparable(reply["prompt"]) == html.unescape(expected)
-                outcomes.add("jinja2 escapes HTML")
+                outcomes.add(difference(comparable(reply["prompt"]), expected))
     assert outcomes == ({EXCEPTIONS[path.stem]} if path.stem in EXCEPTIONS else set())
 
 

@@ -53,7 +53,7 @@ Names names_in(const std::vector<Listed>& files) {
     return names;
 }
 
-class DiskStoreTest : public testing::Test {
+class DiskStoreTest : public ::testing::Test {
 protected:
     DiskStore open(const std::string& model = "model", std::size_t budget = SIZE_MAX) const {
         return {layout, model, budget};

@@ -15,7 +15,7 @@ namespace {
 namespace fs = std::filesystem;
 
 // Behind a redirect, a file of ten bytes stalls after four until the test ends.
-class StalledDownload : public testing::Test {
+class StalledDownload : public ::testing::Test {
 protected:
     void SetUp() override {
         server_.Get("/a", [](const auto& /*request*/, httplib::Response& response) { response.set_redirect("/b"); });

@@ -31,7 +31,7 @@ Trace trace_of(chat::Conversation conversation) {
 }
 
 // History has seen `request`. Each test changes it, and sends it again.
-struct Diagnosis : testing::Test {
+struct Diagnosis : ::testing::Test {
     Diagnosis() { history.add({}, trace_of(request)); }
 
     Divergence send(const Scope& scope = {}) { return history.add(scope, trace_of(request)).divergence; }

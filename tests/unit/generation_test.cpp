@@ -18,7 +18,7 @@ engine::Model pico() {
 }
 
 // The test's thread stands for the engine thread.
-struct Finishing : testing::Test {
+struct Finishing : ::testing::Test {
     void generate_one_token(std::function<void(prompt::FinishedReply)> on_outcome) {
         const auto prompt = std::make_shared<const cache::Prompt>(cache::Prompt{.tokens = {100, 101, 102}});
         const auto entry = std::make_shared<explain::RequestLog::Entry>(log, explain::Subject{.prompt = prompt}, true);

@@ -33,8 +33,15 @@ TEST(Json, IsReadAsByNlohmannsParserEvenIfDamaged) {
         if (round % 7 == 0) text.resize(random() % text.size());
         const Json expected = Json::parse(text, nullptr, false);
         const std::optional<Json> read = try_parse_json(text);
+        // That parser refuses half a surrogate pair, which the next test is about.
+        if (expected.is_discarded() && read && shown(*read).find("\uFFFD") != std::string::npos) continue;
         ASSERT_EQ(read ? shown(*read) : "", expected.is_discarded() ? "" : shown(expected)) << text;
     }
+}
+
+TEST(Json, HalfASurrogatePairBecomesAReplacementCharacter) {
+    EXPECT_EQ(parse_json(R"(["a\ud83c", "\uDF89b", "\ud83c\ud83c\udf89", "\\ud83c"])"),
+              Json::array({"a\uFFFD", "\uFFFDb", "\uFFFD\U0001F389", "\\ud83c"}));
 }
 
 }  // namespace

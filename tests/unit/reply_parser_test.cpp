@@ -4,40 +4,12 @@
 
 #include <random>
 
-#include "base/text.h"
-#include "chat/json.h"
-#include "chat/probes.h"
-#include "templates.h"
+#include "replies.h"
 
 namespace reprise::chat {
 namespace {
 
-constexpr const char* kTools = R"([{"type": "function", "function": {"name": "edit", "description": "d", "parameters": {
-    "type": "object", "required": ["text"], "properties": {
-        "text": {"type": "string", "description": "d"}, "digits": {"type": "string", "description": "d"},
-        "line": {"type": "integer", "description": "d"}, "force": {"type": "boolean", "description": "d"},
-        "tags": {"type": "array", "items": {"type": "string"}, "description": "d"}}}}}])";
-
-// Reasoning, content, and each call's name and arguments.
-using Parts = std::vector<std::string>;
-
-Parts parts_of(const Delta& delta) {
-    Parts parts = {delta.reasoning, delta.content};
-    for (const CallPiece& call : delta.calls) parts.insert(parts.end(), {call.name, call.arguments});
-    return parts;
-}
-
-ReplyParser parser_for(const ReplyFormat& format, std::string_view prompt) {
-    static const auto kKnown = std::make_shared<Tools>(kTools);
-    return {format, prompt, {.tools = kKnown}};
-}
-
-template <class NextSize>
-Delta read_in_pieces(ReplyParser parser, std::string_view text, Flow end, NextSize next_size) {
-    Delta all;
-    while (!text.empty()) all += parser.feed(take(text, next_size()));
-    return all += parser.feed("", end);
-}
+using namespace replies;
 
 // Every piece size, and every single cut.
 Delta read_every_way(const ReplyParser& parser, std::string_view text, Flow end = Flow::complete) {
@@ -85,8 +57,9 @@ TEST(ReplyParser, KeepsBlanksAndQuotedTagsInAValue) {
 }
 
 TEST(ReplyParser, ACallEndsReasoningThatWasLeftOpen) {
-    expect_parts("xml", "<think>\n", "Hm.<tool_call>\n<function=edit>\n</function>\n</tool_call>",
-                 {"Hm.", "", "edit", "{}"});
+    expect_parts("xml", "<think>\n",
+                 "Hm.<tool_call>\n<function=edit>\n<parameter=text>\na\n</parameter>\n</function>\n</tool_call>",
+                 {"Hm.", "", "edit", R"({"text":"a"})"});
     expect_parts("xml", "<think>\n", "A <tool_call> tag.</think>Yes.", {"A <tool_call> tag.", "Yes."});
 }
 
@@ -95,9 +68,113 @@ TEST(ReplyParser, LeavesTheArgumentsOfACutOffCallUnclosed) {
                  {"", "", "edit", R"({"text":"rm -r /tmp)"}, Flow::cut_off);
 }
 
-TEST(ReplyParser, LeavesACallWithAGarbledArgumentUnclosed) {
-    expect_parts("xml", "</think>", "<tool_call>\n<function=edit>\n<parameter=line\n7",
-                 {"", "\n<parameter=line\n7", "edit", "{"});
+void expect_text(const std::string& style, std::string_view reply) {
+    expect_parts(style, "</think>", reply, {"", std::string(reply)});
+}
+
+TEST(ReplyParser, ReturnsAnUnclearCallAsText) {
+    expect_text("xml", "<tool_call>\n<function=edit>\n<parameter=line\n7");
+    expect_text("xml", "<tool_call>\n<function=edit>\n<parameter=text>\nrm -r /tmp");
+    expect_text("hermes", R"(<tool_call>{"name": "edit", "arguments": {"text": "say "hi""}}</tool_call>)");
+    expect_text("hermes", R"(<tool_call>{"name": "edit", "arguments": {"text": "a"}, "line": 7}}</tool_call>)");
+    expect_text("gemma4", R"(<|tool_call>call:edit{text:<|"|>a<|"|>,line}<tool_call|>)");
+}
+
+TEST(ReplyParser, ReturnsACallToAnUnknownToolAsText) {
+    const std::string unknown = "<tool_call>\n<function=erase>\n</function>\n</tool_call>";
+    expect_text("xml", unknown);
+    expect_parts("xml", "</think>", unknown + "\n<tool_call>\n<function=edit>\n</function>\n</tool_call>",
+                 {"", unknown, "edit", "{}"});
+    expect_parts("harmony", "", R"(<|channel|>commentary to=functions.erase<|message|>{"a":1})",
+                 {"", R"(erase {"a":1})"});
+}
+
+TEST(ReplyParser, ReadsValuesThatLackTheirCloser) {
+    const Parts both = {"", "", "edit", R"({"text":"a b","line":7})"};
+    for (const std::string first : {"\n</parameter>\n", "\n", "\n\n"}) {
+        for (const std::string last :
+             {"\n</parameter>\n</function>\n</tool_call>", "\n</function>\n</tool_call>", "\n</function>"})
+            expect_parts("xml", "</think>",
+                         "<tool_call>\n<function=edit>\n<parameter=text>\na b" + first + "<parameter=line>\n7" + last,
+                         both);
+    }
+}
+
+TEST(ReplyParser, KeepsAWholeCallThatAValueQuotes) {
+    const std::string quoted =
+        "<tool_call>\n<function=run>\n<parameter=a>\n1\n</parameter>\n<parameter=b>\n2\n</parameter>\n</function>\n</"
+        "tool_call>";
+    expect_parts(
+        "xml", "</think>",
+        "<tool_call>\n<function=edit>\n<parameter=text>\n" + quoted + "\n</parameter>\n</function>\n</tool_call>",
+        {"", "", "edit", to_text({{"text", quoted}})});
+}
+
+TEST(ReplyParser, ReadsACallWithoutItsOpenerUnlessItIsAnExample) {
+    const Parts call = {"", "Sure.", "edit", R"({"text":"a"})"};
+    const std::string xml = "<function=edit>\n<parameter=text>\na\n</parameter>\n</function>";
+    expect_parts("xml", "</think>", "Sure.\n" + xml + "\n</tool_call>", call);
+    expect_parts("gemma4", "", R"(Sure.call:edit{text:<|"|>a<|"|>}<tool_call|>)", call);
+    expect_parts("hermes", "", "Sure.\n{\"name\": \"edit\", \"arguments\": {\"text\":\"a\"}}", call);
+    expect_text("xml", "Like this:\n```\n" + xml + "\n```");
+    expect_text("gemma4", R"(You could call:edit{text:<|"|>a<|"|>} yourself.)");
+    expect_text("hermes", R"(An example is {"name": "edit", "arguments": {"text":"a"}})");
+}
+
+TEST(ReplyParser, ACallInTheReasoningCountsOnlyIfNothingFollows) {
+    const auto call = [](const std::string& text) {
+        return "<tool_call>\n<function=edit>\n<parameter=text>\n" + text + "\n</parameter>\n</function>\n</tool_call>";
+    };
+    const std::string half = "<tool_call>\n<function=edit>\n<parameter=text>\nNo.";
+    expect_parts("xml", "<think>", call("a") + " No.</think>" + call("b"),
+                 {call("a") + " No.", "", "edit", R"({"text":"b"})"});
+    expect_parts("xml", "<think>", call("a") + " No." + call("b"), {call("a") + " No.", "", "edit", R"({"text":"b"})"});
+    expect_parts("xml", "<think>", half + "</think>" + call("b"), {half, "", "edit", R"({"text":"b"})"});
+    expect_parts("xml", "<think>", call("a") + "</think>Done.", {call("a"), "Done."});
+    expect_parts("xml", "<think>", call("a") + "\n</think>\n", {"", "", "edit", R"({"text":"a"})"});
+    expect_parts("xml", "<think>", call("a"), {call("a"), ""}, Flow::cut_off);
+}
+
+TEST(ReplyParser, ReadsGemmasStringsWithOneDelimiter) {
+    const Parts call = {"", "", "edit", R"({"text":"a, b: c","line":7})"};
+    expect_parts("gemma4", "", R"(<|tool_call>call:edit{text:a, b: c<|"|>,line:7}<tool_call|>)", call);
+    expect_parts("gemma4", "", R"(<|tool_call>call:edit{text:<|"|>a, b: c,line:7}<tool_call|>)", call);
+    expect_parts("gemma4", "", R"(<|tool_call>call:edit{text:<|"|>a,line:7<|"|>}<tool_call|>)",
+                 {"", "", "edit", R"({"text":"a,line:7"})"});
+}
+
+TEST(ReplyParser, ReadsHarmonysAnswerWhateverItsHeader) {
+    for (const std::string header :
+         {"<|channel|>commentary to=assistant<|channel|>final<|message|>",
+          "<|channel|>commentary to=assistant<|message|><|end|><|start|>assistant<|channel|>final<|message|>",
+          "<|channel|>final", "final<|message|>", "<|channel|>final <|constrain|>text<|message|>"})
+        expect_parts("harmony", "", header + "Yes, it is.", {"", "Yes, it is."});
+}
+
+TEST(ReplyParser, DropsStrayMarkersOfTheReasoningButKeepsQuotedOnes) {
+    expect_parts("xml", "<think>\n", "<think>Hm.</think>\n</think>\nYes.", {"Hm.", "Yes."});
+    expect_parts("xml", "</think>", "Hm.\n</think>\nYes.", {"", "Hm.\n\nYes."});
+    expect_text("xml", "Write `</think>`, or:\n```\n</think>\n```");
+    expect_text("xml", "It writes <think>\nHm.\n</think>");
+}
+
+TEST(ReplyParser, StreamsALongCallAndLeavesItUnclosedIfItGoesWrong) {
+    const ReplyFormat format = ReplyFormat::of(testing::load_template(testing::own_template("xml")));
+    const std::string start = "<tool_call>\n<function=edit>\n<parameter=text>\n" + std::string(600, 'a');
+    ReplyParser parser(format, "</think>", {.tools = std::make_shared<Tools>(kTools), .calls = {.streams = true}});
+    const Delta whole = read_every_way(parser, start + "\n</function>\n</tool_call>");
+    EXPECT_EQ(parts_of(whole), (Parts{"", "", "edit", to_text({{"text", std::string(600, 'a')}})}));
+    Delta spoiled = parser.feed(start);
+    ASSERT_EQ(spoiled.calls.size(), 1);
+    spoiled += parser.feed("\n<parameter=line>\nseven\n</parameter>\n</function>\n</tool_call>", Flow::complete);
+    EXPECT_TRUE(parser.has_spoiled_call());
+    EXPECT_FALSE(try_parse_json(spoiled.calls[0].arguments));
+}
+
+TEST(ReplyFormat, GoesByWhatATemplatePrintsAndNotByWhatItMentions) {
+    const std::string source = testing::load_template(testing::own_template("gemma4")).source();
+    for (const std::string mention : {"{# </think> <|channel|> #}", "Never write </think>."})
+        EXPECT_EQ(ReplyFormat::of(Template({.source = mention + source})).close, "<channel|>") << mention;
 }
 
 TEST(ReplyParser, ReadsJsonGemmaAndHarmonyCalls) {
@@ -120,33 +197,17 @@ const Json& arguments() {
     return kArguments;
 }
 
-// What the template prints for two calls, or for the one that it can, from the first marker on.
-std::string printed_calls(const Template& chat_template, const ReplyFormat& format, int calls) {
-    Message reply = probes::say("assistant", "");
-    reply.tool_calls.assign(calls, {"abcdefghi", "edit", to_text(arguments())});
-    const std::string text =
-        probes::after(chat_template.render({.messages = {probes::say("user", probes::kQuestion), reply},
-                                            .tools = kTools,
-                                            .add_generation_prompt = false}),
-                      probes::kQuestion);
-    if (format.harmony) return probes::between(text, "<|start|>assistant", "<|call|>");
-    std::string_view rest = text;
-    while (!rest.empty() && format.calls && format.calls->open.match(rest, Flow::complete).fit != Fit::yes)
-        take(rest, 1);
-    return std::string(rest);
-}
-
 class EachTemplate : public ::testing::TestWithParam<std::filesystem::path> {};
 
 TEST_P(EachTemplate, ItsCallsReadBackHoweverTheyAreCut) {
     static const std::set<std::string> kUnreadable = {"MiniMax-M3", "meetkai-functionary-medium-v3.2", "muse-glimmer"};
     const Template chat_template = testing::load_template(GetParam());
     const ReplyFormat format = ReplyFormat::of(chat_template);
-    const bool prints_calls = contains(chat_template.try_render(probes::tool_loop()), probes::kArgument);
-    ASSERT_EQ(format.calls.has_value(), prints_calls && !kUnreadable.contains(GetParam().stem().string()));
+    ASSERT_EQ(format.calls.has_value(),
+              chat_template.prints_calls() && !kUnreadable.contains(GetParam().stem().string()));
     if (!format.calls) return;
-    const int calls = format.calls->nexts.empty() ? 1 : 2;
-    const std::string printed = printed_calls(chat_template, format, calls);
+    const int calls = format.calls->next.empty() ? 1 : 2;
+    const std::string printed = printed_calls(chat_template, format, arguments(), calls);
     SCOPED_TRACE(printed);
     const Delta read = read_every_way(parser_for(format, ""), printed);
     ASSERT_EQ(read.calls.size(), calls);
@@ -160,7 +221,7 @@ TEST_P(EachTemplate, ItsCallsReadBackHoweverTheyAreCut) {
 TEST_P(EachTemplate, FuzzedRepliesReadTheSameInAnyPieces) {
     const Template chat_template = testing::load_template(GetParam());
     const ReplyFormat format = ReplyFormat::of(chat_template);
-    const std::string calls = format.calls ? printed_calls(chat_template, format, 1) : "";
+    const std::string calls = format.calls ? printed_calls(chat_template, format, arguments(), 1) : "";
     const std::vector<std::string> sources = {calls,
                                               calls,
                                               format.open,
@@ -178,7 +239,7 @@ TEST_P(EachTemplate, FuzzedRepliesReadTheSameInAnyPieces) {
         }
         const ReplyParser parser(format, random() % 2 == 0 ? format.open : "",
                                  {.tools = std::make_shared<Tools>(kTools),
-                                  .single_call = random() % 4 == 0,
+                                  .calls = {.is_single = random() % 4 == 0},
                                   .inline_reasoning = random() % 4 == 0});
         const Flow end = random() % 2 == 0 ? Flow::complete : Flow::cut_off;
         const std::size_t longest = 1 + (random() % 9);
@@ -188,13 +249,8 @@ TEST_P(EachTemplate, FuzzedRepliesReadTheSameInAnyPieces) {
     }
 }
 
-std::string name_of(const ::testing::TestParamInfo<std::filesystem::path>& info) {
-    std::string name = info.param.stem().string();
-    std::ranges::replace_if(name, std::not_fn(is_letter_or_digit), '_');
-    return name;
-}
-
-INSTANTIATE_TEST_SUITE_P(Templates, EachTemplate, ::testing::ValuesIn(testing::all_templates()), name_of);
+INSTANTIATE_TEST_SUITE_P(Templates, EachTemplate, ::testing::ValuesIn(testing::all_templates()),
+                         testing::name_of_template);
 
 }  // namespace
 }  // namespace reprise::chat

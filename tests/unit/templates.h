@@ -1,12 +1,16 @@
 // Chat templates for tests: the project's own, and real ones if there are any. Paths start at the repository.
 #pragma once
 
+#include <gtest/gtest.h>
+
+#include <algorithm>
 #include <filesystem>
 #include <fstream>
 #include <set>
 #include <sstream>
 
 #include "../environment.h"
+#include "base/text.h"
 #include "chat/template.h"
 
 namespace reprise::testing {
@@ -30,6 +34,12 @@ inline std::set<std::filesystem::path> all_templates() {
         if (entry.path().extension() == ".jinja") paths.insert(entry.path());
     }
     return paths;
+}
+
+inline std::string name_of_template(const ::testing::TestParamInfo<std::filesystem::path>& info) {
+    std::string name = info.param.stem().string();
+    std::ranges::replace_if(name, std::not_fn(is_letter_or_digit), '_');
+    return name;
 }
 
 }  // namespace reprise::testing
