@@ -37,7 +37,7 @@ Match match_repetition(std::string_view head, std::string_view text, Flow flow) 
 Fit CallReader::open(std::string_view& rest, Flow flow, Place place) {
     if (has_all_) return Fit::maybe;
     if (place.follows_call) flow = within_markup(flow);
-    Fit fit = open_with(format_->open, rest, flow, place.is_reasoning || format_->is_bare());
+    Fit fit = open_with(format_->open, rest, flow, place.is_quoted || format_->is_bare());
     if (fit == Fit::no && place.follows_call && !format_->reopen.empty())
         fit = open_with(format_->reopen, rest, flow, false);
     bool is_repaired = place.is_reasoning;
@@ -138,6 +138,8 @@ CallReader::Verdict CallReader::judge_by_sequel(std::string_view rest, Flow flow
     if (next == Fit::maybe || argument == Fit::maybe || (rest.empty() && flow == Flow::open)) return Verdict::pending;
     const bool is_apart = rest.empty() || next == Fit::yes;
     const bool goes_on = !is_apart && !call_.has_closing_tag && (is_tagged || contains(",:\"'}])", rest.substr(0, 1)));
+    // An opener in the model's prose has no arguments that could go on.
+    if (goes_on && call_.tool == nullptr && call_.arguments.json == "{}") return Verdict::text;
     if (argument == Fit::yes || goes_on) return Verdict::garbled;
     // Without any tag, it may be an example in the model's prose.
     const bool is_marked = call_.has_opening_tag || call_.has_closing_tag || (call_.starts_line && is_apart);

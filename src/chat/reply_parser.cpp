@@ -36,7 +36,7 @@ Delta ReplyParser::feed(std::string_view text, Flow flow) {
     while (advance(rest, flow, delta)) {
     }
     pending_.erase(0, pending_.size() - rest.size());
-    if (flow != Flow::open && !has_called_) delta.content += std::exchange(blanks_, {});
+    if (flow != Flow::open && !has_called_) release_blanks(delta);
     return delta;
 }
 
@@ -206,6 +206,7 @@ bool ReplyParser::read_call(std::string_view& rest, Flow flow, Delta& delta) {
     const CallReader::Verdict verdict = calls_->read(rest, flow, delta);
     if (delta.calls.size() > pieces) {
         blanks_.clear();
+        inline_blanks_ = 0;
         has_called_ = true;
     }
     if (verdict == pending) return false;
@@ -242,12 +243,19 @@ void ReplyParser::add_markup(std::string_view text, Delta& delta) {
     if (!options_.inline_reasoning || text.empty()) return;
     add_content(text, delta);
     inline_size_ = delta.content.size();
+    inline_blanks_ = blanks_.size();
 }
 
 void ReplyParser::add_content(std::string_view text, Delta& delta) {
     const std::string_view sure = calls_ ? trim_right(text) : text;
-    if (!sure.empty()) delta.content.append(std::exchange(blanks_, {})).append(sure);
+    if (!sure.empty()) release_blanks(delta);
+    delta.content += sure;
     blanks_ += text.substr(sure.size());
+}
+
+void ReplyParser::release_blanks(Delta& delta) {
+    if (inline_blanks_ > 0) inline_size_ = delta.content.size() + std::exchange(inline_blanks_, 0);
+    delta.content += std::exchange(blanks_, {});
 }
 
 void split_inline_reasoning(Message& reply, const ReplyFormat& format) {

@@ -67,6 +67,7 @@ private:
     void add_text(std::string_view text, Delta& delta);
     void add_markup(std::string_view text, Delta& delta);
     void add_content(std::string_view text, Delta& delta);
+    void release_blanks(Delta& delta);
 
     const ReplyFormat* format_ = nullptr;
     ParserOptions options_;
@@ -77,6 +78,7 @@ private:
     std::string blanks_;  // They end the content so far, and are dropped if a call follows.
     Prose prose_;         // Of the present part.
     std::size_t inline_size_ = 0;
+    std::size_t inline_blanks_ = 0;  // This many of `blanks_` belong to the reasoning.
     bool skip_blanks_ = false;
     bool is_part_empty_ = true;  // But for blanks.
     bool has_reasoned_ = false;

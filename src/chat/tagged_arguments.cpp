@@ -141,8 +141,14 @@ Fit TaggedArguments::read_closer(std::string_view rest, Flow flow, CallArguments
 Fit TaggedArguments::read_opener(std::string_view rest, Flow flow, CallArguments& out) {
     const Named key = match_name(format_->key_open, format_->key_closes, rest, flow);
     if (key.fit == Fit::maybe) return Fit::maybe;
-    const bool is_awaited = key.fit == Fit::yes && tool_->parameters.contains(key.name) && !keys_.contains(key.name);
-    const Fit ends = is_awaited && quoted_openers_ == 0 ? unless(has_spare_closer(rest, flow)) : Fit::no;
+    // Where keys have lines of their own, one in the middle of a line is only mentioned.
+    const Fit ends_line = key.fit == Fit::yes ? fit_exactly("\n", rest.substr(key.size), flow) : Fit::no;
+    if (ends_line == Fit::maybe) return Fit::maybe;
+    const bool is_in_line = format_->padded && ends_line == Fit::no && !value_.empty() && !value_.ends_with('\n');
+    const bool is_awaited =
+        key.fit == Fit::yes && !is_in_line && tool_->parameters.contains(key.name) && !keys_.contains(key.name);
+    const bool is_quoted = quoted_openers_ > 0 || (!value_.empty() && contains("`'\"", {&value_.back(), 1}));
+    const Fit ends = is_awaited && !is_quoted ? unless(has_spare_closer(rest, flow)) : Fit::no;
     if (ends == Fit::no) {
         ++quoted_openers_;
         out.may_hide_key = out.may_hide_key || is_awaited;
@@ -151,12 +157,18 @@ Fit TaggedArguments::read_opener(std::string_view rest, Flow flow, CallArguments
 }
 
 Fit TaggedArguments::read_end_of_call(std::string_view rest, Flow flow) const {
-    const Match closer = match_first(format_->closers, rest, flow);
-    if (closer.fit != Fit::yes) return closer.fit;
-    const bool is_last = flow == Flow::complete && trim(rest.substr(closer.size)).empty();
-    const Fit ends = is_last ? Fit::yes : match_first(format_->ends, rest, flow).fit;
-    if (ends == Fit::no && trim(rest.substr(closer.size)).empty()) return undecided(flow);
-    return ends == Fit::yes ? unless(has_spare_closer(rest, flow)) : ends;
+    std::string_view sequel = rest;
+    for (Match closer; (closer = match_first(format_->closers, sequel, flow)).fit != Fit::no;) {
+        if (closer.fit == Fit::maybe) return Fit::maybe;
+        sequel.remove_prefix(closer.size);
+    }
+    if (sequel.size() == rest.size()) return Fit::no;
+    if (trim(sequel).empty()) return unless(undecided(flow));
+    if (const Fit ends = match_first(format_->ends, rest, flow).fit; ends != Fit::yes) return ends;
+    const Fit next = format_->reopen.empty() ? Fit::no : format_->reopen.match(sequel, flow).fit;
+    if (next == Fit::maybe) return next;
+    if (next == Fit::yes) return unless(has_spare_closer(rest, flow));
+    return contains(sequel, closer_) ? Fit::no : unless(undecided(flow));
 }
 
 void TaggedArguments::end_value(bool has_closer, CallArguments& out) {

@@ -151,8 +151,9 @@ std::string Generation::text_of(Token token) const {
 void Generation::apply_stops(chat::Delta& delta, chat::Flow flow) {
     const std::string answer = delta.content.substr(plan_.parser.inline_size());
     delta.content.resize(plan_.parser.inline_size());
+    if (!delta.calls.empty()) delta.content += stops_.finish();
     delta.content += stops_.feed(answer);
-    if (flow != chat::Flow::open || !delta.calls.empty()) delta.content += stops_.finish();
+    if (flow != chat::Flow::open) delta.content += stops_.finish();
 }
 
 chat::Delta Generation::parse(std::string_view text, chat::Flow flow) {

@@ -54,6 +54,13 @@ def test_a_stop_string_does_not_end_the_reasoning(pico):
     assert inline["choices"][0]["message"]["content"].endswith(free["content"])
 
 
+def test_a_stop_string_does_not_end_a_reply_between_its_reasoning_and_its_answer(pico):
+    fields = {"max_tokens": 60, "tools": [NOTE], "reasoning_format": "none"}
+    free, stopped = (chat(pico, [user("Repeat this: plum")], stop=stop, **fields) for stop in ([], ["\n\n"]))
+    assert "</think>\n\n" in free["choices"][0]["message"]["content"]
+    assert stopped["choices"][0]["message"] == free["choices"][0]["message"]
+
+
 def test_half_an_emoji_becomes_a_replacement_character(pico):
     result = {"role": "tool", "tool_call_id": "c1", "content": "cut \ud83c"}
     history = [user("Hi"), {"role": "assistant", "tool_calls": [CALL]}, result]

@@ -92,11 +92,20 @@ TEST(ReplyParser, ReturnsACallToAnUnknownToolAsText) {
 TEST(ReplyParser, ReadsValuesThatLackTheirCloser) {
     const Parts both = {"", "", "edit", R"({"text":"a b","line":7})"};
     for (const std::string first : {"\n</parameter>\n", "\n", "\n\n"}) {
-        for (const std::string last :
+        const std::string start = "<tool_call>\n<function=edit>\n<parameter=text>\na b" + first + "<parameter=line>\n7";
+        for (const char* last :
              {"\n</parameter>\n</function>\n</tool_call>", "\n</function>\n</tool_call>", "\n</function>"})
-            expect_parts("xml", "</think>",
-                         "<tool_call>\n<function=edit>\n<parameter=text>\na b" + first + "<parameter=line>\n7" + last,
-                         both);
+            expect_parts("xml", "</think>", start + last, both);
+    }
+}
+
+TEST(ReplyParser, KeepsTagsThatAValueOnlyMentions) {
+    for (const std::string text :
+         {"grep '<parameter=digits>' log", "End with </function>\n</tool_call>, not <parameter=."}) {
+        expect_parts(
+            "xml", "</think>",
+            "<tool_call>\n<function=edit>\n<parameter=text>\n" + text + "\n</parameter>\n</function>\n</tool_call>",
+            {"", "", "edit", to_text({{"text", text}})});
     }
 }
 
