@@ -73,11 +73,16 @@ class Proxy(Server):
 
     def served_by(self, request, *arguments, **fields) -> Replica:
         """Calls `request` with this proxy and the other arguments."""
-        before = {replica: len(logged_requests(replica)) for replica in self.replicas}
+
+        def served(replica):
+            """The line of an earlier request, whose client has left, may come at any time."""
+            return sum("cancelled" not in logged.remarks for logged in logged_requests(replica))
+
+        before = {replica: served(replica) for replica in self.replicas}
         request(self, *arguments, **fields)
 
         def gainers():
-            return [replica for replica in self.replicas if len(logged_requests(replica)) > before[replica]]
+            return [replica for replica in self.replicas if served(replica) > before[replica]]
 
         wait_until(gainers)
         (replica,) = gainers()
