@@ -35,6 +35,10 @@ struct Message {
     std::optional<int> source;  // Its index in the request's list of messages or items, if it is from there.
 };
 
+inline void append_paragraph(std::string& text, const std::string& more) {
+    text += (text.empty() ? "" : "\n\n") + more;
+}
+
 inline int count_replies(std::span<const Message> messages) {
     return static_cast<int>(std::ranges::count(messages, "assistant", &Message::role));
 }

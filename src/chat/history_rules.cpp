@@ -13,20 +13,18 @@ namespace {
 
 constexpr std::size_t kShortId = 9;  // Mistral's templates take no other length.
 
-void add_paragraph(std::string& text, const std::string& more) { text += (text.empty() ? "" : "\n\n") + more; }
-
 void join_system_to_question(std::vector<Message>& messages) {
     if (messages.empty() || messages.front().role != "system") return;
     messages.front().role = "user";
     if (messages.size() < 2 || messages[1].role != "user") return;
-    add_paragraph(messages.front().content, messages[1].content);
+    append_paragraph(messages.front().content, messages[1].content);
     messages.erase(messages.begin() + 1);
 }
 
 void write_calls_as_text(Message& reply) {
     for (const ToolCall& call : std::exchange(reply.tool_calls, {})) {
         const Json arguments = try_parse_json(call.arguments).value_or(Json(call.arguments));
-        add_paragraph(reply.content, to_text({{"name", call.name}, {"arguments", arguments}}));
+        append_paragraph(reply.content, to_text({{"name", call.name}, {"arguments", arguments}}));
     }
 }
 

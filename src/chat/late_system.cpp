@@ -13,8 +13,6 @@ using namespace probes;
 
 bool is_system(const Message& message) { return message.role == "system"; }
 
-void append_paragraph(std::string& text, const std::string& more) { text += (text.empty() ? "" : "\n\n") + more; }
-
 bool renders_in_place(const LateSystem::Render& try_render) {
     Conversation conversation{.messages = {say("system", "S"), say("user", kQuestion)}};
     const std::string start = between(try_render(conversation), "", kQuestion);

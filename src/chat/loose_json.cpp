@@ -74,9 +74,7 @@ Fit LooseJson::lacks_closing_quote(std::string_view text, Flow flow) const {
         if (text.front() == ',' && !keys_.contains(key))
             fit = std::max(fit, fit_exactly(key + ":", text.substr(1), flow));
     }
-    if (fit != Fit::yes) return fit;
-    const Fit closed = is_closed(text, flow);
-    return closed == Fit::maybe ? closed : fit_if(closed == Fit::no);
+    return fit == Fit::yes ? unless(is_closed(text, flow)) : fit;
 }
 
 Fit LooseJson::ends_call(std::string_view text, Flow flow) const {

@@ -40,7 +40,12 @@ Match match_first(std::span<const Pattern> patterns, std::string_view text, Flow
 
 // The fit of a text that ends too soon to tell.
 inline Fit undecided(Flow flow) { return flow == Flow::open ? Fit::maybe : Fit::no; }
-inline Fit fit_if(bool condition) { return condition ? Fit::yes : Fit::no; }
+
+// Swaps yes and no. What is undecided stays so.
+inline Fit unless(Fit fit) {
+    if (fit == Fit::maybe) return fit;
+    return fit == Fit::no ? Fit::yes : Fit::no;
+}
 
 // Whether `text` begins with `marker`, byte for byte.
 Fit fit_exactly(std::string_view marker, std::string_view text, Flow flow);

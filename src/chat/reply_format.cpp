@@ -47,13 +47,10 @@ const std::vector<ReplyFormat>& known_reasoning() {
 // print reasoning, though. Those name its markers in their system text, or only in the code that strips it.
 ReplyFormat reasoning_of(const Template& chat_template, const std::string& reasoned) {
     using namespace probes;
-    const auto after_question = [&](const char* variables) {
-        return after(chat_template.try_render({.messages = {say("user", kQuestion)}, .variables = variables}),
-                     kQuestion);
-    };
+    const std::string unreasoned =
+        chat_template.try_render({.messages = {say("user", kQuestion)}, .variables = R"({"enable_thinking": false})"});
     for (const std::string& text :
-         {between(reasoned, kAnswer, kArgument), after_question(R"({"enable_thinking": false})"), reasoned,
-          chat_template.source()}) {
+         {between(reasoned, kAnswer, kArgument), after(unreasoned, kQuestion), reasoned, chat_template.source()}) {
         for (const ReplyFormat& format : known_reasoning()) {
             if (contains(text, format.close)) return format;
         }
@@ -66,8 +63,8 @@ ReplyFormat reasoning_of(const Template& chat_template, const std::string& reaso
 }  // namespace
 
 ReplyFormat ReplyFormat::of(const Template& chat_template) {
-    const std::string text = chat_template.try_render(probes::reasoned_tool_loop());
     if (chat_template.is_harmony()) return harmony_format();
+    const std::string text = chat_template.try_render(probes::reasoned_tool_loop());
     ReplyFormat format = reasoning_of(chat_template, text);
     if (format.open_tag.empty()) format.open_tag = format.open;
     const std::string rest = probes::between(probes::after(text, probes::kAnswer), format.close, probes::kArgument);

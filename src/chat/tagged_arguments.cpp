@@ -21,8 +21,6 @@ bool remove_suffix(std::string& text, std::string_view suffix) {
     return has_it;
 }
 
-Fit unless(Fit fit) { return fit == Fit::maybe ? fit : fit_if(fit == Fit::no); }
-
 }  // namespace
 
 TaggedArguments::TaggedArguments(const CallFormat& format, const Tool& tool)
@@ -177,7 +175,8 @@ void TaggedArguments::end_value(bool has_closer, CallArguments& out) {
     if (format_->padded) remove_suffix(value_, "\n");
     int sections = 0;
     while (format_->cdata && remove_suffix(value_, kCdataClose)) ++sections;
-    const bool ends_twice = value_.ends_with(pieces_of(closer_).front()) && pieces_of(closer_).size() > 1;
+    const std::vector<std::string> pieces = pieces_of(closer_);
+    const bool ends_twice = pieces.size() > 1 && value_.ends_with(pieces.front());
     out.is_repaired = out.is_repaired || !has_closer || ends_twice || sections != (is_cdata_ ? 1 : 0);
     pass_on(0, out);
     out.json += streams() ? "\"" : typed_value(std::exchange(value_, {}), types_);
