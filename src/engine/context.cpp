@@ -14,10 +14,6 @@
 namespace reprise::engine {
 namespace {
 
-StateShape::Size size_from(std::size_t one_token, std::size_t two_tokens) {
-    return {.fixed = (2 * one_token) - two_tokens, .per_token = two_tokens - one_token};
-}
-
 // Returns the first stage with at least that size.
 ContextStage stage_of(const ContextSettings& settings, int size) {
     const auto stage = std::ranges::lower_bound(settings.stages, size, {}, &ContextStage::size);
@@ -50,8 +46,8 @@ Context::Context(const Model& model, const ContextSettings& settings)
       trials_(spare_) {
     shape_.whole = !handle_.can_share_ranges();
     if (shape_.whole) held_.resize(1);
-    if (shape_.whole && settings.head) throw Error("an MTP head's state cannot be kept with whole states");
-    if (settings.head) head_.emplace(model, settings, handle_);
+    if (shape_.whole && settings.head) throw Error("a draft head's state cannot be kept with whole states");
+    if (settings.head) head_ = DraftHead::make(model, settings, handle_);
     on_passing_thread([&] {
         const ThrowingAssertions guard;
         if (shape_.whole) {
@@ -91,7 +87,7 @@ bool Context::rebuild(const ContextStage& stage) {
     handle_.close();
     try {
         handle_ = ContextHandle(model_, at_stage(settings_, stage));
-        if (settings_.head) head_.emplace(model_, settings_, handle_);
+        if (settings_.head) head_ = DraftHead::make(model_, settings_, handle_);
     } catch (const Error& error) {
         spdlog::warn("there is no context of {} tokens with {} MiB to cache experts: {}", stage.size,
                      stage.expert_cache_bytes >> 20U, error.what());
@@ -117,7 +113,6 @@ void Context::measure_shape(const Model& model) {
     // Some models declare a window that the engine does not use: their state has no separate part.
     if (handle_.has_checkpoints()) shape_.window = llama_model_n_swa(model.handle());
     if (shape_.window > 0) {
-        if (head_) throw Error("an MTP head's state cannot be kept with a sliding window's");
         rollback_ = 0;  // A checkpoint after a rollback would contain all of the window's cache.
         handle_.add(spare_, limit(), 0, false);
         handle_.submit();
@@ -126,19 +121,17 @@ void Context::measure_shape(const Model& model) {
     }
 
     std::array<std::size_t, 2> block{};
-    std::array<std::size_t, 2> mtp_kv{};
     std::array<std::size_t, 2> checkpoint{};
     for (int position = 0; position < 2; ++position) {
         warm_up(Tokens{0});
         checkpoint.at(position) = handle_.state_size(0, Part::checkpoint) + (head_ ? head_->pending(0).size() : 0);
-        mtp_kv.at(position) = head_ ? head_->kv_bytes(0, 0, position + 1) : 0;
         isolate_kv(0, 0, position + 1);
-        block.at(position) = handle_.state_size(spare_, Part::all) + mtp_kv.at(position);
+        block.at(position) = handle_.state_size(spare_, Part::all);
         empty_first_spare();
     }
-    shape_.block = size_from(block[0], block[1]);
-    shape_.mtp_kv = size_from(mtp_kv[0], mtp_kv[1]);
-    if (shape_.needs_checkpoints()) shape_.checkpoint = size_from(checkpoint[0], checkpoint[1]);
+    if (head_) shape_.head_kv = head_->measure_kv(0);
+    shape_.block = StateShape::Size::through(block[0] + shape_.head_kv.of(1), block[1] + shape_.head_kv.of(2));
+    if (shape_.needs_checkpoints()) shape_.checkpoint = StateShape::Size::through(checkpoint[0], checkpoint[1]);
 }
 
 int Context::size() const { return static_cast<int>(llama_n_ctx(handle_.get())); }
@@ -238,7 +231,7 @@ void Context::clear_all() {
     has_failed_ = false;
     if (!std::exchange(is_poisoned_, false)) return;
     handle_.wipe();
-    if (head_) head_->handle_.wipe();
+    if (head_) head_->wipe();
 }
 
 bool Context::can_rewind(int sequence, int length) const {

@@ -10,7 +10,7 @@
 #include "engine/cell_ledger.h"
 #include "engine/failures.h"
 #include "engine/footprint.h"
-#include "engine/mtp_head.h"
+#include "engine/heads/draft_head.h"
 #include "engine/positions.h"
 #include "types/drafts.h"
 #include "types/media.h"
@@ -59,7 +59,7 @@ public:
     int micro_batch_size() const;
     int sequences() const { return spare_; }
     bool has_flash_attention() const { return flash_attention_; }
-    Footprint memory_use() const { return engine::memory_use(handle_.get(), head_ ? head_->handle_.get() : nullptr); }
+    Footprint memory_use() const { return engine::memory_use(handle_.get(), head_ ? head_->handle().get() : nullptr); }
 
     // Memory that the device with the state can reach directly. Null if there is no such device, or no more of it.
     std::shared_ptr<std::byte> allocate_pinned(std::size_t size) const;
@@ -83,8 +83,8 @@ public:
     // The last call's logits after a feed's last token, or `before_last` tokens earlier.
     std::span<const float> logits(int feed, int before_last = 0) const;
 
-    // The MTP head, or null if the context has none.
-    MtpHead* head() { return head_ ? &*head_ : nullptr; }
+    // The draft head, or null if the context has none. resize() replaces it.
+    DraftHead* head() { return head_.get(); }
     int verify_size() const { return verify_size_; }
     Undo undo(int sequence) const;
     // Computes at most verify_size() tokens, with logits after each. With recurrent state the feeds must be equally
@@ -92,7 +92,7 @@ public:
     void verify(std::span<const Feed> feeds);
     // Must follow verify(), with each of its feeds cut to the accepted tokens (one or more). Rolls back the rest.
     void keep(std::span<const Feed> kept);
-    // undo_trial() rolls back all that was decoded since begin_trial(). Needs `backups`, and no MTP head.
+    // undo_trial() rolls back all that was decoded since begin_trial(). Needs `backups`, and no draft head.
     void begin_trial(int sequence);
     void undo_trial(int sequence);
 
@@ -167,7 +167,7 @@ private:
         int from = 0;
         int to = 0;
         bool is_checkpoint = false;
-        std::vector<std::byte> pending;  // The MTP head's part of a checkpoint.
+        std::vector<std::byte> pending;  // The draft head's part of a checkpoint.
     };
     using EncodedTiles = std::vector<std::shared_ptr<const EncodedTile>>;
 
@@ -192,6 +192,7 @@ private:
     void isolate_kv(int source, int from, int to);
     void empty_first_spare() const;
     void hold(int spare, Held held);
+    std::span<const std::byte> pending_at(int sequence, int to) const;
     std::size_t write_block(int source, int from, int to, std::span<std::byte> out);
     std::size_t write_checkpoint(int source, int from, int to, std::span<const std::byte> pending,
                                  std::span<std::byte> out);
@@ -204,7 +205,7 @@ private:
     const Model& model_;
     ContextSettings settings_;
     ContextHandle handle_;
-    std::optional<MtpHead> head_;
+    std::unique_ptr<DraftHead> head_;
     int vocabulary_size_;
     int spare_;  // The engine's number for the first spare, which all saved state passes through.
     bool flash_attention_;

@@ -28,9 +28,6 @@ llama_flash_attn_type flash_attention_type(FlashAttention setting) {
     return setting == FlashAttention::on ? LLAMA_FLASH_ATTN_TYPE_ENABLED : LLAMA_FLASH_ATTN_TYPE_DISABLED;
 }
 
-// The MTP head has one layer, for which a larger micro-batch would only take more memory.
-constexpr unsigned kHeadMicroBatch = 512;
-
 void set_rope(llama_context_params& params, const RopeSettings& rope) {
     static_assert(static_cast<int>(RopeScaling::none) == LLAMA_ROPE_SCALING_TYPE_NONE &&
                   static_cast<int>(RopeScaling::yarn) == LLAMA_ROPE_SCALING_TYPE_YARN);
@@ -42,12 +39,6 @@ void set_rope(llama_context_params& params, const RopeSettings& rope) {
     params.yarn_beta_fast = rope.yarn_fast.value_or(params.yarn_beta_fast);
     params.yarn_beta_slow = rope.yarn_slow.value_or(params.yarn_beta_slow);
     params.yarn_orig_ctx = rope.yarn_original_context;
-}
-
-llama_context_params watched(llama_context_params params, Shortcut& shortcut) {
-    params.cb_eval = Shortcut::watch;
-    params.cb_eval_user_data = &shortcut;
-    return params;
 }
 
 llama_state_seq_flags flags_of(Part part) {
@@ -139,18 +130,6 @@ llama_context_params context_params(const Model& model, const ContextSettings& s
     return params;
 }
 
-llama_context_params head_params(const ContextSettings& settings, llama_context* target) {
-    llama_context_params params = context_params(settings);
-    params.ctx_type = LLAMA_CONTEXT_TYPE_MTP;
-    params.ctx_other = target;
-    params.n_ctx = llama_n_ctx(target);
-    params.n_batch = params.n_ubatch = std::min(llama_n_ubatch(target), kHeadMicroBatch);
-    params.n_outputs_max = params.n_seq_max;
-    params.n_rs_seq = 0;
-    params.moe_cache_size = 0;
-    return params;
-}
-
 ContextHandle::ContextHandle(const Model& model, const ContextSettings& settings)
     : offload_batch_(settings.offload_batch),
       context_(create(model, context_params(model, settings)), llama_free),
@@ -163,13 +142,12 @@ ContextHandle::ContextHandle(const Model& model, const ContextSettings& settings
     model.adapters().apply_control_vector(get());
 }
 
-ContextHandle::ContextHandle(const Model& model, const ContextSettings& settings, const ContextHandle& target,
-                             Shortcut& shortcut)
-    : offload_batch_(settings.offload_batch),
-      context_(create(model, watched(head_params(settings, target.get()), shortcut)), llama_free),
+ContextHandle::ContextHandle(const Model& head, const llama_context_params& params, const ContextHandle& target)
+    : offload_batch_(target.offload_batch_),
+      context_(create(head, params), llama_free),
       batch_(llama_batch_ext_init(get()), llama_batch_ext_free) {
     target.threads_.attach(get());
-    model.adapters().apply_loras(get());  // The head shares the model's embeddings and output layer.
+    head.adapters().apply_loras(get());  // A built-in head shares the model's embeddings and output layer.
 }
 
 int ContextHandle::batch_size() const { return static_cast<int>(llama_n_batch(get())); }

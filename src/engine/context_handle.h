@@ -7,7 +7,6 @@
 
 #include "engine/model.h"
 #include "engine/settings.h"
-#include "engine/shortcut.h"
 #include "engine/thread_pools.h"
 
 struct llama_batch_ext;
@@ -27,7 +26,6 @@ bool runs_alone(const Model& model, const ContextSettings& settings);
 // Translate the settings into libllama's parameters. They throw InvalidInput.
 llama_context_params context_params(const ContextSettings& settings);
 llama_context_params context_params(const Model& model, const ContextSettings& settings);
-llama_context_params head_params(const ContextSettings& settings, llama_context* target);
 
 // A part of a sequence's state. A checkpoint has the recurrent state and the sliding window's KV.
 enum class Part : std::uint8_t { all, checkpoint };
@@ -37,8 +35,8 @@ enum class Part : std::uint8_t { all, checkpoint };
 class ContextHandle {
 public:
     ContextHandle(const Model& model, const ContextSettings& settings);
-    // Creates the context of `target`'s MTP head, which shares its threads. Its batch is one micro-batch.
-    ContextHandle(const Model& model, const ContextSettings& settings, const ContextHandle& target, Shortcut& shortcut);
+    // Creates the context of `target`'s draft head, which shares its threads.
+    ContextHandle(const Model& head, const llama_context_params& params, const ContextHandle& target);
 
     // Frees the context. Only an assignment may follow.
     void close() {

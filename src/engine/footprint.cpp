@@ -4,6 +4,7 @@
 
 #include "engine/assertions.h"
 #include "engine/context_handle.h"
+#include "engine/heads/head_params.h"
 #include "engine/log.h"
 #include "engine/runtime.h"
 #include "engine/undeclared.h"
@@ -34,8 +35,11 @@ Footprint memory_use(const llama_context* context, const llama_context* head) {
     for (const auto& [type, use] : llama_get_memory_breakdown(context))
         add_to(uses, {{memory_of(type), {.weights = use.model, .state = use.context, .compute = use.compute}}});
     if (head == nullptr) return uses;
-    for (const auto& [type, use] : llama_get_memory_breakdown(head))
-        add_to(uses, {{memory_of(type), {.state = use.context, .compute = use.compute}}});
+    const bool is_built_in = llama_get_model(head) == llama_get_model(context);
+    for (const auto& [type, use] : llama_get_memory_breakdown(head)) {
+        add_to(uses, {{memory_of(type),
+                       {.weights = is_built_in ? 0 : use.model, .state = use.context, .compute = use.compute}}});
+    }
     return uses;
 }
 
@@ -47,8 +51,9 @@ Footprint footprint(const Model& model, const ContextSettings& settings) {
     if (!context) throw Error("cannot create the context");
     if (!settings.head) return memory_use(context.get(), nullptr);
 
-    const llama_context_ptr head(llama_init_from_model(model.handle(), head_params(settings, context.get())));
-    if (!head) throw Error("cannot create the MTP head's context");
+    const llama_context_ptr head(
+        llama_init_from_model(model.head_model().handle(), head_params(model, settings, context.get())));
+    if (!head) throw Error("cannot create the draft head's context");
     return memory_use(context.get(), head.get());
 }
 

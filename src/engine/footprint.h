@@ -27,7 +27,7 @@ using Footprint = std::map<std::string, MemoryUse>;
 
 void add_to(Footprint& sum, const Footprint& more);
 
-// What a context and its model take, with the context of its MTP head if it has one. Empty if libllama cannot report
+// What a context and its model take, with the context of its draft head if it has one. Empty if libllama cannot report
 // it.
 Footprint memory_use(const llama_context* context, const llama_context* head);
 

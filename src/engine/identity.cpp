@@ -75,6 +75,15 @@ Weights Weights::named_in(const std::string& identity) {
 
 bool Weights::unchanged() const { return stamp == stamp_of(files); }
 
+std::string Weights::sampled_content() const {
+    Digest content;
+    for (const std::filesystem::path& file : files) {
+        const std::size_t bytes = os::status_of(file).value_or(os::FileStatus()).bytes;
+        content = digest_of({content, std::to_string(bytes), sampled_blocks(file, bytes)});
+    }
+    return content;
+}
+
 // Any new setting that changes what the layers compute needs a line here, which is left out when it is unused.
 Identity Identity::of(const Weights& weights, const Model& model, const ContextSettings& settings, int context_size) {
     const llama_context_params params = context_params(settings);

@@ -20,6 +20,8 @@ struct Weights {
     static Weights named_in(const std::string& identity);
 
     bool unchanged() const;
+    // A digest of the files' sizes and sampled blocks. Unlike the stamp, it stays the same when they are moved.
+    std::string sampled_content() const;
 };
 
 struct Identity {

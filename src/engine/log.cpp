@@ -64,6 +64,8 @@ bool is_noise(std::string_view line) {
     if (line.find_first_not_of('.') == std::string_view::npos) return true;
     // With M-RoPE, the tokens of an image share their positions. The recurrent memory remarks on that at every image.
     if (contains(line, "non-consecutive token position")) return true;
+    // These describe how a draft head's KV cache is meant to be set up.
+    if (contains(line, "sharing with layer") || contains(line, "using full-size SWA cache")) return true;
     // Several steps read a GGUF header. Only the one that fails reports the cause, in its own error.
     return line.starts_with("gguf_") && thread_log().mode != LogMode::attempt;
 }

@@ -1,68 +1,58 @@
 #include "engine/model.h"
 
 #include <fmt/ranges.h>
-#include <gguf.h>
 #include <llama.h>
 
-#include <algorithm>
 #include <array>
-#include <functional>
 #include <vector>
 
 #include "base/errors.h"
 #include "base/numbers.h"
-#include "base/text.h"
-#include "engine/identity.h"
+#include "engine/heads/head_file.h"
 #include "engine/loading.h"
+#include "engine/model_file.h"
 #include "engine/runtime.h"
 
 namespace reprise::engine {
 namespace {
 
-using Header = std::unique_ptr<gguf_context, void (*)(gguf_context*)>;
-
-// Whether the header of any of a model's files passes a test.
-bool any_header(const std::filesystem::path& model, const std::function<bool(const gguf_context*)>& passes) {
-    return std::ranges::any_of(Weights::of(model).files, [&](const std::filesystem::path& path) {
-        const Header header(gguf_init_from_file(path.string().c_str(), {.no_alloc = true, .ctx = nullptr}), gguf_free);
-        return header && passes(header.get());
-    });
-}
-
-bool lists_tensor(const gguf_context* header, std::string_view part_of_name) {
-    for (std::int64_t i = 0; i < gguf_get_n_tensors(header); ++i) {
-        if (contains(gguf_get_tensor_name(header, i), part_of_name)) return true;
-    }
-    return false;
-}
-
-// Looks for the MTP head's tensors: a file may declare a head that was stripped, and libllama would abort.
+// Returns the status of the head that is built into the model's file.
 HeadStatus find_head(const ModelSettings& settings) {
     start();
-    if (settings.heads == Heads::none || !std::filesystem::is_regular_file(settings.path)) return HeadStatus::absent;
-    bool is_wanted = settings.heads == Heads::any;
-    const bool is_there = any_header(settings.path, [&](const gguf_context* header) {
-        for (const char* key : {"qwen35.block_count", "qwen35moe.block_count"})
-            is_wanted = is_wanted || gguf_find_key(header, key) >= 0;
-        return lists_tensor(header, ".nextn.eh_proj.");
-    });
-    if (!is_there) return HeadStatus::absent;
-    return is_wanted ? HeadStatus::loaded : HeadStatus::untested;
+    const std::optional<HeadFile> head = HeadFile::find(settings.path);
+    if (head && !head->has_model) {
+        throw InvalidInput(fmt::format("{} is only a draft head: give it with -md, beside the model that it drafts for",
+                                       settings.path.string()));
+    }
+    if (!head || settings.heads == Heads::none || settings.head_file) return HeadStatus::absent;
+    return head->is_tested || settings.heads == Heads::any ? HeadStatus::loaded : HeadStatus::untested;
 }
 
 }  // namespace
 
-Model::Model(const ModelSettings& settings)
-    : head_(on_passing_thread([&] { return find_head(settings); })),
+Model::Model(const ModelSettings& settings, HeadStatus head)
+    : head_(head),
       shares_(share_table(settings.devices.shares)),
-      model_(on_passing_thread([&] { return load_weights(settings, shares_, head_ == HeadStatus::loaded); }),
+      model_(on_passing_thread([&] { return load_weights(settings, shares_, head == HeadStatus::loaded); }),
              llama_model_free),
-      settings_(settings) {
+      settings_(settings) {}
+
+Model::Model(const ModelSettings& settings) : Model(settings, on_passing_thread([&] { return find_head(settings); })) {
     if (llama_model_has_encoder(handle()) || llama_model_is_diffusion(handle()) ||
         vocabulary().type() == LLAMA_VOCAB_TYPE_NONE) {
         throw InvalidInput(fmt::format("{} is not a decoder-only text model", settings.path.string()));
     }
     if (!settings.is_dry) adapters_ = Adapters::load(handle(), settings.adapters);
+    if (settings.head_file && settings.heads != Heads::none) load_head_file(settings.head_file->beside(settings));
+}
+
+void Model::load_head_file(const ModelSettings& file) {
+    const std::optional<HeadFile> head = HeadFile::find(file.path);
+    if (!head) throw InvalidInput(fmt::format("{} has no draft head", file.path.string()));
+    head_model_ = std::make_unique<Model>(Model(file, HeadStatus::loaded));
+    head_ = HeadStatus::loaded;
+    head_kind_ = head_model_->head_kind_ = head->kind;
+    check_head_fits(*head_model_, *this);
 }
 
 Vocabulary Model::vocabulary() const { return Vocabulary(llama_model_get_vocab(handle())); }
@@ -83,7 +73,7 @@ bool Model::is_recurrent() const { return llama_model_is_recurrent(handle()) || 
 bool Model::has_window() const { return llama_model_n_swa(handle()) > 0; }
 
 bool Model::has_tensor(std::string_view part_of_name) const {
-    return any_header(settings_.path, [&](const gguf_context* header) { return lists_tensor(header, part_of_name); });
+    return ModelFile::read(settings_.path)->has_tensor(part_of_name);
 }
 
 std::optional<int> Model::long_rope_length() const {

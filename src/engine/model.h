@@ -22,8 +22,12 @@ struct ModelFacts {
     std::uint64_t bytes = 0;
 };
 
-// An MTP head that was not asked for counts as absent.
+// A draft head that was not asked for counts as absent.
 enum class HeadStatus : std::uint8_t { absent, untested, loaded };
+
+enum class HeadKind : std::uint8_t { mtp, assistant, dflash, dspark };
+
+inline bool drafts_blocks(HeadKind kind) { return kind == HeadKind::dflash || kind == HeadKind::dspark; }
 
 // A model's weights. Threads may share it.
 class Model {
@@ -40,6 +44,9 @@ public:
     // LongRoPE has two sets of factors. A context that is larger than this takes the second for every position.
     std::optional<int> long_rope_length() const;
     HeadStatus head() const { return head_; }
+    // These two describe a head that is loaded. Its weights are this model's own unless it has a file to itself.
+    HeadKind head_kind() const { return head_kind_; }
+    const Model& head_model() const { return head_model_ ? *head_model_ : *this; }
     const ModelSettings& settings() const { return settings_; }
     const Adapters& adapters() const { return adapters_; }
     // metadata() applies the settings' overrides; stored_metadata() gives the file's own value.
@@ -51,11 +58,17 @@ public:
     llama_model* handle() const { return model_.get(); }
 
 private:
+    // Loads the weights, and checks nothing.
+    Model(const ModelSettings& settings, HeadStatus head);
+    void load_head_file(const ModelSettings& file);
+
     HeadStatus head_ = HeadStatus::absent;
+    HeadKind head_kind_ = HeadKind::mtp;
     std::vector<float> shares_;
     std::unique_ptr<llama_model, void (*)(llama_model*)> model_;
     ModelSettings settings_;
     Adapters adapters_;
+    std::unique_ptr<Model> head_model_;
 };
 
 }  // namespace reprise::engine

@@ -45,10 +45,10 @@ void Context::append_block(int sequence, const Saved& block) {
         require(restoring_[sequence] && block.from == length(sequence), "a gap between KV blocks");
         if (!shape_.whole) {
             require(!held_[0], "a KV block for a spare that is not free");
-            const std::span<const std::byte> mtp_kv = handle_.load(spare_, block.bytes, Part::all);
+            const std::span<const std::byte> head_kv = handle_.load(spare_, block.bytes, Part::all);
             share(sequence, spare_, sequence, block.from, block.to);
             empty_first_spare();
-            if (head_) head_->append_block(sequence, block.from, block.to, mtp_kv);
+            if (head_) head_->append_block(sequence, block.from, block.to, head_kv);
         }
         ledger_.resize(sequence, block.to);
     });
@@ -63,17 +63,17 @@ void Context::finish_restore(int sequence, int length, std::span<const Saved> ch
     });
 }
 
-// Returns the bytes that belong to the MTP head.
+// Returns the bytes that belong to the draft head, which come with the last part.
 std::span<const std::byte> Context::load_checkpoint(int sequence, std::span<const Saved> parts) {
     require(!parts.empty() && parts.front().from <= shape_.window_start(length(sequence)) &&
                 parts.back().to == length(sequence),
             "a checkpoint that does not cover the position");
     // Loading the first part replaces the window that the sequence had.
-    const std::span<const std::byte> pending = handle_.load(sequence, parts.front().bytes, checkpoint_part());
+    std::span<const std::byte> pending = handle_.load(sequence, parts.front().bytes, checkpoint_part());
     for (std::size_t i = 1; i < parts.size(); ++i) {
         require(parts[i].from == parts[i - 1].to, "a gap in a window");
         require(!held_[0], "a window's part for a spare that is not free");
-        handle_.load(spare_, parts[i].bytes, Part::checkpoint);
+        pending = handle_.load(spare_, parts[i].bytes, Part::checkpoint);
         share(sequence, spare_, sequence, parts[i].from, parts[i].to);
         empty_first_spare();
     }
@@ -104,7 +104,7 @@ void Context::finish_restore_from(int sequence, int spare) {
 void Context::resume(int sequence, std::span<const std::byte> pending) {
     require(positions_[sequence].ends_with(length(sequence), handle_.length(sequence) - 1),
             "state from another position");
-    if (head_) head_->resume(sequence, length(sequence), pending);
+    if (head_) head_->resume(sequence, pending);
     restoring_[sequence] = false;
 }
 

@@ -16,7 +16,7 @@ std::size_t Context::save_block(int sequence, int from, int to, std::span<std::b
 // `source` is a sequence or an extra spare.
 std::size_t Context::write_block(int source, int from, int to, std::span<std::byte> out) {
     require(!held_[0], "a KV block for a spare that is not free");
-    const std::size_t size = shape_.block.of(to - from) - shape_.mtp_kv.of(to - from);
+    const std::size_t size = shape_.block.of(to - from) - shape_.head_kv.of(to - from);
     try {
         isolate_kv(source, from, to);
         if (handle_.save(spare_, out, Part::all) != size) throw Error("cannot save a KV block");
@@ -39,7 +39,12 @@ void Context::isolate_kv(int source, int from, int to) {
 
 std::size_t Context::save_checkpoint(int sequence, int from, int to, std::span<std::byte> out) {
     require(can_rewind(sequence, to), "a checkpoint of a state that is gone");
-    return write_checkpoint(sequence, from, to, head_ ? head_->pending(sequence) : std::span<const std::byte>(), out);
+    return write_checkpoint(sequence, from, to, pending_at(sequence, to), out);
+}
+
+// The draft head's part of a checkpoint at `to`. It has none for a position that the sequence has passed.
+std::span<const std::byte> Context::pending_at(int sequence, int to) const {
+    return head_ && to == length(sequence) ? head_->pending(sequence) : std::span<const std::byte>();
 }
 
 // `source` is a sequence or any spare.
@@ -58,9 +63,12 @@ std::size_t Context::write_checkpoint(int source, int from, int to, std::span<co
 
 void Context::hold_checkpoint(int spare, int sequence, int from, int to) {
     require(can_hold_checkpoint(sequence) && can_rewind(sequence, to), "a checkpoint of a state that is gone");
-    Held held{.sequence = sequence, .from = from, .to = to, .is_checkpoint = true};
-    if (head_) held.pending.assign(head_->pending(sequence).begin(), head_->pending(sequence).end());
-    hold(spare, std::move(held));
+    const std::span<const std::byte> pending = pending_at(sequence, to);
+    hold(spare, {.sequence = sequence,
+                 .from = from,
+                 .to = to,
+                 .is_checkpoint = true,
+                 .pending = {pending.begin(), pending.end()}});
 }
 
 void Context::hold_kv(int spare, int sequence, int from, int to) {
@@ -83,13 +91,14 @@ std::size_t Context::save_held(int spare, int from, int to, std::span<std::byte>
     if (!held || from < held->from || to > held->to || (spare == 0 && to - from != held->to - held->from))
         throw std::logic_error("state that is not held");
     if (!held->is_checkpoint) return write_block(spare_ + spare, from, to, out);
-    return write_checkpoint(spare_ + spare, from, to, held->pending, out);
+    return write_checkpoint(spare_ + spare, from, to, to == held->to ? held->pending : std::span<const std::byte>(),
+                            out);
 }
 
 void Context::drop_held(int spare) {
     if (shape_.whole) return;
     handle_.remove(spare_ + spare, 0);
-    if (head_ && spare > 0) head_->cut(spare_ + spare, 0);
+    if (head_ && spare > 0) head_->drop_held(spare_ + spare);
     ledger_.release(spare_ + spare);
     held_[spare].reset();
 }

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <variant>
@@ -16,7 +17,7 @@ struct TensorOverride {
     std::string buffer_type;  // "CPU", "CUDA0", ...
 };
 
-// Which MTP heads to load. The engine aborts on one of an architecture that it has no graph for.
+// Which draft heads to load. The engine aborts on an MTP head of an architecture that it has no graph for.
 enum class Heads : std::uint8_t { none, tested, any };
 
 enum class SplitMode : std::uint8_t { none, layer, row, tensor };
@@ -72,6 +73,17 @@ struct ModelSettings {
     AdapterSettings adapters;
     std::map<std::string, MetadataValue> metadata;  // Overrides the file's metadata.
     bool is_dry = false;                            // Reads no weights: such a model can only be measured.
+    // The file of a draft head, which takes the place of a built-in one. It is loaded `beside` the model.
+    std::shared_ptr<const ModelSettings> head_file;
+
+    // These settings for a drafter that is loaded as `model` is, and on its devices unless it has its own.
+    ModelSettings beside(const ModelSettings& model) const {
+        ModelSettings own = *this;
+        own.load = model.load;
+        own.is_dry = model.is_dry;
+        if (!own.devices.names) own.devices = model.devices;
+        return own;
+    }
 };
 
 enum class RopeScaling : std::uint8_t { none, linear, yarn };
@@ -130,11 +142,15 @@ struct ContextSettings {
     std::vector<ContextStage> stages;  // They are smaller than `size`, and the smallest is first.
     int extra_spares = 0;              // Spare sequences beyond the first. Each can hold a checkpoint on the device.
 
-    bool head = false;               // Whether to run the model's MTP head too.
+    bool head = false;               // Whether to run the model's draft head too.
     int verify_size = 0;             // The most tokens, drafts included, in a verification batch.
     int rollback = 0;                // Earlier recurrent states to keep for each sequence, where the engine can.
     bool backups = false;            // Gives each sequence a backup sequence, so that all can be on trial at once.
     std::optional<Pooling> pooling;  // Only for a context that gives embeddings.
+    int longest_draft = 63;          // A head that drafts whole blocks makes none longer.
+    // The types of the KV cache of a head from a file of its own. Unset: as the model's.
+    std::optional<std::string> head_key_type;
+    std::optional<std::string> head_value_type;
 };
 
 }  // namespace reprise::engine

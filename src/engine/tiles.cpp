@@ -80,7 +80,7 @@ void Context::prefill_tile(int sequence, TokenSpan cells, const EncodedTile& til
         llama_batch_ext_set_output_logits(handle_.batch(), last, true);
         handle_.submit();
         await_logits(std::array{last});
-        if (head_) head_->follow(sequence, Tokens(part.size()), 0);  // The head takes only tokens, so it gets 0s.
+        if (head_) head_->follow(sequence, Tokens(part.size()), 0);  // An MTP head takes only tokens, so it gets 0s.
     }
     llama_set_causal_attn(handle_.get(), true);
     positions_[sequence].add(length(sequence), cells);

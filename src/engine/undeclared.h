@@ -21,6 +21,8 @@ REPRISE_UNDECLARED std::map<ggml_backend_buffer_type_t, llama_memory_breakdown_d
     const llama_context* context);
 REPRISE_UNDECLARED void llama_set_embeddings_nextn(llama_context* context, bool enabled, bool outputs_only);
 REPRISE_UNDECLARED float* llama_get_embeddings_nextn_ith(llama_context* context, std::int32_t index);
+REPRISE_UNDECLARED void llama_set_embeddings_layer_inp(llama_context* context, std::uint32_t layer, bool enabled);
+REPRISE_UNDECLARED float* llama_get_embeddings_layer_inp(llama_context* context, std::uint32_t layer);
 
 namespace reprise::engine {
 

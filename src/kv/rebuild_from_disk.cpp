@@ -117,7 +117,7 @@ bool fits(const store::FileHeader& header, const StateShape& shape, int cells) {
     const int size = header.to - header.from;
     if (header.kind == store::Kind::checkpoint)
         return shape.needs_checkpoints() && header.to > 0 && (size > 0 || shape.window <= 1);
-    const std::size_t min_bytes = shape.block.of(size) - shape.mtp_kv.of(size);
+    const std::size_t min_bytes = shape.block.of(size) - shape.head_kv.of(size);
     return !header.tokens.empty() && count(header.tokens) <= size && header.state_bytes >= min_bytes;
 }
 

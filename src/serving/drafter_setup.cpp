@@ -4,58 +4,51 @@
 #include <spdlog/spdlog.h>
 
 #include "base/errors.h"
+#include "engine/heads/head_file.h"
 #include "engine/runtime.h"
+#include "speculation/drafters/head_drafter.h"
 #include "speculation/drafters/model_drafter.h"
-#include "speculation/drafters/mtp_drafter.h"
 
 namespace reprise::serving {
 namespace {
 
 constexpr int kMaxSequencesWithBackups = 127;
 
-// Vocabularies of one family may be padded to different sizes.
-int shared_tokens(const engine::Vocabulary& own, const engine::Vocabulary& draft) {
-    const int size = std::min(own.size(), draft.size());
-    for (Token token = 0; token < size; ++token) {
-        // A family's models name some of their markers differently.
-        if (own.piece(token) == draft.piece(token) || own.is_marker(token) || draft.is_marker(token)) continue;
-        throw InvalidInput(fmt::format("-md, --model-draft: its token {} is not the model's", token));
-    }
-    return size;
-}
-
 }  // namespace
 
 DrafterSetup::DrafterSetup(const DraftSettings& settings, const engine::Model& model, engine::ContextSettings context)
-    : settings_(settings), context_(std::move(context)) {
+    : settings_(settings), head_kind_(model.head_kind()), context_(std::move(context)) {
     const Kinds kinds = settings.kinds();
     if (context_.size == 0) context_.size = model.facts().trained_context;
-    if (kinds.model) load_draft_model(model);
-    if (!kinds.model && !settings.draft_model.path.empty())
-        spdlog::warn("-md is not used: --spec-type lacks draft-simple, or --spec-draft-n-max is 0");
+    const bool has_head_file = model.settings().head_file != nullptr;
+    if (kinds.model && !has_head_file) load_draft_model(model);
+    if (!draft_model_ && !has_head_file && !settings.draft_model.path.empty())
+        spdlog::warn("-md is not used: --spec-type lacks its kind of drafter, or --spec-draft-n-max is 0");
     if (settings.has_model_options && settings.draft_model.path.empty())
         spdlog::warn("the flags for a draft model are not used: there is no -md");
+    if ((kinds.dflash || kinds.dspark) && !has_head_file)
+        spdlog::warn("DFlash and DSpark are off: they need a drafter's file, which -md names or -hf finds");
     context_.head = model.head() == engine::HeadStatus::loaded;
     if (model.head() == engine::HeadStatus::untested)
         leave_head_off("it is untested on this architecture; --spec-type draft-mtp,ngram-mod tries it");
     if (kinds.head && !context_.head && settings.asked) leave_head_off("the model has no MTP head");
-    if (context_.head && !engine::MtpHead::is_supported()) leave_head_off("this llama.cpp lacks the nextn functions");
-    if (!context_.head && !kinds.model) context_.rollback = 0;
-    if (context_.head || kinds.model || kinds.copier) context_.verify_size = speculation::kLongestDraft + 1;
+    if (context_.head && !engine::DraftHead::is_supported()) leave_head_off("this llama.cpp lacks the nextn functions");
+    if (!context_.head && !draft_model_) context_.rollback = 0;
+    if (context_.head || draft_model_ || kinds.copier) context_.verify_size = speculation::kLongestDraft + 1;
 }
 
 void DrafterSetup::load_draft_model(const engine::Model& model) {
     if (settings_.draft_model.path.empty()) throw InvalidInput("--spec-type draft-simple needs a model: give -md FILE");
     if (context_.sequences > kMaxSequencesWithBackups)
         throw InvalidInput(fmt::format("-md, --model-draft: needs -np {} or less", kMaxSequencesWithBackups));
-    const engine::Model& draft = draft_model_.emplace(settings_.draft_model_beside(model.settings()));
-    shared_tokens_ = shared_tokens(model.vocabulary(), draft.vocabulary());
+    const engine::Model& draft = draft_model_.emplace(settings_.draft_model.beside(model.settings()));
+    shared_tokens_ = engine::count_shared_tokens(draft, model);
     if (draft_context_.emplace(draft, settings_.draft_context_beside(context_)).shape().whole)
         throw InvalidInput("-md, --model-draft: this model's memory cannot take a draft back");
 }
 
 void DrafterSetup::leave_head_off(std::string_view reason) {
-    spdlog::warn("MTP is off: {}", reason);
+    spdlog::warn("{} is off: {}", engine::name_of(head_kind_), reason);
     context_.head = false;
     if (!draft_model_) context_.rollback = 0;
 }
@@ -92,9 +85,9 @@ scheduler::Settings DrafterSetup::join(engine::Context& context, scheduler::Sett
         scheduling.speculation.copies = false;
         return scheduling;
     }
-    if (engine::MtpHead* head = context.head()) {
-        drafters_.push_back(std::make_unique<speculation::MtpDrafter>(*head));
-        names.emplace_back("the MTP head");
+    if (context.head() != nullptr) {
+        drafters_.push_back(std::make_unique<speculation::HeadDrafter>(context));
+        names.push_back(head_kind_ == engine::HeadKind::mtp ? "the MTP head" : engine::name_of(head_kind_));
     }
     if (draft_context_) {
         const auto weight = [](const engine::Context& of) {

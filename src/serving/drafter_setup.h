@@ -28,6 +28,7 @@ private:
     void leave_head_off(std::string_view reason);
 
     DraftSettings settings_;
+    engine::HeadKind head_kind_;
     engine::ContextSettings context_;
     std::optional<engine::Model> draft_model_;
     std::optional<engine::Context> draft_context_;

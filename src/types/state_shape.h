@@ -10,6 +10,11 @@ struct StateShape {
     struct Size {
         std::size_t fixed = 0;
         std::size_t per_token = 0;
+
+        // The size that has these bytes for one token, and for two.
+        static Size through(std::size_t one, std::size_t two) {
+            return {.fixed = (2 * one) - two, .per_token = two - one};
+        }
         std::size_t of(int tokens) const { return fixed + (per_token * static_cast<std::size_t>(tokens)); }
     };
 
@@ -17,7 +22,7 @@ struct StateShape {
     int window = 0;          // The length of the sliding window, if there is one.
     Size block;
     Size checkpoint;  // It grows by the token only with a window, or if it is whole.
-    Size mtp_kv;      // The MTP head's part of `block`. KV that was saved without a head lacks it.
+    Size head_kv;     // The draft head's part of `block`. KV that was saved without a head lacks it.
     // The engine cannot truncate this model's memory. It counts as recurrent: a checkpoint is all of a sequence's
     // state, and KV blocks are empty. The checkpoint's size is then only an estimate.
     bool whole = false;

@@ -3,8 +3,8 @@
 
 #include "../unit/cache_folder.h"
 #include "exactness.h"
+#include "speculation/drafters/head_drafter.h"
 #include "speculation/drafters/model_drafter.h"
-#include "speculation/drafters/mtp_drafter.h"
 #include "store/disk_store.h"
 
 namespace reprise::testing {
@@ -71,7 +71,7 @@ private:
 
         std::optional<engine::Context> draft_context;
         std::unique_ptr<speculation::Drafter> real;
-        if (source == Source::head) real = std::make_unique<speculation::MtpDrafter>(*context.head());
+        if (source == Source::head) real = std::make_unique<speculation::HeadDrafter>(context);
         if (source == Source::model) {
             own = context_settings(seed);
             own.backups = true;
@@ -126,7 +126,7 @@ private:
 
     static std::vector<float> logits_after(engine::Context& cold, TokenSpan tokens) {
         std::span<const float> row;
-        if (engine::MtpHead* head = cold.head()) {
+        if (engine::DraftHead* head = cold.head()) {
             for (const Token token : tokens) row = head->draft(std::array{Proposal{.token = token}}).front();
             head->drop_drafts();
         } else {
@@ -149,16 +149,18 @@ TEST_P(DraftModel, DraftsAsAnUninterruptedRun) {
     EXPECT_GT(findings.drafts, 200);
 }
 
-class MtpHead : public Drafts {};
+class DraftHead : public Drafts {};
 
-TEST_P(MtpHead, DraftsAsAnUninterruptedRun) {
+TEST_P(DraftHead, DraftsAsAnUninterruptedRun) {
     const Findings findings = play_seeds(Source::head);
     EXPECT_LE(findings.draft_error, tolerance());
     EXPECT_GT(findings.drafts, 200);
 }
 
+class HeadWithKv : public Drafts {};
+
 // It also shows that the test above can fail.
-TEST_P(MtpHead, StateStoredWithoutItIsReusedAndSpoilsOnlyDrafts) {
+TEST_P(HeadWithKv, StateStoredWithoutItIsReusedAndSpoilsOnlyDrafts) {
     Findings findings;
     play_starts(0, std::array{Source::none, Source::head}, findings);
     EXPECT_GT(findings.from_disk, 100);
@@ -166,7 +168,7 @@ TEST_P(MtpHead, StateStoredWithoutItIsReusedAndSpoilsOnlyDrafts) {
     EXPECT_GT(findings.draft_error, kSurelyWrong);
 }
 
-TEST_P(MtpHead, StateStoredWithItIsReusedWithout) {
+TEST_P(HeadWithKv, StateStoredWithItIsReusedWithout) {
     Findings findings;
     play_starts(0, std::array{Source::head, Source::none}, findings);
     EXPECT_GT(findings.from_disk, 100);
@@ -190,7 +192,11 @@ TEST_P(DraftRecovery, FailuresLeaveNoWrongState) {
 INSTANTIATE_TEST_SUITE_P(Families, Drafts,
                          ::testing::Values("qwen35", "qwen3next", "gemma4", "gpt-oss", "jamba", "qwen3"), family_name);
 INSTANTIATE_TEST_SUITE_P(Families, DraftModel, ::testing::Values("jamba", "gemma4", "qwen3"), family_name);
-INSTANTIATE_TEST_SUITE_P(Families, MtpHead, ::testing::Values("qwen35", "qwen35moe"), family_name);
+INSTANTIATE_TEST_SUITE_P(Families, DraftHead,
+                         ::testing::Values("qwen35", "qwen35moe", "qwen35+mtp", "gemma4+assistant", "qwen3+dflash",
+                                           "qwen35+dflash2", "gemma4+dspark"),
+                         family_name);
+INSTANTIATE_TEST_SUITE_P(Families, HeadWithKv, ::testing::Values("qwen35", "qwen35moe", "gemma4+dspark"), family_name);
 INSTANTIATE_TEST_SUITE_P(Families, DraftRecovery, ::testing::Values("qwen35", "jamba"), family_name);
 
 }  // namespace

@@ -33,14 +33,22 @@ inline bool uses_kernels() {
 #endif
 }
 
-inline engine::Model load(const std::string& family) {
+// A name such as "qwen35+dflash" stands for a model with a draft head from a file of its own.
+inline engine::Model load(std::string name) {
     if (uses_kernels()) engine::require(engine::load_kernels(), "the kernels did not load");
     const std::string gpu = environment("REPRISE_TEST_GPU", "");
-    return engine::Model({.path = environment("REPRISE_TEST_MODELS", "build/models") + "/" + family + ".gguf",
-                          .gpu_layers = gpu.empty() ? 0 : engine::kAllLayers,
-                          .heads = engine::Heads::tested,
-                          .devices = {.names = gpu.empty() ? std::vector<std::string>() : std::vector{gpu}},
-                          .load = {.repacks = !uses_kernels()}});  // With AMX, ggml would keep the matmuls.
+    const std::string folder = environment("REPRISE_TEST_MODELS", "build/models") + "/";
+    const std::size_t plus = name.find('+');
+    engine::ModelSettings settings{.path = folder + name.substr(0, plus) + ".gguf",
+                                   .gpu_layers = gpu.empty() ? 0 : engine::kAllLayers,
+                                   .heads = engine::Heads::tested,
+                                   .devices = {.names = gpu.empty() ? std::vector<std::string>() : std::vector{gpu}},
+                                   .load = {.repacks = !uses_kernels()}};  // With AMX, ggml would keep the matmuls.
+    if (plus != std::string::npos) {
+        settings.head_file = std::make_shared<engine::ModelSettings>(engine::ModelSettings{
+            .path = folder + name.replace(plus, 1, "_") + ".gguf", .gpu_layers = settings.gpu_layers});
+    }
+    return engine::Model(settings);
 }
 
 // The seed picks the pressure: few cells, few sequences or spares, little RAM, or none of these.
@@ -66,6 +74,7 @@ inline scheduler::Settings scheduler_settings(unsigned seed, const StateShape& s
 inline double largest_gap(std::span<const float> expected, std::span<const float> got) {
     double largest = 0;
     for (std::size_t token = 0; token < expected.size(); ++token) {
+        if (expected[token] == got[token]) continue;  // A drafter gives some tokens minus infinity.
         const double gap = std::abs(expected[token] - got[token]);
         largest = std::isnan(gap) ? INFINITY : std::max(largest, gap);
     }
@@ -188,7 +197,9 @@ private:
 };
 
 inline std::string family_name(const ::testing::TestParamInfo<std::string>& info) {
-    return info.param == "gpt-oss" ? "gpt_oss" : info.param;
+    std::string name = info.param;
+    std::ranges::replace_if(name, [](char letter) { return letter == '-' || letter == '+'; }, '_');
+    return name;
 }
 
 }  // namespace reprise::testing

@@ -50,7 +50,7 @@ def build_qwen35(m: Model, mtp: bool) -> None:
         add_mtp_input(m, f"blk.{s.layers}")
 
 
-def build_gemma4(m: Model) -> None:
+def add_gemma4_attention(m: Model) -> None:
     s = m.shape
     full = [s.is_full(layer) for layer in range(s.layers)]
     m.meta.add_head_count_kv([s.kv_heads if f else s.window_kv_heads for f in full])
@@ -61,14 +61,19 @@ def build_gemma4(m: Model) -> None:
     m.meta.add_rope_freq_base_swa(1e4)
     m.meta.add_rope_dimension_count(s.head_dim)
     m.meta.add_rope_dimension_count_swa(s.window_head_dim)
-    m.meta.add_embedding_length_per_layer_input(0)
-    m.meta.add_final_logit_softcapping(30.0)
     # Full-attention layers rotate only the first quarter of their dimensions.
     m.exact("rope_freqs.weight", np.where(np.arange(s.head_dim // 2) < s.head_dim // 8, 1, 1e30))
+
+
+def build_gemma4(m: Model) -> None:
+    s = m.shape
+    add_gemma4_attention(m)
+    m.meta.add_embedding_length_per_layer_input(0)
+    m.meta.add_final_logit_softcapping(30.0)
     for layer in range(s.layers):
         blk = f"blk.{layer}"
         m.norm(f"{blk}.attn_norm")
-        if full[layer]:
+        if s.is_full(layer):
             add_attention(m, blk, s.kv_heads, s.head_dim, qk_norm=True)
         else:
             add_attention(m, blk, s.window_kv_heads, s.window_head_dim, qk_norm=True)
@@ -127,9 +132,9 @@ def build_qwen3(m: Model) -> None:
         add_ffn(m, blk)
 
 
-def add_layers(m: Model, mtp: bool) -> None:
+def add_sizes(m: Model, blocks: int) -> None:
     s = m.shape
-    m.meta.add_block_count(s.layers + mtp)
+    m.meta.add_block_count(blocks)
     m.meta.add_embedding_length(s.width)
     m.meta.add_feed_forward_length(s.ffn)
     m.meta.add_head_count(s.heads)
@@ -142,6 +147,10 @@ def add_layers(m: Model, mtp: bool) -> None:
         m.meta.add_expert_feed_forward_length(s.ffn)
     if s.window:
         m.meta.add_sliding_window(s.window)
+
+
+def add_layers(m: Model, mtp: bool) -> None:
+    add_sizes(m, m.shape.layers + mtp)
     builders: dict[str, Callable[[], None]] = {
         "qwen35": lambda: build_qwen35(m, mtp),
         "qwen35moe": lambda: build_qwen35(m, mtp),
@@ -151,4 +160,4 @@ def add_layers(m: Model, mtp: bool) -> None:
         "jamba": lambda: build_jamba(m),
         "qwen3": lambda: build_qwen3(m),
     }
-    builders[s.arch]()
+    builders[m.shape.arch]()

@@ -4,9 +4,19 @@ import subprocess
 import sys
 from pathlib import Path
 
+from tools.models.make_drafter import write_drafter
+
 FAMILIES = ("qwen35", "qwen35moe", "qwen3next", "gemma4", "gpt-oss", "jamba", "qwen3")
 # These are wide enough for the kernels' matmuls. There is one for each kind of memory.
 QUANTIZED = (("qwen35", "q4_k"), ("gemma4", "q4_0"), ("qwen3", "q8_0"))
+# The family, the kind and the sliding window of each drafter in a file of its own.
+DRAFTERS = (
+    ("qwen35", "mtp", 0),
+    ("gemma4", "assistant", 0),
+    ("qwen3", "dflash", 0),
+    ("qwen35", "dflash2", 48),
+    ("gemma4", "dspark", 48),
+)
 
 
 def make_model(path: Path, *options: str) -> None:
@@ -20,6 +30,8 @@ def write_all(folder: Path) -> None:
         make_model(folder / f"{family}.gguf", "--arch", family, "--mute-gelu", *head)
     for family, kind in QUANTIZED:
         make_model(folder / f"{family}_{kind}.gguf", "--arch", family, "--type", kind, "--wide")
+    for family, kind, window in DRAFTERS:
+        write_drafter(folder / f"{family}.gguf", kind, folder / f"{family}_{kind}.gguf", window)
 
 
 if __name__ == "__main__":

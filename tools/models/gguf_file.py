@@ -23,3 +23,10 @@ def gguf_file(out: Path, arch: str) -> Iterator[gguf.GGUFWriter]:
         partial.replace(out)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def copy_fields(reader: gguf.GGUFReader, writer: gguf.GGUFWriter, prefix: str = "") -> None:
+    """Copies the metadata whose keys have that prefix, except for what the writer has already."""
+    for key, field in reader.fields.items():
+        if key.startswith(prefix) and not key.startswith("GGUF.") and key not in writer.kv_data[0]:
+            writer.add_key_value(key, field.contents(), *field.types[:2])

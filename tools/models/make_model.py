@@ -32,7 +32,7 @@ from gguf import GGMLQuantizationType as Quant
 from tools.models.architectures import add_layers
 from tools.models.layers import add_embeddings
 from tools.models.shapes import REAL_SHAPES, TINY_SHAPES, Shape
-from tools.models.tokenizer import FAMILIES, add_tokenizer, build_vocabulary
+from tools.models.tokenizer import EMITTED, FAMILIES, add_tokenizer, build_vocabulary
 from tools.models.weights import Model
 
 INFILL_TOKENS = ["<|fim_prefix|>", "<|fim_suffix|>", "<|fim_middle|>", "<|repo_name|>", "<|file_sep|>"]
@@ -60,7 +60,7 @@ def make_parser() -> argparse.ArgumentParser:
     add("--shape", choices=["tiny", *REAL_SHAPES], default="tiny")
     add("--type", choices=list(WEIGHT_TYPES), help="default: f32 if tiny, else q8_0")
     add("--mix", choices=list(MIXES), help="give the experts the types of such a published file")
-    add("--mtp", action="store_true", help="add an MTP layer (qwen35 and qwen35moe)")
+    add("--mtp", action="store_true", help="add an MTP layer (qwen35, qwen35moe and qwen3next)")
     add("--window", type=int, help="sliding window (gemma4 and gpt-oss; 128 if tiny)")
     add("--wide", action="store_true", help="make a tiny shape wide enough for K-quants and reprise's matmuls")
     add("--chat-template", type=Path, metavar="FILE", help="Jinja template to embed (default: the family's own)")
@@ -77,9 +77,9 @@ def make_parser() -> argparse.ArgumentParser:
     )
     add(
         "--emit",
-        choices=["words", "printable"],
+        choices=list(EMITTED),
         default="words",
-        help="generate only ' word' tokens (default), or any printable ASCII token",
+        help="generate only ' word' tokens (default), only four of them, or any printable ASCII token",
     )
     add("--infill-tokens", type=int, choices=[3, 5], default=0, help="for a gap; 5 adds those for other files")
     add("--tile-tokens", action="store_true", help="add the tokens that SmolVLM's kind of projector puts around tiles")
@@ -100,7 +100,7 @@ def main(tiny_shapes: Mapping[str, Shape] = TINY_SHAPES) -> None:
     shape = tiny_shapes[args.arch or "qwen35"] if tiny else REAL_SHAPES[args.shape]
     if args.arch not in (None, shape.arch):
         parser.error(f"{args.shape} is a {shape.arch} shape")
-    if args.mtp and shape.arch not in ("qwen35", "qwen35moe"):
+    if args.mtp and shape.arch not in ("qwen35", "qwen35moe", "qwen3next"):
         parser.error(f"{shape.arch} has no MTP layer")
     if args.window is not None:
         if not shape.window or args.window < 1:

@@ -41,6 +41,7 @@ class Family:
     forced: str = ""  # Each of these tokens is always followed by the next.
 
 
+EMITTED = {"words": rb" [a-z]+", "few": rb" (water|world|house|year)", "printable": rb"[ -~\n]+"}
 _TEMPLATES = Path(__file__).with_name("templates")
 _CHATML = Family(
     "qwen2",
@@ -117,9 +118,8 @@ def build_vocabulary(family: Family, size: int, emit: str, allow_eos: bool) -> V
     entries |= {f"[PAD{i}]": TokenType.UNUSED for i in range(len(entries), size)}
     tokens = list(entries)
 
-    pattern = rb" [a-z]+" if emit == "words" else rb"[ -~\n]+"
     emitted = np.zeros(len(tokens), dtype=np.bool_)
-    emitted[: len(pieces)] = [re.fullmatch(pattern, piece) is not None for piece in pieces]
+    emitted[: len(pieces)] = [re.fullmatch(EMITTED[emit], piece) is not None for piece in pieces]
     emitted[tokens.index(family.eos)] = allow_eos
     spelled = [f"{spell(left)} {spell(right)}" for left, right in merges]
     forced = [tokens.index(token) for token in family.forced.split()]

@@ -22,8 +22,8 @@ auto placement_of(const MemoryPlan& plan) { return std::tuple(plan.gpu_layers, p
 DryRun::DryRun(Settings settings, bool wants_checkpoints)
     : settings_(std::move(settings)), model_(dry(settings_.model)), layers_(engine::layer_count(model_)) {
     const DraftSettings& drafts = settings_.drafts;
-    if (drafts.kinds().model && !drafts.draft_model.path.empty())
-        draft_model_.emplace(drafts.draft_model_beside(model_.settings()));
+    if (drafts.kinds().model && !drafts.draft_model.path.empty() && !settings_.model.head_file)
+        draft_model_.emplace(drafts.draft_model.beside(model_.settings()));
     const bool has_head = model_.head() == engine::HeadStatus::loaded;
     const int given = settings_.model.gpu_layers;
     wanted_ = {.context = settings_.context.size > 0 ? settings_.context.size : model_.facts().trained_context,

@@ -109,7 +109,7 @@ Leeway leeway_for(const Settings& settings, const DryRun& dry_run, const Rooms& 
     Leeway leeway{
         .least_context = is_sized(settings) ? dry_run.wanted().context : settings.fit.least_context,
         .drops_sequences = has_states && (moves_layers || !is_sized(settings)) && !settings.fit.is_parallel_given,
-        .drops_head = !settings.drafts.asked,
+        .drops_head = !settings.drafts.asked && !settings.model.head_file,
         .has_draft_model = dry_run.has_draft_model(),
         .moves_experts = moves_layers && model.has_experts(),
         .moves_dense = moves_layers && !model.has_experts() && settings.fit.moves_dense,
@@ -215,7 +215,7 @@ bool can_pin_weights(const MemoryLayout& layout) {
 }
 
 Fitted fit(Settings settings, std::optional<std::size_t> spare_ram, bool always) {
-    settings.model.heads = settings.drafts.heads();
+    settings.drafts.choose_head(settings.model, settings.context);
     settings.context.rollback = settings.drafts.rollback();
     settings.context.extra_spares = settings.fit.device_checkpoints.value_or(0);
     if (!settings.fit.enabled && !always) return {.settings = settings};

@@ -1,4 +1,4 @@
-#include "engine/shortcut.h"
+#include "engine/heads/shortcut.h"
 
 #include <ggml.h>
 
