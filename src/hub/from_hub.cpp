@@ -17,19 +17,18 @@ namespace {
 
 namespace fs = std::filesystem;
 
-struct Request {
-    std::string repository;
-    std::string quant;
-    std::string file;
-    bool wants_projector = false;
+struct Request : ModelRequest {
+    std::string quant;  // `repository` is without it.
 };
 
 struct Choice {
     Names parts;
-    std::string projector;
+    Names projector;
+    Names head;
 
     Fetched in(const fs::path& snapshot) const {
-        return {.model = snapshot / parts.front(), .projector = projector.empty() ? fs::path() : snapshot / projector};
+        const auto first = [&](const Names& names) { return names.empty() ? fs::path() : snapshot / names.front(); };
+        return {.model = first(parts), .projector = first(projector), .head = first(head)};
     }
 };
 
@@ -38,25 +37,42 @@ Request parse_request(const ModelRequest& wanted) {
     std::smatch parts;
     if (!std::regex_match(wanted.repository, parts, kForm))
         throw Failure(fmt::format("{:?} is not a repository: write USER/MODEL or USER/MODEL:QUANT", wanted.repository));
-    return {.repository = parts[1], .quant = parts[2], .file = wanted.file, .wants_projector = wanted.wants_projector};
+    Request request{wanted, parts[2]};
+    request.repository = parts[1];
+    return request;
 }
 
 bool has(const Names& files, const std::string& path) { return std::ranges::find(files, path) != files.end(); }
 
-// `owner` says in an error where the files are.
+// `owner` says in an error where the files are. An empty name has no parts.
+Names all_parts(const std::string& first, const Names& files, const std::string& owner) {
+    const Names parts = first.empty() ? Names() : parts_of(first);
+    for (const std::string& part : parts) {
+        if (!has(files, part)) throw Failure(fmt::format("{} lacks the part {}", owner, part));
+    }
+    return parts;
+}
+
+std::string best_head(const Request& request, const Names& files, const std::string& model) {
+    for (const std::string& mark : request.head_marks) {
+        if (std::string head = choose_head(files, mark, model, request.quant); !head.empty()) return head;
+    }
+    return "";
+}
+
 Choice choose(const Request& request, const Names& files, const std::string& owner) {
     const std::string model = request.file.empty() ? choose_model(files, request.quant) : request.file;
+    const Names head = all_parts(best_head(request, files, model), files, owner);
+    if (request.head_replaces_model && !head.empty()) return {.parts = head};
     if (!has(files, model)) {
         const Names models = models_among(files);
         if (models.empty()) throw Failure(owner + " has no GGUF model");
         const std::string wanted = request.file.empty() ? "quant " + request.quant : "file " + request.file;
         throw Failure(fmt::format("{} has no {}, but these: {}", owner, wanted, fmt::join(models, ", ")));
     }
-    Choice choice{.parts = parts_of(model), .projector = request.wants_projector ? choose_projector(files, model) : ""};
-    for (const std::string& part : choice.parts) {
-        if (!has(files, part)) throw Failure(fmt::format("{} lacks the part {}", owner, part));
-    }
-    return choice;
+    return {.parts = all_parts(model, files, owner),
+            .projector = all_parts(request.wants_projector ? choose_projector(files, model) : "", files, owner),
+            .head = head};
 }
 
 bool has_size(const fs::path& file, std::uint64_t size) {
@@ -81,8 +97,8 @@ Fetched from_network(const Request& request, const Listing& listing, const Web& 
     Names names;
     std::ranges::transform(listing.files, std::back_inserter(names), &ListedFile::path);
     const Choice choice = choose(request, names, request.repository);
-    // The projector first, so that a complete model in the cache never lacks it.
-    for (const Names& group : {Names{choice.projector}, choice.parts}) {
+    // The model comes last, so that a complete one in the cache never lacks the others.
+    for (const Names& group : {choice.projector, choice.head, choice.parts}) {
         for (const ListedFile& file : listing.files) {
             if (has(group, file.path)) fetch_file(request.repository, listing.commit, file, web);
         }

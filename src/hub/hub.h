@@ -16,11 +16,14 @@ struct ModelRequest {
     std::string repository;  // USER/MODEL[:QUANT]
     std::string file;        // Empty: the quant chooses.
     bool wants_projector = false;
+    std::vector<std::string> head_marks;  // A draft head is wanted whose name has one of these. The first is best.
+    bool head_replaces_model = false;     // If there is such a head, it is fetched as the model.
 };
 
 struct Fetched {
     std::filesystem::path model;      // Its first part.
     std::filesystem::path projector;  // Empty if there is none, or none was wanted.
+    std::filesystem::path head;       // The same goes for the draft head.
 };
 
 Fetched fetch_from_hub(const ModelRequest& wanted, const Settings& settings, const std::stop_token& stop);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <tuple>
 
 #include "base/gguf_name.h"
 #include "base/numbers.h"
@@ -13,8 +14,7 @@ namespace {
 // With its last slash.
 std::string folder_of(const std::string& path) { return path.substr(0, path.rfind('/') + 1); }
 
-int bits_of(const std::string& path) {
-    const std::string quant = quant_of(path);
+int bits_in(const std::string& quant) {
     const std::size_t first = std::min(quant.size(), quant.find_first_of("0123456789"));
     return leading_number<int>(quant.substr(first)).value_or(0);
 }
@@ -32,6 +32,23 @@ std::string first_with(const Names& models, const std::string& quant) {
         return contains(capitals, quant + ".") || contains(capitals, quant + "-");
     });
     return found == models.end() ? "" : *found;
+}
+
+// Of the files with that mark in the model's folder or above it, the nearest one that has the quant, or the closest
+// bits.
+std::string choose_beside(const Names& files, const std::string& mark, const std::string& model,
+                          const std::string& quant) {
+    Names candidates;
+    std::ranges::copy_if(files, std::back_inserter(candidates), [&](const std::string& path) {
+        return path.ends_with(kGgufEnding) && contains(path, mark) && GgufName(path).part == 1 &&
+               model.starts_with(folder_of(path));
+    });
+    const int bits = bits_in(quant.empty() ? quant_of(model) : quant);
+    const auto best = std::ranges::min_element(candidates, {}, [&](const std::string& path) {
+        return std::tuple(model.size() - folder_of(path).size(), quant.empty() || quant_of(path) != quant,
+                          std::abs(bits_in(quant_of(path)) - bits));
+    });
+    return best == candidates.end() ? "" : *best;
 }
 
 }  // namespace
@@ -74,14 +91,12 @@ std::string choose_model(const Names& files, const std::string& quant) {
 }
 
 std::string choose_projector(const Names& files, const std::string& model) {
-    Names candidates;
-    std::ranges::copy_if(files, std::back_inserter(candidates), [&](const std::string& path) {
-        return path.ends_with(kGgufEnding) && contains(path, "mmproj") && model.starts_with(folder_of(path));
-    });
-    const auto best = std::ranges::min_element(candidates, {}, [&](const std::string& path) {
-        return std::pair(model.size() - folder_of(path).size(), std::abs(bits_of(path) - bits_of(model)));
-    });
-    return best == candidates.end() ? "" : *best;
+    return choose_beside(files, "mmproj", model, "");
+}
+
+std::string choose_head(const Names& files, const std::string& mark, const std::string& model,
+                        const std::string& quant) {
+    return choose_beside(files, mark, model, quant == "latest" ? "" : in_capitals(quant));
 }
 
 }  // namespace reprise::hub

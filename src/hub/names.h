@@ -25,5 +25,8 @@ std::string quant_of(const std::string& path);
 // Empty if none fits. Without a quant, any model may.
 std::string choose_model(const Names& files, const std::string& quant);
 std::string choose_projector(const Names& files, const std::string& model);
+// The file with `mark` in its name that is nearest to the model, and then to the quant. Either may be empty.
+std::string choose_head(const Names& files, const std::string& mark, const std::string& model,
+                        const std::string& quant);
 
 }  // namespace reprise::hub

@@ -79,7 +79,7 @@ def make_parser() -> argparse.ArgumentParser:
         "--emit",
         choices=list(EMITTED),
         default="words",
-        help="generate only ' word' tokens (default), only four of them, or any printable ASCII token",
+        help="generate only ' word' tokens (default), only six of them, or any printable ASCII token",
     )
     add("--infill-tokens", type=int, choices=[3, 5], default=0, help="for a gap; 5 adds those for other files")
     add("--tile-tokens", action="store_true", help="add the tokens that SmolVLM's kind of projector puts around tiles")

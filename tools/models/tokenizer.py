@@ -41,7 +41,7 @@ class Family:
     forced: str = ""  # Each of these tokens is always followed by the next.
 
 
-EMITTED = {"words": rb" [a-z]+", "few": rb" (water|world|house|year)", "printable": rb"[ -~\n]+"}
+EMITTED = {"words": rb" [a-z]+", "few": rb" (water|people|number|time|day|way)", "printable": rb"[ -~\n]+"}
 _TEMPLATES = Path(__file__).with_name("templates")
 _CHATML = Family(
     "qwen2",

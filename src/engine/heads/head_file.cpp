@@ -12,7 +12,16 @@
 namespace reprise::engine {
 namespace {
 
-constexpr std::array<std::string_view, 3> kTestedMtp = {"qwen35", "qwen35moe", "qwen3next"};
+constexpr auto kTestedMtp =
+    std::to_array<std::string_view>({"bailingmoe3", "cohere2moe", "deepseek2", "deepseek32", "glm-dsa", "glm4moe",
+                                     "hy_v3", "mimo2", "nemotron_h_moe", "qwen35", "qwen35moe", "qwen3next"});
+
+bool has_tested_mtp(const ModelFile& file) {
+    // The engine aborts on the head of a GLM-4.5 with M-RoPE.
+    const std::vector<int> sections = file.list("glm4moe.rope.dimension_sections");
+    return std::ranges::count(kTestedMtp, file.architecture()) > 0 &&
+           std::ranges::all_of(sections, [](int size) { return size == 0; });
+}
 
 InvalidInput misfit(const Model& drafter, std::string_view cause) {
     return InvalidInput(
@@ -70,8 +79,7 @@ std::optional<HeadFile> HeadFile::find(const std::filesystem::path& path) {
         return HeadFile{.kind = file->has_tensor("markov_w1.") ? HeadKind::dspark : HeadKind::dflash,
                         .is_tested = true};
     if (!file->has_tensor(".nextn.eh_proj.")) return std::nullopt;
-    return HeadFile{.has_model = file->has_tensor("blk.0."),
-                    .is_tested = std::ranges::count(kTestedMtp, architecture) > 0};
+    return HeadFile{.has_model = file->has_tensor("blk.0."), .is_tested = has_tested_mtp(*file)};
 }
 
 std::string_view name_of(HeadKind kind) {
