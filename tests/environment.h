@@ -10,6 +10,8 @@ inline std::string environment(const char* name, const char* otherwise) {
     return value != nullptr ? value : otherwise;
 }
 
-inline int test_seeds() { return std::stoi(environment("REPRISE_TEST_SEEDS", "4")); }
+inline constexpr int kUsualSeeds = 4;
+
+inline int test_seeds() { return std::stoi(environment("REPRISE_TEST_SEEDS", std::to_string(kUsualSeeds).c_str())); }
 
 }  // namespace reprise

@@ -67,7 +67,7 @@ void DraftSettings::choose_head(engine::ModelSettings& model, engine::ContextSet
         const engine::ContextSettings own = draft_context_beside(context);
         context.head_key_type = own.key_type;
         context.head_value_type = own.value_type;
-        context.longest_draft = control.length.value_or(control.longest);
+        context.longest_draft = std::min(control.length.value_or(control.longest), speculation::kLongestDraft);
         return;
     }
     if (kind && (wanted.model || wanted.dflash || wanted.dspark)) {

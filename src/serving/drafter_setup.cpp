@@ -79,7 +79,7 @@ MemoryLayout DrafterSetup::layout(const Settings& settings, const engine::Model&
 }
 
 scheduler::Settings DrafterSetup::join(engine::Context& context, scheduler::Settings scheduling) {
-    std::vector<std::string_view> names;
+    std::vector<std::string> names;
     if (context.shape().whole) {
         spdlog::info("drafts: none, since this model's memory cannot take one back");
         scheduling.speculation.copies = false;
@@ -87,7 +87,7 @@ scheduler::Settings DrafterSetup::join(engine::Context& context, scheduler::Sett
     }
     if (context.head() != nullptr) {
         drafters_.push_back(std::make_unique<speculation::HeadDrafter>(context));
-        names.push_back(head_kind_ == engine::HeadKind::mtp ? "the MTP head" : engine::name_of(head_kind_));
+        names.push_back(fmt::format("the {} head", engine::name_of(head_kind_)));
     }
     if (draft_context_) {
         const auto weight = [](const engine::Context& of) {

@@ -183,21 +183,32 @@ protected:
 TEST_P(DraftRecovery, FailuresLeaveNoWrongState) {
     Findings findings;
     for (const Operation operation : {Operation::compute, Operation::save, Operation::load})
-        play_starts(0, std::array{GetParam() == "qwen35" ? Source::head : Source::model}, findings, operation);
+        play_starts(0, std::array{GetParam() == "jamba" ? Source::model : Source::head}, findings, operation);
     EXPECT_LE(findings.outcome.error, tolerance());
     EXPECT_LE(findings.draft_error, tolerance());
     EXPECT_GT(findings.outcome.accepted, 0);
+}
+
+// The models in `more` share their code with the usual ones, so only a run with more seeds than usual takes them.
+std::vector<std::string> with_more_seeds(std::vector<std::string> usual, const std::vector<std::string>& more) {
+    if (test_seeds() > kUsualSeeds) usual.insert(usual.end(), more.begin(), more.end());
+    return usual;
 }
 
 INSTANTIATE_TEST_SUITE_P(Families, Drafts,
                          ::testing::Values("qwen35", "qwen3next", "gemma4", "gpt-oss", "jamba", "qwen3"), family_name);
 INSTANTIATE_TEST_SUITE_P(Families, DraftModel, ::testing::Values("jamba", "gemma4", "qwen3"), family_name);
 INSTANTIATE_TEST_SUITE_P(Families, DraftHead,
-                         ::testing::Values("qwen35", "qwen35moe", "qwen35+mtp", "gemma4+assistant", "qwen3+dflash",
-                                           "qwen35+dflash2", "gemma4+dspark"),
+                         ::testing::ValuesIn(with_more_seeds({"qwen35", "qwen35moe", "gemma4+assistant",
+                                                              "qwen35+dflash2"},
+                                                             {"qwen35+mtp", "qwen3+dflash", "gemma4+dspark"})),
                          family_name);
-INSTANTIATE_TEST_SUITE_P(Families, HeadWithKv, ::testing::Values("qwen35", "qwen35moe", "gemma4+dspark"), family_name);
-INSTANTIATE_TEST_SUITE_P(Families, DraftRecovery, ::testing::Values("qwen35", "jamba"), family_name);
+INSTANTIATE_TEST_SUITE_P(Families, HeadWithKv,
+                         ::testing::ValuesIn(with_more_seeds({"qwen35", "qwen35moe"}, {"gemma4+dspark"})), family_name);
+INSTANTIATE_TEST_SUITE_P(Families, DraftRecovery,
+                         ::testing::ValuesIn(with_more_seeds({"qwen35", "jamba"},
+                                                             {"gemma4+assistant", "gemma4+dspark"})),
+                         family_name);
 
 }  // namespace
 }  // namespace reprise::testing

@@ -52,7 +52,7 @@ def write_mtp(target: Target, path: Path) -> None:
 
 
 def begin(target: Target, path: Path, shape: Shape, seed: int) -> Model:
-    m = Model(path, shape, gguf.GGMLQuantizationType.F32, seed + 1, mixing=2.0)
+    m = Model(path, shape, gguf.GGMLQuantizationType.F32, seed + 2, mixing=4.0)
     copy_fields(target.reader, m.meta, "tokenizer.")
     m.meta.add_context_length(target.value("context_length"))
     add_sizes(m, shape.layers)
@@ -95,7 +95,7 @@ def build_dflash(target: Target, path: Path, seed: int, window: int) -> Model:
     m.meta.add_uint32("dflash.block_size", BLOCK)
     m.meta.add_mask_token_id(target.vocab - 1)
     m.meta.add_head_count_kv(s.kv_heads)
-    m.meta.add_rope_freq_base(1e6)
+    m.meta.add_rope_freq_base(100.0)  # With so low a base, each position attends to other tokens.
     if target.value("rope.dimension_sections"):
         m.meta.add_rope_dimension_sections([s.head_dim // 2, 0, 0, 0])
     if target.arch == "gemma4":

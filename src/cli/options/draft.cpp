@@ -2,6 +2,7 @@
 #include <fmt/format.h>
 
 #include "cli/options/engine.h"
+#include "engine/heads/head_file.h"
 #include "engine/model_file.h"
 
 namespace reprise::cli {
@@ -13,6 +14,10 @@ bool add_draft_type(serving::Kinds& kinds, Text type) {
         kinds = {};
     } else if (type == "draft-mtp") {
         kinds.head = true;
+    } else if (type == "draft-dflash") {
+        kinds.dflash = true;
+    } else if (type == "draft-dspark") {
+        kinds.dspark = true;
     } else if (type == "draft-simple") {
         kinds.model = true;
     } else if (among(type, {"ngram-simple", "ngram-map-k", "ngram-map-k4v", "ngram-mod", "ngram-cache"})) {
@@ -33,7 +38,8 @@ void add_draft_types(Config& config, Text text) {
             config.log.notices.push_back(fmt::format("{} is ignored: reprise has no such drafter", type));
             config.has_foreign_draft_model = config.has_foreign_draft_model || type.starts_with("draft-");
         } else {
-            throw InvalidInput(fmt::format("must be none, draft-mtp, draft-simple or ngram-mod, not '{}'", type));
+            throw InvalidInput(fmt::format(
+                "must be none, draft-mtp, draft-dflash, draft-dspark, draft-simple or ngram-mod, not '{}'", type));
         }
     }
 }
@@ -49,10 +55,10 @@ Option replacing_option() {
     return option;
 }
 
-// Such a file is no whole model: it reads the hidden states of the model that it drafts for.
-bool is_draft_head(const std::filesystem::path& path) {
+// Such a file is a draft head of a kind that reprise lacks, or in the format of a fork of llama.cpp.
+bool is_foreign_head(const std::filesystem::path& path) {
     const std::string architecture = engine::ModelFile::read(path)->architecture();
-    return among(architecture, {"eagle3", "dflash", "dspark"}) || architecture.ends_with("assistant");
+    return among(architecture, {"eagle3", "dspark"}) || architecture.ends_with("assistant");
 }
 
 std::function<void(Config&, Text)> for_draft_model(void (*set)(engine::ModelSettings&, Text)) {
@@ -104,7 +110,8 @@ std::vector<Option> self_tuned_options() {
 void settle_draft_model(Config& config) {
     serving::DraftSettings& drafts = config.model.drafts;
     std::string& repository = config.model.download.draft_repository;
-    if (!config.has_foreign_draft_model && !is_draft_head(drafts.draft_model.path)) return;
+    if (const auto head = engine::HeadFile::find(drafts.draft_model.path); head && !head->has_model) return;
+    if (!config.has_foreign_draft_model && !is_foreign_head(drafts.draft_model.path)) return;
     if (const std::string name = repository.empty() ? drafts.draft_model.path.string() : repository; !name.empty())
         config.log.notices.push_back(fmt::format("the draft model {} is ignored: reprise has no drafter for it", name));
     repository.clear();
@@ -126,7 +133,7 @@ std::function<void(Config&, Text)> for_draft_context(ContextSetter set) {
 // clang-format off
 std::vector<Option> draft_options() {
     std::vector<Option> all = {
-        {"--spec-type LLAMA_ARG_SPEC_TYPE", "TYPES", "what drafts: none, or draft-mtp, draft-simple and ngram-mod, separated by commas (default: all there are)",
+        {"--spec-type LLAMA_ARG_SPEC_TYPE", "TYPES", "what drafts: none, or draft-mtp, draft-dflash, draft-dspark, draft-simple and ngram-mod, separated by commas (default: all there are)",
          add_draft_types, true},
         toggle("--spec-default", "", "add ngram-mod to --spec-type",
          [](Config& c, bool on) { c.model.drafts.adds_copier = on; }),
@@ -136,7 +143,7 @@ std::vector<Option> draft_options() {
          [](Config& c, Text v) { c.model.drafts.control.longest = whole(v, 0); }},
         {"--spec-draft-p-min --draft-p-min LLAMA_ARG_SPEC_DRAFT_P_MIN LLAMA_ARG_DRAFT_P_MIN", "P", "end a model's draft before a token that it finds less likely (default: 0)",
          [](Config& c, Text v) { c.model.drafts.control.min_confidence = probability(v); }},
-        {"-md --model-draft --spec-draft-model LLAMA_ARG_SPEC_DRAFT_MODEL LLAMA_ARG_MODEL_DRAFT", "FILE", "a smaller GGUF model with the same tokens, to draft with",
+        {"-md --model-draft --spec-draft-model LLAMA_ARG_SPEC_DRAFT_MODEL LLAMA_ARG_MODEL_DRAFT", "FILE", "a draft head, or a smaller GGUF model with the same tokens, to draft with",
          [](Config& c, Text v) { c.model.drafts.draft_model.path = v; }},
         {"-ngld --gpu-layers-draft --n-gpu-layers-draft --spec-draft-ngl LLAMA_ARG_N_GPU_LAYERS_DRAFT", "N", "as -ngl, for the draft model (default: all)",
          for_draft_model(set_gpu_layers)},

@@ -29,6 +29,7 @@ public:
     DraftHead& operator=(const DraftHead&) = delete;
     virtual ~DraftHead() = default;
 
+    // This is false while the head lacks the hidden state of the sequence's last token.
     virtual bool can_draft(int /*sequence*/) const { return true; }
     // Returns the logits after each proposal, which are valid until the next call. A sequence's first proposal is its
     // next token, and later ones extend it. A row is empty where the head cannot see that far.

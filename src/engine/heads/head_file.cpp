@@ -83,7 +83,7 @@ std::optional<HeadFile> HeadFile::find(const std::filesystem::path& path) {
 }
 
 std::string_view name_of(HeadKind kind) {
-    constexpr std::array kNames = {"MTP", "Gemma's assistant", "DFlash", "DSpark"};
+    constexpr std::array kNames = {"MTP", "Gemma assistant", "DFlash", "DSpark"};
     return kNames.at(static_cast<std::size_t>(kind));
 }
 

@@ -30,6 +30,10 @@ void MtpHead::add_input(int sequence, int position, const Input& input) {
     add_with_hidden(handle(), sequence, position, input.token, input.hidden, false);
 }
 
+bool MtpHead::can_draft(int sequence) const {
+    return std::ranges::any_of(hidden_[sequence], [](float value) { return value != 0; });
+}
+
 DraftHead::Rows MtpHead::draft(std::span<const Proposal> proposals) {
     // The backlog needs its own call: for the outputs, libllama returns the hidden states of a batch's first tokens.
     catch_up(proposals);

@@ -5,11 +5,13 @@
 namespace reprise::engine {
 
 // A multi-token prediction (MTP) head, which drafts one token in each call. Its KV at a position comes from the token
-// there and the model's hidden state before it, so a checkpoint has to keep the last hidden state.
+// there and the model's hidden state before it, so a checkpoint has to keep the last hidden state. Where a
+// restore brings none, zeros stand in for it, and the KV of the next position is approximate.
 class MtpHead : public CachedHead {
 public:
     MtpHead(const Model& model, const ContextSettings& settings, const ContextHandle& target);
 
+    bool can_draft(int sequence) const override;
     Rows draft(std::span<const Proposal> proposals) override;
 
 private:

@@ -6,6 +6,7 @@
 
 #include "engine/context_handle.h"
 #include "engine/devices.h"
+#include "engine/heads/head_file.h"
 
 namespace reprise::serving {
 namespace {
@@ -41,6 +42,7 @@ MemoryLayout MemoryLayout::of(const Settings& settings, const engine::Model& mod
             .cpu_expert_layers = model.has_experts() ? moved : 0,
             .cpu_dense_layers = model.has_experts() ? 0 : moved,
             .has_head = model.head() == engine::HeadStatus::loaded,
+            .head_kind = model.head_kind(),
             .rollback = settings.context.rollback,
             .device_checkpoints = engine::extra_spares_of(settings.context),
             .expert_cache_bytes = settings.context.expert_cache_bytes,
@@ -54,8 +56,8 @@ std::vector<std::pair<std::string, std::string>> MemoryLayout::lines() const {
         {"context",
          fmt::format("{} tokens for up to {} requests, in micro-batches of {}", context, sequences, micro_batch)},
         {"layers", describe_layers(*this)},
-        {"spares", fmt::format("{} more checkpoints on the device; MTP head {}, rollback {}", device_checkpoints,
-                               has_head ? "on" : "off", rollback)}};
+        {"spares", fmt::format("{} more checkpoints on the device; {} head {}, rollback {}", device_checkpoints,
+                               engine::name_of(head_kind), has_head ? "on" : "off", rollback)}};
     for (const auto& [size, bytes] : stages)
         all.emplace_back(
             "lent", fmt::format("while {} tokens are enough, {} MiB cache experts", size, rounded_mebibytes(bytes)));

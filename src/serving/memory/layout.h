@@ -18,6 +18,7 @@ struct MemoryLayout {
     int cpu_expert_layers = 0;
     int cpu_dense_layers = 0;
     bool has_head = false;
+    engine::HeadKind head_kind = engine::HeadKind::mtp;
     int rollback = 0;
     int device_checkpoints = 0;
     std::size_t expert_cache_bytes = 0;

@@ -20,7 +20,7 @@ struct MemoryPlan {
     int sequences = 0;
     int gpu_layers = 0;
     int gpu_feed_forward = 0;  // In the other layers, the experts or the dense feed-forward weights stay in RAM.
-    int head = 0;              // One with the MTP head.
+    int head = 0;              // One with the draft head.
     int rollback = 0;
     int device_checkpoints = 0;
     int expert_cache_mib = 0;
