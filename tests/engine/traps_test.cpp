@@ -79,6 +79,24 @@ TEST(Trap, RemovingATailSucceedsAlthoughTheWindowBeforeItIsGone) {
     EXPECT_TRUE(raw.handle.remove(0, 10));
 }
 
+TEST(Trap, AFullSizeWindowCacheStillForgets) {
+    const RawContext owner("gemma4", trap_settings(768));
+    llama_context_params params = engine::context_params(trap_settings(768));
+    params.swa_full = true;
+    RawContext raw("gemma4");
+    raw.handle = engine::ContextHandle(raw.model, params, owner.handle);
+    raw.run(0, 0, 128);
+    const std::size_t one_window = raw.handle.state_size(0, Part::checkpoint);
+    raw.run(0, 128, 256);
+    EXPECT_EQ(raw.handle.state_size(0, Part::checkpoint), one_window);
+
+    // Freeing the first cell makes the search for free ones start there, and go on through the old ones.
+    ASSERT_EQ(llama_memory_seq_pos_min(raw.memory(), 0), 0);
+    llama_memory_seq_rm(raw.memory(), 0, 0, 1);
+    raw.run(1, 0, 8);
+    EXPECT_GT(llama_memory_seq_pos_min(raw.memory(), 0), 1);
+}
+
 TEST(Trap, ALoadNeedsFreeCellsForTheWholeBlock) {
     const RawContext raw("qwen3");
     raw.run(0, 0, 130);

@@ -21,7 +21,7 @@ from .plans import plan
 ARCHITECTURES = Path(os.environ.get("REPRISE_TEST_MODELS", ROOT / "build/models")) / "architectures"
 FLAGS = (*EXACT, "-ctkd", "f32", "-ctvd", "f32", "-c", 1024, "--fit", "off", "--spec-draft-n-max", 3)
 OURS = (*FLAGS, *CHEAP_SPLITS, "--pin-read-ms", 0, "--self-check", "off")
-TYPES = {"mtp": "draft-mtp", "assistant": "draft-mtp", "dspark": "draft-dspark"}
+TYPES = {"mtp": "draft-mtp", "assistant": "draft-mtp", "dspark": "draft-dspark", "dspark-reduced": "draft-dspark"}
 LENGTH = 40
 # The first three have a sliding window, latent attention, and recurrent state.
 BUILT_IN = [
@@ -34,6 +34,8 @@ BUILT_IN = [
     "glm4moe-moe",
     "hy_v3-moe",
     "mimo2-moe",
+    "qwen35",
+    "qwen35moe",
     "qwen3next",
 ]
 
@@ -114,6 +116,7 @@ def check_against_peer(peer, model, flags, prompt):
         ("qwen3", "dflash", 0),
         ("qwen35", "dflash2", 48),
         ("gemma4", "dspark", 48),
+        ("qwen3", "dspark-reduced", 0),
     ],
 )
 def test_drafts_are_the_peers_and_change_no_reply(peer, drafted, preload, family, kind, window):
@@ -132,7 +135,7 @@ def test_built_in_head_is_on_and_drafts_as_the_peers(peer, preload, tiny_model, 
     preload(RECORDER)
     model = (
         tiny_model(name, "--mtp")
-        if name == "qwen3next"
+        if name.startswith("qwen")
         else add_head(ARCHITECTURES / f"{name}.gguf", tmp_path / "a.gguf")
     )
     check_against_peer(peer, model, ("--spec-type", "draft-mtp"), tokens(80, 1))

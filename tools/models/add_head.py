@@ -6,26 +6,29 @@ The head's layer is a copy of one of the model's own, with the changes that its 
 """
 
 import argparse
+import math
 import re
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import gguf
 import numpy as np
-from numpy.typing import NDArray
 
 from tools.models.gguf_file import copy_fields, gguf_file
+from tools.models.weights import Array, random_rows
 
-Tensors = dict[str, NDArray[Any]]
+Tensors = dict[str, Array]
 
 # The layer that the head copies is the last, unless that one lacks attention.
 COPIED_LAYER = {"bailingmoe3": 0, "nemotron_h_moe": 0}
 EXPERTS, EXPERT_SIZE = 2, 32
+F32 = gguf.GGMLQuantizationType.F32
 
 
-def random_matrix(*shape: int) -> NDArray[Any]:
-    return (np.random.default_rng(shape).standard_normal(shape) / np.sqrt(shape[-1])).astype(np.float32)
+def random_matrix(*shape: int) -> Array:
+    return random_rows(np.random.default_rng(shape), math.prod(shape[:-1]), shape[-1], shape[-1] ** -0.5, F32).reshape(
+        shape
+    )
 
 
 def named(tensors: Tensors, pattern: str) -> Tensors:

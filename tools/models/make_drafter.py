@@ -19,9 +19,9 @@ from tools.models.architectures import add_gemma4_attention, add_sizes
 from tools.models.gguf_file import copy_fields, gguf_file
 from tools.models.layers import LOGIT_STD, add_attention, add_ffn
 from tools.models.shapes import TINY_SHAPES, Shape
-from tools.models.weights import RESERVED_CHANNELS, Model
+from tools.models.weights import RESERVED_CHANNELS, Model, Tensor
 
-KINDS = ("mtp", "assistant", "dflash", "dflash2", "dspark")
+KINDS = ("mtp", "assistant", "dflash", "dflash2", "dspark", "dspark-reduced")
 BLOCK = 8
 RANK = 16  # Of DSpark's Markov head and of DFlash 2's selector.
 CANDIDATES = 4
@@ -127,10 +127,25 @@ def add_selector(m: Model, vocab: int) -> None:
             m.project_in(f"blk.{layer}.{part}_conv_proj", 2 * CONV_KERNEL * m.shape.width // CONV_GROUP, 0.2)
 
 
-def add_markov_head(m: Model, vocab: int) -> None:
+def add_markov_head(m: Model, vocab: int, drafted: int) -> None:
     """Makes it DSpark, which biases each row of a block by the token that the row before has drafted."""
     m.random("markov_w1.weight", (vocab, RANK), np.sqrt(RANK))
-    m.random("markov_w2.weight", (vocab, RANK), LOGIT_STD)
+    m.random("markov_w2.weight", (drafted, RANK), LOGIT_STD)
+
+
+def add_own_vocabulary(m: Model, target: Target) -> int:
+    """Gives it embeddings and an output layer for a part of the tokens, and returns their number.
+
+    It also gets the other options that such files may have: causal blocks, and a first token that drafts nothing.
+    """
+    output = target.tensors["output.weight"]
+    drafted = np.flatnonzero(output[:, 0] == 0)  # The model suppresses the others.
+    m.exact("token_embd.weight", target.tensors["token_embd.weight"])
+    m.exact("output.weight", output[drafted])
+    m.tensors.append(Tensor("d2t", drafted.shape, gguf.GGMLQuantizationType.I64, lambda: iter([drafted.astype("i8")])))
+    m.meta.add_bool("dflash.attention.causal", True)
+    m.meta.add_bool("dflash.sample_from_anchor", False)
+    return len(drafted)
 
 
 def write_drafter(model: Path, kind: str, path: Path, window: int = 0, seed: int = 0) -> Path:
@@ -142,7 +157,9 @@ def write_drafter(model: Path, kind: str, path: Path, window: int = 0, seed: int
     if kind == "dflash2":
         add_selector(m, target.vocab)
     if kind == "dspark":
-        add_markov_head(m, target.vocab)
+        add_markov_head(m, target.vocab, target.vocab)
+    if kind == "dspark-reduced":
+        add_markov_head(m, target.vocab, add_own_vocabulary(m, target))
     m.write()
     return path
 
