@@ -25,8 +25,9 @@ BlockHead::BlockHead(const Model& model, const ContextSettings& settings, const 
 
 void BlockHead::follow(int sequence, TokenSpan tokens, int first) {
     if (tokens.empty()) return;
-    std::vector<const float*> layers;
-    for (const int layer : format_.layers) layers.push_back(llama_get_embeddings_layer_inp(target(), layer));
+    std::vector<const float*> layers(format_.layers.size());
+    std::ranges::transform(format_.layers, layers.begin(),
+                           [&](int layer) { return llama_get_embeddings_layer_inp(target(), layer); });
     for (std::ptrdiff_t index = first; index < first + count(tokens); ++index) {
         std::vector<float>& hidden = track_of(sequence).backlog.emplace_back().hidden;
         hidden.reserve(layers.size() * model_width_);

@@ -23,8 +23,8 @@ bool has_tested_mtp(const ModelFile& file) {
            std::ranges::all_of(sections, [](int size) { return size == 0; });
 }
 
-InvalidInput misfit(const Model& drafter, std::string_view cause) {
-    return InvalidInput(
+[[noreturn]] void refuse(const Model& drafter, std::string_view cause) {
+    throw InvalidInput(
         fmt::format("-md, --model-draft: {} does not fit the model: {}", drafter.settings().path.string(), cause));
 }
 
@@ -88,15 +88,15 @@ std::string_view name_of(HeadKind kind) {
 }
 
 void check_head_fits(const Model& head, const Model& model) {
-    if (const std::string cause = kind_misfit(head, model); !cause.empty()) throw misfit(head, cause);
+    if (const std::string cause = kind_misfit(head, model); !cause.empty()) refuse(head, cause);
     const auto width_of = drafts_blocks(head.head_kind()) ? llama_model_n_embd : llama_model_n_embd_out;
     if (width_of(head.handle()) != width_of(model.handle())) {
-        throw misfit(head, fmt::format("it reads hidden states of {} numbers, and the model's have {}",
-                                       width_of(head.handle()), width_of(model.handle())));
+        refuse(head, fmt::format("it reads hidden states of {} numbers, and the model's have {}",
+                                 width_of(head.handle()), width_of(model.handle())));
     }
     if (head.vocabulary().size() != model.vocabulary().size()) {
-        throw misfit(head, fmt::format("it has {} tokens, and the model {}", head.vocabulary().size(),
-                                       model.vocabulary().size()));
+        refuse(head,
+               fmt::format("it has {} tokens, and the model {}", head.vocabulary().size(), model.vocabulary().size()));
     }
     count_shared_tokens(head, model);
 }
@@ -108,7 +108,7 @@ int count_shared_tokens(const Model& drafter, const Model& model) {
     for (Token token = 0; token < size; ++token) {
         // A family's models name some of their markers differently.
         if (own.piece(token) == other.piece(token) || own.is_marker(token) || other.is_marker(token)) continue;
-        throw misfit(drafter, fmt::format("its token {} is not the model's", token));
+        refuse(drafter, fmt::format("its token {} is not the model's", token));
     }
     return size;
 }
