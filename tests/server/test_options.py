@@ -138,8 +138,8 @@ def test_a_missing_convenience_or_speed_up_is_a_notice():
         assert complete(server, "Hi")["tokens"]
 
 
-def test_a_draft_head_is_known_by_its_file(tmp_path):
-    writer = gguf.GGUFWriter(tmp_path / "head.gguf", "dflash")
+def test_a_foreign_draft_head_is_known_by_its_file(tmp_path):
+    writer = gguf.GGUFWriter(tmp_path / "head.gguf", "eagle3")
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.close()

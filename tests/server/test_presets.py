@@ -172,14 +172,14 @@ def test_a_bad_section_costs_only_itself_and_a_repeated_one_replaces_the_first(t
         "[*]\ntop-p = 0.25",
         "[good]\nm = missing.gguf\ntop-k = 3\nctx-sise = 5",
         "[*]\nc = 512\nt = 1\nno-warmup",
-        f"[good]\nm = {PICO}\nmin-p = 0.5\nspec-type = draft-dflash\nmodel-draft = dflash.gguf",
+        f"[good]\nm = {PICO}\nmin-p = 0.5\nspec-type = draft-eagle3\nmodel-draft = eagle3.gguf",
     ]
     (tmp_path / "models.ini").write_text("\n".join(sections))
     with serve_several("--models-preset", tmp_path / "models.ini", "--models-max", 1) as server:
         sampling = props(server, "good")["default_generation_settings"]["params"]
         assert [sampling[name] for name in ("min_p", "top_k", "top_p")] == pytest.approx([0.5, 40, 0.95])
         assert "[good] is repeated" in server.log_text()
-        assert "[good] spec-type draft-dflash is ignored" in server.log_text()
+        assert "[good] spec-type draft-eagle3 is ignored" in server.log_text()
         for name, (_, cause) in FAULTS.items():
             assert cause in server.log_text()
             assert fetch(server, f"/v1/models/{name}")[1]["status"]["failed"]
