@@ -8,7 +8,7 @@ target_link_options(exactness PRIVATE
 
 file(GLOB unit_sources CONFIGURE_DEPENDS unit/*.cpp)
 add_executable(unit ${unit_sources})
-target_link_libraries(unit PRIVATE reprise_serving httplib googletest ${REPRISE_DEBIAN_RUNTIME})
+target_link_libraries(unit PRIVATE reprise_serving fmt httplib googletest ${REPRISE_DEBIAN_RUNTIME})
 
 # The scheduler's and the KV manager's libraries as plain files, with a fake in place of the engine that their targets
 # would bring along.
@@ -21,7 +21,11 @@ target_link_libraries(simulate PRIVATE fakes json ${REPRISE_DEBIAN_RUNTIME})
 add_executable(simulated simulation/admission_test.cpp simulation/simulation_test.cpp)
 target_link_libraries(simulated PRIVATE fakes googletest ${REPRISE_DEBIAN_RUNTIME})
 
-optimize_less(-O1 unit simulate simulated)
+# This is for bench/edits.py.
+add_executable(replay_replies speculation/replay_replies.cpp)
+target_link_libraries(replay_replies PRIVATE reprise_speculation json spdlog ${REPRISE_DEBIAN_RUNTIME})
+
+optimize_less(-O1 unit simulate simulated replay_replies)
 optimize_less(-O2 exactness fakes)
 
 include(GoogleTest)
@@ -29,7 +33,7 @@ gtest_discover_tests(exactness DISCOVERY_MODE PRE_TEST PROPERTIES LABELS engine)
 gtest_discover_tests(unit DISCOVERY_MODE PRE_TEST WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}")
 gtest_discover_tests(simulated DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES)
 
-add_custom_target(tests DEPENDS reprise exactness unit simulate simulated)
+add_custom_target(tests DEPENDS reprise exactness unit simulate simulated replay_replies)
 # These build on every system, and need no model.
 add_custom_target(portable_tests DEPENDS reprise unit)
 # These are what scripts/sanitize builds.

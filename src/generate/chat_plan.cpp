@@ -1,6 +1,20 @@
 #include "generate/chat_plan.h"
 
+#include "chat/call_phrases.h"
+
 namespace reprise::generate {
+namespace {
+
+Tokens as_phrases(const std::vector<std::string>& texts, const engine::Vocabulary& vocabulary) {
+    Tokens tokens;
+    for (const std::string& text : texts) {
+        std::ranges::copy(vocabulary.tokenize_rest(text), std::back_inserter(tokens));
+        tokens.push_back(-1);
+    }
+    return tokens;
+}
+
+}  // namespace
 
 ReplyPlan plan_chat_reply(const ChatRequest& request, ReplySettings settings, const prompt::ChatStyle& style,
                           const engine::Vocabulary& vocabulary) {
@@ -20,6 +34,9 @@ ReplyPlan plan_chat_reply(const ChatRequest& request, ReplySettings settings, co
                                  settings.demands, tools,
                                  continues ? std::optional(conversation.messages.back().content) : std::nullopt)}};
     if (!plan.rules.constraint) plan.rules.call_constraint = style.compiler.compile_calls(settings.demands, tools);
+    if (plan.rules.constraint || plan.rules.call_constraint) plan.rules.letters = style.compiler.letters();
+    if (may_call && style.format.calls)
+        plan.phrases = as_phrases(chat::call_phrases(*style.format.calls, tools), vocabulary);
     plan.parser = {style.format,
                    request.prompt_text,
                    {.tools = may_call && parses ? std::make_shared<chat::Tools>(tools) : nullptr,

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "base/text.h"
+#include "generate/forced_text.h"
 
 namespace reprise::generate {
 namespace {
@@ -103,6 +104,7 @@ Token ConstrainedDecoder::choose_again(engine::Sampler& sampler, std::span<const
 
 void ConstrainedDecoder::accept(Token token, std::string_view text) {
     recent_.push_back(token);
+    forced_text_.erase(0, forced_text_.starts_with(text) && !text.empty() ? text.size() : std::string::npos);
     if ((!constraint_ && !rules_.call_constraint && rules_.budget < 0) || vocabulary_.ends_reply(token)) return;
     const bool was_forced = !forced_.empty();
     if (was_forced) forced_.pop_front();
@@ -123,6 +125,15 @@ void ConstrainedDecoder::accept(Token token, std::string_view text) {
         phase_ = Phase::answer;
         constraint_->accept(token);
     }
+}
+
+const std::string& ConstrainedDecoder::forced_text() {
+    if (!forced_.empty()) {
+        forced_text_ = vocabulary_.text(Tokens(forced_.begin(), forced_.end()));
+    } else if (forced_text_.empty() && constraint_ && phase_ == Phase::answer) {
+        forced_text_ = forced_by(*constraint_, rules_.letters, vocabulary_);
+    }
+    return forced_text_;
 }
 
 void ConstrainedDecoder::watch_for_call() {

@@ -15,6 +15,7 @@ struct Rules {
     std::shared_ptr<const engine::Constraint> constraint;       // Applies to everything after the reasoning.
     std::shared_ptr<const engine::Constraint> call_constraint;  // Or this applies lazily, from `call_opener`.
     Tokens call_opener;
+    TokenSpan letters;  // The tokens of single characters, with which forced text is found.
     int budget = -1;
     Tokens opener;  // Opens the reasoning, during which the constraint does not apply.
     Tokens close;
@@ -34,6 +35,8 @@ public:
     Token choose(engine::Sampler& sampler, std::span<const float> logits);
     // Advances by one token. `text` is what the parser is to see of it.
     void accept(Token token, std::string_view text);
+    // Returns the text that has to come next, as far as that is known.
+    const std::string& forced_text();
 
 private:
     enum class Phase : std::uint8_t { opening, reasoning, answer };
@@ -58,6 +61,7 @@ private:
     std::string last_bytes_;
     Tokens recent_;
     std::deque<Token> forced_;
+    std::string forced_text_;
 };
 
 }  // namespace reprise::generate

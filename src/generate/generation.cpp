@@ -69,7 +69,9 @@ bool Generation::resume_from_shorter_prompt(const scheduler::Report& report) {
     scheduler::Request rest{.prompt = *shorter,
                             .is_cached = settings_.is_cached,
                             .max_tokens = settings_.max_tokens < 0 ? -1 : settings_.max_tokens - count(tokens_),
-                            .listener = shared_from_this()};
+                            .listener = shared_from_this(),
+                            .temperature = settings_.sampling.temperature,
+                            .phrases = plan_.phrases};
     rest.prompt.tokens.insert(rest.prompt.tokens.end(), tokens_.begin(), tokens_.end());
     rest.prompt.structure.next_turn = count(shorter->tokens);
     rest_entry_ = address_.enter_rest(rest.prompt);

@@ -22,6 +22,7 @@ struct ReplyPlan {
     Tokens shown_controls;  // Other control tokens have no text.
     chat::Delta given;      // A prefix of the reply that the client wrote.
     Rules rules;
+    Tokens phrases;  // As in scheduler::Request.
     // Called on the finisher if the reply fills the context. Unless it returns null, decode resumes from that prompt.
     std::function<const cache::Prompt*()> shorter_prompt;
     // Called on the finisher, before the End event is sent.
@@ -51,6 +52,8 @@ public:
     void on_divergence(TokenSpan rest) override { current_entry().note_divergence(rest); }
     void on_progress(const scheduler::Progress& progress) override;
     std::optional<Token> on_logits(std::span<const float> logits, const scheduler::Report& so_far) override;
+    std::string forced_text() override { return decoder_.forced_text(); }
+    std::optional<Dice> dice() const override { return sampler_.dice(); }
     void on_end(const scheduler::Report& report) override;
 
 private:

@@ -79,4 +79,18 @@ std::unique_ptr<engine::Constraint> Compiler::compile_whole(const Demands& deman
     }
 }
 
+TokenSpan Compiler::letters() const {
+    std::call_once(has_letters_, [this] {
+        const engine::Vocabulary& vocabulary = guidance_.vocabulary();
+        const auto add = [&](char letter) {
+            const Tokens tokens = vocabulary.tokenize_rest({&letter, 1});
+            if (tokens.size() == 1 && vocabulary.piece(tokens.front()) == std::string{letter})
+                letters_.push_back(tokens.front());
+        };
+        add('\n');
+        for (char letter = ' '; letter <= '~'; ++letter) add(letter);
+    });
+    return letters_;
+}
+
 }  // namespace reprise::grammar

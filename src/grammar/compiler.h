@@ -19,6 +19,8 @@ public:
                                                 const std::optional<std::string>& begun) const;
     // Compiles the lazy constraint that starts where an unconstrained reply opens a tool call. Null if there is none.
     std::unique_ptr<engine::Constraint> compile_calls(Demands demands, const std::string& tools) const;
+    // The tokens of single printable characters of ASCII, and of a line break.
+    TokenSpan letters() const;
 
 private:
     std::unique_ptr<engine::Constraint> compile_whole(const Demands& demands, const std::string& tools,
@@ -26,6 +28,8 @@ private:
 
     const chat::ReplyFormat& format_;
     Guidance guidance_;
+    mutable std::once_flag has_letters_;
+    mutable Tokens letters_;
 };
 
 }  // namespace reprise::grammar

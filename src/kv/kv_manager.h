@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "cache/recent_paths.h"
 #include "cache/tree_snapshot.h"
 #include "kv/sequence_table.h"
 #include "kv/unwritten.h"
@@ -30,6 +31,11 @@ public:
         return host_.tree().radix_tree().last_continuation(prompt.scope, prompt.tokens);
     }
     cache::TreeSnapshot snapshot(const Scope& scope) const;
+    std::vector<Tokens> recent_paths(const Scope& scope, int tokens) const {
+        return cache::recent_paths(host_.tree().radix_tree(), scope, tokens);
+    }
+    // It counts the calls of erase(), after which no copy of a prompt's text may be kept.
+    int erasures() const { return erasures_; }
     Usage usage() const;
     // Prices checkpoints for a sequence of about that length.
     cache::Placement placement(int length) const { return host_.placement(length); }
@@ -96,6 +102,7 @@ private:
     double written_at_ = 0;   // When the disk last had everything, by its clock.
     bool is_written_ = true;  // Idle work has given the disk everything, and no call has followed.
     int leases_since_idle_ = 0;
+    int erasures_ = 0;
     bool catching_up_ = false;
 };
 

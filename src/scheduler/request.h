@@ -7,6 +7,7 @@
 #include <string>
 
 #include "cache/prompt.h"
+#include "types/dice.h"
 
 namespace reprise::scheduler {
 
@@ -57,6 +58,10 @@ public:
     virtual void on_progress(const Progress& progress) = 0;
     // Returns the next token to feed, or nothing when the reply is complete.
     virtual std::optional<Token> on_logits(std::span<const float> logits, const Report& so_far) = 0;
+    // Returns the text that the reply has to go on with, as far as that is known. It is only drafted.
+    virtual std::string forced_text() { return ""; }
+    // Returns those with which the next token will be sampled, if they are known.
+    virtual std::optional<Dice> dice() const { return std::nullopt; }
     // This is the last call.
     virtual void on_end(const Report& report) = 0;
 };
@@ -66,6 +71,8 @@ struct Request {
     bool is_cached = true;  // Otherwise it takes nothing from the cache, and leaves nothing in it.
     int max_tokens = -1;    // This only hints at the reply's length, and is negative if that is unknown.
     std::shared_ptr<Listener> listener;
+    double temperature = 0;  // This only hints at how often drafts will fail.
+    Tokens phrases;          // The reply is likely to have these runs of tokens. A negative token ends each.
 };
 
 }  // namespace reprise::scheduler

@@ -33,7 +33,7 @@ Scheduler::Scheduler(engine::Context& context, const Settings& settings)
       kv_(context, meter_, settings.cache),
       batcher_(context),
       idle_prefill_(kv_),
-      verifier_(context, settings, meter_) {
+      verifier_(context, settings, meter_, kv_) {
     for (speculation::Drafter* drafter : settings_.drafters) drafter->start();
     publish();
 }
@@ -82,7 +82,9 @@ void Scheduler::run_tasks() {
                                   .timeout = running_.empty() ? kv::kIdleTimeout : kv::Timeout(0),
                                   .limit = context_.limit(),
                                   .wanted_cells = task_cells_};
+    const int erasures = kv_.erasures();
     tasks_.remove_if([&](const kv::ControlTask& task) { return task(access); });
+    if (kv_.erasures() != erasures) verifier_.forget_texts();
 }
 
 void Scheduler::publish() {
@@ -421,6 +423,7 @@ void Scheduler::finish(Jobs& jobs, Job& job) {
     if (&jobs == &running_) release_drafters(job);
     job.lease.reset();
     tell_end(job);
+    if (job.report.generated > 0) verifier_.remember(job);
     jobs.remove_if([&](const Job& other) { return &other == &job; });
 }
 

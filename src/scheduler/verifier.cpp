@@ -2,12 +2,13 @@
 
 namespace reprise::scheduler {
 
-Verifier::Verifier(engine::Context& context, const Settings& settings, cache::CostMeter& meter)
+Verifier::Verifier(engine::Context& context, const Settings& settings, cache::CostMeter& meter, const kv::KvManager& kv)
     : context_(context),
       meter_(meter),
       is_pinned_(settings.cache.pinned_costs.token && settings.cache.pinned_costs.split),
       controller_(settings.speculation, settings.drafters, meter.costs(),
-                  is_pinned_ ? std::optional(speculation::kUsualDraftCost) : std::nullopt) {}
+                  is_pinned_ ? std::optional(speculation::kUsualDraftCost) : std::nullopt,
+                  [&kv](const Scope& scope, int tokens) { return kv.recent_paths(scope, tokens); }) {}
 
 int Verifier::step(std::span<Job* const> jobs, const Room& room, const Deliver& deliver) {
     std::vector<speculation::Reply> replies;
@@ -17,7 +18,11 @@ int Verifier::step(std::span<Job* const> jobs, const Room& room, const Deliver& 
                            .so_far = &job->request.prompt,
                            .longest_draft = limit < 0 ? room.cells : std::max(0, limit - job->report.generated - 1),
                            .undo = context_.undo(job->sequence()),
-                           .history = &job->history});
+                           .history = &job->history,
+                           .temperature = job->request.temperature,
+                           .dice = job->request.listener->dice(),
+                           .phrases = job->request.phrases,
+                           .forced = controller_.copies() ? job->request.listener->forced_text() : ""});
     }
     speculation::Round round =
         controller_.plan(std::move(replies), {.call_tokens = std::min(room.call_tokens, context_.verify_size()),

@@ -3,6 +3,7 @@
 #include <functional>
 #include <span>
 
+#include "kv/kv_manager.h"
 #include "scheduler/job.h"
 #include "scheduler/settings.h"
 #include "speculation/controller.h"
@@ -22,11 +23,14 @@ public:
         int cells = 0;  // Beyond each job's next token.
     };
 
-    Verifier(engine::Context& context, const Settings& settings, cache::CostMeter& meter);
+    Verifier(engine::Context& context, const Settings& settings, cache::CostMeter& meter, const kv::KvManager& kv);
 
     bool is_on() const { return controller_.has_sources(); }
     // All jobs must be decoding. Returns the tokens computed.
     int step(std::span<Job* const> jobs, const Room& room, const Deliver& deliver);
+    // Call it for a job that has run and ends.
+    void remember(const Job& job) { controller_.remember(job.request.prompt); }
+    void forget_texts() { controller_.forget_texts(); }
 
 private:
     int walk(Job& job, int feed, TokenSpan tokens, const Deliver& deliver);

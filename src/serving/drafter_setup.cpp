@@ -17,7 +17,10 @@ constexpr int kMaxSequencesWithBackups = 127;
 }  // namespace
 
 DrafterSetup::DrafterSetup(const DraftSettings& settings, const engine::Model& model, engine::ContextSettings context)
-    : settings_(settings), head_kind_(model.head_kind()), context_(std::move(context)) {
+    : settings_(settings),
+      head_kind_(model.head_kind()),
+      vocabulary_(model.vocabulary()),
+      context_(std::move(context)) {
     const Kinds kinds = settings.kinds();
     if (context_.size == 0) context_.size = model.facts().trained_context;
     const bool has_head_file = model.settings().head_file != nullptr;
@@ -82,7 +85,7 @@ scheduler::Settings DrafterSetup::join(engine::Context& context, scheduler::Sett
     std::vector<std::string> names;
     if (context.shape().whole) {
         spdlog::info("drafts: none, since this model's memory cannot take one back");
-        scheduling.speculation.copies = false;
+        scheduling.speculation.copier.reset();
         return scheduling;
     }
     if (context.head() != nullptr) {
@@ -102,8 +105,10 @@ scheduler::Settings DrafterSetup::join(engine::Context& context, scheduler::Sett
         names.emplace_back("the draft model");
     }
     scheduling.speculation = settings_.control;
-    scheduling.speculation.copies = settings_.kinds().copier;
-    if (scheduling.speculation.copies) names.emplace_back("copies from the context");
+    if (settings_.kinds().copier) {
+        scheduling.speculation.copier = speculation::Speller::of(vocabulary_);
+        names.emplace_back("copies from the context");
+    }
     for (const auto& drafter : drafters_) scheduling.drafters.push_back(drafter.get());
     spdlog::info("drafts: {}", names.empty() ? "none" : fmt::to_string(fmt::join(names, ", ")));
     return scheduling;

@@ -29,6 +29,7 @@ private:
 
     DraftSettings settings_;
     engine::HeadKind head_kind_;
+    engine::Vocabulary vocabulary_;
     engine::ContextSettings context_;
     std::optional<engine::Model> draft_model_;
     std::optional<engine::Context> draft_context_;

@@ -87,8 +87,10 @@ Replies ServedModel::complete(const std::vector<cache::Prompt>& prompts, const g
             text += (text.empty() ? "" : "\n") + loaded_.vocabulary.text(prompt.tokens);
         loaded_.prompt_log.write(text);
     }
-    return start(prompts, settings,
-                 {.rules = {.constraint = loaded_.styles.plain().compiler.compile(settings.demands, "", "")}});
+    const grammar::Compiler& compiler = loaded_.styles.plain().compiler;
+    generate::Rules rules{.constraint = compiler.compile(settings.demands, "", "")};
+    if (rules.constraint) rules.letters = compiler.letters();
+    return start(prompts, settings, {.rules = std::move(rules)});
 }
 
 std::optional<prompt::DeferredPrompt> ServedModel::defer_edits(const prompt::Turn& turn, bool is_submitted) {
@@ -220,7 +222,9 @@ Replies ServedModel::start(const std::vector<cache::Prompt>& prompts, const gene
             requests.push_back({.prompt = prompt,
                                 .is_cached = own.is_cached,
                                 .max_tokens = own.max_tokens,
-                                .listener = std::move(generation)});
+                                .listener = std::move(generation),
+                                .temperature = own.sampling.temperature,
+                                .phrases = plan.phrases});
             if (own.sampling.seed != engine::SamplingSettings::kRandomSeed) ++own.sampling.seed;
         }
     }

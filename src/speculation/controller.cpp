@@ -12,6 +12,10 @@ namespace {
 
 constexpr int kCopier = 0;
 constexpr int kLongestModelDraft = 15;
+constexpr std::array kTemperatureLimits = {0.4, 0.85, 1.3, 2.2};
+// How far one reply's acceptance may lie from the usual, as a variance of log-odds.
+constexpr double kDoubtOfModels = 1;
+constexpr double kDoubtOfCopies = 0.3;
 constexpr double kServerFade = 0.99;
 constexpr double kStepFade = 0.93;
 // A new reply asks a drafter as if this many steps had gained at least this much.
@@ -54,21 +58,41 @@ double mean_speed_up(std::span<const Reply> replies, int source) {
 }  // namespace
 
 Controller::Controller(const Settings& settings, std::vector<Drafter*> drafters, const cache::Costs& costs,
-                       std::optional<double> pinned_draft_cost)
-    : settings_(settings),
-      drafters_(std::move(drafters)),
-      is_pinned_(pinned_draft_cost),
-      costs_(costs),
-      records_(1 + drafters_.size(), record_of({kAssumedOfModels, kServerFade}, 1)),
-      draft_costs_(records_.size(), pinned_draft_cost.value_or(kUsualDraftCost)) {
-    records_[kCopier].acceptance = {Copier::kAssumed, kServerFade};
+                       std::optional<double> pinned_draft_cost, Library::Recent recent)
+    : settings_(settings), drafters_(std::move(drafters)), is_pinned_(pinned_draft_cost), costs_(costs) {
+    std::vector<Record> first(sources(), record_of(Acceptance(assumed_of_models(), kDoubtOfModels), 1));
+    first[kCopier].acceptance = Acceptance(Copier::assumed(), kDoubtOfCopies);
+    records_.assign(kTemperatureLimits.size() + 1, first);
+    const double cost = pinned_draft_cost.value_or(kUsualDraftCost);
+    draft_costs_.assign(sources(), {.first = cost, .later = cost});
+    if (settings.copier) library_.emplace(*settings.copier, std::move(recent));
+}
+
+void Controller::remember(const cache::Prompt& with_reply) {
+    if (library_ && with_reply.is_cached) library_->add(with_reply);
+}
+
+void Controller::forget_texts() {
+    if (library_) library_->clear();
+}
+
+Record& Controller::shared_record(const Reply& reply, int source) {
+    return records_[std::ranges::lower_bound(kTemperatureLimits, reply.temperature) - kTemperatureLimits.begin()]
+                   [source];
+}
+
+Guess Controller::copy(const Reply& reply) {
+    if (!library_) return {};
+    std::optional<Copier>& copier = reply.history->copier;
+    if (!copier) copier.emplace(library_->speller(), library_->add(*reply.so_far), reply.so_far->tokens, reply.phrases);
+    return copier->guess(reply.so_far->tokens, reply.longest_draft, reply.forced);
 }
 
 void Controller::score(const Reply& reply) {
     History& history = *reply.history;
     const TokenSpan tokens = reply.so_far->tokens;
-    for (int source = 0; source < count(records_); ++source) {
-        Record& shared = records_[source];
+    for (int source = 0; source < sources(); ++source) {
+        Record& shared = shared_record(reply, source);
         if (source == count(history.records))
             history.records.push_back(
                 record_of(shared.acceptance.fresh(), std::max(shared.speed_up(), kMinAssumedSpeedUp)));
@@ -87,9 +111,8 @@ Round Controller::plan(std::vector<Reply> replies, const Limits& limits) {
                                         settings_.length.value_or(settings_.longest)});
         if (!reply.undo.can_replay) reply.longest_draft = std::min(reply.longest_draft, reply.undo.free);
         score(reply);
-        if (settings_.copies)
-            record(reply, kCopier).guess = reply.history->copier.guess(reply.so_far->tokens, reply.longest_draft);
-        for (int source = 1; source < count(records_); ++source)
+        record(reply, kCopier).guess = copy(reply);
+        for (int source = 1; source < sources(); ++source)
             record(reply, source).is_ready = drafter(source).keep_up(reply.sequence, *reply.so_far);
     }
 
@@ -104,7 +127,7 @@ Round Controller::plan(std::vector<Reply> replies, const Limits& limits) {
 }
 
 Plan Controller::fixed_plan(std::span<const Reply> replies, const Limits& limits) {
-    for (int source = 1; source < count(records_); ++source) ask(source, replies, limits, 0);
+    for (int source = 1; source < sources(); ++source) ask(source, replies, limits, 0);
     return Planner(costs_, limits).fullest(bids_of(replies));
 }
 
@@ -129,10 +152,10 @@ Plan Controller::best_plan(std::span<const Reply> replies, const Limits& limits)
 // Picks a drafter that is due for another try, or else the best one, if it does better than `speed_up`.
 std::optional<int> Controller::source_to_ask(std::span<const Reply> replies, double speed_up) const {
     std::optional<int> best;
-    for (int source = 1; source < count(records_); ++source) {
+    for (int source = 1; source < sources(); ++source) {
         const auto is_ready = [&](const Reply& reply) { return record(reply, source).is_ready; };
         const auto is_due = [&](const Reply& reply) {
-            return is_ready(reply) && record(reply, source).rested * kProbingShare >= draft_costs_[source];
+            return is_ready(reply) && record(reply, source).rested * kProbingShare >= draft_costs_[source].first;
         };
         if (std::ranges::any_of(replies, is_due)) return source;
         if (std::ranges::none_of(replies, is_ready) || mean_speed_up(replies, source) <= speed_up) continue;
@@ -148,7 +171,8 @@ int Controller::ask(int source, std::span<const Reply> replies, const Limits& li
     for (int i = 0; i < count(replies); ++i) {
         if (record(replies[i], source).is_ready && replies[i].longest_draft > 0) open.push_back(i);
     }
-    const Planner planner(costs_, limits, draft_seconds(source));
+    DraftCosts& costs = draft_costs_[source];
+    const Planner planner(costs_, limits, costs.later * costs_.of(1));
     const auto wants_more = [&] {
         std::vector<Bid> bids = bids_of(replies);
         for (const int i : open) {
@@ -159,13 +183,15 @@ int Controller::ask(int source, std::span<const Reply> replies, const Limits& li
     };
     int calls = 0;
     for (; !open.empty() && (calls == 0 || settings_.length || wants_more()); ++calls)
-        open = extend(source, replies, open);
+        open = extend(source, replies, open, calls == 0 ? costs.first : costs.later);
     drafter(source).drop_drafts();
     return calls;
 }
 
-// Adds a token to the guesses of the `open` replies, and returns those that could take another.
-std::vector<int> Controller::extend(int source, std::span<const Reply> replies, std::span<const int> open) {
+// Adds a token to the guesses of the `open` replies, and returns those that could take another. It times the
+// call, and updates `cost`.
+std::vector<int> Controller::extend(int source, std::span<const Reply> replies, std::span<const int> open,
+                                    double& cost) {
     std::vector<Proposal> proposals;
     for (const int i : open) {
         const Tokens& guessed = record(replies[i], source).guess.tokens;
@@ -177,14 +203,16 @@ std::vector<int> Controller::extend(int source, std::span<const Reply> replies, 
     std::vector<int> still_open;
     for (int row = 0; row < count(open); ++row) {
         const Reply& reply = replies[open[row]];
-        const Favourite favourite = Favourite::of(logits[row]);
-        if (favourite.probability < settings_.min_confidence) continue;
+        if (logits[row].empty()) continue;  // A block drafter has come to the end of its block.
         Guess& guess = record(reply, source).guess;
+        Favourite favourite = Favourite::of(logits[row]);
+        if (favourite.probability < settings_.min_confidence) continue;
+        if (reply.dice)
+            favourite = Favourite::drawn(logits[row], favourite.token, reply.dice->after(count(guess.tokens)));
         guess.tokens.push_back(favourite.token);
         guess.grades.push_back(favourite.grade());
         if (count(guess.tokens) < reply.longest_draft) still_open.push_back(open[row]);
     }
-    double& cost = draft_costs_[source];
     if (!is_pinned_) cost = std::min(kMaxRise * cost, std::lerp(cost, watch.seconds() / costs_.of(1), kFallingPace));
     return still_open;
 }
@@ -192,14 +220,17 @@ std::vector<int> Controller::extend(int source, std::span<const Reply> replies, 
 // Updates a source's record with what its drafts would gain on their own.
 void Controller::credit(int source, std::span<const Reply> replies, const Plan& plan, int calls) {
     const double tokens = plan.tokens / count(replies);
-    const double time = (plan.seconds + (calls * draft_seconds(source))) / costs_.of(count(replies));
+    const double drafting = (draft_costs_[source].first + ((calls - 1) * draft_costs_[source].later)) * costs_.of(1);
+    const double time = (plan.seconds + drafting) / costs_.of(count(replies));
     const auto add = [&](Record& sums, double fade) {
         sums.tokens = (fade * sums.tokens) + tokens;
         sums.time = (fade * sums.time) + time;
         sums.rested = 0;
     };
-    for (const Reply& reply : replies) add(record(reply, source), kStepFade);
-    add(records_[source], kServerFade);
+    for (const Reply& reply : replies) {
+        add(record(reply, source), kStepFade);
+        add(shared_record(reply, source), kServerFade);
+    }
 }
 
 }  // namespace reprise::speculation

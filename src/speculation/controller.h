@@ -3,10 +3,12 @@
 #include <optional>
 #include <vector>
 
-#include "speculation/copier.h"
+#include "speculation/copying/copier.h"
+#include "speculation/copying/library.h"
 #include "speculation/drafter.h"
 #include "speculation/planner.h"
 #include "speculation/settings.h"
+#include "types/dice.h"
 
 namespace reprise::speculation {
 
@@ -25,7 +27,7 @@ struct Record {
 
 // What the controller remembers of one reply.
 struct History {
-    Copier copier;
+    std::optional<Copier> copier;
     std::vector<Record> records;  // The copier's, then each drafter's.
     int guessed_at = 0;
 };
@@ -36,6 +38,10 @@ struct Reply {
     int longest_draft = 0;
     Undo undo;
     History* history = nullptr;
+    double temperature = 0;
+    std::optional<Dice> dice;
+    TokenSpan phrases;   // Text that it is likely to write, though its prompt may not have it.
+    std::string forced;  // Its grammar allows only this text next.
 };
 
 struct Round {
@@ -51,30 +57,45 @@ class Controller {
 public:
     // A drafter's call is timed, unless its cost is pinned, as a share of the model's call of one token.
     Controller(const Settings& settings, std::vector<Drafter*> drafters, const cache::Costs& costs,
-               std::optional<double> pinned_draft_cost);
+               std::optional<double> pinned_draft_cost, Library::Recent recent = nullptr);
 
-    bool has_sources() const { return settings_.copies || !drafters_.empty(); }
+    bool has_sources() const { return library_ || !drafters_.empty(); }
+    bool copies() const { return library_.has_value(); }
     Round plan(std::vector<Reply> replies, const Limits& limits);
     void record_call(int tokens, double seconds) { costs_.record(tokens, seconds); }
+    // Later replies of its scope may copy from a reply that has ended.
+    void remember(const cache::Prompt& with_reply);
+    void forget_texts();
 
 private:
+    // The shares of a call of one token that a drafter's calls take. One that drafts a whole block at once does all
+    // its work in a step's first call.
+    struct DraftCosts {
+        double first = 0;
+        double later = 0;
+    };
+
     void score(const Reply& reply);
+    Record& shared_record(const Reply& reply, int source);
+    int sources() const { return 1 + count(drafters_); }
+    Guess copy(const Reply& reply);
     Plan fixed_plan(std::span<const Reply> replies, const Limits& limits);
     Plan best_plan(std::span<const Reply> replies, const Limits& limits);
     std::optional<int> source_to_ask(std::span<const Reply> replies, double speed_up) const;
     int ask(int source, std::span<const Reply> replies, const Limits& limits, double rate);
-    std::vector<int> extend(int source, std::span<const Reply> replies, std::span<const int> open);
+    std::vector<int> extend(int source, std::span<const Reply> replies, std::span<const int> open, double& cost);
     void credit(int source, std::span<const Reply> replies, const Plan& plan, int calls);
     Drafter& drafter(int source) const { return *drafters_[source - 1]; }
-    double draft_seconds(int source) const { return draft_costs_[source] * costs_.of(1); }
 
     Settings settings_;
     std::vector<Drafter*> drafters_;
     bool is_pinned_;
     CallCosts costs_;
-    // There is one for each source, in the order of a History's records.
-    std::vector<Record> records_;
-    std::vector<double> draft_costs_;  // As shares of a call of one token.
+    // Hotter sampling makes guesses fail, so a reply starts from the records of those with about its temperature. Each
+    // list has one for each source, in the order of a History's.
+    std::vector<std::vector<Record>> records_;
+    std::vector<DraftCosts> draft_costs_;  // There is one for each source.
+    std::optional<Library> library_;
 };
 
 }  // namespace reprise::speculation

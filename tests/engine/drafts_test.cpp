@@ -80,7 +80,7 @@ private:
         }
         Prompter prompter(real.get(), clients, model().vocabulary().size());
         settings.drafters = {&prompter};
-        settings.speculation.copies = true;
+        settings.speculation.copier = speculation::Speller::of(model().vocabulary());
         if (seed % 3 != 1) settings.speculation.length = 2 + (seed % 4);
         settings.cache.disk = &disk;
         settings.cache.pinned_costs.split = 0.03;

@@ -117,19 +117,30 @@ def test_sampling_keeps_its_distribution_and_the_test_would_notice(tiny_model):
 
     def sample(server, first_seed, **fields):
         body = {"temperature": 1, "top_k": 3, "n_predict": 4, "ignore_eos": True, **fields}
-        replies = [complete(server, words(8), seed=first_seed + number, **body) for number in range(size)]
+        seeds = [-1 if first_seed is None else first_seed + number for number in range(size)]
+        replies = [complete(server, words(8), seed=seed, **body) for seed in seeds]
         return [tuple(reply["tokens"][1:3]) for reply in replies], replies
 
     with serve(model, *EXACT, *OFF) as without, serve(model, *EXACT, *THREE) as server:
         expected, _ = sample(without, 0)
         drawn, replies = sample(server, size)
+        unseeded, _ = sample(server, None)
         likeliest = complete(without, words(8), n_predict=3, ignore_eos=True)["tokens"][1:]
         # As a verifier would that is a little too ready to accept the likeliest token.
         biased, _ = sample(server, 2 * size, logit_bias=[[token, 0.7] for token in likeliest])
     accepted, drafted = map(sum, zip(*map(drafts, replies), strict=True))
     assert size / 10 < accepted < drafted - size / 10
     assert chance_of_same_distribution(Counter(expected), Counter(drawn)) > 0.01
-    assert chance_of_same_distribution(Counter(expected), Counter(biased)) < 0.001
+    assert chance_of_same_distribution(Counter(expected), Counter(biased)) < 1e-6
+    # Without a seed, drafts share the sampler's dice. That sample differs in each run.
+    assert chance_of_same_distribution(Counter(expected), Counter(unseeded)) > 1e-6
+
+
+def test_a_drafter_that_shares_the_dice_is_right_where_a_greedy_one_is_not():
+    with serve(PICO, *EXACT, "-md", PICO, "--spec-type", "draft-simple", *THREE) as server:
+        hot = {"temperature": 2, "top_p": 1, "ignore_eos": True}
+        (greedy, of_greedy), (shared, of_shared) = (drafts(story(server, seed=seed, **hot)) for seed in (1, -1))
+    assert shared / of_shared > 0.9 > greedy / of_greedy + 0.1
 
 
 SCHEMA = {"type": "object", "properties": {"story": {"type": "string", "maxLength": 120}}, "required": ["story"]}

@@ -10,25 +10,6 @@
 namespace reprise::speculation {
 namespace {
 
-TEST(Copier, ContinuesTheLongestMatchAndRepeatsItself) {
-    const Tokens text = {9, 1, 2, 3, 4, 5, 8, 1, 2, 3, 6, 7, 9, 1, 2, 3};
-    EXPECT_EQ(Copier().guess(text, 3).tokens, (Tokens{4, 5, 8}));
-    EXPECT_EQ(Copier().guess(Tokens{1, 2, 1, 2, 1}, 5).tokens, (Tokens{2, 1, 2, 1, 2}));
-    EXPECT_EQ(Copier().guess(Tokens{1, 2, 3, 4, 2, 3}, 5).tokens, Tokens());
-}
-
-TEST(Copier, StaysWithItsSourceInRepetitiveText) {
-    Tokens text;
-    for (Token line = 10; line < 300; ++line) text.insert(text.end(), {1, 2, 3, 4, line});
-    const Tokens file = text;
-    text.insert(text.end(), file.begin(), file.begin() + 7);
-    Copier copier;
-    for (int i = 7; i < count(file); ++i) {
-        ASSERT_EQ(copier.guess(text, 1).tokens, Tokens{file[i]}) << i;
-        text.push_back(file[i]);
-    }
-}
-
 TEST(Favourite, IsThePeakOfTheSoftmax) {
     std::vector<float> logits(1001, -30);
     logits[1000] = 2;
@@ -38,12 +19,34 @@ TEST(Favourite, IsThePeakOfTheSoftmax) {
     EXPECT_NEAR(Favourite::of(logits).probability, 1 / (1 + std::exp(-1)), 1e-6);
 }
 
+TEST(Dice, DrawEachTokenByItsProbabilityWhateverTheyDrewBefore) {
+    constexpr int kDraws = 40'000;
+    const std::array chances = {0.5, 0.3, 0.15, 0.05};
+    std::vector<float> logits(chances.size());
+    std::ranges::transform(chances, logits.begin(), [](double chance) { return 2 * std::log(chance); });
+    const Dice dice{.key = 7, .temperature = 2};
+    std::array<std::array<double, 4>, 4> pairs{};
+    for (int i = 0; i < kDraws; ++i) {
+        const auto draw = [&](int position) { return Favourite::drawn(logits, 0, dice.after(position)).token; };
+        pairs.at(draw(2 * i)).at(draw((2 * i) + 1)) += 1;
+    }
+    for (int first = 0; first < 4; ++first) {
+        for (int second = 0; second < 4; ++second) {
+            const double expected = kDraws * chances.at(first) * chances.at(second);
+            EXPECT_NEAR(pairs.at(first).at(second), expected, 4 * std::sqrt(expected)) << first << ", " << second;
+        }
+    }
+}
+
 // Milliseconds for a call of so many tokens.
 using Machine = double (*)(int);
 double gpu(int tokens) { return tokens == 1 ? 6.4 : 9 + (1.2 * std::min(tokens, 8)) + (0.1 * tokens); }
 double cpu(int tokens) { return 10 + (15.0 * tokens); }
 // Kernels take four tokens at a time, and the rest one by one.
 double tiled_cpu(int tokens) { return 5 + (50 * std::floor(tokens / 4.0)) + (25.0 * (tokens % 4)); }
+
+// Each further token brings more experts.
+double experts(int tokens) { return 20 + (30.0 * tokens); }
 
 // Knows the text, and is as sure of a wrong guess as of a right one.
 class Guesser : public Drafter {
@@ -62,6 +65,7 @@ public:
         return {logits_};
     }
     void drop_drafts() override {}
+    void set_chance(double chance) { is_right_ = std::bernoulli_distribution(chance); }
 
     int calls = 0;
 
@@ -73,8 +77,33 @@ private:
     std::vector<float> logits_;
 };
 
-// The tokens a second of one long reply, on a machine whose speed wavers and slowly halves. Calibration has
-// priced a token of a long call at `token`.
+struct Decoded {
+    int tokens = 0;
+    double time = 0;  // That of the model's calls, at the machine's usual speed.
+};
+
+// Plays one reply. The machine's speed wavers, and its calls grow longer by `slowing` times their first length.
+Decoded decode(Controller& controller, Machine machine, const Tokens& truth, int tokens, std::mt19937& random,
+               double slowing, double temperature = 0) {
+    cache::Prompt text{.tokens = {truth[0]}};
+    History history;
+    double time = 0;
+    while (count(text.tokens) < tokens) {
+        const Reply reply{
+            .so_far = &text, .longest_draft = 7, .undo = {.free = 7}, .history = &history, .temperature = temperature};
+        const Tokens draft = controller.plan({reply}, {.call_tokens = 64, .cells = 64}).drafts.front();
+        const double slowness =
+            (1 + (slowing * count(text.tokens) / tokens)) * std::lognormal_distribution(0.0, 0.1)(random);
+        controller.record_call(1 + count(draft), slowness * machine(1 + count(draft)));
+        time += machine(1 + count(draft));
+        const int right = common_prefix(draft, TokenSpan(truth).subspan(text.tokens.size()));
+        text.tokens.assign(truth.begin(), truth.begin() + count(text.tokens) + right + 1);
+    }
+    return {.tokens = count(text.tokens) - 1, .time = time};
+}
+
+// The tokens a second of one long reply, on a machine whose speed slowly halves. Calibration has priced a token of a
+// long call at `token`.
 double speed(Machine machine, double chance, std::optional<int> length, double token) {
     constexpr int kTokens = 3000;
     std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): a failure must repeat
@@ -82,20 +111,8 @@ double speed(Machine machine, double chance, std::optional<int> length, double t
     for (Token& next : truth) next = 1 + static_cast<Token>(random() % 500);
     Guesser guesser(truth, chance, 2);
     Controller controller({.length = length}, {&guesser}, {.token = token, .short_split = machine(1) - token}, 0.1);
-    cache::Prompt text{.tokens = {truth[0]}};
-    History history;
-    double time = 0;
-    while (count(text.tokens) < kTokens) {
-        const Reply reply{.so_far = &text, .longest_draft = 7, .undo = {.free = 7}, .history = &history};
-        const Tokens draft = controller.plan({reply}, {.call_tokens = 64, .cells = 64}).drafts.front();
-        const double slowness =
-            (1 + (1.0 * count(text.tokens) / kTokens)) * std::lognormal_distribution(0.0, 0.1)(random);
-        controller.record_call(1 + count(draft), slowness * machine(1 + count(draft)));
-        time += machine(1 + count(draft));
-        const int right = common_prefix(draft, TokenSpan(truth).subspan(text.tokens.size()));
-        text.tokens.assign(truth.begin(), truth.begin() + count(text.tokens) + right + 1);
-    }
-    return count(text.tokens) / (time + (guesser.calls * 0.1 * machine(1)));
+    const auto [tokens, time] = decode(controller, machine, truth, kTokens, random, 1);
+    return tokens / (time + (guesser.calls * 0.1 * machine(1)));
 }
 
 TEST(Controller, ComesCloseToTheBestFixedLength) {
@@ -106,6 +123,39 @@ TEST(Controller, ComesCloseToTheBestFixedLength) {
             for (int length = 0; length <= 7; ++length) best = std::max(best, speed(machine, chance, length, token));
             const double share = speed(machine, chance, std::nullopt, token) / best;
             EXPECT_GT(share, chance < 0.5 ? 0.97 : 0.92) << machine(2) << " ms for two, chance " << chance;
+        }
+    }
+}
+
+// The speed of short replies with bad guesses as a share of plain speed, while every other reply has good ones.
+double share_of_plain(Machine machine, double chance, double token, double temperature) {
+    constexpr int kReplies = 40;
+    constexpr int kTokens = 128;
+    std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): a failure must repeat
+    Tokens truth(kTokens + 100);
+    for (Token& next : truth) next = 1 + static_cast<Token>(random() % 500);
+    Guesser guesser(truth, chance, 2);
+    Controller controller({}, {&guesser}, {.token = token, .short_split = machine(1) - token}, 0.1);
+    double time = 0;
+    double plain_time = 0;
+    for (int number = 0; number < 2 * kReplies; ++number) {
+        const bool is_bad = number % 2 == 1;
+        guesser.set_chance(is_bad ? chance : 0.95);
+        guesser.calls = 0;
+        const auto [tokens, seconds] = decode(controller, machine, truth, kTokens, random, 0, is_bad ? temperature : 0);
+        time += is_bad ? seconds + (guesser.calls * 0.1 * machine(1)) : 0;
+        plain_time += is_bad ? tokens * machine(1) : 0;
+    }
+    return plain_time / time;
+}
+
+TEST(Controller, LosesNextToNothingByBadGuesses) {
+    for (const Machine machine : {gpu, cpu, tiled_cpu, experts}) {
+        const double token = machine == gpu ? 0.1 : 14;
+        for (const double chance : {0.02, 0.15, 0.3, 0.45}) {
+            // A temperature of their own sets the bad replies apart. Otherwise each has to find out for itself.
+            EXPECT_GT(share_of_plain(machine, chance, token, 2), 0.98) << machine(2) << " ms, chance " << chance;
+            EXPECT_GT(share_of_plain(machine, chance, token, 0), 0.95) << machine(2) << " ms, chance " << chance;
         }
     }
 }

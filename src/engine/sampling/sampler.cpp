@@ -6,6 +6,8 @@
 #include <cmath>
 #include <map>
 #include <numeric>
+#include <random>
+#include <utility>
 
 namespace reprise::engine {
 namespace {
@@ -104,6 +106,15 @@ void select_best(std::span<const float> logits, int size, std::vector<llama_toke
     }
 }
 
+std::optional<Dice> dice_for(const SamplingSettings& settings) {
+    if (settings.seed != SamplingSettings::kRandomSeed || settings.temperature <= 0) return std::nullopt;
+    std::random_device device;
+    return Dice{.key = std::uniform_int_distribution<std::uint64_t>()(device),
+                .temperature = settings.temperature,
+                .min_p = settings.min_p,
+                .top_k = settings.top_k};
+}
+
 }  // namespace
 
 Logprobs model_logprobs(std::span<const float> logits, Token chosen, int top) {
@@ -134,6 +145,7 @@ Sampler::Sampler(const Vocabulary& vocabulary, const SamplingSettings& settings,
         const bool adaptive = std::ranges::count(settings.stages, Stage::adaptive_p) > 0;
         add(adaptive ? make_stage(Stage::adaptive_p, vocabulary, settings, longest)
                      : llama_sampler_init_dist(settings.seed));
+        if (!adaptive) dice_ = dice_for(settings);
     } else {
         const float tau = settings.mirostat_tau;
         const float eta = settings.mirostat_eta;
@@ -159,10 +171,19 @@ Token Sampler::pick(std::span<const float> logits) {
     survivors_ = {array.data, array.size};
     if (array.selected < 0 || array.selected >= count(survivors_))
         throw std::runtime_error("the samplers left no token");
-    return survivors_[array.selected].id;
+    // A second pick needs fresh chance, and noise for a whole vocabulary would take too long.
+    constexpr int kMostWithDice = 1024;
+    if (std::exchange(has_picked_, true) || !dice_ || count(survivors_) > kMostWithDice)
+        return survivors_[array.selected].id;
+    const auto score = [this](const llama_token_data& entry) { return std::log(entry.p) + dice_->noise(entry.id); };
+    return std::ranges::max(survivors_, {}, score).id;
 }
 
-void Sampler::accept(Token token) { llama_sampler_accept(chain_.get(), token); }
+void Sampler::accept(Token token) {
+    llama_sampler_accept(chain_.get(), token);
+    has_picked_ = false;
+    if (dice_) dice_ = dice_->after(1);
+}
 
 Logprobs Sampler::sampled_logprobs(Token chosen, int top) const {
     Logprobs logprobs;

@@ -1,11 +1,13 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <span>
 #include <vector>
 
 #include "engine/sampling/settings.h"
 #include "engine/vocabulary.h"
+#include "types/dice.h"
 
 struct llama_sampler;
 struct llama_token_data;
@@ -38,6 +40,8 @@ public:
     // The caller may reject a sampled token. Only accept() makes it part of the reply.
     Token pick(std::span<const float> logits);
     void accept(Token token);
+    // Those for the next token. There are none with a seed, whose tokens are llama-server's, nor without chance.
+    const std::optional<Dice>& dice() const { return dice_; }
     // Probabilities among the candidates that the chain left in the last call.
     Logprobs sampled_logprobs(Token chosen, int top) const;
 
@@ -46,6 +50,8 @@ private:
     int shortlist_;  // How many of the highest logits can matter.
     std::vector<llama_token_data> candidates_;
     std::span<const llama_token_data> survivors_;
+    std::optional<Dice> dice_;
+    bool has_picked_ = false;  // Since the last token was accepted.
 };
 
 }  // namespace reprise::engine
