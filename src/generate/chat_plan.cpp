@@ -9,7 +9,7 @@ Tokens as_phrases(const std::vector<std::string>& texts, const engine::Vocabular
     Tokens tokens;
     for (const std::string& text : texts) {
         std::ranges::copy(vocabulary.tokenize_rest(text), std::back_inserter(tokens));
-        tokens.push_back(-1);
+        tokens.push_back(speculation::kEndOfPhrase);
     }
     return tokens;
 }

@@ -180,7 +180,7 @@ bool KvManager::step_towards_disk() {
 }
 
 int KvManager::erase(const Path& path) {
-    ++erasures_;
+    erased_.push_back(path.scope);
     host_.stop_prefetch();  // A file that it is reading could not be removed.
     for (Sequence& sequence : table_.all()) {
         if (sequence.is_idle() && sequence.shared_with(path) == count(sequence.state_.tokens)) sequence.discard();

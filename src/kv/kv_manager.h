@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <utility>
 
 #include "cache/recent_paths.h"
 #include "cache/tree_snapshot.h"
@@ -34,8 +35,8 @@ public:
     std::vector<Tokens> recent_paths(const Scope& scope, int tokens) const {
         return cache::recent_paths(host_.tree().radix_tree(), scope, tokens);
     }
-    // It counts the calls of erase(), after which no copy of a prompt's text may be kept.
-    int erasures() const { return erasures_; }
+    // Returns the scopes of the calls of erase() since the last time. Copies of their text have to go too.
+    std::vector<Scope> take_erased() { return std::exchange(erased_, {}); }
     Usage usage() const;
     // Prices checkpoints for a sequence of about that length.
     cache::Placement placement(int length) const { return host_.placement(length); }
@@ -102,7 +103,7 @@ private:
     double written_at_ = 0;   // When the disk last had everything, by its clock.
     bool is_written_ = true;  // Idle work has given the disk everything, and no call has followed.
     int leases_since_idle_ = 0;
-    int erasures_ = 0;
+    std::vector<Scope> erased_;
     bool catching_up_ = false;
 };
 

@@ -60,7 +60,7 @@ public:
     virtual std::optional<Token> on_logits(std::span<const float> logits, const Report& so_far) = 0;
     // Returns the text that the reply has to go on with, as far as that is known. It is only drafted.
     virtual std::string forced_text() { return ""; }
-    // Returns those with which the next token will be sampled, if they are known.
+    // Returns the dice with which the next token will be sampled, if they are known.
     virtual std::optional<Dice> dice() const { return std::nullopt; }
     // This is the last call.
     virtual void on_end(const Report& report) = 0;
@@ -72,7 +72,7 @@ struct Request {
     int max_tokens = -1;    // This only hints at the reply's length, and is negative if that is unknown.
     std::shared_ptr<Listener> listener;
     double temperature = 0;  // This only hints at how often drafts will fail.
-    Tokens phrases;          // The reply is likely to have these runs of tokens. A negative token ends each.
+    Tokens phrases;          // The reply is likely to have these runs of tokens. kEndOfPhrase ends each.
 };
 
 }  // namespace reprise::scheduler

@@ -41,7 +41,7 @@ Scheduler::Scheduler(engine::Context& context, const Settings& settings)
 void Scheduler::submit(Request request) {
     Job& job = waiting_.emplace_back();
     job.request = std::move(request);
-    job.request.prompt.is_cached = job.request.is_cached;
+    job.request.prompt.is_cached = job.request.is_cached;  // The cache and the drafters go by this copy.
     job.report.id = ++submitted_;
     job.report.prompt = count(job.tokens());
     job.report.ahead = idle_prefill_.claim(job.path().scope);
@@ -82,9 +82,8 @@ void Scheduler::run_tasks() {
                                   .timeout = running_.empty() ? kv::kIdleTimeout : kv::Timeout(0),
                                   .limit = context_.limit(),
                                   .wanted_cells = task_cells_};
-    const int erasures = kv_.erasures();
     tasks_.remove_if([&](const kv::ControlTask& task) { return task(access); });
-    if (kv_.erasures() != erasures) verifier_.forget_texts();
+    for (const Scope& scope : kv_.take_erased()) verifier_.forget_texts(scope);
 }
 
 void Scheduler::publish() {

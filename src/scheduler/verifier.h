@@ -30,7 +30,7 @@ public:
     int step(std::span<Job* const> jobs, const Room& room, const Deliver& deliver);
     // Call it for a job that has run and ends.
     void remember(const Job& job) { controller_.remember(job.request.prompt); }
-    void forget_texts() { controller_.forget_texts(); }
+    void forget_texts(const Scope& scope) { controller_.forget_texts(scope); }
 
 private:
     int walk(Job& job, int feed, TokenSpan tokens, const Deliver& deliver);

@@ -52,6 +52,7 @@ std::optional<engine::HeadKind> DraftSettings::head_in_file() const {
 Kinds DraftSettings::kinds() const {
     if (control.length == 0 || control.longest == 0) return {};
     Kinds kinds = asked.value_or(Kinds{.head = true, .copier = true});
+    // Any kind that needs a head's file allows the head in `-md`, whatever that is.
     if (!asked && !draft_model.path.empty()) (head_in_file() ? kinds.dflash : kinds.model) = true;
     kinds.copier = kinds.copier || adds_copier;
     return kinds;

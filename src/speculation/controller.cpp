@@ -72,8 +72,8 @@ void Controller::remember(const cache::Prompt& with_reply) {
     if (library_ && with_reply.is_cached) library_->add(with_reply);
 }
 
-void Controller::forget_texts() {
-    if (library_) library_->clear();
+void Controller::forget_texts(const Scope& scope) {
+    if (library_) library_->forget(scope);
 }
 
 Record& Controller::shared_record(const Reply& reply, int source) {

@@ -65,7 +65,7 @@ public:
     void record_call(int tokens, double seconds) { costs_.record(tokens, seconds); }
     // Later replies of its scope may copy from a reply that has ended.
     void remember(const cache::Prompt& with_reply);
-    void forget_texts();
+    void forget_texts(const Scope& scope);
 
 private:
     // The shares of a call of one token that a drafter's calls take. One that drafts a whole block at once does all

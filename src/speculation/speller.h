@@ -1,12 +1,16 @@
 #pragma once
 
 #include <functional>
+#include <stdexcept>
 #include <string>
 #include <string_view>
 
 #include "engine/vocabulary.h"
 
 namespace reprise::speculation {
+
+// It parts runs of tokens that do not continue each other. Like an image's cell, it is negative and has no text.
+inline constexpr Token kEndOfPhrase = -1;
 
 // The model's tokenizer, as far as the copier needs it.
 struct Speller {
@@ -15,7 +19,14 @@ struct Speller {
 
     static Speller of(const engine::Vocabulary& vocabulary) {
         return {.piece = [vocabulary](Token token) { return vocabulary.piece(token); },
-                .tokenize = [vocabulary](std::string_view text) { return vocabulary.tokenize_rest(text); }};
+                .tokenize =
+                    [vocabulary](std::string_view text) {
+                        try {
+                            return vocabulary.tokenize_rest(text);
+                        } catch (const std::invalid_argument&) {
+                            return Tokens();  // A model can write bytes that are beyond Unicode.
+                        }
+                    }};
     }
 };
 

@@ -31,7 +31,7 @@ public:
         Tokens phrases;
         for (const Json& phrase : one.at("phrases")) {
             std::ranges::copy(vocabulary_.tokenize(phrase.get<std::string>(), {}), std::back_inserter(phrases));
-            phrases.push_back(-1);
+            phrases.push_back(kEndOfPhrase);
         }
         cache::Prompt text{.tokens = tokens_of("prompt"), .scope = std::to_string(tokens_)};
         text.tokens.push_back(reply.front());

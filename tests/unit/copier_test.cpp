@@ -62,7 +62,7 @@ protected:
     std::vector<std::string> pieces_;
     Speller speller_{.piece = [this](Token token) { return pieces_.at(token); },
                      .tokenize = [this](std::string_view text) { return tokens_of(text); }};
-    Library library_{speller_, nullptr, 2000};
+    Library library_{speller_, nullptr, 60'000};
 };
 
 using Lines = std::vector<std::string>;
@@ -139,7 +139,7 @@ TEST_F(Copying, OnlyCachedTextOfTheSameScopeIsCopied) {
     EXPECT_EQ(guess({.tokens = start, .scope = "a"}, 2), " plum now");
     EXPECT_EQ(guess({.tokens = start, .scope = "a", .is_cached = false}, 2), "");
     EXPECT_EQ(guess({.tokens = start, .scope = "b"}, 2), "");
-    library_.clear();
+    library_.forget("a");
     EXPECT_EQ(guess({.tokens = start, .scope = "a"}, 2), "");
 }
 
@@ -151,16 +151,18 @@ TEST_F(Copying, TheLibraryKeepsToItsBudgetAndStoresAConversationOnce) {
         corpus = library_.add(talk);
     }
     EXPECT_LT(count(corpus->tokens()), count(talk.tokens) + 40);
-    for (const char* scope : {"b", "c", "d", "e"}) library_.add({.tokens = talk.tokens, .scope = scope});
+    for (const char* scope : {"b", "c", "d", "e", "f", "g"}) library_.add({.tokens = talk.tokens, .scope = scope});
     EXPECT_EQ(corpus.use_count(), 1);
 }
 
 TEST_F(Copying, AnyBytesGiveDraftsOfKnownTokens) {
     std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): a failure must repeat
-    const Lines parts = {"\\", "\\n", "\n", "\"", "\": \"", " ",        "\t",   "-",
-                         "+",  "12",  ":",  "|",  "ab",     "\xE2\x86", "\x92", "\r"};
+    Lines parts = {"\\", "\\n", "\n", "\"", "\": \"", " ",        "\t",   "-",
+                   "+",  "12",  ":",  "|",  "ab",     "\xE2\x86", "\x92", "\r"};
+    parts.insert(parts.end(), {std::string(2500, '\\'), std::string(2500, ' ')});
     for (const std::string& part : parts) pieces_.push_back(part);
     int drafted = 0;
+    speller_.tokenize = [](std::string_view text) { return Tokens(text.size() % 7, 0); };
     for (int round = 0; round < 30; ++round) {
         cache::Prompt text{.is_cached = false};
         const auto add = [&] {

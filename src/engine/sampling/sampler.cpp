@@ -171,12 +171,20 @@ Token Sampler::pick(std::span<const float> logits) {
     survivors_ = {array.data, array.size};
     if (array.selected < 0 || array.selected >= count(survivors_))
         throw std::runtime_error("the samplers left no token");
-    // A second pick needs fresh chance, and noise for a whole vocabulary would take too long.
-    constexpr int kMostWithDice = 1024;
-    if (std::exchange(has_picked_, true) || !dice_ || count(survivors_) > kMostWithDice)
-        return survivors_[array.selected].id;
-    const auto score = [this](const llama_token_data& entry) { return std::log(entry.p) + dice_->noise(entry.id); };
-    return std::ranges::max(survivors_, {}, score).id;
+    // The dice choose anew among the likelier tokens if the chain has picked one of those, which keeps each token's
+    // probability and bounds the work. A second pick for the same token needs fresh chance.
+    constexpr float kLikelier = 1.0F / 1024;
+    const llama_token_data* picked = &survivors_[array.selected];
+    if (std::exchange(has_picked_, true) || !dice_ || picked->p < kLikelier) return picked->id;
+    double best = -INFINITY;
+    for (const llama_token_data& entry : survivors_) {
+        if (entry.p < kLikelier) continue;
+        if (const double score = std::log(entry.p) + dice_->noise(entry.id); score > best) {
+            best = score;
+            picked = &entry;
+        }
+    }
+    return picked->id;
 }
 
 void Sampler::accept(Token token) {

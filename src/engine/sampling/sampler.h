@@ -40,7 +40,7 @@ public:
     // The caller may reject a sampled token. Only accept() makes it part of the reply.
     Token pick(std::span<const float> logits);
     void accept(Token token);
-    // Those for the next token. There are none with a seed, whose tokens are llama-server's, nor without chance.
+    // The dice for the next token. There are none with a seed, whose tokens are llama-server's, nor without chance.
     const std::optional<Dice>& dice() const { return dice_; }
     // Probabilities among the candidates that the chain left in the last call.
     Logprobs sampled_logprobs(Token chosen, int top) const;

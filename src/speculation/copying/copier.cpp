@@ -99,6 +99,8 @@ void Copier::put_first(std::string_view forced, int size, Guess& guess) const {
         std::fill_n(guess.grades.begin(), covered - (copied.size() > forced.size() ? 1 : 0), kForcedGrade);
         return;
     }
+    // One character may only seem forced, where the other choices are beyond ASCII.
+    if (forced.size() == 1 && !guess.tokens.empty()) return;
     guess.tokens = speller_->tokenize(whole_characters(forced));
     guess.tokens.resize(std::min(size, count(guess.tokens)));
     guess.grades.assign(guess.tokens.size(), kForcedGrade);

@@ -21,8 +21,10 @@ struct Symbol {
 
 // Any number of backslashes makes one escape, since JSON doubles those of a literal in the code.
 Symbol first_symbol(std::string_view text) {
-    const std::size_t slashes = text.find_first_not_of('\\');
-    if (slashes == std::string_view::npos) return {};
+    constexpr int kLongestEscape = 16;
+    const std::size_t slashes = text.substr(0, kLongestEscape).find_first_not_of('\\');
+    if (slashes == std::string_view::npos)
+        return {.value = ' ', .size = count(text) < kLongestEscape ? 0 : kLongestEscape};
     const int size = static_cast<int>(slashes);
     if (size == 0) return {.value = text.front(), .size = 1};
     if (text[slashes] == 'n') return {.value = '\n', .size = size + 1};
@@ -57,9 +59,12 @@ void Corpus::append(TokenSpan tokens, const Speller& speller) {
     index();
 }
 
-void Corpus::end_text() {
-    constexpr Token kNoText = -1;
-    append({&kNoText, 1}, {});
+void Corpus::end_text() { append({&kEndOfPhrase, 1}, {}); }
+
+std::size_t Corpus::bytes() const {
+    std::size_t numbers = tokens_.size() + token_starts_.size() + key_ends_.size();
+    for (const auto& [latest, earlier] : chains_) numbers += latest.size() + earlier.size();
+    return text_.size() + keys_.size() + (numbers * sizeof(int));
 }
 
 void Corpus::scan() {

@@ -31,6 +31,7 @@ public:
     void append(TokenSpan tokens, const Speller& speller);
     void end_text();
 
+    std::size_t bytes() const;
     int end() const { return count(keys_); }
     std::string_view keys() const { return keys_; }
     std::string_view text() const { return text_; }

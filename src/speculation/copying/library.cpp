@@ -9,8 +9,8 @@ constexpr int kStride = 64;
 // New text is added with this many tokens before it, so that a match can run into it.
 constexpr int kOverlap = 16;
 constexpr std::size_t kMostScopes = 256;
-// A scope that has lost its corpus, or has none yet, takes a tenth as many tokens from the cache as there may be keys.
-constexpr int kKeysPerRecentToken = 10;
+// A new corpus takes from the cache what fills about a quarter of the free room, at 60 bytes a token.
+constexpr std::size_t kRoomPerRecentToken = 240;
 
 }  // namespace
 
@@ -20,25 +20,27 @@ std::shared_ptr<const Corpus> Library::add(const cache::Prompt& prompt) {
         add_to(alone, prompt.tokens);
         return alone.corpus;
     }
-    make_room();
+    const std::size_t room = make_room();
     const auto [entry, is_new] = shelves_.try_emplace(prompt.scope);
     Shelf& shelf = entry->second;
     if (is_new && recent_) {
-        for (const Tokens& path : recent_(prompt.scope, most_keys_ / kKeysPerRecentToken)) add_to(shelf, path);
+        for (const Tokens& path : recent_(prompt.scope, static_cast<int>(room / kRoomPerRecentToken)))
+            add_to(shelf, path);
     }
     add_to(shelf, prompt.tokens);
     shelf.last_used = ++now_;
     return shelf.corpus;
 }
 
-void Library::make_room() {
-    int keys = 0;
-    for (const Shelf& shelf : std::views::values(shelves_)) keys += shelf.corpus->end();
-    while (keys > most_keys_ || shelves_.size() > kMostScopes) {
+std::size_t Library::make_room() {
+    std::size_t used = 0;
+    for (const Shelf& shelf : std::views::values(shelves_)) used += shelf.corpus->bytes();
+    while (used > budget_ || shelves_.size() > kMostScopes) {
         const auto oldest = std::ranges::min_element(shelves_, {}, [](const auto& it) { return it.second.last_used; });
-        keys -= oldest->second.corpus->end();
+        used -= oldest->second.corpus->bytes();
         shelves_.erase(oldest);
     }
+    return budget_ - used;
 }
 
 // A false match of hashes would only cost a draft.

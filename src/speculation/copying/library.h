@@ -16,17 +16,16 @@ public:
     // Returns the paths that a scope has used last, the oldest first, with about so many distinct tokens.
     using Recent = std::function<std::vector<Tokens>(const Scope&, int tokens)>;
 
-    // The keys of all corpora. One takes about 20 bytes.
-    static constexpr int kMostKeys = 3'000'000;
+    static constexpr std::size_t kBudget = std::size_t{64} << 20U;
 
-    Library(Speller speller, Recent recent, int most_keys = kMostKeys)
-        : speller_(std::move(speller)), recent_(std::move(recent)), most_keys_(most_keys) {}
+    Library(Speller speller, Recent recent, std::size_t budget = kBudget)
+        : speller_(std::move(speller)), recent_(std::move(recent)), budget_(budget) {}
 
     // Adds what is new in a prompt, and returns a corpus that has all of it. An uncached prompt gets one of its own.
     std::shared_ptr<const Corpus> add(const cache::Prompt& prompt);
     const Speller& speller() const { return speller_; }
     // Replies under way keep their corpus.
-    void clear() { shelves_.clear(); }
+    void forget(const Scope& scope) { shelves_.erase(scope); }
 
 private:
     struct Shelf {
@@ -35,12 +34,13 @@ private:
         std::uint64_t last_used = 0;
     };
 
-    void make_room();
+    // Returns the bytes that are free.
+    std::size_t make_room();
     void add_to(Shelf& shelf, TokenSpan tokens) const;
 
     Speller speller_;
     Recent recent_;
-    int most_keys_;
+    std::size_t budget_;
     std::map<Scope, Shelf> shelves_;
     std::uint64_t now_ = 0;
 };

@@ -54,8 +54,14 @@ bool seems_escaped(std::string_view text) {
     return false;
 }
 
-int slashes_before_key(const Corpus& corpus, int place) {
+// The end of a long gap is enough, and bounds the work of a step.
+std::string_view end_of_gap(const Corpus& corpus, int place) {
     const std::string_view gap = corpus.gap(place);
+    return gap.substr(std::max(0, count(gap) - kLongestLine));
+}
+
+int slashes_before_key(const Corpus& corpus, int place) {
+    const std::string_view gap = end_of_gap(corpus, place);
     return count(gap) - static_cast<int>(gap.find_last_not_of('\\') + 1);
 }
 
@@ -89,7 +95,7 @@ bool drop_number(std::string_view& line) {
 // Returns the lead of the line that begins at a place, without escapes and without any blank lines before it.
 std::string lead_at(const Corpus& corpus, int place) {
     std::string lead;
-    for (std::string_view gap = corpus.gap(place); !gap.empty();) {
+    for (std::string_view gap = end_of_gap(corpus, place); !gap.empty();) {
         lead += take_unescaped(gap);
         lead += take(gap, std::min<std::size_t>(1, gap.size()));
     }
@@ -180,10 +186,10 @@ std::vector<std::string> respell(const Corpus& reply, const Source& source, int 
     }
     if (!sequels.empty()) return sequels;
     // The reply has other blanks than its source.
-    const std::size_t gap = std::min(text.size(), source.corpus->gap(source.place).size());
-    const std::string rest = in_form(text.substr(gap - slashes_before_key(*source.corpus, source.place)), false, form);
-    return {starts_line && !begun.ends_with(' ') && source.corpus->gap(source.place).ends_with("  ") ? " " + rest
-                                                                                                     : rest};
+    const std::string_view gap = source.corpus->gap(source.place);
+    take(text, gap.size() - slashes_before_key(*source.corpus, source.place));
+    const bool is_indented = starts_line && !begun.ends_with(' ') && gap.ends_with("  ");
+    return {(is_indented ? " " : "") + in_form(text, false, form)};
 }
 
 }  // namespace reprise::speculation
