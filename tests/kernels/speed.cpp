@@ -221,7 +221,7 @@ public:
     explicit Verifier(const char* path) : model_(llama_model_load_from_file(path, llama_model_default_params())) {
         if (!model_) throw engine::Error("cannot load the model");
         llama_context_params params = llama_context_default_params();
-        params.n_ctx = 8192;
+        params.n_ctx = kCells;
         params.n_rs_seq = 3;
         params.n_threads = params.n_threads_batch = os::usable_cores();
         context_.reset(llama_init_from_model(model_.get(), params));
@@ -230,6 +230,10 @@ public:
     }
 
     void call(int tokens) {
+        if (position_ + tokens > kCells) {
+            llama_memory_clear(llama_get_memory(context_.get()), false);
+            position_ = 0;
+        }
         for (int i = 0; i < tokens; ++i, ++position_) {
             const int index = llama_batch_ext_add_token(batch_.get(), 0, 100 + i);
             llama_batch_ext_set_pos(batch_.get(), index, &position_);
@@ -242,6 +246,8 @@ public:
     }
 
 private:
+    static constexpr int kCells = 8192;
+
     llama_model_ptr model_;
     llama_context_ptr context_;
     std::unique_ptr<llama_batch_ext, void (*)(llama_batch_ext*)> batch_{nullptr, llama_batch_ext_free};
@@ -249,7 +255,8 @@ private:
 };
 
 void print_calls(const char* path, std::span<const Index> sizes) {
-    constexpr int kRun = 8;  // The engine builds its graph anew when the size changes.
+    // The engine builds its graph anew when the size changes, which only a small call would notice.
+    const auto calls_of = [](Index tokens) { return std::clamp<Index>(32 / tokens, 1, 8); };
     engine::start();
     Verifier stock(path);
     engine::require(engine::load_kernels(), "the kernels did not load");
@@ -258,14 +265,15 @@ void print_calls(const char* path, std::span<const Index> sizes) {
     for (const Index tokens : sizes) {
         for (Verifier* verifier : {&own, &stock})
             works.emplace_back([=] {
-                for (int i = 0; i < kRun; ++i) verifier->call(static_cast<int>(tokens));
+                for (Index i = 0; i < calls_of(tokens); ++i) verifier->call(static_cast<int>(tokens));
             });
     }
-    const std::vector<double> seconds = median_seconds(works, 9);
+    std::vector<double> seconds = median_seconds(works, 9);
+    for (std::size_t i = 0; i < works.size(); ++i) seconds[i] /= static_cast<double>(calls_of(sizes[i / 2]));
     fmt::print("| tokens in a call | ms | over one token | ggml's, ms | over one token |\n|--:|--:|--:|--:|--:|\n");
     for (std::size_t i = 0; i < works.size(); i += 2) {
-        fmt::print("| {} | {:.1f} | {:.2f} | {:.1f} | {:.2f} |\n", sizes[i / 2], 1000 * seconds[i] / kRun,
-                   seconds[i] / seconds[0], 1000 * seconds[i + 1] / kRun, seconds[i + 1] / seconds[1]);
+        fmt::print("| {} | {:.1f} | {:.2f} | {:.1f} | {:.2f} |\n", sizes[i / 2], 1000 * seconds[i],
+                   seconds[i] / seconds[0], 1000 * seconds[i + 1], seconds[i + 1] / seconds[1]);
     }
 }
 
