@@ -18,11 +18,14 @@ constexpr double kDoubtOfModels = 1;
 constexpr double kDoubtOfCopies = 0.3;
 constexpr double kServerFade = 0.99;
 constexpr double kStepFade = 0.93;
-// A new reply asks a drafter as if this many steps had gained at least this much.
+// A new reply asks a drafter as if this many steps had gained at least this much, unless the try is too costly.
 constexpr double kAssumedSteps = 2;
 constexpr double kMinAssumedSpeedUp = 1.02;
 // The share of time for asking a drafter that has not paid, in case it now would.
 constexpr double kProbingShare = 0.007;
+// A new reply may spend that share of this many steps in advance.
+constexpr int kAdvancedSteps = 32;
+constexpr int kLongestRest = 1'000'000;  // A drafter that is never ready rests for ever.
 // Disturbances only add time, so a drafter's cost falls quickly and rises slowly.
 constexpr double kFallingPace = 0.5;
 constexpr double kMaxRise = 1.1;
@@ -88,19 +91,23 @@ Guess Controller::copy(const Reply& reply) {
     return copier->guess(reply.so_far->tokens, reply.longest_draft, reply.forced);
 }
 
+Record Controller::first_record(const Record& shared, int source) const {
+    const bool is_worth_a_try = (shared.rested + kAdvancedSteps) * kProbingShare >= draft_costs_[source].first;
+    return record_of(shared.acceptance.fresh(), std::max(shared.speed_up(), is_worth_a_try ? kMinAssumedSpeedUp : 0));
+}
+
 void Controller::score(const Reply& reply) {
     History& history = *reply.history;
     const TokenSpan tokens = reply.so_far->tokens;
     for (int source = 0; source < sources(); ++source) {
         Record& shared = shared_record(reply, source);
-        if (source == count(history.records))
-            history.records.push_back(
-                record_of(shared.acceptance.fresh(), std::max(shared.speed_up(), kMinAssumedSpeedUp)));
+        if (source == count(history.records)) history.records.push_back(first_record(shared, source));
         Record& own = history.records[source];
         const Guess guess = std::exchange(own.guess, {});
         own.acceptance.score(guess, tokens.subspan(history.guessed_at));
         shared.acceptance.score(guess, tokens.subspan(history.guessed_at));
         ++own.rested;
+        shared.rested = std::min(shared.rested + 1, kLongestRest);
     }
     history.guessed_at = count(tokens);
 }

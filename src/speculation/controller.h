@@ -75,6 +75,7 @@ private:
         double later = 0;
     };
 
+    Record first_record(const Record& shared, int source) const;
     void score(const Reply& reply);
     Record& shared_record(const Reply& reply, int source);
     int sources() const { return 1 + count(drafters_); }

@@ -1,5 +1,6 @@
 #include "engine/heads/shortcut.h"
 
+#include <ggml-backend.h>
 #include <ggml.h>
 
 #include <algorithm>
@@ -14,7 +15,9 @@ bool Shortcut::watch(ggml_tensor* node, bool is_question, void* self) {
 void Shortcut::prepare(bool needs_output) {
     all_writes_ = std::max(all_writes_, writes_);
     writes_ = 0;
-    cuts_ = !needs_output && all_writes_ > 0 && !has_experts_;
+    // Stopping ends only one device's split of the graph. A later split would pick experts by stale indices.
+    const bool can_stop = !has_experts_ || ggml_backend_dev_count() == 1;
+    cuts_ = !needs_output && all_writes_ > 0 && can_stop;
 }
 
 bool Shortcut::is_last(const ggml_tensor& node) {

@@ -27,7 +27,6 @@ private:
     int all_writes_ = 0;
     int writes_ = 0;  // KV writes seen in this call.
     bool cuts_ = false;
-    // Stopping ends only one device's split of the graph. The next split would pick experts by stale indices.
     bool has_experts_ = false;
 };
 
