@@ -27,7 +27,8 @@ MOST_HUNKS = 4
 CONTEXT_LINES = 3
 # The milliseconds of a call by its tokens, with how many of them can be rolled back. Sizes between lie on a line.
 MACHINES: dict[str, Json] = {
-    "0.8B": {"calls": [[1, 20.4], [2, 24.2], [4, 36.4], [8, 58.6], [64, 369.4]], "rollback": 3},
+    "0.8B": {"calls": [[1, 20.6], [2, 26.5], [4, 41.2], [8, 64.1], [16, 109.2], [32, 194], [64, 368.4]], "rollback": 3},
+    # Only 1, 2 and 4 tokens were measured. The two larger sizes are estimates.
     "H100": {"calls": [[1, 6.4], [2, 11.1], [4, 13.9], [8, 19.4], [64, 25.0]], "rollback": 3},
 }
 
