@@ -18,7 +18,8 @@ Wrapping wrapping_of(const CallFormat& format, const std::string& key, bool is_t
     using enum CallFormat::Syntax;
     if (format.syntax == tagged)
         return {format.key_open.sample() + key + format.key_closes[is_text ? 0 : 1].sample(), format.value_close};
-    const std::string quote = !is_text ? "" : format.syntax == json ? "\"" : format.quote;
+    std::string quote;
+    if (is_text) quote = format.syntax == json ? "\"" : format.quote;
     if (format.syntax == json) return {to_text(key) + ": " + quote, quote};
     return {key + (format.syntax == gemma ? ":" : "=") + quote, quote};
 }

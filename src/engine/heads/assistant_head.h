@@ -14,6 +14,10 @@ public:
     Rows draft(std::span<const Proposal> proposals) override;
     void drop_drafts() override;
 
+protected:
+    const ContextHandle& handle() const override { return handle_; }
+    void borrow(int sequence, int /*donor*/, int length) override { tracks_[sequence] = {.length = length}; }
+
 private:
     struct Track {
         int length = 0;
@@ -21,9 +25,7 @@ private:
         std::vector<float> draft_hidden;  // The assistant's hidden state after the last proposal.
     };
 
-    const ContextHandle& handle() const override { return handle_; }
     void follow(int sequence, TokenSpan tokens, int first) override;
-    void borrow(int sequence, int /*donor*/, int length) override { tracks_[sequence] = {.length = length}; }
     void append_block(int sequence, int /*from*/, int to, std::span<const std::byte> /*saved*/) override {
         tracks_[sequence].length = to;
     }

@@ -38,6 +38,10 @@ public:
     virtual void drop_drafts() = 0;
 
 protected:
+    virtual const ContextHandle& handle() const = 0;
+    // Gives the sequence the state of the first `length` tokens of `donor`, which may be the sequence itself.
+    virtual void borrow(int sequence, int donor, int length) = 0;
+
     // The hidden state that `context` has computed for a token of its last batch.
     static std::span<const float> hidden_row(llama_context* context, int index);
     static void add_with_hidden(const ContextHandle& handle, int sequence, int position, Token token,
@@ -46,7 +50,6 @@ protected:
 private:
     friend class Context;
 
-    virtual const ContextHandle& handle() const = 0;
     // Takes the hidden states of new tokens, which start at index `first` of the model's last batch.
     virtual void follow(int sequence, TokenSpan tokens, int first) = 0;
     // Does work that was put off, where much of it has piled up.
@@ -54,8 +57,6 @@ private:
     // Zeroes the head's own KV cache.
     virtual void wipe() {}
 
-    // Gives the sequence the state of the first `length` tokens of `donor`, which may be the sequence itself.
-    virtual void borrow(int sequence, int donor, int length) = 0;
     // In these two, `saved` is what followed the model's own bytes. It is ignored if this head did not save it, which
     // only lowers the drafts' acceptance.
     virtual void append_block(int sequence, int from, int to, std::span<const std::byte> saved) = 0;

@@ -14,10 +14,12 @@ public:
     bool can_draft(int sequence) const override;
     Rows draft(std::span<const Proposal> proposals) override;
 
+protected:
+    void borrow(int sequence, int donor, int length) override;
+
 private:
     void follow(int sequence, TokenSpan tokens, int first) override;
     void add_input(int sequence, int position, const Input& input) override;
-    void borrow(int sequence, int donor, int length) override;
     void resume(int sequence, std::span<const std::byte> saved) override;
     std::span<const std::byte> pending(int sequence) const override;
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 #include <map>
 #include <numeric>
 #include <random>
@@ -176,7 +177,7 @@ Token Sampler::pick(std::span<const float> logits) {
     constexpr float kLikelier = 1.0F / 1024;
     const llama_token_data* picked = &survivors_[array.selected];
     if (std::exchange(has_picked_, true) || !dice_ || picked->p < kLikelier) return picked->id;
-    double best = -INFINITY;
+    double best = -std::numeric_limits<double>::infinity();
     for (const llama_token_data& entry : survivors_) {
         if (entry.p < kLikelier) continue;
         if (const double score = std::log(entry.p) + dice_->noise(entry.id); score > best) {

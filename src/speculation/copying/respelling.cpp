@@ -29,9 +29,9 @@ std::string take_unescaped(std::string_view& text) {
     std::string plain;
     while (!text.empty() && text.front() != '"' && text.front() != '\n') {
         const std::size_t escape =
-            text.size() > 1 && text.front() == '\\' ? kEscapeLetters.find(text[1]) : kEscaped.npos;
-        plain += escape == kEscaped.npos ? text.front() : kEscaped[escape];
-        text.remove_prefix(escape == kEscaped.npos ? 1 : 2);
+            text.size() > 1 && text.front() == '\\' ? kEscapeLetters.find(text[1]) : std::string_view::npos;
+        plain += escape == std::string_view::npos ? text.front() : kEscaped[escape];
+        text.remove_prefix(escape == std::string_view::npos ? 1 : 2);
     }
     return plain;
 }
@@ -40,7 +40,7 @@ std::string with_escapes(std::string_view plain) {
     std::string text;
     for (const char c : plain) {
         const std::size_t escape = kEscaped.find(c);
-        text += escape == kEscaped.npos ? std::string{c} : std::string{'\\', kEscapeLetters[escape]};
+        text += escape == std::string_view::npos ? std::string{c} : std::string{'\\', kEscapeLetters[escape]};
     }
     return text;
 }
@@ -149,7 +149,7 @@ std::string with_new_leads(std::string_view text, bool starts_line, const Form& 
 std::string in_form(std::string_view text, bool starts_line, const Form& form) {
     if (form.reads_escapes == form.writes_escapes && form.keeps_leads()) return std::string(text);
     const std::string plain = form.reads_escapes ? take_unescaped(text) : std::string(take(text, text.size()));
-    const std::string lines = with_new_leads(plain, starts_line, form);
+    std::string lines = with_new_leads(plain, starts_line, form);
     if (!form.writes_escapes) return lines;
     return with_escapes(lines).append(text);
 }
@@ -158,8 +158,8 @@ std::string in_form(std::string_view text, bool starts_line, const Form& form) {
 std::vector<Form> with_any_marker(const Form& form) {
     constexpr std::string_view kMarkers = " -+ -";
     std::vector<Form> forms = {form};
-    const std::size_t marker = form.new_lead.size() == 1 ? kMarkers.find(form.new_lead) : kMarkers.npos;
-    if (marker == kMarkers.npos) return forms;
+    const std::size_t marker = form.new_lead.size() == 1 ? kMarkers.find(form.new_lead) : std::string_view::npos;
+    if (marker == std::string_view::npos) return forms;
     for (const char next : kMarkers.substr(marker + 1, 2)) forms.emplace_back(form).new_lead = next;
     return forms;
 }
