@@ -10,7 +10,7 @@ from pathlib import Path
 
 from playwright.sync_api import Browser, Locator, Page, expect, sync_playwright
 
-from .harness import PATIENCE_S, ROOT
+from ..harness import PATIENCE_S, ROOT
 
 UNPACKED = ROOT / ".deps/chromium"
 # The browser finds this name at 127.0.0.1, but treats its pages as it does those of another machine.
