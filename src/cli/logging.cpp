@@ -10,7 +10,9 @@
 #include <set>
 
 #include "base/errors.h"
+#include "base/progress_bar.h"
 #include "chat/json.h"
+#include "explain/progress_log.h"
 
 namespace reprise::cli {
 namespace {
@@ -32,6 +34,25 @@ public:
 
 private:
     spdlog::log_clock::time_point start_ = spdlog::log_clock::now();
+};
+
+// Keeps the console's lines apart from the progress bars.
+class AboveProgressBars final : public spdlog::sinks::sink {
+public:
+    explicit AboveProgressBars(spdlog::sink_ptr console) : console_(std::move(console)) {}
+
+    // An error may be the process's last word, and must not leave a bar in the shell's prompt.
+    void log(const spdlog::details::log_msg& message) override {
+        write_above_progress_bars([&] { console_->log(message); }, message.level < spdlog::level::err);
+    }
+    void flush() override { console_->flush(); }
+    void set_pattern(const std::string& pattern) override { console_->set_pattern(pattern); }
+    void set_formatter(std::unique_ptr<spdlog::formatter> formatter) override {
+        console_->set_formatter(std::move(formatter));
+    }
+
+private:
+    spdlog::sink_ptr console_;
 };
 
 // Errors always show: a start must not fail in silence.
@@ -59,7 +80,8 @@ spdlog::sink_ptr file_sink(const std::filesystem::path& path) {
 }  // namespace
 
 void start_logging(const LogSettings& settings) {
-    const auto logger = std::make_shared<spdlog::logger>("reprise", console_sink(settings));
+    const auto logger =
+        std::make_shared<spdlog::logger>("reprise", std::make_shared<AboveProgressBars>(console_sink(settings)));
     if (!settings.file.empty()) logger->sinks().push_back(file_sink(settings.file));
     if (settings.is_json) {
         logger->set_formatter(std::make_unique<JsonLines>());
@@ -70,6 +92,9 @@ void start_logging(const LogSettings& settings) {
     logger->set_level(level_of(settings));
     logger->flush_on(spdlog::level::trace);
     spdlog::set_default_logger(logger);
+    // Whatever reads the JSON may print to the same terminal.
+    explain::configure_progress({.seconds = settings.progress_seconds,
+                                 .has_bars = !settings.is_json && logger->should_log(spdlog::level::info)});
 
     std::set<std::string_view> given;  // A notice that applies to all models is logged only once.
     for (const std::string& notice : settings.notices) {

@@ -9,6 +9,7 @@ namespace reprise::cli {
 
 struct LogSettings {
     int verbosity = 3;  // On llama-server's scale.
+    int progress_seconds = 5;
     bool is_disabled = false;
     bool is_json = false;
     bool shows_level = true;

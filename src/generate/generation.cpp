@@ -24,9 +24,24 @@ Generation::Generation(const engine::Vocabulary& vocabulary, const ReplySettings
       decoder_(vocabulary, plan_.rules, plan_.parser, prompt.tokens),
       stops_(settings.stops),
       address_(std::move(address)),
-      ticket_(address_.slots->take(prompt.path(), settings.slot, settings.is_cached)) {}
+      ticket_(address_.slots->take(prompt.path(), settings.slot, settings.is_cached)) {
+    start_watch();
+}
+
+void Generation::start_watch() {
+    const engine::SamplingSettings& sampling = settings_.sampling;
+    const explain::ProgressLog::Facts facts{.model = address_.model,
+                                            .settings = {.is_greedy = sampling.temperature <= 0,
+                                                         .has_dry_penalty = sampling.dry_multiplier > 0,
+                                                         .has_limit = settings_.max_tokens >= 0},
+                                            .has_looped = has_looped_};
+    watch_ = std::make_shared<explain::Watch>();
+    address_.finisher->add([log = address_.progress_log, watch = watch_, facts] { log->add(watch, facts); });
+}
 
 void Generation::on_progress(const scheduler::Progress& progress) {
+    if (watch_->note_progress(progress))
+        address_.finisher->add([log = address_.progress_log, watch = watch_] { log->look_at(*watch); });
     if (!first_part_) address_.channel->send({.reply = address_.reply, .what = progress});
 }
 
@@ -38,6 +53,7 @@ std::optional<Token> Generation::on_logits(std::span<const float> logits, const 
     sampler_.accept(token);
     decoder_.accept(token, text);
     tokens_.push_back(token);
+    watch_->note_token(text.empty() ? vocabulary_.piece(token) : text);  // A loop of hidden tokens counts too.
     if (plan_.parser.is_reasoning()) ++reasoning_tokens_;
 
     SampledToken step{.token = token,
@@ -65,13 +81,15 @@ bool Generation::resume_from_shorter_prompt(const scheduler::Report& report) {
     ticket_ = address_.slots->take(shorter->path(), ticket_.slot, settings_.is_cached);
     holds_slot_ = true;
     first_part_ = {.report = report, .shorter_prompt = count(shorter->tokens)};
+    start_watch();
 
     scheduler::Request rest{.prompt = *shorter,
                             .is_cached = settings_.is_cached,
                             .max_tokens = settings_.max_tokens < 0 ? -1 : settings_.max_tokens - count(tokens_),
                             .listener = shared_from_this(),
                             .temperature = settings_.sampling.temperature,
-                            .phrases = plan_.phrases};
+                            .phrases = plan_.phrases,
+                            .id = id()};
     rest.prompt.tokens.insert(rest.prompt.tokens.end(), tokens_.begin(), tokens_.end());
     rest.prompt.structure.next_turn = count(shorter->tokens);
     rest_entry_ = address_.enter_rest(rest.prompt);
@@ -102,6 +120,7 @@ void Generation::on_end(const scheduler::Report& report) {
 void Generation::finish(const scheduler::Report& report) {
     End end{.report = report};
     try {
+        has_looped_ = address_.progress_log->remove(*watch_);
         if (resume_from_shorter_prompt(report)) return;
         end = conclude(report);
     } catch (const std::exception& error) {

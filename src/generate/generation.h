@@ -6,6 +6,7 @@
 #include <string>
 
 #include "base/task_queue.h"
+#include "explain/progress_log.h"
 #include "explain/request_log.h"
 #include "generate/constrained_decoder.h"
 #include "generate/events.h"
@@ -39,6 +40,8 @@ public:
         int reply = 0;
         Slots* slots = nullptr;
         TaskQueue* finisher = nullptr;
+        explain::ProgressLog* progress_log = nullptr;  // Only the finisher uses it.
+        std::string model;                             // As in ProgressLog::Facts.
         std::shared_ptr<explain::RequestLog::Entry> entry;
         // These submit and log the second request of a reply that resumes from a shorter prompt.
         scheduler::EngineThread* engine_thread = nullptr;
@@ -48,8 +51,12 @@ public:
     Generation(const engine::Vocabulary& vocabulary, const ReplySettings& settings, ReplyPlan plan,
                const cache::Prompt& prompt, int context_size, Address address);
 
+    // The number with which its request has to be submitted.
+    std::uint64_t id() const { return watch_->id(); }
+
     bool cancelled() const override { return address_.channel->cancelled(); }
     void on_divergence(TokenSpan rest) override { current_entry().note_divergence(rest); }
+    void on_status(scheduler::Status status) override { watch_->note_status(status); }
     void on_progress(const scheduler::Progress& progress) override;
     std::optional<Token> on_logits(std::span<const float> logits, const scheduler::Report& so_far) override;
     std::string forced_text() override { return decoder_.forced_text(); }
@@ -64,6 +71,7 @@ private:
     };
 
     explain::RequestLog::Entry& current_entry() const { return rest_entry_ ? *rest_entry_ : *address_.entry; }
+    void start_watch();
     void finish(const scheduler::Report& report);
     End conclude(const scheduler::Report& report);
     void release_slot(const scheduler::Report& report);
@@ -88,6 +96,8 @@ private:
     int reasoning_tokens_ = 0;
     chat::Delta said_;
     Stop stop_ = Stop::limit;
+    std::shared_ptr<explain::Watch> watch_;
+    bool has_looped_ = false;
     std::optional<FirstPart> first_part_;
     std::shared_ptr<explain::RequestLog::Entry> rest_entry_;
 };

@@ -1,18 +1,16 @@
 #include "hub/progress.h"
 
-#include <spdlog/details/os.h>
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
-#include <iostream>
+#include <cmath>
+
+#include "base/units.h"
 
 namespace reprise::hub {
 namespace {
 
-constexpr std::chrono::milliseconds kFrame{100};
-constexpr std::uint64_t kBarWidth = 30;
-
-double mebibytes(std::uint64_t bytes) { return static_cast<double>(bytes) / (1U << 20U); }
+constexpr double kFrameSeconds = 0.1;
 
 // How many of `parts` equal parts are done.
 std::uint64_t done(std::uint64_t parts, std::uint64_t bytes, std::uint64_t size) {
@@ -22,36 +20,28 @@ std::uint64_t done(std::uint64_t parts, std::uint64_t bytes, std::uint64_t size)
 }  // namespace
 
 Progress::Progress(std::string name, std::uint64_t start, std::optional<std::uint64_t> size)
-    : name_(std::move(name)),
-      start_(start),
-      size_(size.value_or(0)),
-      reached_(start),
-      has_terminal_(spdlog::details::os::in_terminal(stderr)) {
-    spdlog::info("downloading {}{}{}", name_, size ? fmt::format(", {:.1f} MiB", mebibytes(size_)) : "",
-                 start > 0 ? fmt::format(", resumed at {:.1f} MiB", mebibytes(start)) : "");
-}
-
-Progress::~Progress() {
-    if (drawn_) std::cerr << '\n';
+    : name_(std::move(name)), start_(start), size_(size.value_or(0)), reached_(start) {
+    spdlog::info("downloading {}{}{}", name_, size ? ", " + describe_size(size_) : "",
+                 start > 0 ? ", resumed at " + describe_size(start) : "");
 }
 
 void Progress::reach(std::uint64_t bytes) {
-    if (has_terminal_) {
-        if (!drawn_ || Clock::now() - *drawn_ >= kFrame || bytes == size_) draw(bytes);
-    } else if (done(4, bytes, size_) > done(4, reached_, size_)) {
-        spdlog::info("{}: {}%", name_, done(100, bytes, size_));
-    }
+    if (!since_drawn_ || since_drawn_->seconds() >= kFrameSeconds || bytes == size_) draw(bytes);
+    if (done(4, bytes, size_) > done(4, reached_, size_)) spdlog::info("{}: {}%", name_, done(100, bytes, size_));
     reached_ = bytes;
 }
 
 void Progress::draw(std::uint64_t bytes) {
-    const Clock::time_point now = Clock::now();
-    const std::chrono::duration<double> elapsed = std::max<Clock::duration>(now - began_, kFrame);
-    const std::string bar = fmt::format("[{:<{}}] {:3}% ", std::string(done(kBarWidth, bytes, size_), '#'), kBarWidth,
-                                        done(100, bytes, size_));
-    std::cerr << fmt::format("\r{}{:9.1f} MiB {:7.1f} MiB/s", size_ > 0 ? bar : "", mebibytes(bytes),
-                             mebibytes(bytes - start_) / elapsed.count());
-    drawn_ = now;
+    const double speed = static_cast<double>(bytes - start_) / std::max(elapsed_.seconds(), kFrameSeconds);
+    ProgressBar::Content content{
+        .label = "download",
+        .details = fmt::format("{}, {}/s", describe_size(bytes), describe_size(static_cast<std::uint64_t>(speed)))};
+    if (size_ > 0) content.share = static_cast<double>(bytes) / static_cast<double>(size_);
+    if (size_ > bytes && speed > 0)
+        content.details +=
+            fmt::format(", {} left", describe_duration(std::ceil(static_cast<double>(size_ - bytes) / speed)));
+    bar_.show(std::move(content));
+    since_drawn_ = Stopwatch();
 }
 
 }  // namespace reprise::hub

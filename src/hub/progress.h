@@ -1,34 +1,31 @@
 #pragma once
 
-#include <chrono>
 #include <cstdint>
 #include <optional>
 #include <string>
 
+#include "base/progress_bar.h"
+#include "base/stopwatch.h"
+
 namespace reprise::hub {
 
-// Shows one transfer: as a bar on a terminal, and otherwise as a log line for each quarter.
+// Shows one transfer: as a log line for each quarter, and as a bar on a terminal.
 class Progress {
 public:
     Progress(std::string name, std::uint64_t start, std::optional<std::uint64_t> size);
-    Progress(const Progress&) = delete;
-    Progress& operator=(const Progress&) = delete;
-    ~Progress();
 
     void reach(std::uint64_t bytes);
 
 private:
-    using Clock = std::chrono::steady_clock;
-
     void draw(std::uint64_t bytes);
 
     std::string name_;
     std::uint64_t start_;
     std::uint64_t size_;  // Zero if it is unknown.
     std::uint64_t reached_;
-    bool has_terminal_;
-    Clock::time_point began_ = Clock::now();
-    std::optional<Clock::time_point> drawn_;
+    Stopwatch elapsed_;
+    std::optional<Stopwatch> since_drawn_;
+    ProgressBar bar_;
 };
 
 }  // namespace reprise::hub

@@ -33,7 +33,7 @@ void EngineThread::submit(std::vector<Request> requests) {
     const Lock lock(mutex_);
     for (Request& request : requests) {
         if (stopping_) {
-            request.listener->on_end({.error = kStopping});
+            request.listener->on_end({.id = request.id, .error = kStopping});
         } else {
             inbox_.push_back(std::move(request));
         }

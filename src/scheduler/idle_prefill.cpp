@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "base/units.h"
+
 namespace reprise::scheduler {
 namespace {
 
@@ -49,8 +51,9 @@ int IdlePrefill::claim(const Scope& scope) {
 void IdlePrefill::pause() {
     if (!run_) return;
     const int end = end_of(predictions_.front());
-    spdlog::info("ahead: prompt {}, reused {}, computed {}, {:.3f} s{}", end, run_->reused,
-                 run_->position - run_->reused, run_->watch.seconds(), run_->position < end ? "; interrupted" : "");
+    spdlog::info("ahead: prompt {}, reused {}, computed {}; idle prefill {}{}", end, run_->reused,
+                 run_->position - run_->reused, describe_duration(run_->watch.seconds()),
+                 run_->position < end ? "; interrupted" : "");
     run_.reset();
 }
 

@@ -47,9 +47,12 @@ struct Job {
     void spend_credit(const cache::Costs& costs) { credit = std::min(credit, work(costs)); }
     double seconds() const { return run ? run->seconds() : 0; }
 
-    void tell_progress() const {
-        request.listener->on_progress(
-            {.total = report.prompt, .reused = report.reused, .done = position, .seconds = seconds()});
+    void tell_progress(const cache::Costs& costs) const {
+        request.listener->on_progress({.total = report.prompt,
+                                       .reused = report.reused,
+                                       .done = position,
+                                       .seconds = seconds(),
+                                       .token_seconds = costs.token});
     }
 };
 using Jobs = std::list<Job>;

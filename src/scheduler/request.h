@@ -6,6 +6,7 @@
 #include <span>
 #include <string>
 
+#include "base/stopwatch.h"
 #include "cache/prompt.h"
 #include "types/dice.h"
 
@@ -16,7 +17,11 @@ struct Progress {
     int reused = 0;
     int done = 0;
     double seconds = 0;
+    double token_seconds = 0;  // The scheduler expects a token to take this long.
 };
+
+// A request waits at first, and again if it is swapped out.
+enum class Status : std::uint8_t { waiting, restoring, running };
 
 // Why tokens that the server had seen before were computed again.
 enum class Waste : std::uint8_t { no_checkpoint, evicted, cache_off, restore_failed, slow_disk };
@@ -37,6 +42,7 @@ struct Report {
     int checkpoints = 0;  // The prefill took this many checkpoints.
     int swapped_out = 0;  // The request was swapped out this many times.
     Waste cause = Waste::no_checkpoint;
+    double queue_seconds = 0;  // It waited this long for its first lease.
     double prompt_seconds = 0;
     double reply_seconds = 0;
     std::size_t cache_bytes = 0;
@@ -55,6 +61,7 @@ public:
     virtual bool cancelled() const = 0;
     // Before the prefill, this gets the tokens that the cache had after the divergence. A later call overrules it.
     virtual void on_divergence(TokenSpan /*rest*/) {}
+    virtual void on_status(Status /*status*/) {}
     virtual void on_progress(const Progress& progress) = 0;
     // Returns the next token to feed, or nothing when the reply is complete.
     virtual std::optional<Token> on_logits(std::span<const float> logits, const Report& so_far) = 0;
@@ -73,6 +80,8 @@ struct Request {
     std::shared_ptr<Listener> listener;
     double temperature = 0;  // This only hints at how often drafts will fail.
     Tokens phrases;          // The reply is likely to have these runs of tokens. kEndOfPhrase ends each.
+    std::uint64_t id = 0;    // A later request has a higher one. If it is zero, the scheduler counts by itself.
+    Stopwatch age;
 };
 
 }  // namespace reprise::scheduler

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/units.h"
 #include "scheduler/scheduler.h"
 
 namespace reprise::scheduler {
@@ -64,8 +65,8 @@ bool Scheduler::shrink_context() {
 void Scheduler::resize_context(int size) {
     const Stopwatch watch;
     kv_.resize(size);
-    spdlog::info("the context now has room for {} of its {} tokens, after {:.2f} s", context_.size(), context_.limit(),
-                 watch.seconds());
+    spdlog::info("the context now has room for {} of its {} tokens, after {}", context_.size(), context_.limit(),
+                 describe_duration(watch.seconds()));
 }
 
 }  // namespace reprise::scheduler

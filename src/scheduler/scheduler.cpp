@@ -42,7 +42,8 @@ void Scheduler::submit(Request request) {
     Job& job = waiting_.emplace_back();
     job.request = std::move(request);
     job.request.prompt.is_cached = job.request.is_cached;  // The cache and the drafters go by this copy.
-    job.report.id = ++submitted_;
+    ++submitted_;
+    job.report.id = job.request.id > 0 ? job.request.id : submitted_;
     job.report.prompt = count(job.tokens());
     job.report.ahead = idle_prefill_.claim(job.path().scope);
     idle_prefill_.drop_outdated(job.path());
@@ -185,6 +186,7 @@ Scheduler::Start Scheduler::start(Jobs::iterator job) {
     if (!job->run) job->run = watch;
     if (match.slow_disk) meter_.doubt_reads();
     if (job->lease->is_restoring()) {
+        request.listener->on_status(Status::restoring);
         restoring_.splice(restoring_.end(), waiting_, job);
     } else {
         begin_running(waiting_, job);
@@ -217,13 +219,14 @@ void Scheduler::restore_each(kv::Timeout timeout) {
 
 void Scheduler::begin_running(Jobs& jobs, Jobs::iterator job) {
     job->spend_credit(costs());
+    job->request.listener->on_status(Status::running);
     Report& report = job->report;
     const cache::Match& match = job->match;
     const bool first = !std::exchange(job->has_run, true);
     if (first) {
         report.known = match.known;
         report.reused = job->position;
-        job->tell_progress();
+        job->tell_progress(costs());
     }
     if (!job->is_cached()) {
         report.cause = Waste::cache_off;
@@ -275,6 +278,7 @@ void Scheduler::swap_out(Jobs::iterator job) {
 
 void Scheduler::requeue(Jobs& jobs, Jobs::iterator job) {
     job->lease.reset();
+    job->request.listener->on_status(Status::waiting);
     waiting_.splice(waiting_.end(), jobs, job);
 }
 
@@ -340,7 +344,7 @@ void Scheduler::run_batch(const std::vector<BatchItem>& batch) {
         job.lease->advance(feeds[feed].tokens);
         job.position += batch[feed].tokens;
         job.spend_credit(costs());
-        if (job.report.generated == 0) job.tell_progress();
+        if (job.report.generated == 0) job.tell_progress(costs());
         if (feeds[feed].wants_logits && !deliver(job, context_.logits(feed))) done.push_back(&job);
     }
     for (const auto& [job, tokens, checkpoints] : batch) {
@@ -411,6 +415,7 @@ void Scheduler::release_drafters(const Job& job) {
 void Scheduler::tell_end(Job& job) {
     if (std::exchange(job.has_ended, true)) return;
     if (job.report.generated == 0) job.report.prompt_seconds = job.seconds();
+    job.report.queue_seconds = job.request.age.seconds() - job.seconds();
     job.report.cache_bytes = kv_.usage().ram_allocated;
     stats_.add(job.report);
     publish();

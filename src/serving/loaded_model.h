@@ -4,6 +4,7 @@
 
 #include "engine/embedder.h"
 #include "engine/vision/projector.h"
+#include "explain/progress_log.h"
 #include "generate/slots.h"
 #include "prompt/chat_style.h"
 #include "prompt/edit_deferrer.h"
@@ -39,8 +40,9 @@ struct LoadedModel {
     prompt::ChatPrompts chat_prompts;
     prompt::EditDeferrer deferrer;
     prompt::NextTurnPredictor predictor;
+    explain::ProgressLog progress_log;
     // Its tasks use the members above, so it is destroyed first, after the engine thread has ended every reply.
-    TaskQueue finisher;
+    TaskQueue finisher{[this] { progress_log.update(); }};
 };
 
 }  // namespace reprise::serving

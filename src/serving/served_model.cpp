@@ -214,17 +214,20 @@ Replies ServedModel::start(const std::vector<cache::Prompt>& prompts, const gene
                                                   .reply = count(requests),
                                                   .slots = &loaded_.slots,
                                                   .finisher = &loaded_.finisher,
+                                                  .progress_log = &loaded_.progress_log,
+                                                  .model = name() == settings_.model.path.string() ? "" : name(),
                                                   .entry = entries.back(),
                                                   .engine_thread = &engine_thread,
                                                   .enter_rest = enter_rest};
-            auto generation = std::make_shared<generate::Generation>(loaded_.vocabulary, own, plan, prompt,
-                                                                     loaded_.context_size, std::move(address));
+            const auto generation = std::make_shared<generate::Generation>(loaded_.vocabulary, own, plan, prompt,
+                                                                           loaded_.context_size, std::move(address));
             requests.push_back({.prompt = prompt,
                                 .is_cached = own.is_cached,
                                 .max_tokens = own.max_tokens,
-                                .listener = std::move(generation),
+                                .listener = generation,
                                 .temperature = own.sampling.temperature,
-                                .phrases = plan.phrases});
+                                .phrases = plan.phrases,
+                                .id = generation->id()});
             if (own.sampling.seed != engine::SamplingSettings::kRandomSeed) ++own.sampling.seed;
         }
     }

@@ -14,6 +14,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from tools.replay.readings import SIZE, in_bytes
 from tools.replay.server import Json, Server
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -179,7 +180,7 @@ def await_progress(events: Iterator[Json], tokens: int) -> Json:
 
 _REQUEST_LINE = re.compile(
     r"request (\d+): prompt (\d+), reused (\d+), computed (\d+), generated (\d+), calls (\d+), checkpoints (\d+), "
-    r"cache (\d+) bytes(.*)"
+    rf"cache ({SIZE}); ([^;\n]*)(.*)"
 )
 
 
@@ -193,20 +194,30 @@ class Logged:
     calls: int
     checkpoints: int
     cache_bytes: int
+    times: str
     remarks: str
 
 
 def logged_requests(server: Server) -> list[Logged]:
     """In the order in which they ended."""
-    return [Logged(*map(int, numbers), remarks) for *numbers, remarks in _REQUEST_LINE.findall(server.log_text())]
+    return [
+        Logged(*map(int, numbers), in_bytes(cache), times, remarks)
+        for *numbers, cache, times, remarks in _REQUEST_LINE.findall(server.log_text())
+    ]
+
+
+def logged_size(log: str, before: str) -> int:
+    """The bytes of the first size that follows a pattern."""
+    return in_bytes(re.search(f"{before}({SIZE})", log)[1])
 
 
 def worked_ahead(server: Server) -> list[int]:
     """The tokens computed for each forecast that is complete."""
-    return [int(n) for n in re.findall(r"ahead: prompt \d+, reused \d+, computed (\d+), [\d.]+ s\n", server.log_text())]
+    pattern = r"ahead: prompt \d+, reused \d+, computed (\d+); idle prefill [^;\n]*\n"
+    return [int(tokens) for tokens in re.findall(pattern, server.log_text())]
 
 
 def state_sizes(server: Server) -> tuple[int, int]:
     """The bytes of one checkpoint and of one token's rows."""
-    (line,) = (line for line in server.log_text().splitlines() if "bytes a token" in line)
-    return int(re.search(r"checkpoint (\d+) bytes", line)[1]), int(re.search(r"(\d+) bytes a token", line)[1])
+    ((token, checkpoint),) = re.findall(f"state: ({SIZE}) a token(?:, ({SIZE}) a checkpoint)?", server.log_text())
+    return in_bytes(checkpoint or "0 bytes"), in_bytes(token)

@@ -24,7 +24,11 @@ struct Finishing : ::testing::Test {
         const auto entry = std::make_shared<explain::RequestLog::Entry>(log, explain::Subject{.prompt = prompt}, true);
         const auto generation = std::make_shared<Generation>(
             vocabulary, ReplySettings{.max_tokens = 1}, ReplyPlan{.on_outcome = std::move(on_outcome)}, *prompt, 64,
-            Generation::Address{.channel = channel, .slots = &slots, .finisher = &finisher, .entry = entry});
+            Generation::Address{.channel = channel,
+                                .slots = &slots,
+                                .finisher = &finisher,
+                                .progress_log = &progress_log,
+                                .entry = entry});
         generation->on_logits(std::vector<float>(vocabulary.size()), {});
         EXPECT_TRUE(channel->receive(kLongWait));
         generation->on_end({.prompt = 3, .computed = 3, .generated = 1});
@@ -38,6 +42,7 @@ struct Finishing : ::testing::Test {
     Slots slots{1};
     std::shared_ptr<Channel> channel = std::make_shared<Channel>();
     std::promise<void> may_finish;
+    explain::ProgressLog progress_log;
     TaskQueue finisher;
 };
 

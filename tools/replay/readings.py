@@ -6,6 +6,14 @@ from pathlib import Path
 
 from tools.replay.server import Json, Server
 
+_UNITS = ("bytes", "KiB", "MiB", "GiB", "TiB")
+SIZE = rf"[\d.]+ (?:{'|'.join(_UNITS)})"  # As reprise's log writes one, to three digits.
+
+
+def in_bytes(size: str) -> int:
+    number, unit = size.split()
+    return round(float(number) * (1 << 10 * _UNITS.index(unit)))
+
 
 def reading_flags(prompt_log: Path) -> list[str]:
     """What the server needs for `take_prompt`."""

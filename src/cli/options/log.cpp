@@ -15,6 +15,8 @@ std::vector<Option> log_options() {
          [](Config& c, Text /*unused*/) { c.log.is_disabled = true; }},
         {"--log-file LLAMA_ARG_LOG_FILE LLAMA_LOG_FILE", "FILE", "also append the log to this file",
          [](Config& c, Text v) { c.log.file = v; }},
+        {"--log-progress", "SECONDS", "log a request's progress after this much silence; 0 also hides its progress bar (default: 5)",
+         [](Config& c, Text v) { c.log.progress_seconds = whole(v, 0); }},
         toggle("--log-text", "", "quote conversations in the log, where a prompt parts from an earlier one and in errors (default: off)",
                [](Config& c, bool on) { c.logs_text = on; }),
         toggle("--log-jsonl LLAMA_ARG_LOG_JSONL", "--no-log-jsonl", "log JSON objects to standard output, one a line (default: off)",
