@@ -1,6 +1,6 @@
 #include "api/http/gate.h"
 
-#include <spdlog/spdlog.h>
+#include <fmt/format.h>
 
 #include "api/http/admission.h"
 #include "api/http/cors.h"
@@ -21,15 +21,8 @@ constexpr std::size_t kLongestPath = 512;
 
 std::string too_large() { return fmt::format("the body is too large: the limit is {} MiB", kLargestBody >> 20U); }
 
-std::string no_route(const Request& request) {
-    return fmt::format("there is no route {} {}", request.method, request.path);
-}
-
-// The path and the message come from the request, so they are escaped and cut short.
-void log_refusal(const Request& request, std::string_view message) {
-    constexpr std::size_t kLongest = 300;
-    const std::string path = fmt::format("{:?}", request.path.substr(0, kLongest));
-    spdlog::warn("refused at {}: {:?}", path.substr(1, path.size() - 2), message.substr(0, kLongest));
+bool has_routes(std::string_view method) {
+    return method == "GET" || method == "HEAD" || method == "POST" || method == "DELETE";
 }
 
 void check_size(const Request& request) {
@@ -38,8 +31,7 @@ void check_size(const Request& request) {
     const std::size_t length = request.get_header_value_u64("Content-Length");
     if (length > kLargestBody) throw Refusal(413, too_large());
     if (request.method == "POST") return;
-    if (request.method != "GET" && request.method != "HEAD" && request.method != "DELETE")
-        throw Refusal(404, no_route(request));
+    if (!has_routes(request.method)) return;
     if (length > kLargestBodyOfGet || request.has_header("Transfer-Encoding") ||
         (length > 0 && request.has_header("Content-Encoding"))) {
         throw InvalidInput(fmt::format("a {} takes no body", request.method));
@@ -101,7 +93,9 @@ bool Gate::admit(const Request& request, Response& response) const {
     }
     try {
         check(request);
-        return true;
+        if (has_routes(request.method)) return true;
+        refuse_route(request, response);
+        return false;
     } catch (const std::exception&) {
         refuse(request, response, std::current_exception());
         return false;
@@ -111,7 +105,9 @@ bool Gate::admit(const Request& request, Response& response) const {
 Failure Gate::note_refusal(const Request& request, const std::exception_ptr& thrown) const {
     Failure failure = describe_failure(error_form(request), thrown);
     const bool is_routine = failure.status == 404 || (failure.status == 503 && request.method != "POST");
-    if (!is_routine) log_refusal(request, failure.status == 401 ? "invalid API key" : failure.for_log);
+    if (!is_routine)
+        refusals_.note_refusal(request.method, request.path,
+                               failure.status == 401 ? "invalid API key" : failure.for_log);
     return failure;
 }
 
@@ -122,12 +118,22 @@ void Gate::refuse(const Request& request, Response& response, const std::excepti
     if (failure.status == 503) response.set_header("Retry-After", "1");
 }
 
+// The error has the form of the API that the client meant, so that the client can show it.
+void Gate::refuse_route(const Request& request, Response& response) const {
+    const auto [advice, meant] = refusals_.note_unknown_route(request.method, request.path);
+    const std::string message =
+        fmt::format("there is no route {} {}{}{}", request.method, request.path, advice.empty() ? "" : ". ", advice);
+    send_json(response, describe_error(meant.empty() ? error_form(request) : error_form_at(meant), 404, message), 404);
+}
+
 // Adds a JSON body to errors that have none, like those that httplib raises itself.
 void Gate::explain_status(const Request& request, Response& response) const {
     if (!response.body.empty()) return;
-    std::string message = httplib::status_message(response.status);
-    if (response.status == 404) message = no_route(request);
-    if (response.status == 413) message = too_large();
+    if (response.status == 404) {
+        refuse_route(request, response);
+        return;
+    }
+    const std::string message = response.status == 413 ? too_large() : httplib::status_message(response.status);
     send_json(response, describe_error(error_form(request), response.status, message), response.status);
 }
 

@@ -7,6 +7,7 @@
 
 #include "api/errors.h"
 #include "api/http/keys.h"
+#include "api/http/refusal_log.h"
 #include "api/settings.h"
 
 namespace reprise::api {
@@ -19,8 +20,10 @@ void send_json(httplib::Response& response, const Json& body, int status = 200);
 class Gate {
 public:
     // The settings are not owned, and must outlive the gate.
-    explicit Gate(const Settings& settings) : settings_(settings), keys_(settings.keys) {}
+    explicit Gate(const Settings& settings) : settings_(settings), keys_(settings.keys), refusals_(settings) {}
 
+    // These are for the hints that requests to other routes get.
+    void set_routes(std::vector<Route> routes) { refusals_.set_routes(std::move(routes)); }
     // Installs the gate's handlers. The gate must outlive the server.
     void guard(httplib::Server& server) const;
     // From now on every request gets a 503.
@@ -40,11 +43,13 @@ private:
     // Whether the request may go on. Otherwise it has been answered.
     bool admit(const httplib::Request& request, httplib::Response& response) const;
     void refuse(const httplib::Request& request, httplib::Response& response, const std::exception_ptr& thrown) const;
+    void refuse_route(const httplib::Request& request, httplib::Response& response) const;
     void explain_status(const httplib::Request& request, httplib::Response& response) const;
     void add_cors(const httplib::Request& request, httplib::Response& response) const;
 
     const Settings& settings_;
     Keys keys_;
+    mutable RefusalLog refusals_;
     std::atomic<bool> closed_ = false;
 };
 

@@ -68,6 +68,7 @@ struct HttpServer::Parts {
           admission(settings.max_requests),
           router(settings, gate, admission, catalog) {
         add_routes(settings, router);
+        gate.set_routes(router.routes());
         listeners = std::make_unique<Listeners>(settings, [this](httplib::Server& server) {
             gate.guard(server);
             router.serve(server);

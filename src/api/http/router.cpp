@@ -168,6 +168,17 @@ void Router::add_post(Paths paths, const Handler& handle) {
     }
 }
 
+std::vector<Route> Router::routes() const {
+    std::vector<Route> all;
+    const auto add = [&](const char* method, const auto& handlers) {
+        for (const auto& [path, handle] : handlers) all.push_back({method, path.substr(settings_.prefix.size())});
+    };
+    add("GET", gets_);
+    add("POST", posts_);
+    add("DELETE", deletes_);
+    return all;
+}
+
 void Router::serve(httplib::Server& server) const {
     for (const auto& [path, handle] : gets_) server.Get(path, handle);
     for (const auto& [path, handle] : deletes_) server.Delete(path, handle);

@@ -33,6 +33,7 @@ public:
     void get(Paths paths, Feed (*route)(const CatalogCall&));
     void post(Paths paths, Json (*route)(const CatalogCall&));
 
+    std::vector<Route> routes() const;
     // Installs the routes, after the last has been added. The router must outlive the server.
     void serve(httplib::Server& server) const;
 
