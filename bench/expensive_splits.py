@@ -18,6 +18,7 @@ from typing import NamedTuple
 
 from tools.replay.client import Client
 from tools.replay.floor import shared_length
+from tools.replay.readings import SIZE, in_bytes
 from tools.replay.scenarios import SCENARIOS
 from tools.replay.server import Server
 
@@ -29,7 +30,7 @@ INTERVAL = 512
 
 DEFAULT_SERVER = "build/reprise"
 NAMES = tuple(name for name in SCENARIOS if name != "restart")
-CHECKPOINT_LINE = re.compile(r"checkpoint (\d+) bytes")
+CHECKPOINT_LINE = re.compile(f"({SIZE}) a checkpoint")
 REQUEST_LINE = re.compile(
     r"request \d+: prompt \d+, reused \d+, computed (\d+), generated \d+, calls (\d+), checkpoints (\d+),"
 )
@@ -83,9 +84,9 @@ def pinned_command(server: str, model: Path) -> str:
     command = f"{server} -m {shlex.quote(str(model))} -c 32768 -b {MICRO_BATCH} -ub {MICRO_BATCH}"
     with Server(command) as probe:
         size = CHECKPOINT_LINE.search(probe.log_text())
-    if size is None or int(size[1]) == 0:
+    if size is None:
         raise RuntimeError(f"the start-up log gives no checkpoint size: is {model} a hybrid model?")
-    copy_ms = 1000 * CHECKPOINT_S / (int(size[1]) / (1 << 20))
+    copy_ms = 1000 * CHECKPOINT_S / (in_bytes(size[1]) / (1 << 20))
     pins = f"--pin-split-ms {1000 * SPLIT_S:g} --pin-token-ms {1000 / TOKENS_PER_S:.4f} --pin-copy-ms {copy_ms:.4f}"
     return f"{command} {pins}"
 

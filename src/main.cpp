@@ -11,6 +11,8 @@
 #include "api/native/catalog_routes.h"
 #include "base/log_text.h"
 #include "base/os.h"
+#include "base/progress_bar.h"
+#include "base/units.h"
 #include "cli/cache_invocation.h"
 #include "cli/config.h"
 #include "cli/doctor.h"
@@ -36,14 +38,15 @@ constexpr std::array kModelCommands = {ModelCommand{"doctor", cli::run_doctor}, 
                                        ModelCommand{"tune", cli::run_tune}};
 
 std::unique_ptr<serving::LoadedModel> load_model(const serving::Settings& settings, const std::stop_token& stop) {
-    return std::make_unique<serving::LoadedModel>(serving::with_downloads(settings, stop));
+    const serving::Settings fetched = serving::with_downloads(settings, stop);
+    spdlog::info("reading {}", fetched.model.path.string());
+    return std::make_unique<serving::LoadedModel>(fetched);
 }
 
 [[noreturn]] void exit_now() {
     if (const std::optional<std::size_t> bytes = kv::Unwritten::in_process()) {
         spdlog::warn("the stop has run out of time: {} not written to disk, and will be prefilled again",
-                     *bytes > 0 ? fmt::format("{:.1f} MiB of KV cache are", static_cast<double>(*bytes) / (1U << 20U))
-                                : "the newest KV cache is");
+                     *bytes > 0 ? describe_size(*bytes) + " of KV cache are" : "the newest KV cache is");
     }
     spdlog::default_logger()->flush();
     std::_Exit(0);
@@ -54,7 +57,8 @@ std::stop_token watch_for_stop_signal() {
     const std::stop_source signalled;
     std::thread([source = signalled]() mutable {
         os::wait_for_stop_signal();
-        spdlog::info("stopping");
+        end_progress_bars();
+        spdlog::info("stopping, which takes under 10 s; a second Ctrl+C ends at once, without saving the cache");
         // Ending a download that is still connecting can take seconds.
         std::thread([&] { source.request_stop(); }).detach();
         std::this_thread::sleep_for(kStopDeadline);
@@ -73,7 +77,7 @@ void serve(const cli::Config& config, serving::Catalog& catalog, const std::stop
     spdlog::info("CPU features: {}", engine::describe_cpu_features());
     spdlog::info("CPU kernels: {}", serving::choose_kernels(config.uses_kernels, config.model));
     if (const std::string set = engine::kernel_instructions(); !set.empty())
-        spdlog::info("their instructions: {}", set);
+        spdlog::info("kernel instructions: {}", set);
     catalog.start();
     if (!signalled.stop_requested()) {
         for (const std::string& address : server.addresses()) spdlog::info("listening on {}", address);
@@ -97,6 +101,7 @@ void run(const cli::Config& config) {
     const std::stop_callback on_signal(signalled, [&] { catalog.close(); });
     serve(config, catalog, signalled);
     if (!catalog.finish()) exit_now();
+    spdlog::info("stopped");
 }
 
 }  // namespace

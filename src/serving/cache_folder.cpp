@@ -2,15 +2,11 @@
 
 #include <spdlog/spdlog.h>
 
+#include "base/units.h"
 #include "store/disk_store.h"
 #include "store/file_value_store.h"
 
 namespace reprise::serving {
-namespace {
-
-double in_mebibytes(std::size_t bytes) { return static_cast<double>(bytes) / (1U << 20U); }
-
-}  // namespace
 
 CacheFolder::CacheFolder(const CacheSettings& settings, const engine::Identity& identity,
                          std::string_view chat_template) {
@@ -41,9 +37,9 @@ void CacheFolder::log_start() const {
     if (states_) {
         spdlog::info("conversations are stored on disk in {}: {} (--cache-disk 0 turns this off)", root_.string(),
                      describe_budget(budget_));
-        spdlog::info("found on disk: {:.1f} MiB of state for this model", in_mebibytes(found_.usable_bytes));
+        spdlog::info("found on disk: {} of state for this model", describe_size(found_.usable_bytes));
         if (found_.other_bytes > 0) {
-            spdlog::info("{:.1f} MiB from its last run cannot be used. {}", in_mebibytes(found_.other_bytes),
+            spdlog::info("{} from its last run cannot be used. {}", describe_size(found_.other_bytes),
                          found_.difference);
         }
     } else {
@@ -52,7 +48,7 @@ void CacheFolder::log_start() const {
 }
 
 std::string describe_budget(std::size_t bytes) {
-    return bytes == SIZE_MAX ? "no limit" : fmt::format("up to {} MiB", bytes >> 20U);
+    return bytes == SIZE_MAX ? "no limit" : "up to " + describe_size(bytes);
 }
 
 }  // namespace reprise::serving

@@ -4,6 +4,7 @@
 
 #include "base/errors.h"
 #include "base/os.h"
+#include "base/units.h"
 #include "serving/memory/fitting.h"
 
 namespace reprise::serving {
@@ -50,10 +51,12 @@ void ModelRunner::log_start(const engine::Model& model) const {
     const std::size_t checkpoint = shape.whole_checkpoint_bytes();
     spdlog::info("model: {}", model.facts().description);
     for (const auto& [label, text] : layout_.lines()) spdlog::info("{}: {}", label, text);
-    spdlog::info("state: {} bytes a token, checkpoint {} bytes", shape.bytes_per_token(), checkpoint);
+    spdlog::info("state: {} a token{}", describe_size(shape.bytes_per_token()),
+                 checkpoint > 0 ? fmt::format(", {} a checkpoint", describe_size(checkpoint)) : "");
     if (shape.whole) spdlog::info("this model's memory cannot be cut, so each checkpoint holds all tokens before it");
-    spdlog::info("costs: {:.3f} ms a prompt token, {:.2f} ms a split, {:.3f} ms a MiB copied", 1e3 * costs.token,
-                 1e3 * costs.split, 1e3 * costs.copy(std::size_t{1} << 20U));
+    spdlog::info("costs: {:.3f} ms a prompt token ({}), {:.2f} ms for one more engine call, {:.3f} ms to copy a MiB",
+                 1e3 * costs.token, describe_speed(1 / std::max(costs.token, 1e-6)), 1e3 * costs.split,
+                 1e3 * costs.copy(std::size_t{1} << 20U));
     spdlog::info("RAM for saved state: {} (--cache-ram)", describe_budget(ram_budget_));
     cache_folder_.log_start();
     if (checkpoint > ram_budget_ && saves_state()) {

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "base/os.h"
+#include "base/units.h"
 
 namespace reprise::store {
 namespace {
@@ -138,7 +139,8 @@ bool DiskStore::shrink_budget(std::size_t wanted) {
     set_budget(std::min(budget(), stored - (stored / kShrinkDivisor)));
     shrunk_at_ = now();
     if (!std::exchange(has_warned_, true))
-        spdlog::warn("the disk is full at {} MiB of KV cache, so the least valuable state makes way", stored >> 20U);
+        spdlog::warn("the disk is full at {} of KV cache, so the least valuable state makes way",
+                     describe_size(stored));
     return true;
 }
 

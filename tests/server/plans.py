@@ -5,7 +5,7 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
-from .harness import PATIENCE_S, PROGRAM
+from .harness import MIB, PATIENCE_S, PROGRAM, logged_size
 
 
 @dataclass(frozen=True)
@@ -44,12 +44,12 @@ def plan(model: Path, *flags: object) -> Plan:
         report=report,
         fits=result.returncode == 0,
         context=number(r"context +(\d+) tokens"),
-        sequences=number(r"up to (\d+) requests"),
+        sequences=number(r"up to (\d+) request"),
         cpu_layers=number(r"of (\d+) on the GPU") - number(r"(\d+) of \d+ on the GPU"),
         cpu_expert_layers=number(r"experts of (\d+) in RAM"),
         checkpoints=number(r"(\d+) more checkpoints"),
         rollback=number(r"rollback (\d+)"),
-        ram_cache=number(r"up to (\d+) MiB of RAM"),
+        ram_cache=logged_size(report, "cache +up to ") // MIB if re.search("cache +up to ", report) else 0,
         memories={name: int(total) for name, total, _ in memories},
         state={name: int(state) for name, _, state in memories},
     )

@@ -6,6 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from tools.replay.readings import SIZE, in_bytes
+
 from .chatter import ask, assert_as_cold, tokens
 from .harness import CHEAP_SPLITS, EXACT, MEMORY_KINDS, MIB, fetch, serve, streaming, wait_until
 
@@ -127,8 +129,8 @@ def test_a_stop_that_runs_out_of_time_says_what_is_lost(tiny_model, block):
         switch.touch()
         ask(server, tokens(3000))
         assert server.stop(signal.SIGTERM) == 0
-        lost = re.search(r"out of time: ([\d.]+) MiB of KV cache are not written", server.log_text())
-    assert float(lost[1]) > 3000 * 1024 / MIB
+        lost = re.search(f"out of time: ({SIZE}) of KV cache are not written", server.log_text())
+    assert in_bytes(lost[1]) > 3000 * 1024
 
 
 def test_a_full_disk_gives_up_old_state_for_new(tiny_model, preload, tmp_path):

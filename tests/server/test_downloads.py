@@ -640,10 +640,11 @@ def test_the_variables_choose_between_the_proxy_and_the_direct_way(hub, proxy, m
 def test_a_log_gets_a_few_plain_lines(hub):
     hub.publish(REPO, {"a.gguf": JUNK * 10})
     lines = [line.partition(": ")[2] for line in fail("-hf", REPO).splitlines() if "info" in line and "a.gguf" in line]
-    assert lines[0] == "downloading a.gguf, 1.0 MiB" and lines[-1] == "a.gguf: 100%" and len(lines) == 5
+    assert lines[0] == "downloading a.gguf, 980 KiB" and lines[-2] == "a.gguf: 100%" and len(lines) == 6
 
 
-def test_a_terminal_gets_a_bar(hub):
+def test_a_terminal_gets_a_bar(hub, monkeypatch):
+    monkeypatch.setenv("TERM", "xterm")
     hub.publish(REPO, {"a.gguf": JUNK * 10})
     screen, terminal = pty.openpty()
     shown = b""
@@ -652,8 +653,8 @@ def test_a_terminal_gets_a_bar(hub):
         with contextlib.suppress(OSError):  # how a terminal says that the program has ended
             while data := reader.read(4096):
                 shown += data
-    assert b"\r[" + b" " * 30 + b"]" in shown
-    assert b"\r[" + b"#" * 30 + b"] 100%" in shown
+    assert b"\rdownload [" + b" " * 30 + b"]" in shown
+    assert b"\rdownload [" + b"#" * 30 + b"] 100%" in shown
 
 
 def test_downloaded_models_are_served_by_name_without_a_key_for_their_file(hub, tmp_path):

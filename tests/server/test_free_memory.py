@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from .harness import PICO, complete, serve, words
+from .harness import MIB, PICO, complete, logged_size, serve, words
 from .plans import plan
 
 REDIRECT = """
@@ -51,7 +51,7 @@ def start_with(meminfo):
 
 
 def test_the_ram_budget_is_a_third_of_what_is_free(start_with):
-    small, large = (int(re.search(r"saved state: up to (\d+) MiB", start_with(free)[0])[1]) for free in (900, 1800))
+    small, large = (logged_size(start_with(free)[0], "saved state: up to ") / MIB for free in (900, 1800))
     assert 200 < small <= 300
     assert large - small == pytest.approx(300, abs=10)
 

@@ -1,7 +1,6 @@
 """State is kept apart by everything that it depends on, and by nothing else."""
 
 import os
-import re
 import shutil
 import signal
 
@@ -9,7 +8,7 @@ import gguf
 import pytest
 
 from .cache_folder import files_in
-from .harness import PICO, complete, serve, words
+from .harness import PICO, complete, logged_size, serve, words
 
 PROMPT = words(600)
 
@@ -25,13 +24,13 @@ def reused(model, folder, *flags):
 def test_the_log_says_what_is_stored_where():
     with serve(PICO, "--cache-disk", 100) as server:
         assert f"stored on disk in {server.cache_home}/reprise: up to 100 MiB (--cache-disk 0" in server.log_text()
-        ram_mib = int(re.search(r"RAM for saved state: up to (\d+) MiB", server.log_text())[1])
+        ram_mib = logged_size(server.log_text(), "RAM for saved state: up to ") / 2**20
     assert 64 <= ram_mib <= os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 3 / 2**20
 
 
 def test_the_default_budget_leaves_the_disk_room():
     with serve(PICO) as server:
-        disk_mib = int(re.search(r"stored on disk in .*: up to (\d+) MiB", server.log_text())[1])
+        disk_mib = logged_size(server.log_text(), "stored on disk in .*: up to ") / 2**20
         free_mib = shutil.disk_usage(server.cache_home).free / 2**20
     assert disk_mib == pytest.approx(min(free_mib / 4, 65536), rel=0.1)
 

@@ -149,7 +149,7 @@ def test_state_that_was_stored_with_other_settings_is_named(lean_model, tmp_path
     with serve(model, *CHEAP_SPLITS) as server:
         chat(server, [user(words(2000))])
         restart(server)
-        assert server.log_text().count("found on disk: 0.0 MiB") == 1
+        assert server.log_text().count("found on disk: 0 bytes") == 1
         assert "cannot be used" not in server.log_text()
         if not flags:
             model.chmod(0o600)

@@ -25,6 +25,7 @@ from .harness import (
     chat,
     complete,
     fetch,
+    logged_size,
     sent,
     serve,
     streaming,
@@ -110,7 +111,7 @@ def test_the_least_recently_used_model_leaves(router):
 
 def test_two_sections_of_one_file_share_its_folder_and_the_ram(router):
     def budget(server):
-        return int(re.search(r"RAM for saved state: up to (\d+)", server.log_text())[1])
+        return logged_size(server.log_text(), "RAM for saved state: up to ")
 
     with serve(PICO) as alone, router() as server:
         texts = {"pico": words(200, 1), "twin": words(200, 2)}

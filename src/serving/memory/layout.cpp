@@ -53,8 +53,8 @@ MemoryLayout MemoryLayout::of(const Settings& settings, const engine::Model& mod
 
 std::vector<std::pair<std::string, std::string>> MemoryLayout::lines() const {
     std::vector<std::pair<std::string, std::string>> all = {
-        {"context",
-         fmt::format("{} tokens for up to {} requests, in micro-batches of {}", context, sequences, micro_batch)},
+        {"context", fmt::format("{} tokens for up to {} request{}, in micro-batches of {}", context, sequences,
+                                sequences == 1 ? "" : "s", micro_batch)},
         {"layers", describe_layers(*this)},
         {"spares", fmt::format("{} more checkpoints on the device; {} head {}, rollback {}", device_checkpoints,
                                engine::name_of(head_kind), has_head ? "on" : "off", rollback)}};
