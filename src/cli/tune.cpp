@@ -1,11 +1,11 @@
 #include "cli/tune.h"
 
-#include <spdlog/details/os.h>
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
 
 #include "base/errors.h"
+#include "base/progress_bar.h"
 #include "base/stopwatch.h"
 #include "cli/catalog.h"
 #include "cli/report.h"
@@ -29,14 +29,6 @@ using serving::Tuning;
 constexpr double kTuneSeconds = 480;
 // A given flag is pointed out if a turn is faster by this share without it.
 constexpr double kNoticeableGain = 0.05;
-constexpr int kBarWidth = 24;
-
-// Shows which trial is running, if the errors go to a terminal.
-void show_progress(int done, int most, std::string_view trial) {
-    if (!spdlog::details::os::in_terminal(stderr)) return;
-    const std::string bar(std::min(done, most) * kBarWidth / most, '#');
-    fmt::print(stderr, "\r\x1b[K{}", trial.empty() ? "" : fmt::format("[{:<{}}] {}", bar, kBarWidth, trial));
-}
 
 // The flags of one choice, and the settings as they would be without them.
 struct GivenFlags {
@@ -139,10 +131,14 @@ private:
         return all;
     }
 
+    void show_trial(const std::string& name) {
+        bar_.show({.label = "tuning", .share = static_cast<double>(trials_++) / most_trials_, .details = name});
+    }
+
     serving::Tuner tuner_for(const serving::Settings& settings, const std::string& note) {
         return serving::Tuner([this, &settings, note](const Tuning& tuning) {
             const std::string name = describe(tuning) + note;
-            show_progress(trials_++, most_trials_, name);
+            show_trial(name);
             std::optional<serving::Speeds> speeds;
             std::string outcome;
             try {
@@ -152,7 +148,7 @@ private:
             } catch (const std::exception& error) {
                 outcome = fmt::format("left out, since {}", error.what());
             }
-            show_progress(0, 1, "");
+            bar_.hide();
             print_line(out_, "tried", fmt::format("{}: {}", name, outcome));
             return speeds;
         });
@@ -172,9 +168,9 @@ private:
         if (!fitted.layout || !has_weights_in_ram(*fitted.layout) || !serving::leaves_offloading_open(given_) ||
             !engine::can_limit_offloading())
             return 0;
-        show_progress(trials_++, most_trials_, "short prompts on the CPU");
+        show_trial("short prompts on the CPU");
         const int batch = serving::find_offload_batch(fitted.settings);
-        show_progress(0, 1, "");
+        bar_.hide();
         print_line(out_, "tried",
                    fmt::format("short prompts on the CPU: uploading the weights is faster from {} tokens on",
                                std::max(batch, engine::kUsualOffloadBatch)));
@@ -199,6 +195,7 @@ private:
     int prompt_ = 0;  // The first trial chooses its length for all.
     bool is_short_as_given_ = false;
     int trials_ = 0;
+    ProgressBar bar_;
     int most_trials_ = 1;
 };
 
