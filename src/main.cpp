@@ -13,11 +13,13 @@
 #include "base/os.h"
 #include "base/progress_bar.h"
 #include "base/units.h"
-#include "cli/cache_invocation.h"
+#include "cli/cache_commands.h"
 #include "cli/config.h"
 #include "cli/doctor.h"
+#include "cli/models_command.h"
 #include "cli/plan.h"
 #include "cli/tune.h"
+#include "cli/usage.h"
 #include "engine/kernels.h"
 #include "engine/rpc.h"
 #include "engine/runtime.h"
@@ -104,6 +106,20 @@ void run(const cli::Config& config) {
     spdlog::info("stopped");
 }
 
+// As in llama-server, variables may name the models, and otherwise the downloaded ones are served.
+bool run_without_arguments(const char* const* argv) {
+    try {
+        const cli::Config config = cli::read_command_line(1, argv);
+        if (config.catalog && config.sources.preset.empty() && config.sources.folder.empty())
+            std::cerr << cli::how_to_start() << "\nMeanwhile, the downloaded models are served. Ctrl+C stops that.\n\n";
+        run(config);
+        return true;
+    } catch (const cli::NoModel&) {
+        std::cerr << cli::how_to_start();
+        return false;
+    }
+}
+
 }  // namespace
 }  // namespace reprise
 
@@ -111,16 +127,24 @@ int main(int argc, char** argv) {  // NOLINT(misc-const-correctness): the standa
     reprise::os::prepare_process();
     try {
         reprise::cli::start_logging({});  // Until the flags are read.
-        if (argc > 1 && std::string_view(argv[1]) == "cache") {
-            const auto [action, settings] = reprise::cli::read_cache_command(argc - 1, argv + 1);
-            return action.run(settings, std::cout) ? 0 : 1;
+        if (argc < 2) return reprise::run_without_arguments(argv) ? 0 : 1;
+        const std::string_view command = argv[1];
+        if (command == "cache") return reprise::cli::run_cache(argc - 1, argv + 1, std::cout) ? 0 : 1;
+        if (command == "models") {
+            reprise::cli::run_models(argc - 1, argv + 1, std::cout);
+            return 0;
+        }
+        if (command == "help") {
+            std::cout << reprise::cli::short_help();
+            return 0;
         }
         for (const auto& [name, run_command] : reprise::kModelCommands) {
-            if (argc < 2 || argv[1] != name) continue;
+            if (command != name) continue;
             const reprise::cli::Config config = reprise::cli::read_model_command(argc - 1, argv + 1);
             reprise::cli::start_logging(config.log);
             return run_command(config, std::cout) ? 0 : 1;
         }
+        reprise::cli::refuse_unknown_command(argv[1]);
         reprise::run(reprise::cli::read_command_line(argc, argv));
         return 0;
     } catch (const std::exception& error) {

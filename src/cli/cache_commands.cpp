@@ -1,11 +1,16 @@
 #include "cli/cache_commands.h"
 
-#include <fmt/chrono.h>
 #include <fmt/ostream.h>
 
-#include "base/errors.h"
+#include <array>
+
 #include "base/os.h"
-#include "base/text.h"
+#include "base/units.h"
+#include "cli/arguments.h"
+#include "cli/cache_listing.h"
+#include "cli/suggestion.h"
+#include "cli/table.h"
+#include "cli/values.h"
 #include "engine/identity.h"
 #include "store/frame.h"
 #include "store/quota.h"
@@ -16,6 +21,12 @@ namespace {
 namespace fs = std::filesystem;
 using store::File;
 using store::Layout;
+
+struct CacheRequest {
+    serving::CacheSettings settings;
+    std::optional<std::string> model;
+    bool wants_json = false;
+};
 
 std::optional<std::string> complaint_about(const fs::path& folder) {
     std::error_code error;
@@ -43,27 +54,7 @@ bool can_read_all(const Layout& layout, std::ostream& out) {
 }
 
 std::string amount(const std::vector<File>& files) {
-    return fmt::format("{} files, {} bytes", files.size(), store::total_bytes(files));
-}
-
-std::string last_use(const std::vector<File>& files) {
-    if (files.empty()) return "";
-    const auto time = static_cast<std::time_t>(std::ranges::max(files, {}, &File::last_used).last_used);
-    return fmt::format(", last used {:%F %T} UTC", fmt::gmtime(time));
-}
-
-// Nothing if it is missing or damaged: the folder's name is its digest.
-std::optional<std::string> about(const Layout& layout, const fs::path& folder) {
-    const std::string text = read_text_file(folder / store::kAbout);
-    return layout.model_folder(text) == folder ? std::optional(text) : std::nullopt;
-}
-
-std::size_t tokens_in(const File& file) {
-    try {
-        return store::read_header(file.path).tokens.size();
-    } catch (const std::runtime_error&) {
-        return 0;  // `verify` says why.
-    }
+    return fmt::format("{} files, {}", files.size(), describe_size(store::total_bytes(files)));
 }
 
 std::vector<fs::path> find_damaged(const Layout& layout, std::ostream& out) {
@@ -73,7 +64,7 @@ std::vector<fs::path> find_damaged(const Layout& layout, std::ostream& out) {
         damaged.push_back(path);
     };
     for (const fs::path& folder : layout.model_folders()) {
-        if (os::status_of(folder / store::kAbout) && !about(layout, folder))
+        if (os::status_of(folder / store::kAbout) && !about_folder(layout, folder))
             report(folder / store::kAbout, "it does not match its folder");
     }
     for (const File& file : layout.all_files()) {
@@ -108,37 +99,26 @@ void do_idle_work(const Layout& layout, const std::vector<File>& before, std::os
     fmt::print(out, "{}: had {}; has {}\n", layout.root().string(), amount(before), amount(layout.all_files()));
 }
 
-bool list(const serving::CacheSettings& settings, std::ostream& out) {
-    const Layout layout = layout_of(settings);
-    for (const fs::path& folder : layout.model_folders()) {
-        const std::vector<File> files = store::files_in(folder);
-        std::size_t tokens = 0;
-        for (const File& file : files) tokens += tokens_in(file);
-        fmt::print(out, "{}: {} tokens, {}{}\n", folder.filename().string(), tokens, amount(files), last_use(files));
-        for (const std::string& line : split(about(layout, folder).value_or("model: unknown"), '\n'))
-            fmt::print(out, "    {}\n", line);
-    }
-    for (const std::string_view values : store::kValueStores) {
-        const std::vector<File> files = store::files_in(layout.values_folder(values));
-        if (!files.empty()) fmt::print(out, "{}: {}{}\n", values, amount(files), last_use(files));
-    }
-    fmt::print(out, "{}: {}\n", layout.root().string(), amount(layout.all_files()));
+bool list(const CacheRequest& request, std::ostream& out) {
+    const Layout layout = layout_of(request.settings);
+    (request.wants_json ? print_cache_as_json : print_cache)(layout, out);
     return true;
 }
 
-bool verify(const serving::CacheSettings& settings, std::ostream& out) {
-    const Layout layout = layout_of(settings);
+bool verify(const CacheRequest& request, std::ostream& out) {
+    const Layout layout = layout_of(request.settings);
     const std::size_t damaged = find_damaged(layout, out).size();
     fmt::print(out, "{}: {}, {} damaged\n", layout.root().string(), amount(layout.all_files()), damaged);
     return can_read_all(layout, out) && damaged == 0;
 }
 
-bool prune(const serving::CacheSettings& settings, std::ostream& out) {
+bool prune(const CacheRequest& request, std::ostream& out) {
+    const serving::CacheSettings& settings = request.settings;
     const Layout layout = layout_of(settings);
     const std::vector<File> before = layout.all_files();
     bool well = can_read_all(layout, out);
     for (const fs::path& folder : layout.model_folders()) {
-        const std::optional<std::string> identity = about(layout, folder);
+        const std::optional<std::string> identity = about_folder(layout, folder);
         if (!identity || engine::Weights::named_in(*identity).unchanged()) continue;
         fmt::print(out, "stale: {}: its model's file has changed or gone\n", folder.string());
         well = remove_all(store::paths_in(folder), out) && well;
@@ -153,8 +133,25 @@ bool prune(const serving::CacheSettings& settings, std::ostream& out) {
     return well;
 }
 
-bool clear(const serving::CacheSettings& settings, std::ostream& out) {
-    const Layout layout = layout_of(settings);
+bool clear_model(const Layout& layout, Text name, std::ostream& out) {
+    bool well = true;
+    for (const StoredModel& model : stored_models_called(layout, name)) {
+        if (const auto complaint = complaint_about(model.folder)) throw InvalidInput(*complaint);
+        const bool is_gone =
+            remove_all(store::paths_in(model.folder), out) && remove_all({model.folder / store::kAbout}, out);
+        store::remove_abandoned(model.folder);
+        store::remove_if_unused(model.folder);
+        if (is_gone) fmt::print(out, "cleared {}: {}\n", as_typed(model.name), amount(model.files));
+        well = well && is_gone;
+    }
+    out << "Recalled replies and stored responses stay, since all models share their folders. "
+           "`reprise cache clear` removes them too.\n";
+    return well;
+}
+
+bool clear(const CacheRequest& request, std::ostream& out) {
+    const Layout layout = layout_of(request.settings);
+    if (request.model) return clear_model(layout, *request.model, out);
     const std::vector<File> before = layout.all_files();
     bool well = can_read_all(layout, out);
     for (const fs::path& folder : layout.all_folders()) well = remove_all(store::paths_in(folder), out) && well;
@@ -164,16 +161,56 @@ bool clear(const serving::CacheSettings& settings, std::ostream& out) {
     return well;
 }
 
+struct CacheAction {
+    std::string_view name;
+    bool (*run)(const CacheRequest& request, std::ostream& out);
+};
+
+constexpr std::array<CacheAction, 4> kCacheActions = {
+    {{"list", list}, {"verify", verify}, {"prune", prune}, {"clear", clear}}};
+
+CacheAction cache_action(Text name) {
+    std::vector<std::string> names;
+    for (const CacheAction& action : kCacheActions) {
+        if (action.name == name) return action;
+        names.emplace_back(action.name);
+    }
+    throw InvalidInput(
+        fmt::format("unknown action '{}'{}", name, suggesting(closest(name, names), "see reprise cache --help")));
+}
+
+std::string cache_help() {
+    return R"(Usage: reprise cache [ACTION] [--cache-dir FOLDER] [--cache-disk MIB]
+
+Looks after the conversations that are stored on disk. It may run beside servers.
+
+  list [--json]   show what is stored for each model (the default)
+  verify          read everything, and name the damaged files
+  prune           remove what is damaged, stale or beyond --cache-disk
+  clear           remove all of reprise's files
+  clear MODEL     remove one model's state; give its name or ID in the list, or its file
+)";
+}
+
 }  // namespace
 
-const std::array<CacheCommand, 4>& cache_commands() {
-    static constexpr std::array<CacheCommand, 4> kActions = {{
-        {"list", "show what is stored for each model", list},
-        {"verify", "read everything, and name the damaged files", verify},
-        {"prune", "remove what is damaged, stale or beyond --cache-disk", prune},
-        {"clear", "remove all of reprise's files", clear},
-    }};
-    return kActions;
+bool run_cache(int argc, const char* const* argv, std::ostream& out) {
+    std::vector<Option> own = {printing("-h --help", "", cache_help), json_switch()};
+    std::ranges::copy_if(options(), std::back_inserter(own), [](const Option& option) {
+        return among(flags_in(option.names)[0], {"--cache-dir", "--cache-disk"});
+    });
+    const auto [flags, words] = read_arguments(own, argc, argv, "reprise cache --help");
+    Config config;
+    apply_uses(flags, config);
+
+    const CacheAction action = cache_action(words.empty() ? "list" : words.front());
+    const std::size_t most_words = action.name == "clear" ? 2 : 1;
+    if (words.size() > most_words)
+        throw InvalidInput(fmt::format("'{}' belongs to no flag (see reprise cache --help)", words[most_words]));
+    CacheRequest request{.settings = config.model.cache, .wants_json = last_use(flags, "--json") != nullptr};
+    if (request.wants_json && action.name != "list") throw InvalidInput("--json is only for `reprise cache list`");
+    if (words.size() > 1) request.model = words[1];
+    return action.run(request, out);
 }
 
 }  // namespace reprise::cli

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "api/settings.h"
+#include "base/errors.h"
 #include "cli/logging.h"
 #include "serving/settings.h"
 
@@ -47,8 +48,14 @@ struct Config {
     ImaginedMachine imagined;
 };
 
-// Also reads the environment and the preset. Throws InvalidInput, which names the flag, variable or key. Exits after
-// --help and its like.
+// Nothing names a model, and none has been downloaded.
+class NoModel : public InvalidInput {
+public:
+    using InvalidInput::InvalidInput;
+};
+
+// Also reads the environment and the preset. A word that belongs to no flag names the model. Throws InvalidInput, which
+// names the flag, variable or key. Exits after --help and its like.
 Config read_command_line(int argc, const char* const* argv);
 // The same for what follows `reprise`, so argv[0] is "doctor", "plan" or "tune". It need name no model, and no preset
 // is read.

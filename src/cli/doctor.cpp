@@ -105,7 +105,7 @@ bool run_doctor(const Config& config, std::ostream& out) {
         if (names_a_model(config.model)) {
             is_well = report_model(config.model, out) && is_well;
         } else {
-            print_line(out, "model", "none is checked; name one with -m or -hf");
+            print_line(out, "model", "none is checked; to check one, run reprise doctor MODEL");
         }
     } catch (const std::exception& error) {
         print_line(out, "error", error.what());

@@ -5,21 +5,12 @@
 #include <cstdlib>
 
 #include "cli/options.h"
+#include "cli/usage.h"
 #include "cli/values.h"
 #include "engine/runtime.h"
 
 namespace reprise::cli {
 namespace {
-
-constexpr std::string_view kUsage = R"(Usage: reprise -m MODEL.gguf [OPTION...]
-       reprise --models-preset models.ini [OPTION...]
-       reprise doctor [-m MODEL.gguf] [OPTION...]
-       reprise plan -m MODEL.gguf [--gpu-memory MIB] [OPTION...]
-       reprise tune -m MODEL.gguf [OPTION...]
-       reprise cache list|verify|prune|clear
-
-Serves local language models, and computes no prompt token twice.
-)";
 
 constexpr std::string_view kManualOpening = R"(# Options
 
@@ -27,6 +18,7 @@ constexpr std::string_view kManualOpening = R"(# Options
 An option is implemented unless it is marked **needless** (reprise does that by itself), **ignored** (reprise lacks
 it) or **refused**. The first two give a notice. The last stops the start, unless it is a switch that is turned off.
 
+- A word that belongs to no flag [names the model](command-line.md#naming-a-model).
 - A flag comes before a [preset](presets.md)'s key, and that before a variable. An empty variable counts as unset.
 - The last use of a flag wins, unless it is said to add up. A long flag may have `_` for `-`, and `=` before its value.
 - A value in brackets may be left out, and is then `on`.
@@ -47,8 +39,8 @@ std::string description(const Option& option, std::string_view emphasis) {
     return fmt::format("{0}{1}:{0} {2}", emphasis, standing, option.help);
 }
 
-std::string help() {
-    std::string text(kUsage);
+std::string all_options() {
+    std::string text = usage();
     std::string_view topic;
     for (const Option& option : options()) {
         if (std::exchange(topic, option.topic) != option.topic) text += fmt::format("\n{}:\n", topic);
@@ -82,14 +74,16 @@ std::string manual() {
 }
 
 std::string completion_script() {
-    std::vector<std::string> flags;
+    std::vector<std::string> words = command_names();
     for (const Option& option : options()) {
-        if (option.standing != Standing::refused) std::ranges::move(all_flags(option), std::back_inserter(flags));
+        if (option.standing != Standing::refused) std::ranges::move(all_flags(option), std::back_inserter(words));
     }
-    return fmt::format("complete -o default -W '{}' reprise\n", fmt::join(flags, " "));
+    return fmt::format("complete -o default -W '{}' reprise\n", fmt::join(words, " "));
 }
 
 std::string version() { return fmt::format("reprise {} on llama.cpp {}\n", REPRISE_VERSION, engine::version()); }
+
+}  // namespace
 
 Option printing(std::string names, std::string what, std::string (*text)()) {
     const auto print = [text](Config& /*unused*/, Text /*unused*/) {
@@ -99,14 +93,14 @@ Option printing(std::string names, std::string what, std::string (*text)()) {
     return {.names = std::move(names), .help = std::move(what), .apply = print};
 }
 
-}  // namespace
-
 std::vector<Option> help_options() {
     return {
-        printing("-h --help --usage", "print the options", help),
+        printing("-h --help --usage", "print the commands, examples and the usual options", short_help),
+        printing("--help-all", "print all options", all_options),
         printing("--help-markdown", "print them as a page of the manual", manual),
         printing("--version", "print the versions of reprise and llama.cpp", version),
-        printing("--completion-bash", "print a script that has bash complete the flags", completion_script),
+        printing("--completion-bash", "print a script that has bash complete the commands and flags",
+                 completion_script),
     };
 }
 

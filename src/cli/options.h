@@ -37,6 +37,8 @@ Option needless(std::string names, std::string value, std::string reason, std::s
 Option ignored(std::string names, std::string value, std::string reason, std::string opposites = "");
 // An option without which answers would differ, so it fails the start. A switch does so only when it is turned on.
 Option refused(std::string names, std::string value, std::string reason, std::string opposites = "");
+// A switch that prints a text, and exits.
+Option printing(std::string names, std::string what, std::string (*text)());
 
 std::vector<Option> download_options();
 std::vector<Option> cache_options();

@@ -39,7 +39,7 @@ std::optional<std::size_t> imagine(const ImaginedMachine& machine, engine::Model
 }  // namespace
 
 bool run_plan(const Config& config, std::ostream& out) {
-    if (!names_a_model(config.model)) throw InvalidInput("no model: give one with -m FILE or -hf");
+    if (!names_a_model(config.model)) throw InvalidInput("no model: name a GGUF file or a repository");
     engine::add_rpc_servers(config.rpc_servers);
     serving::choose_kernels(config.uses_kernels, config.model);
     serving::Settings settings = serving::with_downloads(config.model, {});

@@ -8,6 +8,8 @@
 #include <new>
 
 #include "base/text.h"
+#include "cli/arguments.h"
+#include "cli/suggestion.h"
 #include "cli/values.h"
 
 namespace reprise::cli {
@@ -87,14 +89,26 @@ std::vector<Line> lines_of(Text body) {
     return lines;
 }
 
+std::string closest_key(Text key) {
+    std::vector<Option> table = options();
+    table.insert(table.end(), preset_only_options().begin(), preset_only_options().end());
+    if (!lower_case(key).starts_with("llama_")) {
+        std::string flag = closest_flag(table, key);
+        return flag.erase(0, flag.find_first_not_of('-'));
+    }
+    std::vector<std::string> variables;
+    for (const Option& option : table) std::ranges::move(variables_in(option.names), std::back_inserter(variables));
+    return closest(key, variables);
+}
+
 Spelling spelling_of(Text key, Text place) {
     // What follows may be a secret.
     if (const std::size_t end = key.find_first_of(" \t:"); end != std::string::npos) {
         throw InvalidInput(fmt::format("{} '{}' must be followed by = and its value", place, key.substr(0, end)));
     }
     if (const auto spelling = look_up_key(key)) return *spelling;
-    throw InvalidInput(
-        fmt::format("{} has the unknown key '{}' (keys are the flags of --help, without dashes)", place, key));
+    throw InvalidInput(fmt::format("{} has the unknown key '{}'{}", place, key,
+                                   suggesting(closest_key(key), "keys are the flags of --help-all, without dashes")));
 }
 
 Uses read_section(const std::vector<Line>& lines, Text place, std::vector<std::string>& notices) {

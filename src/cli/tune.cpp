@@ -202,7 +202,7 @@ private:
 }  // namespace
 
 bool run_tune(const Config& config, std::ostream& out) {
-    if (!names_a_model(config.model)) throw InvalidInput("no model: give one with -m FILE or -hf");
+    if (!names_a_model(config.model)) throw InvalidInput("no model: name a GGUF file or a repository");
     if (!config.model.fit.enabled) throw InvalidInput("--fit off: a start with it uses no tuning");
     engine::add_rpc_servers(config.rpc_servers);
     serving::choose_kernels(config.uses_kernels, config.model);

@@ -39,13 +39,12 @@ fs::path in_hub_home(const char* name) {
     return {};
 }
 
-fs::path hub_folder() {
-    for (const char* variable : {"LLAMA_CACHE", "HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"}) {
-        if (fs::path chosen = path_in(variable); !chosen.empty()) return chosen;
-    }
-    if (fs::path usual = in_hub_home("hub"); !usual.empty()) return usual;
-    throw Failure(kNoFolder);
+fs::path first_folder(const std::vector<fs::path>& folders) {
+    if (folders.empty()) throw Failure(kNoFolder);
+    return folders.front();
 }
+
+fs::path hub_folder() { return first_folder(hub_folders()); }
 
 std::vector<fs::path> folders_in(const fs::path& parent) {
     std::vector<fs::path> folders;
@@ -56,6 +55,8 @@ std::vector<fs::path> folders_in(const fs::path& parent) {
     return folders;
 }
 
+}  // namespace
+
 Snapshot read_snapshot(const fs::path& folder) {
     Snapshot snapshot{.folder = folder};
     for (const fs::directory_entry& entry : fs::recursive_directory_iterator(folder)) {
@@ -65,10 +66,10 @@ Snapshot read_snapshot(const fs::path& folder) {
     return snapshot;
 }
 
-}  // namespace
+RepositoryFolder::RepositoryFolder(const std::string& repository) : RepositoryFolder(hub_folder(), repository) {}
 
-RepositoryFolder::RepositoryFolder(const std::string& repository)
-    : path_(hub_folder() / fmt::format("{}{}", kPrefix, fmt::join(split(repository, '/'), "--"))) {}
+RepositoryFolder::RepositoryFolder(const fs::path& cache, const std::string& repository)
+    : path_(cache / fmt::format("{}{}", kPrefix, fmt::join(split(repository, '/'), "--"))) {}
 
 std::vector<Snapshot> RepositoryFolder::snapshots() const {
     const std::string current(trim(read_text_file(path_ / "refs" / "main")));
@@ -102,18 +103,43 @@ void link_blob(const fs::path& blob, const fs::path& name) {
 std::vector<std::string> cached_repositories() {
     std::vector<std::string> repositories;
     for (const fs::path& folder : folders_in(hub_folder())) {
-        const std::string name = folder.filename().string();
-        const std::size_t gap = name.find("--", kPrefix.size());
-        if (name.starts_with(kPrefix) && gap != std::string::npos)
-            repositories.push_back(std::string(name).replace(gap, 2, "/").substr(kPrefix.size()));
+        if (std::string name = repository_in(folder); !name.empty()) repositories.push_back(std::move(name));
     }
     return repositories;
 }
 
-fs::path url_folder() {
-    if (fs::path chosen = path_in("LLAMA_CACHE"); !chosen.empty()) return chosen;
-    if (os::user_cache_folder().empty()) throw Failure(kNoFolder);
-    return os::user_cache_folder() / "llama.cpp";
+std::string repository_in(const fs::path& folder) {
+    std::string name = folder.filename().string();
+    const std::size_t gap = name.find("--", kPrefix.size());
+    if (!name.starts_with(kPrefix) || gap == std::string::npos) return "";
+    return name.replace(gap, 2, "/").substr(kPrefix.size());
+}
+
+fs::path url_folder() { return first_folder(url_folders()); }
+
+std::vector<fs::path> hub_folders() {
+    const fs::path home = home_folder();
+    return distinct_folders({path_in("LLAMA_CACHE"), path_in("HF_HUB_CACHE"), path_in("HUGGINGFACE_HUB_CACHE"),
+                             in_hub_home("hub"), home.empty() ? home : home / ".cache/huggingface/hub"});
+}
+
+std::vector<fs::path> url_folders() {
+    const fs::path caches = os::user_cache_folder();
+    return distinct_folders({path_in("LLAMA_CACHE"), caches.empty() ? caches : caches / "llama.cpp"});
+}
+
+fs::path home_folder() { return os::environment(kHomeVariable); }
+
+std::vector<fs::path> distinct_folders(const std::vector<fs::path>& folders) {
+    std::vector<fs::path> distinct;
+    for (const fs::path& folder : folders) {
+        const auto is_same = [&](const fs::path& earlier) {
+            std::error_code ignored;
+            return earlier == folder || fs::equivalent(earlier, folder, ignored);
+        };
+        if (!folder.empty() && std::ranges::none_of(distinct, is_same)) distinct.push_back(folder);
+    }
+    return distinct;
 }
 
 fs::path token_file() {

@@ -17,9 +17,13 @@ struct Snapshot {
     Names files;  // Sorted.
 };
 
+// Throws std::filesystem::filesystem_error.
+Snapshot read_snapshot(const std::filesystem::path& folder);
+
 class RepositoryFolder {
 public:
     explicit RepositoryFolder(const std::string& repository);
+    RepositoryFolder(const std::filesystem::path& cache, const std::string& repository);
 
     std::filesystem::path blob(const std::string& hash) const { return path_ / "blobs" / hash; }
     std::filesystem::path snapshot(const std::string& commit) const { return path_ / "snapshots" / commit; }
@@ -38,8 +42,21 @@ void link_blob(const std::filesystem::path& blob, const std::filesystem::path& n
 // As USER/MODEL.
 std::vector<std::string> cached_repositories();
 
+// The repository whose folder this is, as USER/MODEL. Empty for any other folder.
+std::string repository_in(const std::filesystem::path& folder);
+
 // For files that come from a URL.
 std::filesystem::path url_folder();
+
+// These give the folder that downloads go to, and then those that it has precedence over.
+std::vector<std::filesystem::path> hub_folders();
+std::vector<std::filesystem::path> url_folders();
+
+// Empty if the user has none.
+std::filesystem::path home_folder();
+
+// Leaves out empty paths, and those that lead to the same folder as an earlier one.
+std::vector<std::filesystem::path> distinct_folders(const std::vector<std::filesystem::path>& folders);
 
 // Where `hf auth login` leaves the token. Empty if the user has no folder.
 std::filesystem::path token_file();

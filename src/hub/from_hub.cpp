@@ -2,7 +2,6 @@
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
-#include <regex>
 #include <set>
 
 #include "base/gguf_name.h"
@@ -33,12 +32,11 @@ struct Choice {
 };
 
 Request parse_request(const ModelRequest& wanted) {
-    static const std::regex kForm(R"((\w[\w.-]{0,127}/\w[\w.-]{0,127})(?::([\w.-]{0,127}))?)");
-    std::smatch parts;
-    if (!std::regex_match(wanted.repository, parts, kForm))
+    if (!is_repository(wanted.repository))
         throw Failure(fmt::format("{:?} is not a repository: write USER/MODEL or USER/MODEL:QUANT", wanted.repository));
-    Request request{wanted, parts[2]};
-    request.repository = parts[1];
+    const Names parts = split(wanted.repository, ':');
+    Request request{wanted, parts.size() > 1 ? parts[1] : ""};
+    request.repository = parts[0];
     return request;
 }
 
@@ -60,8 +58,14 @@ std::string best_head(const Request& request, const Names& files, const std::str
     return "";
 }
 
+std::string wanted_model(const Request& request, Names files) {
+    if (!request.file.empty() && !request.file.ends_with('/')) return request.file;
+    std::erase_if(files, [&](const std::string& path) { return !path.starts_with(request.file); });
+    return choose_model(files, request.quant);
+}
+
 Choice choose(const Request& request, const Names& files, const std::string& owner) {
-    const std::string model = request.file.empty() ? choose_model(files, request.quant) : request.file;
+    const std::string model = wanted_model(request, files);
     const Names head = all_parts(best_head(request, files, model), files, owner);
     if (request.head_replaces_model && !head.empty()) return {.parts = head};
     if (!has(files, model)) {
@@ -160,7 +164,7 @@ std::vector<std::string> cached_models() {
     for (const std::string& repository : cached_repositories()) {
         for (const Snapshot& snapshot : RepositoryFolder(repository).snapshots()) {
             for (const std::string& model : models_among(snapshot.files))
-                names.insert(quant_of(model).empty() ? repository : fmt::format("{}:{}", repository, quant_of(model)));
+                names.insert(name_with_quant(repository, model));
         }
     }
     return {names.begin(), names.end()};

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <regex>
 #include <tuple>
 
 #include "base/gguf_name.h"
@@ -79,6 +80,16 @@ std::string quant_of(const std::string& path) {
     const std::size_t mark = stem.find_last_of("-.");
     const std::string last = mark == std::string::npos ? "" : stem.substr(mark + 1);
     return std::ranges::all_of(last, [](char c) { return is_letter_or_digit(c) || c == '_'; }) ? in_capitals(last) : "";
+}
+
+bool is_repository(const std::string& text) {
+    static const std::regex kForm(R"(\w[\w.-]{0,127}/\w[\w.-]{0,127}(:[\w.-]{0,127})?)");
+    return std::regex_match(text, kForm);
+}
+
+std::string name_with_quant(const std::string& repository, const std::string& path) {
+    const std::string quant = quant_of(path);
+    return quant.empty() ? repository : repository + ":" + quant;
 }
 
 std::string choose_model(const Names& files, const std::string& quant) {

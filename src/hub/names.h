@@ -22,6 +22,11 @@ Names models_among(const Names& files);
 // In capitals. Empty if the name has none.
 std::string quant_of(const std::string& path);
 
+// Whether the text has the form USER/MODEL or USER/MODEL:QUANT.
+bool is_repository(const std::string& text);
+// USER/MODEL:QUANT, with the quant of that file if it has one.
+std::string name_with_quant(const std::string& repository, const std::string& path);
+
 // Empty if none fits. Without a quant, any model may.
 std::string choose_model(const Names& files, const std::string& quant);
 std::string choose_projector(const Names& files, const std::string& model);

@@ -1,9 +1,12 @@
 """`reprise cache`."""
 
+import json
+import os
 import re
 import shutil
 import signal
 import subprocess
+import time
 
 import pytest
 
@@ -11,9 +14,9 @@ from .cache_folder import cache_command, files_in, flip_last_bit
 from .harness import MIB, PICO, PROGRAM, chat, serve, user, words
 
 
-def fill(model, folder):
-    with serve(model, "--cache-dir", folder, "--pin-token-ms", 10) as server:
-        usage = chat(server, [user("Rosebud. " + words(2000))])["usage"]
+def fill(model, folder, *flags, length=2000):
+    with serve(model, "--cache-dir", folder, "--pin-token-ms", 10, *flags) as server:
+        usage = chat(server, [user("Rosebud. " + words(length))])["usage"]
         server.stop(signal.SIGTERM)
     return usage["prompt_tokens"]
 
@@ -33,18 +36,58 @@ def contents(folder):
     return {path: (path.read_bytes(), path.stat().st_mtime_ns) for path in files_in(folder)}
 
 
-def test_list_shows_each_model_and_no_text(filled):
-    folder, prompt_tokens = filled
-    result = cache_command("list", folder)
-    tokens, files, size = map(
-        int, re.search(r"(\d+) tokens, (\d+) files, (\d+) bytes, last used", result.stdout).groups()
-    )
+def rows(folder):
+    """The cells of the list's table, without its titles."""
+    table = cache_command("list", folder).stdout.partition("\n\n")[0]
+    return [re.split(r"  +", line) for line in table.splitlines()[1:]]
+
+
+def test_list_shows_each_model_and_no_text(filled, folder):
+    last_use = int(time.time()) - 3 * 3600 - 100
+    for path in files_in(folder):
+        os.utime(path, (last_use, last_use))
     states = files_in(folder, "*.span") + files_in(folder, "*.checkpoint")
-    assert (files, size) == (len(states), sum(path.stat().st_size for path in states))
-    assert tokens == pytest.approx(prompt_tokens, rel=0.2)
-    assert f"file: {PICO}" in result.stdout
-    assert "recall: 2 files" in result.stdout
-    assert "Rosebud" not in result.stdout
+    size = sum(path.stat().st_size for path in states)
+
+    text = cache_command("list", folder, "--json").stdout
+    (model,) = json.loads(text)["models"]
+    assert (model["files"], model["bytes"], model["id"]) == (len(states), size, states[0].parent.name)
+    assert model["tokens"] == pytest.approx(filled[1], rel=0.2)
+    assert model["last_used"] == time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(last_use))
+    assert f"file: {PICO}" in model["about"]
+    assert json.loads(text)["recall"]["files"] == 2
+    assert "Rosebud" not in text
+
+    assert rows(folder) == [
+        ["pico.gguf", f"{size / MIB:.3g} MiB", f"{model['tokens']:,}", "3 hours ago", model["id"][:8]],
+        ["(recalled replies)", "8 KiB", "3 hours ago"],
+    ]
+
+
+def test_one_model_is_cleared_alone(folder, tmp_path):
+    others = files_in(folder, "*.span") + files_in(folder, "*.checkpoint") + files_in(folder, "about")
+    namesake = shutil.copy(PICO, tmp_path)
+    fill(namesake, folder, length=200)
+    fill(namesake, folder, "-ctk", "f32", length=200)
+    assert [row[0] for row in rows(folder)[:3]] == [namesake, namesake, str(PICO)]
+
+    before = contents(folder)
+    for word in ("pico.gguf", "", rows(folder)[0][4][:1], namesake + "x"):
+        result = cache_command("clear", folder, word)
+        assert (result.returncode, f"nothing is stored for '{word}'" in result.stderr) == (1, True)
+    assert f"did you mean {namesake}?" in result.stderr
+    assert contents(folder) == before
+
+    again = shutil.copytree(folder, tmp_path / "again")
+    newest, older = (row[4] for row in rows(folder)[:2])
+    assert cache_command("clear", again, newest).returncode == 0
+    assert older in [row[-1] for row in rows(again)] and newest not in [row[-1] for row in rows(again)]
+
+    os.unlink(namesake)
+    assert [row[-1].startswith("stale") for row in rows(folder)[:3]] == [True, True, False]
+    assert cache_command("clear", folder, namesake).returncode == 0
+    kept = {*others, *(path for path in before if path.suffix in (".value", ".check", ".kernels"))}
+    assert contents(folder) == {path: before[path] for path in kept}
 
 
 @pytest.mark.parametrize("pattern", ["*.span", "*.checkpoint", "*.value", "about"])
@@ -103,7 +146,15 @@ def test_a_missing_folder_is_empty_and_stays_missing(tmp_path, action):
 
 @pytest.mark.parametrize(
     ("arguments", "message"),
-    [(["tidy"], "unknown action 'tidy'"), (["prune", "--cache-disk", "lots"], "--cache-disk"), (["list", "-c"], "-c")],
+    [
+        (["tidy"], "unknown action 'tidy' (see"),
+        (["claer"], "did you mean clear?"),
+        (["prune", "--cache-disk", "lots"], "--cache-disk"),
+        (["prune", "a.gguf"], "'a.gguf' belongs to no flag"),
+        (["clear", "a.gguf", "b.gguf"], "'b.gguf' belongs to no flag"),
+        (["clear", "--json"], "--json is only for"),
+        (["list", "-c"], "-c"),
+    ],
 )
 def test_bad_arguments_are_named(tmp_path, arguments, message):
     result = cache_command(arguments[0], tmp_path, *arguments[1:])

@@ -49,7 +49,7 @@ def settings(server):
 
 
 def test_help_lists_the_flags():
-    text = subprocess.run([PROGRAM, "--help"], capture_output=True, text=True, check=True).stdout
+    text = subprocess.run([PROGRAM, "--help-all"], capture_output=True, text=True, check=True).stdout
     assert set(DOCUMENTED) <= set(text.replace(",", " ").split())
 
 

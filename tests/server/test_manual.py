@@ -69,7 +69,7 @@ def test_the_example_commands_have_only_flags_that_reprise_knows():
     blocks = [block.content for page in PAGES for block in parsed(page) if block.type in ("code_block", "fence")]
     commands = re.findall(r"^(?:build/)?reprise +(-[^#|>\n]*)", "".join(blocks).replace("\\\n", ""), re.MULTILINE)
     assert commands
-    usage = subprocess.run([PROGRAM, "--help"], capture_output=True, text=True, check=True).stdout
+    usage = subprocess.run([PROGRAM, "--help-all"], capture_output=True, text=True, check=True).stdout
     assert set(FLAG.findall(" ".join(commands))) - set(FLAG.findall(usage)) == set()
 
 

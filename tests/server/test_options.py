@@ -56,7 +56,7 @@ def test_the_manual_is_current():
 
 
 def test_every_flag_and_variable_of_the_peer_is_known(peer):
-    theirs, ours = printed(peer, "--help"), printed(PROGRAM, "--help")
+    theirs, ours = printed(peer, "--help"), printed(PROGRAM, "--help-all")
     their_flags, their_variables = set(flags_with_arity(theirs, "")), set(re.findall(r"\(env: (\w+)\)", theirs))
     assert {("-m", 1), ("--no-jinja", 0), ("--control-vector-layer-range", 2)} <= their_flags
     assert "LLAMA_ARG_MODEL" in their_variables
@@ -66,7 +66,7 @@ def test_every_flag_and_variable_of_the_peer_is_known(peer):
 
 
 def test_no_name_belongs_to_two_options():
-    text = printed(PROGRAM, "--help")
+    text = printed(PROGRAM, "--help-all")
     names = [flag for flag, _ in flags_with_arity(text, "  ")] + re.findall(r"\[([A-Z]+_[A-Z_]+)\]", text)
     assert [name for name, count in collections.Counter(names).items() if count > 1] == []
 
@@ -161,7 +161,7 @@ def test_a_foreign_draft_head_is_known_by_its_file(tmp_path):
         (("--api-key", "--jinja"), "--api-key: must be followed by"),
         (("--jinja=off",), "--jinja: takes no value"),
         (("--jinja", "off"), "'off' belongs to no flag"),
-        (("--api-kye=secret",), "unknown flag --api-kye (see"),
+        (("--api-kye=secret",), "unknown flag --api-kye: did you mean --api-key?\n"),
         (("-ve",), "unknown flag -ve"),
         (("--log-disable", "-m", "missing.gguf"), "missing.gguf"),
     ],
