@@ -44,7 +44,9 @@ std::optional<std::string> model_among(const Arguments& arguments) {
 
 Given read_given(int argc, const char* const* argv) {
     const Arguments arguments = read_arguments(options(), argc, argv, "--help-all");
-    Given given{.variables = read_environment(arguments.flags), .flags = arguments.flags};
+    Given given;
+    given.flags = arguments.flags;
+    given.variables = read_environment(given.flags);
     apply_uses(overlaid(take_server_uses(given.variables), take_server_uses(given.flags)), given.server);
     if (given.server.imagined.is_given() && std::string_view(argv[0]) != "plan")
         throw InvalidInput("--gpu-memory and --unified-memory are only for `reprise plan`");

@@ -3,7 +3,9 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cstdint>
 #include <numeric>
+#include <optional>
 #include <vector>
 
 #include "base/text.h"
@@ -36,22 +38,29 @@ std::size_t slips_between(std::string_view one, std::string_view other) {
     return row.back();
 }
 
+// The word itself is best. Then come a candidate that starts with it, one that a few slips lead to, and one that has it
+// inside. Nothing if the two are too far apart.
+std::optional<std::size_t> rank_of(std::string_view typed, std::string_view candidate) {
+    constexpr std::size_t kCharactersForEachSlip = 3;
+    constexpr std::size_t kMostSlips = 3;
+    const std::size_t allowed = std::min(typed.size() / kCharactersForEachSlip, kMostSlips);
+    if (candidate == typed) return 0;
+    if (allowed == 0) return std::nullopt;
+    if (candidate.starts_with(typed)) return 1;
+    if (const std::size_t slips = slips_between(typed, candidate); slips <= allowed) return 1 + slips;
+    return contains(candidate, typed) ? std::optional(2 + kMostSlips) : std::nullopt;
+}
+
 }  // namespace
 
 std::string closest(std::string_view word, std::span<const std::string> candidates) {
-    constexpr std::size_t kCharactersForEachSlip = 3;
-    constexpr std::size_t kMostSlips = 3;
     const std::string typed = plain_spelling(word);
-    const std::size_t allowed = std::min(typed.size() / kCharactersForEachSlip, kMostSlips);
-    // A cost is twice the slips, so that a start can rank between none and one.
-    std::size_t least = (2 * allowed) + 1;
+    std::size_t least = SIZE_MAX;
     std::string best;
     for (const std::string& candidate : candidates) {
-        const std::string plain = plain_spelling(candidate);
-        const bool is_start = plain != typed && plain.starts_with(typed);
-        const std::size_t cost = is_start ? 1 : 2 * slips_between(typed, plain);
-        if (cost >= least) continue;
-        least = cost;
+        const std::size_t rank = rank_of(typed, plain_spelling(candidate)).value_or(SIZE_MAX);
+        if (rank >= least) continue;
+        least = rank;
         best = candidate;
     }
     return best;

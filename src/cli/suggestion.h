@@ -7,7 +7,7 @@
 
 namespace reprise::cli {
 
-// The candidate that differs from the word by the fewest slips of the finger, or that the word is the start of. Letter
+// The candidate that differs from the word by the fewest slips of the finger, or that the word is a part of. Letter
 // case, leading dashes, and _ for - do not count. Empty if none is close.
 std::string closest(std::string_view word, std::span<const std::string> candidates);
 

@@ -83,7 +83,7 @@ def test_one_model_is_cleared_alone(folder, tmp_path):
     assert cache_command("clear", again, newest).returncode == 0
     assert older in [row[-1] for row in rows(again)] and newest not in [row[-1] for row in rows(again)]
 
-    os.unlink(namesake)
+    (tmp_path / PICO.name).unlink()
     assert [row[-1].startswith("stale") for row in rows(folder)[:3]] == [True, True, False]
     assert cache_command("clear", folder, namesake).returncode == 0
     kept = {*others, *(path for path in before if path.suffix in (".value", ".check", ".kernels"))}

@@ -144,13 +144,7 @@ def test_the_help_is_short_and_has_only_real_flags():
 
 
 def log_of_a_bare_start(**variables):
-    environment = {
-        **os.environ,
-        "LLAMA_ARG_PORT": "0",
-        "LLAMA_ARG_CTX_SIZE": "256",
-        "LLAMA_ARG_BATCH": "32",
-        **variables,
-    }
+    environment = {**os.environ, "LLAMA_ARG_PORT": "0", **variables}
     with subprocess.Popen([PROGRAM], env=environment, stderr=subprocess.PIPE, text=True) as process:
         log = ""
         while "listening on" not in log and (line := process.stderr.readline()):
@@ -164,8 +158,8 @@ def test_no_arguments_show_how_to_start_and_serve_what_llama_server_would(tmp_pa
     assert "reprise model.gguf" in guide and "error" not in guide
     assert "error: no model" in refusal("--port", 0)
 
-    log = log_of_a_bare_start(LLAMA_ARG_MODEL=str(PICO))
-    assert "listening on" in log and guide not in log
+    log = log_of_a_bare_start(LLAMA_ARG_MODEL="named.gguf")
+    assert "cannot load the model named.gguf" in log and guide not in log
     add_to_hub_cache(tmp_path / ".cache/huggingface/hub", REPO, {"pico-Q8_0.gguf": PICO.read_bytes()})
     log = log_of_a_bare_start()
     assert "listening on" in log and log.startswith(guide)

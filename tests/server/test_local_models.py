@@ -69,6 +69,7 @@ def test_each_listed_name_serves_its_own_file(tmp_path, monkeypatch):
         shown[name] = (size, source, attempted(name, "--offline", "--no-mmproj").read_text())
     assert shown == expected
     assert "did you mean tiny:latest?" in run("tiyn:latest").stderr
+    assert "did you mean me/tuned:7b?" in run("tuned:7b").stderr
 
 
 def test_a_listed_download_stays_the_same_file_when_the_hub_is_asked(tmp_path, hub):
