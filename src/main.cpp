@@ -16,6 +16,7 @@
 #include "cli/cache_commands.h"
 #include "cli/config.h"
 #include "cli/doctor.h"
+#include "cli/launch/launch.h"
 #include "cli/models_command.h"
 #include "cli/plan.h"
 #include "cli/tune.h"
@@ -138,6 +139,7 @@ int main(int argc, char** argv) {  // NOLINT(misc-const-correctness): the standa
             std::cout << reprise::cli::short_help();
             return 0;
         }
+        if (command == "launch") return reprise::cli::launch::run(argc - 1, argv + 1, reprise::run);
         for (const auto& [name, run_command] : reprise::kModelCommands) {
             if (command != name) continue;
             const reprise::cli::Config config = reprise::cli::read_model_command(argc - 1, argv + 1);
