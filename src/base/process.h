@@ -38,8 +38,8 @@ int run_in_foreground(const Command& command);
 // file `log`. The result tells whether it has ended.
 std::function<bool()> start_in_background(const Command& command, const std::filesystem::path& log);
 
-// Ends the wait in wait_for_stop_signal() of a process that start_in_background() has started, as a first signal would.
-// It may block for ever if the process is already stopping.
+// Ends the wait in wait_for_stop_signal(), and never counts as a second signal. It may block until catch_stop_signals()
+// has been called, and for ever if the process is already stopping.
 void send_stop_signal_to_self();
 
 // As try_to_lock(), but it waits. Any number of processes may hold a shared lock at once.

@@ -20,6 +20,8 @@
 #include <system_error>
 #include <vector>
 
+#include "base/process.h"
+
 // This tells mingw-w64's start-up code to leave an argument such as * as it is.
 extern "C" {
 int _dowildcard = 0;
@@ -45,7 +47,7 @@ constexpr DWORD kTrustedFolders = LOAD_LIBRARY_SEARCH_DLL_LOAD_DIR | LOAD_LIBRAR
     abi::__cxa_thread_atexit([](void* /*unused*/) {}, nullptr, nullptr);
 }
 
-HANDLE stop_event = nullptr;
+HANDLE stop_event = CreateEventW(nullptr, TRUE, FALSE, nullptr);
 std::atomic<bool> stopping = false;
 
 // Runs on a thread of its own.
@@ -284,12 +286,13 @@ void wake_reader(Socket socket) {
 }
 
 void catch_stop_signals() {
-    stop_event = CreateEventW(nullptr, TRUE, FALSE, nullptr);
     check(stop_event != nullptr, "CreateEvent");
     check(SetConsoleCtrlHandler(on_console_event, TRUE), "SetConsoleCtrlHandler");
 }
 
 void wait_for_stop_signal() { WaitForSingleObject(stop_event, INFINITE); }
+
+void send_stop_signal_to_self() { SetEvent(stop_event); }
 
 }  // namespace reprise::os
 

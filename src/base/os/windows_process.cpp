@@ -10,6 +10,7 @@
 #include <array>
 #include <cstdlib>
 #include <memory>
+#include <regex>
 #include <system_error>
 
 #include "base/errors.h"
@@ -47,8 +48,6 @@ std::string quoted_argument(const std::string& word, bool is_for_batch) {
     std::size_t backslashes = 0;
     for (const char c : word) {
         if (c == '"') text.append(backslashes, '\\').push_back(is_for_batch ? '"' : '\\');
-        // cmd.exe expands %NAME% even in quotes. An empty part of %cd% after each percent sign keeps the pairs apart.
-        if (c == '%' && is_for_batch) text += "%%cd:~,";
         text += c;
         backslashes = c == '\\' ? backslashes + 1 : 0;
     }
@@ -60,20 +59,39 @@ bool is_batch_file(const std::filesystem::path& file) {
     return extension == ".cmd" || extension == ".bat";
 }
 
+// npm installs a program as a batch file whose last line runs the real one. Running that directly spares the arguments
+// the rules of cmd.exe, and the user its question after Ctrl-C. Any other command is returned as it is.
+Command without_npm_shim(const Command& command) {
+    if (!is_batch_file(command.program)) return command;
+    const std::string text = read_text_file(command.program);
+    const std::regex last_line(R"re((\n|& "%_prog%" +)"%dp0%\\([^"%]+)" +%\*\s*$)re");
+    std::smatch found;
+    if (!std::regex_search(text, found, last_line)) return command;
+    const std::filesystem::path folder = command.program.parent_path();
+    Command direct = command;
+    direct.program = (folder / found.str(2)).lexically_normal();
+    if (found.str(1) == "\n") return direct;
+
+    const auto node = status_of(folder / "node.exe") ? std::optional(folder / "node.exe") : find_program("node");
+    if (!node || !contains(text, R"(SET "_prog=node")")) return command;
+    direct.arguments.insert(direct.arguments.begin(), direct.program.string());
+    direct.program = *node;
+    return direct;
+}
+
 std::filesystem::path command_interpreter() {
     std::wstring folder(MAX_PATH, L'\0');
     folder.resize(GetSystemDirectoryW(folder.data(), MAX_PATH));
     return std::filesystem::path(folder) / "cmd.exe";
 }
 
-std::wstring command_line_of(const Command& command) {
+std::string command_line_of(const Command& command) {
     const bool is_batch = is_batch_file(command.program);
     std::string line = quoted_argument(command.program.string(), is_batch);
     for (const std::string& word : command.arguments) line.append(" ").append(quoted_argument(word, is_batch));
-    if (!is_batch) return from_utf8(line);
-    if (line.find_first_of("\r\n") != std::string::npos)
+    if (is_batch && line.find_first_of("\r\n") != std::string::npos)
         throw InvalidInput(command.program.string() + " is a batch file, and cannot get an argument of several lines");
-    return from_utf8("cmd.exe /d /e:on /v:off /s /c \"" + line + '"');
+    return line;
 }
 
 // Names are compared without regard to case, and Windows wants them in that order.
@@ -98,11 +116,19 @@ std::wstring environment_block(const std::map<std::string, std::string>& changes
 }
 
 SharedHandle create_process(const Command& command, DWORD flags, STARTUPINFOW& startup) {
-    const std::filesystem::path program = is_batch_file(command.program) ? command_interpreter() : command.program;
+    std::filesystem::path program = command.program;
+    std::string line = command_line_of(command);
+    std::map<std::string, std::string> variables = command.variables;
+    if (is_batch_file(program)) {
+        // cmd.exe expands %NAME% even in quotes, but not in the value of a variable that it has expanded.
+        variables["REPRISE_BATCH_COMMAND"] = line;
+        line = R"(cmd.exe /d /e:on /v:off /s /c "%REPRISE_BATCH_COMMAND%")";
+        program = command_interpreter();
+    }
     PROCESS_INFORMATION child{};
-    if (!CreateProcessW(program.c_str(), command_line_of(command).data(), nullptr, nullptr, TRUE,
-                        flags | CREATE_UNICODE_ENVIRONMENT, environment_block(command.variables).data(), nullptr,
-                        &startup, &child))
+    if (!CreateProcessW(program.c_str(), from_utf8(line).data(), nullptr, nullptr, TRUE,
+                        flags | CREATE_UNICODE_ENVIRONMENT, environment_block(variables).data(), nullptr, &startup,
+                        &child))
         throw_last_error("cannot run ", command.program);
     CloseHandle(child.hThread);
     return {child.hProcess, CloseHandle};
@@ -142,7 +168,7 @@ int run_in_foreground(const Command& command) {
                          .hStdOutput = GetStdHandle(STD_OUTPUT_HANDLE),
                          .hStdError = GetStdHandle(STD_ERROR_HANDLE)};
     SetDllDirectoryW(nullptr);  // The child would inherit the search order that prepare_process() has set.
-    const SharedHandle child = create_process(command, CREATE_DEFAULT_ERROR_MODE, startup);
+    const SharedHandle child = create_process(without_npm_shim(command), CREATE_DEFAULT_ERROR_MODE, startup);
     SetDllDirectoryW(L"");
     SetConsoleCtrlHandler(leave_to_child, TRUE);
     WaitForSingleObject(child.get(), INFINITE);
@@ -175,11 +201,6 @@ std::function<bool()> start_in_background(const Command& command, const std::fil
     return [child = create_process(command, CREATE_NO_WINDOW | EXTENDED_STARTUPINFO_PRESENT, startup.StartupInfo)] {
         return WaitForSingleObject(child.get(), 0) != WAIT_TIMEOUT;
     };
-}
-
-// No other process shares this one's console.
-void send_stop_signal_to_self() {
-    if (!GenerateConsoleCtrlEvent(CTRL_BREAK_EVENT, 0)) std::_Exit(1);
 }
 
 FileLock wait_for_lock(const std::filesystem::path& path, Sharing sharing) {
