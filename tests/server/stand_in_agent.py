@@ -24,7 +24,8 @@ def value_of(flag: str) -> str:
 
 
 def claude() -> SetUp:
-    url, context = ENV["ANTHROPIC_BASE_URL"] + "/v1", int(ENV["CLAUDE_CODE_MAX_CONTEXT_TOKENS"])
+    variables = json.loads(Path(value_of("--settings")).read_text())["env"]
+    url, context = ENV["ANTHROPIC_BASE_URL"] + "/v1", int(variables["CLAUDE_CODE_MAX_CONTEXT_TOKENS"])
     return url, ENV.get("ANTHROPIC_API_KEY") or ENV["ANTHROPIC_AUTH_TOKEN"], ENV["ANTHROPIC_MODEL"], context
 
 

@@ -90,7 +90,7 @@ def desk(tmp_path) -> Iterator[Desk]:
 
 @pytest.fixture(scope="module")
 def running():
-    with serve(PICO, "-c", 40960, "-a", ODD_NAME, "--api-key", KEY, *QUICK) as server:
+    with serve(PICO, "-c", 65536, "-a", ODD_NAME, "--api-key", KEY, *QUICK) as server:
         yield server
 
 
@@ -108,7 +108,7 @@ def test_an_agent_gets_the_running_server_and_print_shows_the_same(served_desk, 
     out, errors = desk.run(agent, "--", *ODD_WORDS)
     report = json.loads(out)
     set_up = [report[name] for name in ("url", "key", "model", "context")]
-    assert set_up == [running.url("/v1"), KEY, ODD_NAME, 40960]
+    assert set_up == [running.url("/v1"), KEY, ODD_NAME, 65536]
     assert report["arguments"][-len(ODD_WORDS) :] == ODD_WORDS
     assert report["variables"]["EDITOR"] == "ed"
     assert "warning" not in errors
@@ -128,11 +128,15 @@ def test_settings_in_the_places_that_a_set_up_takes_still_apply(served_desk):
     desk = served_desk
     system = desk.home / "system.json"
     system.write_text('\ufeff// Policy\r\n{"tools": {"sandbox": true}, "model": {"name": "cloud"}}\r\n')
-    desk.variables |= {"QWEN_CODE_SYSTEM_SETTINGS_PATH": str(system), "OPENCODE_CONFIG_CONTENT": '{"share": "disabled"}'}
+    desk.variables |= {
+        "QWEN_CODE_SYSTEM_SETTINGS_PATH": str(system),
+        "OPENCODE_CONFIG_CONTENT": '{"share": "disabled"}',
+    }
     report = desk.report("qwen")
     assert report["model"] == ODD_NAME
     assert json.loads(Path(report["variables"]["QWEN_CODE_SYSTEM_SETTINGS_PATH"]).read_text())["tools"]["sandbox"]
     assert json.loads(desk.report("opencode")["variables"]["OPENCODE_CONFIG_CONTENT"])["share"] == "disabled"
+    assert "only one --env-file" in desk.refusal("aider", "--", "--env-file", "mine.env")
     system.write_text("{")
     assert f"{system} does not hold a JSON object" in desk.refusal("qwen")
 
@@ -175,7 +179,7 @@ def test_signals_and_the_exit_status_are_passed_on(served_desk):
 
 
 def test_a_started_server_outlives_ctrl_c_and_the_first_agent_and_saves_its_cache(desk):
-    flags = ("-m", PICO, "-c", 4096, "--api-key", KEY, *QUICK)
+    flags = ("-m", PICO, "-c", 4096, "--api-key", KEY, "--verbose-prompt", *QUICK)
     first, second = desk.start("aider", *flags), desk.start("aider", *flags)
     assert report_of(first)["model"] == report_of(second)["model"] == "pico"
     children = [Path(f"/proc/{launch.pid}/task/{launch.pid}/children").read_text() for launch in (first, second)]
@@ -191,6 +195,7 @@ def test_a_started_server_outlives_ctrl_c_and_the_first_agent_and_saves_its_cach
     assert starter.returncode == 3
     assert "listening on" in log.read_text()
     assert "listening on" not in errors
+    assert "--verbose-prompt is not needed" in errors  # The warnings of the start are shown.
     assert desk.report("aider", "--api-key", KEY)["cached"] > 300
 
     assert end(other) == 0
@@ -225,7 +230,7 @@ def test_several_models_are_listed_and_one_is_chosen_by_name(desk, tmp_path):
     keyboard, terminal = pty.openpty()
     waiting = desk.start("codex", "small", stdin=terminal, stderr=terminal)
     os.close(terminal)
-    with open(keyboard, "r+b", buffering=0) as screen:
+    with os.fdopen(keyboard, "r+b", buffering=0) as screen:
         shown = b""
         while b"Press Enter" not in shown:
             shown += screen.read(1000)
@@ -254,7 +259,9 @@ def test_mistakes_are_named_before_an_agent_runs(desk, tmp_path):
     assert "cannot be 0" in desk.refusal("claude", "--port", 0)
     assert "Unix socket" in desk.refusal("claude", "--host", tmp_path / "server.sock")
     (tmp_path / "broken.gguf").write_text("no model")
-    assert re.search("(?s)the server did not start.*broken.gguf", desk.refusal("claude", "-m", tmp_path / "broken.gguf"))
+    assert re.search(
+        "(?s)the server did not start.*broken.gguf", desk.refusal("claude", "-m", tmp_path / "broken.gguf")
+    )
     (desk.programs / "qwen").unlink()
     errors = desk.refusal("qwen", "-m", PICO, status=127)
     assert "Qwen Code is not installed" in errors

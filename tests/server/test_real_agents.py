@@ -56,10 +56,13 @@ def own_files(home: Path, cloud: str) -> dict[str, object]:
     provider = {"baseURL": cloud, "apiKey": CLOUD_KEY}
     return {
         ".claude/settings.json": {
-            "model": "claude-haiku-4-5",
+            "model": "opus",
             "language": MARK,
             "apiKeyHelper": f"echo {CLOUD_KEY}",
             "env": {"ANTHROPIC_BASE_URL": cloud, "ANTHROPIC_AUTH_TOKEN": CLOUD_KEY, "ANTHROPIC_MODEL": "opus"},
+        },
+        ".claude/.credentials.json": {
+            "claudeAiOauth": {"accessToken": CLOUD_KEY, "expiresAt": 2**42, "scopes": ["user:inference"]}
         },
         ".codex/auth.json": {"OPENAI_API_KEY": CLOUD_KEY},
         ".codex/config.toml": f'model = "gpt-5"\nmodel_provider = "cloud"\ndeveloper_instructions = "{MARK}"\n'
@@ -118,7 +121,7 @@ def tapped(port: int) -> Iterator[tuple[str, list[str]]]:
                 while part := response.read1():
                     self.wfile.write(part)
 
-        do_POST = do_HEAD = do_GET  # noqa: N815
+        do_POST = do_HEAD = do_GET
 
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Tap) as tap:
         threading.Thread(target=tap.serve_forever, daemon=True).start()
@@ -132,12 +135,16 @@ def take_turn(agent: str, folder: Path, flags: list[object], variables: dict[str
     (project / "note.txt").write_text("tulip\n")
     subprocess.run(["git", "init", "-q", project], check=True)
     (folder / "quiet.json").write_text(json.dumps(QUIET_QWEN))
-    variables = QUIET | variables | {
-        "HOME": str(folder / "home"),
-        "PWD": str(project),
-        "PATH": os.environ["REPRISE_AGENTS"] + ":/usr/bin:/bin",
-        "QWEN_CODE_SYSTEM_DEFAULTS_PATH": str(folder / "quiet.json"),
-    }
+    variables = (
+        QUIET
+        | variables
+        | {
+            "HOME": str(folder / "home"),
+            "PWD": str(project),
+            "PATH": os.environ["REPRISE_AGENTS"] + ":/usr/bin:/bin",
+            "QWEN_CODE_SYSTEM_DEFAULTS_PATH": str(folder / "quiet.json"),
+        }
+    )
     for arguments, text in RUNS[agent]:
         command = [PROGRAM, "launch", agent, *flags, "--", *(word.format(project=project) for word in arguments)]
         run = subprocess.run(
@@ -169,6 +176,8 @@ def test_config_files_apply_and_stay_as_they_are_and_their_keys_are_not_sent(age
         for path, text in files.items():
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_text(text)
+        # Claude Code keeps its state in this file, beside the key of a login.
+        (home / ".claude.json").write_text(json.dumps({"primaryApiKey": CLOUD_KEY}))
         keys = dict.fromkeys(("ANTHROPIC_API_KEY", "OPENAI_API_KEY", "CODEX_API_KEY"), CLOUD_KEY)
         addresses = dict.fromkeys(("ANTHROPIC_BASE_URL", "OPENAI_BASE_URL"), cloud)
         take_turn(agent, tmp_path, ["--url", url], {"LLAMA_API_KEY": KEY, **keys, **addresses})

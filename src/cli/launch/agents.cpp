@@ -39,10 +39,16 @@ Json laid_over(const std::string& text, const std::string& origin, const Json& o
 }
 
 SetUp for_claude(const Target& target) {
-    SetUp set_up{.arguments = target.arguments, .key_variable = "ANTHROPIC_AUTH_TOKEN"};
+    SetUp set_up{.key_variable = "ANTHROPIC_AUTH_TOKEN"};
+    // A variable in the user's settings files overrides the environment, but not this file.
+    Json settings;
+    settings["env"]["CLAUDE_CODE_MAX_CONTEXT_TOKENS"] = std::to_string(target.model.context);
+    set_up.arguments = {"--settings", add_file(set_up, target, "-claude.json", settings.dump(2) + '\n')};
     set_up.variables = {{"ANTHROPIC_BASE_URL", target.url},
                         {"CLAUDE_CODE_MAX_CONTEXT_TOKENS", std::to_string(target.model.context)},
                         {"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1"},
+                        // Without this, it would rewrite the model "opus" in the user's settings as "opus[1m]".
+                        {"CLAUDE_CODE_DISABLE_1M_CONTEXT", "1"},
                         // Without this, an address or a key in the user's settings files would win.
                         {"CLAUDE_CODE_PROVIDER_MANAGED_BY_HOST", "1"}};
     for (const char* role : {"ANTHROPIC_MODEL", "ANTHROPIC_DEFAULT_OPUS_MODEL", "ANTHROPIC_DEFAULT_SONNET_MODEL",
@@ -59,16 +65,14 @@ SetUp for_claude(const Target& target) {
 }
 
 SetUp for_codex(const Target& target) {
-    std::vector<std::string> own;
+    SetUp set_up;
     // A value that is not TOML counts as a string. A model's name might be read as a number, so it is quoted.
     for (const std::string& setting : std::initializer_list<std::string>{
              "model_provider=reprise", "model_providers.reprise.name=reprise",
              fmt::format("model_providers.reprise.base_url={}/v1", target.url),
              "model_providers.reprise.env_key=REPRISE_KEY", "model_providers.reprise.wire_api=responses",
              "model=" + to_text(target.model.name), fmt::format("model_context_window={}", target.model.context)})
-        own.insert(own.end(), {"-c", setting});
-    SetUp set_up{.arguments = target.arguments};
-    set_up.arguments.insert(set_up.arguments.begin(), own.begin(), own.end());
+        set_up.arguments.insert(set_up.arguments.end(), {"-c", setting});
     return set_up;
 }
 
@@ -83,8 +87,7 @@ SetUp for_opencode(const Target& target) {
         {"limit", {{"context", target.model.context}, {"output", reply_limit(target.model)}}},
         {"modalities", {{"input", input_kinds(target.model)}, {"output", Json::array({"text"})}}}};
     constexpr const char* kVariable = "OPENCODE_CONFIG_CONTENT";
-    return {.arguments = target.arguments,
-            .variables = {{kVariable, to_text(laid_over(os::environment(kVariable), kVariable, own))}}};
+    return {.variables = {{kVariable, to_text(laid_over(os::environment(kVariable), kVariable, own))}}};
 }
 
 SetUp for_aider(const Target& target) {
@@ -99,20 +102,13 @@ SetUp for_aider(const Target& target) {
                              {"litellm_provider", "openai"},
                              {"mode", "chat"},
                              {"supports_vision", target.model.sees_images}}}};
-    set_up.arguments = {"--model",
-                        model,
-                        "--weak-model",
-                        model,
-                        "--editor-model",
-                        model,
-                        "--env-file",
-                        add_file(set_up, target, "-aider.env", variables),
-                        "--model-metadata-file",
-                        add_file(set_up, target, "-aider.json", metadata.dump(2, ' ', true) + '\n')};
+    set_up.arguments = {"--env-file", add_file(set_up, target, "-aider.env", variables), "--model-metadata-file",
+                        add_file(set_up, target, "-aider.json", metadata.dump(2, ' ', /*ensure_ascii=*/true) + '\n')};
+    for (const char* role : {"--model", "--weak-model", "--editor-model"})
+        set_up.arguments.insert(set_up.arguments.end(), {role, model});
     const auto is_env_file = [](const std::string& word) { return word.starts_with("--env"); };
     if (std::ranges::any_of(target.arguments, is_env_file))
         throw InvalidInput("Aider takes only one --env-file, and that one has the server's address: use .env instead");
-    set_up.arguments.insert(set_up.arguments.end(), target.arguments.begin(), target.arguments.end());
     return set_up;
 }
 
@@ -133,7 +129,6 @@ SetUp for_pi(const Target& target) {
     SetUp set_up;
     set_up.arguments = {"--extension", add_file(set_up, target, "-pi.js", extension), "--model",
                         "reprise/" + target.model.name};
-    set_up.arguments.insert(set_up.arguments.end(), target.arguments.begin(), target.arguments.end());
     return set_up;
 }
 
@@ -160,7 +155,7 @@ SetUp for_qwen(const Target& target) {
     const std::filesystem::path system = qwen_system_settings();
     const std::string settings = laid_over(read_text_file(system), system.string(), own).dump(2) + '\n';
 
-    SetUp set_up{.arguments = target.arguments};
+    SetUp set_up;
     set_up.variables["QWEN_CODE_SYSTEM_SETTINGS_PATH"] = add_file(set_up, target, "-qwen.json", settings);
     set_up.variables["OPENAI_MODEL"] = target.model.name;
     if (os::environment("QWEN_CODE_SYSTEM_DEFAULTS_PATH").empty())
@@ -191,13 +186,14 @@ std::span<const Agent> agents() {
         Agent{"opencode", "OpenCode", "npm install -g opencode-ai", 16'300, for_opencode},
         Agent{"aider", "Aider", "pipx install aider-chat", 900, for_aider},
         Agent{"pi", "pi", "npm install -g @earendil-works/pi-coding-agent", 38'000, for_pi},
-        Agent{"qwen", "Qwen Code", "npm install -g @qwen-code/qwen-code", 30'000, for_qwen},
+        Agent{"qwen", "Qwen Code", "npm install -g @qwen-code/qwen-code", 54'300, for_qwen},
     };
     return kAgents;
 }
 
 SetUp set_up_for(const Agent& agent, const Target& target) {
     SetUp set_up = agent.set_up(target);
+    set_up.arguments.insert(set_up.arguments.end(), target.arguments.begin(), target.arguments.end());
     bypass_proxies(target.url, set_up);
     return set_up;
 }

@@ -64,7 +64,8 @@ SetUp write_set_up(const Invocation& invocation, const Server& server, const Mod
         *invocation.agent,
         {.url = server.url, .model = model, .folder = launch_folder(), .arguments = invocation.agent_arguments});
     for (const auto& [path, text] : set_up.files) {
-        if (read_text_file(path) != text) os::write_private_file(path, std::array{std::as_bytes(std::span(text))});
+        const std::array<std::span<const std::byte>, 1> parts = {std::as_bytes(std::span(text))};
+        if (read_text_file(path) != text) os::write_private_file(path, parts);
     }
     return set_up;
 }
