@@ -23,8 +23,10 @@ export default defineConfig(
   },
   {
     files: ["web/*.js"],
-    // index.html loads the two libraries as classic scripts, which define these globals.
-    languageOptions: { globals: { ...globals.browser, marked: "readonly", nacl: "readonly" } },
+    // index.html loads the libraries as classic scripts, which define these globals.
+    languageOptions: {
+      globals: { ...globals.browser, katex: "readonly", marked: "readonly", nacl: "readonly", Prism: "readonly" },
+    },
     rules: {
       "no-restricted-properties": [
         "error",

@@ -1,146 +1,197 @@
-// This module holds the conversation, and handles Send, Stop, Edit, Regenerate, New chat and Undo.
-import { focusComposer, showBusy, startComposer } from "./composer.js";
-import { byId } from "./dom.js";
-import { emptyReply, generate, hasWords } from "./reply.js";
-import { load, save } from "./storage.js";
-import { questionView, ReplyView } from "./turns.js";
+// This module runs the chat that is open: which one and which of its branches is shown, and what the user does to it.
+import { showChatList, startChatList } from "./chat-list.js";
+import { allChats, chatWith, loadChats, newId, NEXT, onChatsChange } from "./chats.js";
+import { focusComposer, showComposer, startComposer } from "./composer.js";
+import { button, byId, ignoreStrayClicks } from "./dom.js";
+import { exportBranch } from "./export.js";
+import { migrate } from "./migration.js";
+import { clearNotice, showNotice } from "./notices.js";
+import { changeDraft } from "./question-form.js";
+import { emptyReply, isAnswer, stopReply, streamingIn, streamReply } from "./reply.js";
+import { revealTurn, scrollToEnd, showTranscript } from "./transcript.js";
 
-/** @import { Question, Turn } from "./types.js" */
+/** @import { Chat } from "./chats.js" */
+/** @import { ChatChanges, Question, TurnActions } from "./types.js" */
 
-const SAVE_MS = 1000;
-// The view follows a growing reply only while it is scrolled to within this distance of the end.
-const FOLLOW_PIXELS = 40;
+// After this time, a deleted chat is restored from the list of deleted chats.
+const UNDO_MS = 15_000;
 
-const list = byId("messages");
-const scroller = byId("scroller");
-/** @type {Turn[]} */
-let messages = [];
-/**
- * Undo restores this: the conversation as it was before its turns were last replaced.
- * @type {Turn[] | null}
- */
-let replaced = null;
-/**
- * This aborts the reply that is streaming, if there is one.
- * @type {AbortController | null}
- */
-let running = null;
+const nameField = byId("chat-name");
+/** @type {Chat} */
+let chat;
+// The branch that this tab shows ends with this turn. It follows what other tabs append, but not their edits.
+let shown = "";
+let address = "";
+let frame = 0;
+let undoTimer = 0;
 
-const remember = () => save("conversation", { messages, replaced });
+/** @param {Chat} addressed */
+const addressOf = ({ isEmpty, id }) => `#chat/${isEmpty ? "new" : id}`;
 
-/**
- * Runs `change`, and keeps the view scrolled to the end if it was there before.
- * @param {() => void} change
- */
-function following(change) {
-  const wasAtEnd = scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight < FOLLOW_PIXELS;
-  change();
-  if (wasAtEnd) scroller.scrollTop = scroller.scrollHeight;
+function draw() {
+  const branch = chat.branchThrough(shown);
+  shown = branch.at(-1)?.id ?? "";
+  showTranscript(chat, branch, ACTIONS);
+  showComposer(chat, Boolean(streamingIn(chat)));
+  if (document.activeElement !== nameField) nameField.value = chat.name;
+  nameField.disabled = byId("delete-chat").disabled = chat.isEmpty;
+  byId("export-chat").disabled = branch.length === 0;
+  byId("delete-chat").hidden = Boolean(chat.get("deleted"));
+  byId("deleted-chat").hidden = !chat.get("deleted");
+}
+
+/** Puts the chat into the address, so that a reload opens it again. */
+function showAddress() {
+  address = addressOf(chat);
+  if (!byId("chat").hidden) history.replaceState(null, "", address);
+}
+
+function drawAll() {
+  draw();
+  showChatList(chat);
+  if (address !== addressOf(chat)) showAddress();
+}
+
+/** @param {boolean} isProgress Tokens can come faster than frames, so they are drawn with the next frame. */
+function drawEvent(isProgress) {
+  cancelAnimationFrame(frame);
+  if (isProgress) draw();
+  else frame = requestAnimationFrame(draw);
 }
 
 /**
- * @param {Turn} message
- * @param {number} index
- */
-function viewOf(message, index) {
-  if (message.role === "user") return questionView(message, (edited) => replace([...messages.slice(0, index), edited]));
-  const view = new ReplyView(message);
-  view.finish(() => replace(messages.slice(0, index)));
-  return view.element;
-}
-
-/**
- * Makes `next` the conversation, and redraws it from the first turn that differs.
- * @param {Turn[]} next
- */
-function show(next) {
-  let kept = 0;
-  while (kept < next.length && next[kept] === messages[kept]) kept++;
-  messages = next;
-  for (const element of [...list.children].slice(kept)) element.remove();
-  list.append(...messages.slice(kept).map((message, offset) => viewOf(message, kept + offset)));
-  byId("undo").hidden = !replaced;
-  scroller.scrollTop = scroller.scrollHeight;
-}
-
-/** Streams the model's reply to the conversation into a new turn. */
-async function answer() {
-  const history = messages;
-  const reply = emptyReply();
-  const view = new ReplyView(reply);
-  const controller = (running = new AbortController());
-  messages = [...history, reply];
-  list.append(view.element);
-  scroller.scrollTop = scroller.scrollHeight;
-  byId("spoken").textContent = "";
-  showBusy(true);
-  remember();
-
-  const saving = setInterval(remember, SAVE_MS);
-  let frame = 0;
-  await generate(history, reply, controller.signal, (progress) => {
-    if (progress) view.showProgress(progress);
-    cancelAnimationFrame(frame);
-    frame = requestAnimationFrame(() => following(() => view.update()));
-  });
-  clearInterval(saving);
-  remember();
-  following(() => view.finish(() => replace(history)));
-
-  if (running !== controller) return; // Another reply has begun since.
-  running = null;
-  if (document.activeElement === byId("stop")) focusComposer();
-  showBusy(false);
-  byId("spoken").textContent = reply.error ?? reply.text;
-}
-
-/**
- * Replaces the conversation with `next` and asks for a reply to it. The old conversation is kept for Undo.
- * @param {Turn[]} next
- */
-function replace(next) {
-  running?.abort();
-  // Retrying a failed, empty reply drops nothing, so it must not overwrite what Undo would restore.
-  const losesWords = messages.slice(next.length).some(hasWords);
-  const losesQuestion = next.at(-1) !== messages[next.length - 1];
-  if (losesWords || losesQuestion) replaced = messages;
-  show(next);
-  focusComposer();
-  if (next.length > 0) answer();
-  else remember();
-}
-
-/** Swaps the conversation with the replaced one, so a second Undo reverts the first. */
-function undo() {
-  running?.abort();
-  const earlier = replaced;
-  replaced = messages.length > 0 ? messages : null;
-  show(earlier ?? []);
-  focusComposer();
-  remember();
-}
-
-/**
- * Returns false, and sends nothing, while a reply is still streaming.
  * @param {Question} question
+ * @param {ChatChanges} records
  */
-function send(question) {
-  if (running) return false;
-  show([...messages, question]);
+async function answer(question, records) {
+  const [asked, reply] = [chat, emptyReply(chat, question)];
+  shown = reply.id;
+  byId("spoken").textContent = "";
+  const streamed = streamReply(asked, question, reply, { ...records, shown, deleted: undefined }, drawEvent);
+  scrollToEnd();
   focusComposer();
-  answer();
-  return true;
+  await streamed;
+  draw();
+  if (asked === chat && !streamingIn(chat)) byId("spoken").textContent = reply.error ?? reply.text;
+}
+
+/**
+ * Turns a draft into a question, and asks for a reply to it.
+ * @param {string} place
+ * @param {string} parent
+ */
+function send(place, parent) {
+  const draft = chat.get(`draft/${place}`);
+  if (!draft || (!draft.text.trim() && draft.images.length === 0)) return;
+  /** @type {Question} */
+  const question = { id: newId(), parent, time: chat.nextTime(), role: "user", text: draft.text, images: draft.images };
+  answer(question, { [`turn/${question.id}`]: question, [`draft/${place}`]: undefined });
+}
+
+/** @type {TurnActions} */
+const ACTIONS = {
+  sendEdit: (question) => send(question.id, question.parent),
+  regenerate(reply) {
+    const question = chat.get(`turn/${reply.parent}`);
+    if (question?.role !== "user") return;
+    // A try that failed before its first word is not worth a version, unless the chat went on after it.
+    const isWorthless = reply.ending === "failed" && !isAnswer(reply) && chat.childrenOf(reply.id).length === 0;
+    answer(question, isWorthless ? { [`turn/${reply.id}`]: undefined } : {});
+  },
+  setRemoved(question, isRemoved) {
+    if (streamingIn(chat)?.reply.parent === question.id) stopReply(chat);
+    chat.change({ [`removed/${question.id}`]: isRemoved || undefined });
+  },
+  showVersion(turn) {
+    shown = turn.id;
+    chat.change({ shown });
+  },
+};
+
+/**
+ * @param {Chat} next
+ * @param {string} [turn] The branch with this turn is shown, and scrolled to it.
+ */
+function open(next, turn) {
+  if (next !== chat) shown = next.get("shown") ?? "";
+  chat = next;
+  const sought = chat.get(`turn/${turn}`);
+  if (sought) ACTIONS.showVersion(sought);
+  nameField.blur();
+  byId("chat").classList.remove("listing");
+  showAddress();
+  drawAll();
+  if (sought) revealTurn(sought.id);
+  else scrollToEnd();
+  focusComposer();
+}
+
+/** The fragment is #chat/new, #chat/CHAT or #chat/CHAT/TURN. Any other leaves the chat open, or opens the latest. */
+function followAddress() {
+  const [view, id, turn] = location.hash.split("/");
+  const listed = allChats();
+  const named = view === "#chat" ? listed.find((each) => each.id === id) : undefined;
+  if (named) open(named, turn);
+  else if (view === "#chat" && id === "new") open(chatWith(newId()));
+  else open(chat ?? listed.find((each) => !each.get("deleted")) ?? chatWith(newId()));
+}
+
+function beginChat() {
+  if (!chat.isEmpty) history.pushState(null, "", "#chat/new");
+  open(chatWith(newId()));
+}
+
+/** @param {Chat} deleted */
+function restore(deleted) {
+  clearNotice("deleted");
+  deleted.change({ deleted: undefined });
+}
+
+/** @param {Chat} doomed */
+function deleteChat(doomed) {
+  const wasOpen = doomed === chat;
+  stopReply(doomed);
+  doomed.change({ deleted: true });
+  if (wasOpen) beginChat();
+  const undo = () => {
+    restore(doomed);
+    if (wasOpen && chat.isEmpty) open(doomed);
+  };
+  clearNotice("deleted"); // Another chat of the same name must not keep its Undo.
+  showNotice("deleted", `Deleted: ${doomed.name || "a draft"}`, button("Undo", undo));
+  clearTimeout(undoTimer);
+  undoTimer = setTimeout(() => clearNotice("deleted"), UNDO_MS);
+}
+
+function startControls() {
+  nameField.oninput = () => chat.change({ name: nameField.value || undefined });
+  nameField.onblur = () => (nameField.value = chat.name);
+  nameField.onkeydown = ({ key, isComposing }) => {
+    if (key === "Enter" && !isComposing) nameField.blur();
+  };
+  byId("new-chat").onclick = beginChat;
+  byId("export-chat").onclick = () => exportBranch(chat, chat.branchThrough(shown));
+  byId("delete-chat").onclick = () => deleteChat(chat);
+  byId("restore-chat").onclick = () => restore(chat);
+  byId("stop").onclick = () => {
+    stopReply(chat);
+    focusComposer();
+  };
+  byId("conversation").onkeydown = ({ key, isComposing }) => {
+    if (key === "Escape" && !isComposing) stopReply(chat);
+  };
+  ignoreStrayClicks(byId("chat"));
 }
 
 export async function startChat() {
-  const saved = await load("conversation");
-  replaced = saved?.replaced ?? null;
-  show(saved?.messages ?? []);
-  byId("new-chat").onclick = () => replace([]);
-  byId("undo").onclick = undo;
-  byId("stop").onclick = () => running?.abort();
-  byId("chat").onkeydown = ({ key, isComposing }) => {
-    if (key === "Escape" && !isComposing) running?.abort();
-  };
-  await startComposer(send);
+  await migrate();
+  await loadChats();
+  const typedEarly = byId("draft").value;
+  startControls();
+  startChatList(deleteChat);
+  startComposer(() => streamingIn(chat) || send(NEXT, shown));
+  followAddress();
+  onChatsChange(drawAll);
+  addEventListener("hashchange", followAddress);
+  if (typedEarly) changeDraft(chat, NEXT, ({ text }) => ({ text: text ? `${text}\n${typedEarly}` : typedEarly }));
 }

@@ -1,19 +1,26 @@
 // The composer is the form in which the user writes the next question.
-import { byId, submitOnEnter } from "./dom.js";
+import { newId, NEXT } from "./chats.js";
+import { byId, isTouchDevice } from "./dom.js";
 import { messageOf } from "./format.js";
-import { ImageTray, readImage } from "./images.js";
+import { readImage } from "./images.js";
 import { onModelChange, takesImages } from "./models.js";
 import { clearNotice, showNotice } from "./notices.js";
-import { load, save } from "./storage.js";
+import { changeDraft, QuestionForm } from "./question-form.js";
 
-/** @import { Question } from "./types.js" */
+/** @import { Chat } from "./chats.js" */
 
 const draft = byId("draft");
 const picker = byId("files");
-const tray = new ImageTray(byId("attachments"));
+const form = new QuestionForm(draft, byId("attachments"), NEXT);
+/** @type {Chat} */
+let openChat;
+
+// Until the chats are loaded, Enter sends nothing.
+byId("composer").onsubmit = (event) => event.preventDefault();
 
 /** @param {File[]} files */
 async function attach(files) {
+  const chat = openChat; // Another one may be opened while the files are read.
   clearNotice("images");
   for (const file of files) {
     try {
@@ -21,7 +28,8 @@ async function attach(files) {
       if (!picker.accept.split(",").includes(file.type)) {
         throw new Error(`${file.name} is not a PNG, JPEG, WebP, GIF or BMP image.`);
       }
-      tray.add(await readImage(file));
+      const [id, url] = [newId(), await readImage(file)];
+      changeDraft(chat, NEXT, ({ images }) => ({ images: [...images, { id, name: file.name }] }), { [id]: url });
     } catch (error) {
       showNotice("images", messageOf(error));
     }
@@ -56,28 +64,29 @@ function startImages() {
   };
 }
 
-export const focusComposer = () => draft.focus();
+/** On a phone this does nothing, because the keyboard would come up and cover the reply. */
+export function focusComposer() {
+  if (!isTouchDevice()) draft.focus();
+}
 
-/** @param {boolean} isBusy */
-export function showBusy(isBusy) {
-  byId("send").hidden = isBusy;
+/**
+ * Stop and Send each have their own place, so that the second click of a double click cannot hit the other.
+ * @param {Chat} chat
+ * @param {boolean} isBusy
+ */
+export function showComposer(chat, isBusy) {
+  openChat = chat;
+  form.show(chat);
+  if (!isBusy && document.activeElement === byId("stop")) focusComposer();
+  byId("send").disabled = isBusy;
   byId("stop").hidden = !isBusy;
 }
 
-/** @param {(question: Question) => boolean} onSend It returns whether it accepted the question. */
-export async function startComposer(onSend) {
+/** @param {() => unknown} onSend */
+export function startComposer(onSend) {
   startImages();
-  submitOnEnter(draft);
-  draft.oninput = () => save("draft", draft.value);
   byId("composer").onsubmit = (event) => {
     event.preventDefault();
-    if (!draft.value.trim() && tray.images.length === 0) return;
-    if (!onSend({ role: "user", text: draft.value, images: tray.images })) return;
-    draft.value = "";
-    save("draft", "");
-    tray.clear();
+    onSend();
   };
-  byId("send").disabled = false;
-  const saved = await load("draft");
-  draft.value ||= saved ?? "";
 }

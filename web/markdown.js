@@ -1,14 +1,15 @@
 // This module draws Markdown as elements, and uses marked only to parse it. HTML in the text stays text, and an image
 // becomes a link, so a reply cannot make the browser fetch anything.
-import { copyButton, html } from "./dom.js";
+import { codeBlock } from "./code.js";
+import { html } from "./dom.js";
+import { formula } from "./formula.js";
+import { parse } from "./markdown-syntax.js";
 
 /** @import { Links, MarkedToken, Token, Tokens } from "marked" */
+/** @import { FormulaToken, LiteralToken } from "./markdown-syntax.js" */
 
 /** @typedef {Node | string | (Node | string)[]} Content */
-/** @typedef {Exclude<MarkedToken, Tokens.HTML | Tokens.Tag>} DrawnToken */
-
-// A tokenizer that returns undefined never matches, so these two turn off marked's parsing of HTML.
-const parser = new marked.Marked({ breaks: true, tokenizer: { html: () => undefined, tag: () => undefined } });
+/** @typedef {Exclude<MarkedToken, Tokens.HTML | Tokens.Tag> | FormulaToken | LiteralToken} DrawnToken */
 
 /**
  * Decodes named character references, such as &lt;, which marked leaves to the browser.
@@ -50,7 +51,8 @@ const headingTag = (depth) => /** @type {`h${3 | 4 | 5 | 6}`} */ (`h${Math.min(d
 /** @type {{[Drawn in DrawnToken as Drawn["type"]]: (token: Drawn) => Content}} */
 const BUILDERS = {
   space: () => "",
-  def: () => "",
+  // Models list their sources as link definitions, so these are shown.
+  def: ({ raw }) => html("p", { class: "note" }, raw),
   hr: () => html("hr"),
   br: () => html("br"),
   paragraph: (token) => html("p", { dir: "auto" }, inside(token)),
@@ -64,8 +66,9 @@ const BUILDERS = {
   checkbox: ({ checked }) => html("input", { type: "checkbox", disabled: true, checked }),
   table: ({ header, rows }) =>
     html("table", {}, html("thead", {}, row("th", header)), html("tbody", {}, rows.map((cells) => row("td", cells)))),
-  code: ({ lang, text }) =>
-    html("figure", {}, html("figcaption", {}, html("span", {}, lang), copyButton(text)), html("pre", {}, text)),
+  code: ({ lang, text }) => (lang === "math" && formula(text, true)) || codeBlock(text, lang ?? ""),
+  formula: ({ tex, isDisplayed, raw }) => formula(tex, isDisplayed) ?? raw,
+  literal: ({ raw }) => raw,
   codespan: ({ text }) => html("code", {}, text),
   escape: ({ text }) => text,
   text: (token) => (token.tokens ? inside(token) : decode(token.text)),
@@ -93,11 +96,14 @@ export class MarkdownView {
   /** @type {{raw: string, node: HTMLElement}[]} */
   #blocks = [];
   #links = "";
+  #text = "";
 
   /** @param {string} text */
   show(text) {
+    if (text === this.#text) return;
+    this.#text = text;
     try {
-      this.#draw(parser.lexer(text));
+      this.#draw(parse(text));
     } catch {
       // A model that repeats itself can nest blocks until the stack overflows. The text is then shown as it is.
       this.#draw([{ type: "plain", raw: text }]);

@@ -1,7 +1,7 @@
-// A notice reports a problem that belongs to no message. Notices appear above both views, at most one for each topic.
+// A notice reports what belongs to no message. Notices appear above both views, at most one for each topic.
 import { button, byId, html } from "./dom.js";
 
-/** @typedef {"cache" | "images" | "models" | "storage"} Topic */
+/** @typedef {"cache" | "deleted" | "images" | "models" | "reading" | "storage"} Topic */
 
 /** @type {Map<Topic, {text: string, element: HTMLElement}>} */
 const shown = new Map();
@@ -20,7 +20,7 @@ export function clearNotice(topic) {
 export function showNotice(topic, text, action = button("Dismiss", () => clearNotice(topic))) {
   if (shown.get(topic)?.text === text) return;
   clearNotice(topic);
-  const element = html("p", { class: "error" }, html("span", {}, text), action);
+  const element = html("p", { class: topic === "deleted" ? "news" : "error" }, html("span", {}, text), action);
   shown.set(topic, { text, element });
   byId("notices").append(element);
 }

@@ -1,70 +1,124 @@
-// This module asks the model for the next turn, through the chat completions API.
+// This module asks the model for a reply, through the chat completions API. A reply goes on while another chat is shown.
 import { stream } from "./api.js";
+import { newId } from "./chats.js";
 import { messageOf } from "./format.js";
 import { chosenModel } from "./models.js";
 import { requestFields, systemText } from "./settings.js";
 
-/** @import { Progress, Question, Reply, Turn } from "./types.js" */
+/** @import { Chat } from "./chats.js" */
+/** @import { ChatChanges, Progress, Question, Reply, Turn } from "./types.js" */
 
-/** @returns {Reply} */
-export const emptyReply = () => ({ role: "assistant", model: chosenModel(), text: "", reasoning: "", ending: null });
+/** @typedef {{reply: Reply, controller: AbortController, progress?: Progress}} Streaming */
 
-/** @param {Turn} turn */
-export const hasWords = (turn) => Boolean(turn.text || (turn.role === "assistant" && turn.reasoning));
+const SAVE_MS = 1000;
 
-/** @param {Turn} turn */
-function toApi(turn) {
+/** @type {Map<Chat, Streaming>} */
+const streaming = new Map();
+
+/**
+ * Returns the reply that this tab is streaming into that chat, if there is one.
+ * @param {Chat} chat
+ */
+export const streamingIn = (chat) => streaming.get(chat);
+
+/** @param {Chat} chat */
+export const stopReply = (chat) => streaming.get(chat)?.controller.abort();
+
+/** @param {Turn | undefined} turn */
+export const isAnswer = (turn) => turn?.role === "assistant" && Boolean(turn.text || turn.reasoning);
+
+/**
+ * @param {Chat} chat
+ * @param {Turn} turn
+ */
+async function toApi(chat, turn) {
   const { role, text } = turn;
   if (turn.role === "assistant") {
     return { role, content: text, ...(turn.reasoning && { reasoning_content: turn.reasoning }) };
   }
   if (turn.images.length === 0) return { role, content: text };
-  const parts = turn.images.map(({ url }) => ({ type: "image_url", image_url: { url } }));
-  return { role, content: [...parts, { type: "text", text }] };
+  const parts = turn.images.map(async (image) => {
+    const url = await chat.imageUrl(image);
+    if (!url) throw new Error(`This browser no longer has ${image.name}. Edit or remove the message with that image.`);
+    return { type: "image_url", image_url: { url } };
+  });
+  return { role, content: [...(await Promise.all(parts)), { type: "text", text }] };
 }
 
 /**
- * Some chat templates demand that roles alternate, so a question that got no reply is merged into the next one.
- * @param {Turn[]} history
- */
-function alternating(history) {
-  /** @type {Turn[]} */
-  const said = [];
-  for (const turn of history.filter((each) => each.role === "user" || hasWords(each))) {
-    const last = said.at(-1)?.role === "user" && turn.role === "user" && /** @type {Question} */ (said.pop());
-    said.push(last ? { ...turn, text: `${last.text}\n\n${turn.text}`, images: [...last.images, ...turn.images] } : turn);
-  }
-  return said;
-}
-
-/**
- * @param {Turn[]} history
- * @param {string} model
- */
-function requestFor(history, model) {
-  const system = systemText() ? [{ role: "system", content: systemText() }] : [];
-  const said = alternating(history);
-  return { model, messages: [...system, ...said.map(toApi)], stream: true, return_progress: true, ...requestFields() };
-}
-
-/**
- * Streams the model's answer into `reply`. It records a failure there too, and does not throw.
- * @param {Turn[]} history
+ * An earlier question is sent only with its answer. One that got none may be what the server refused or the user
+ * stopped, and would make every later request fail or wait as well.
+ * @param {Chat} chat
+ * @param {Question} question
  * @param {Reply} reply
- * @param {AbortSignal} signal
- * @param {(progress?: Progress) => void} onChange It is called after each event, with prefill's progress if it has any.
  */
-export async function generate(history, reply, signal, onChange) {
+async function requestFor(chat, question, reply) {
+  const branch = chat.branchThrough(reply.id);
+  const earlier = branch.slice(0, branch.findIndex(({ id }) => id === question.id)).flatMap((turn, index, turns) => {
+    const isSent = turn.role === "user" && !chat.get(`removed/${turn.id}`) && isAnswer(turns[index + 1]);
+    return isSent ? [turn, turns[index + 1]] : [];
+  });
+  const said = await Promise.all([...earlier, question].map((turn) => toApi(chat, turn)));
+  const system = systemText() ? [{ role: "system", content: systemText() }] : [];
+  return { model: reply.model, messages: [...system, ...said], stream: true, return_progress: true, ...requestFields() };
+}
+
+/**
+ * Streams the model's answer into the reply. It records a failure there too, and does not throw.
+ * @param {Chat} chat
+ * @param {Question} question
+ * @param {Streaming} job
+ * @param {(isProgress: boolean) => void} onEvent
+ */
+async function generate(chat, question, job, onEvent) {
+  const { reply, controller } = job;
   try {
-    for await (const event of stream("v1/chat/completions", requestFor(history, reply.model), signal)) {
+    for await (const event of stream("v1/chat/completions", await requestFor(chat, question, reply), controller.signal)) {
       const [choice] = event.choices;
       reply.text += choice.delta.content ?? "";
       reply.reasoning += choice.delta.reasoning_content ?? "";
       reply.ending = choice.finish_reason ?? reply.ending;
       reply.timings = event.timings ?? reply.timings;
-      onChange(event.prompt_progress);
+      job.progress = event.prompt_progress ?? job.progress;
+      onEvent(Boolean(event.prompt_progress));
     }
   } catch (error) {
-    Object.assign(reply, signal.aborted ? { ending: "stopped" } : { ending: "failed", error: messageOf(error) });
+    Object.assign(reply, controller.signal.aborted ? { ending: "stopped" } : { ending: "failed", error: messageOf(error) });
   }
+}
+
+/**
+ * @param {Chat} chat
+ * @param {Question} question
+ * @returns {Reply}
+ */
+export function emptyReply(chat, question) {
+  const place = { id: newId(), parent: question.id, time: Math.max(chat.nextTime(), question.time + 1) };
+  return { ...place, role: "assistant", model: chosenModel(), text: "", reasoning: "", ending: null };
+}
+
+/**
+ * Adds the reply to the chat and streams into it, in place of any other that is streaming there.
+ * @param {Chat} chat
+ * @param {Question} question
+ * @param {Reply} reply
+ * @param {ChatChanges} records They are stored together with the reply's beginning.
+ * @param {(isProgress: boolean) => void} onEvent It is called after each event from the server.
+ */
+export async function streamReply(chat, question, reply, records, onEvent) {
+  stopReply(chat);
+  const job = { reply, controller: new AbortController() };
+  const name = /** @type {const} */ (`turn/${reply.id}`);
+  // If the reply is gone, its chat has been erased, and saving would bring that back.
+  const save = () => (chat.get(name) ? chat.change({ [name]: reply }) : job.controller.abort());
+  streaming.set(chat, job);
+  await chat.change({ ...records, [name]: reply });
+
+  const saving = setInterval(save, SAVE_MS);
+  addEventListener("pagehide", save);
+  await generate(chat, question, job, onEvent);
+  clearInterval(saving);
+  removeEventListener("pagehide", save);
+  if (streaming.get(chat) === job) streaming.delete(chat);
+  save();
 }

@@ -1,6 +1,6 @@
 // The Settings dialog holds what the user adds to each request. An empty field leaves the choice to the server.
 import { byId, byTag } from "./dom.js";
-import { load, save } from "./storage.js";
+import { save, watch } from "./storage.js";
 
 /** @import { Settings } from "./types.js" */
 
@@ -18,7 +18,9 @@ export const requestFields = () => ({
 });
 
 export async function startSettings() {
-  settings = { ...settings, ...(await load("settings")) };
+  await watch("settings", (values) => {
+    settings = { ...settings, .../** @type {Settings | undefined} */ (values.get("settings")) };
+  });
   const form = byTag(byId("settings"), "form");
   const fields = /** @type {Field[]} */ ([...form.querySelectorAll("[name]")]);
   /** @param {Field} field */

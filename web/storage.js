@@ -1,89 +1,135 @@
-// This module stores what must survive a reload. It uses IndexedDB, because images would soon fill localStorage.
-// Without an API key, a value is stored as it is, under its name. With one it is encrypted, under [label, name].
+// This module stores what must survive a reload. What the browser refuses to store stays in memory, where it can still
+// be read, and the user is warned until another try has succeeded.
 import { messageOf } from "./format.js";
 import { acceptedKey } from "./key.js";
 import { clearNotice, showNotice } from "./notices.js";
-import { newSalt, sealFor } from "./seal.js";
+import { Vault } from "./vault.js";
 
 /** @import { Stored } from "./types.js" */
 
-/**
- * A vault is the database as one API key sees it. Without a key, `seal` and `open` change nothing.
- * @typedef {{
- *   database: IDBDatabase,
- *   place(name: string): IDBValidKey,
- *   seal(value: unknown): unknown,
- *   open(stored: unknown): unknown,
- * }} Vault
- */
+/** @typedef {{name: string, value: unknown, hasFailed?: boolean}} Write */
 
-const STORE = "values";
-const SALT = ["salt"];
+const RETRY_MS = 2000;
 
 /**
- * @template Result
- * @param {IDBRequest<Result>} request
- * @returns {Promise<Result>}
+ * This holds the latest write of each name until it is stored.
+ * @type {Map<string, Write>}
  */
-const outcome = (request) =>
-  new Promise((resolve, reject) => {
-    request.onsuccess = () => resolve(request.result);
-    request.onerror = () => reject(request.error);
-  });
+const unsaved = new Map();
+/** @type {{prefix: string, listener: (values: Map<string, unknown>) => void}[]} */
+const watchers = [];
+/** @type {Promise<Vault> | null} */
+let opening = null;
+let retry = 0;
 
-async function openDatabase() {
-  const request = indexedDB.open(`reprise ${new URL(".", location.href).pathname}`);
-  request.onupgradeneeded = () => request.result.createObjectStore(STORE);
-  return outcome(request);
-}
-
-/**
- * If this key has stored nothing yet, it takes over what was stored without a key, and the plain copies are deleted.
- * @param {IDBObjectStore} store
- * @param {ReturnType<typeof sealFor>} sealing
- */
-async function adopt(store, { label, seal }) {
-  const places = await outcome(store.getAllKeys());
-  if (places.some((place) => Array.isArray(place) && place[0] === label)) return;
-  for (const name of places.filter((place) => !Array.isArray(place))) {
-    store.put(seal(await outcome(store.get(name))), [label, name]);
-    store.delete(name);
+/** Waits until the server has accepted the key. If the database has failed to open or was closed, it tries anew. */
+function vault() {
+  if (!opening) {
+    const forget = () => void (opening = null);
+    opening = acceptedKey.then((key) => Vault.open(key, tellWatchers, forget));
+    opening.catch(forget);
   }
+  return opening;
 }
-
-/** @returns {Promise<Vault>} */
-async function openForKey() {
-  const [database, key] = await Promise.all([openDatabase(), acceptedKey]);
-  if (!key) return { database, place: (name) => name, seal: (value) => value, open: (value) => value };
-  // One transaction covers the salt and the takeover, so that two tabs agree on the salt and a failure loses nothing.
-  const store = database.transaction(STORE, "readwrite").objectStore(STORE);
-  /** @type {Uint8Array} */
-  const salt = (await outcome(store.get(SALT))) ?? newSalt();
-  store.put(salt, SALT);
-  const sealing = sealFor(key, salt);
-  await adopt(store, sealing);
-  return { database, place: (name) => [sealing.label, name], ...sealing };
-}
-
-const storage = openForKey();
 
 /** @param {unknown} error */
-const complain = (error) => showNotice("storage", `This browser cannot keep the conversation: ${messageOf(error)}`);
+const causeOf = (error) =>
+  error instanceof DOMException && error.name === "QuotaExceededError" ? "its storage is full" : messageOf(error);
 
 /**
- * Waits until the server has accepted the key. It resolves to undefined if nothing was saved, or if reading fails.
+ * A value that cannot be read is reported and left out. It stays in the database.
+ * @param {[first: string, last: string][]} ranges
+ */
+async function read(ranges) {
+  /** @param {unknown} error */
+  const complain = (error) => showNotice("reading", `This browser cannot read all of your chats: ${causeOf(error)}`);
+  const stored = await vault()
+    .then((opened) => opened.read(ranges))
+    .catch(complain);
+  /** @type {Map<string, unknown>} */
+  const values = new Map();
+  for (const [name, open] of stored ?? []) {
+    try {
+      values.set(name, open());
+    } catch (error) {
+      complain(error);
+    }
+  }
+  for (const { name, value } of unsaved.values()) {
+    if (ranges.some(([first, last]) => first <= name && name <= last)) values.set(name, value);
+  }
+  return { values, isComplete: stored !== undefined };
+}
+
+/** @param {string[]} changed */
+function tellWatchers(changed) {
+  for (const { prefix, listener } of watchers) {
+    const names = changed.filter((name) => name.startsWith(prefix));
+    if (names.length === 0) continue;
+    read(names.map((name) => [name, name])).then(({ values, isComplete }) => {
+      if (isComplete) listener(new Map(names.map((name) => [name, values.get(name)])));
+    });
+  }
+}
+
+/**
+ * Gives the listener all values whose names have that prefix, and later those that other tabs change. A deleted value
+ * is undefined. It resolves after the first call.
+ * @param {string} prefix
+ * @param {(values: Map<string, unknown>) => void} listener
+ */
+export async function watch(prefix, listener) {
+  watchers.push({ prefix, listener });
+  listener((await read([[prefix, `${prefix}\uffff`]])).values);
+}
+
+/**
+ * Resolves to undefined if nothing was saved, or if reading fails.
  * @template {keyof Stored} Name
  * @param {Name} name
- * @returns {Promise<Stored[Name] | undefined>}
  */
-export async function load(name) {
+export const load = async (name) => /** @type {Stored[Name] | undefined} */ ((await read([[name, name]])).values.get(name));
+
+const failedWrites = () => [...unsaved.values()].filter(({ hasFailed }) => hasFailed);
+
+/** @param {BeforeUnloadEvent} event */
+const askBeforeLeaving = (event) => event.preventDefault();
+
+/** @param {unknown} error */
+function warn(error) {
+  const advice = "They will be lost with this tab. Export all saves them to a file.";
+  showNotice("storage", `This browser has not stored your latest changes (${causeOf(error)}). ${advice}`, null);
+  addEventListener("beforeunload", askBeforeLeaving);
+  retry ||= setTimeout(() => {
+    retry = 0;
+    write(failedWrites());
+  }, RETRY_MS);
+}
+
+/** @param {Write[]} writes */
+async function write(writes) {
+  /** @param {Write} each */
+  const isLatest = (each) => unsaved.get(each.name) === each;
   try {
-    const { database, place, open } = await storage;
-    const stored = await outcome(database.transaction(STORE).objectStore(STORE).get(place(name)));
-    return stored === undefined ? undefined : /** @type {Stored[Name]} */ (open(stored));
+    await (await vault()).write(writes.map(({ name, value }) => [name, value]));
+    for (const { name } of writes.filter(isLatest)) unsaved.delete(name);
+    if (failedWrites().length > 0) return;
+    clearNotice("storage");
+    removeEventListener("beforeunload", askBeforeLeaving);
   } catch (error) {
-    complain(error);
+    for (const each of writes) each.hasFailed = true;
+    if (failedWrites().length > 0) warn(error);
   }
+}
+
+/**
+ * Stores all of the values or none, and never rejects. The value undefined deletes its name.
+ * @param {Record<string, unknown>} values
+ */
+export function saveAll(values) {
+  const writes = Object.entries(values).map(([name, value]) => ({ name, value }));
+  for (const each of writes) unsaved.set(each.name, each);
+  return write(writes);
 }
 
 /**
@@ -91,15 +137,4 @@ export async function load(name) {
  * @param {Name} name
  * @param {Stored[Name]} value
  */
-export async function save(name, value) {
-  try {
-    const { database, place, seal } = await storage;
-    const transaction = database.transaction(STORE, "readwrite");
-    transaction.objectStore(STORE).put(seal(value), place(name));
-    transaction.oncomplete = () => clearNotice("storage");
-    transaction.onabort = () => complain(transaction.error);
-    transaction.commit();
-  } catch (error) {
-    complain(error);
-  }
-}
+export const save = (name, value) => saveAll({ [name]: value });

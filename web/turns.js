@@ -1,10 +1,14 @@
 // This module draws questions and replies.
-import { button, byTag, copyButton, html, submitOnEnter } from "./dom.js";
+import { firstWords } from "./chats.js";
+import { button, byTag, copyButton, html, setText } from "./dom.js";
 import { count, duration, tokens } from "./format.js";
-import { ImageTray, picture } from "./images.js";
+import { picture } from "./images.js";
 import { MarkdownView } from "./markdown.js";
+import { changeDraft, QuestionForm } from "./question-form.js";
 
-/** @import { Progress, Question, Reply } from "./types.js" */
+/** @import { Chat } from "./chats.js" */
+/** @import { Streaming } from "./reply.js" */
+/** @import { Progress, Question, Reply, Turn, TurnActions } from "./types.js" */
 
 /**
  * A reply that ended normally gets no remark.
@@ -13,55 +17,138 @@ import { MarkdownView } from "./markdown.js";
 const ENDINGS = {
   length: "Cut off at the limit on tokens or at the end of the context",
   stopped: "Stopped",
-  null: "Interrupted",
+  null: "Interrupted, or still being written in another tab",
 };
 
-/**
- * @param {Question} question
- * @param {(edited: Question) => void} onSave
- * @param {() => void} onCancel
- */
-function editor(question, onSave, onCancel) {
-  const images = html("div", { class: "images" });
-  const tray = new ImageTray(images);
-  for (const image of question.images) tray.add(image);
-  const field = html("textarea", { "aria-label": "Edited message", dir: "auto" }, question.text);
-  submitOnEnter(field);
-  /** @param {SubmitEvent} event */
-  const onsubmit = (event) => {
-    event.preventDefault();
-    if (field.value.trim() || tray.images.length) onSave({ ...question, text: field.value, images: tray.images });
-  };
-  /** @param {KeyboardEvent} event */
-  const onkeydown = (event) => {
-    if (event.key !== "Escape") return;
-    event.stopPropagation();
-    onCancel();
-  };
-  const buttons = [button("Cancel", onCancel), html("button", { class: "primary last" }, "Save and send")];
-  return html("form", { onsubmit, onkeydown }, images, field, html("div", { class: "buttons" }, buttons));
+/** Shows which of its versions a turn is, between arrows that lead to the others. */
+class VersionSwitch {
+  #previous = html("button", { type: "button", class: "quiet repeats", "aria-label": "Previous version" }, "‹");
+  #next = html("button", { type: "button", class: "quiet repeats", "aria-label": "Next version" }, "›");
+  #position = html("span");
+  element = html("span", { class: "versions" }, this.#previous, this.#position, this.#next);
+  #actions;
+
+  /** @param {TurnActions} actions */
+  constructor(actions) {
+    this.#actions = actions;
+  }
+
+  /**
+   * @param {Turn} turn
+   * @param {Turn[]} versions
+   */
+  show(turn, versions) {
+    const index = versions.indexOf(turn);
+    this.element.hidden = versions.length < 2;
+    setText(this.#position, `${index + 1} / ${versions.length}`);
+    for (const [arrow, target] of /** @type {const} */ ([[this.#previous, index - 1], [this.#next, index + 1]])) {
+      arrow.disabled = !versions[target];
+      arrow.onclick = () => this.#actions.showVersion(versions[target]);
+    }
+  }
+
+  /** @param {string} label It names the arrow that gets the focus. If that leads nowhere, the other one does. */
+  focus(label) {
+    const arrows = [this.#previous, this.#next].filter(({ disabled }) => !disabled);
+    (arrows.find(({ ariaLabel }) => ariaLabel === label) ?? arrows[0])?.focus();
+  }
 }
 
 /**
  * @param {Question} question
- * @param {(edited: Question) => void} onEdit
+ * @param {() => void} onSend
+ * @param {() => void} onCancel
  */
-export function questionView(question, onEdit) {
-  const cancel = () => {
-    element.replaceChildren(...parts);
-    edit.focus();
+function editor(question, onSend, onCancel) {
+  const tray = html("div", { class: "images" });
+  const field = html("textarea", { "aria-label": "Edited message", dir: "auto" });
+  /** @param {SubmitEvent} event */
+  const onsubmit = (event) => {
+    event.preventDefault();
+    onSend();
   };
-  const edit = button("Edit", () => {
-    element.replaceChildren(editor(question, onEdit, cancel));
-    byTag(element, "textarea").focus();
-  });
-  const parts = [
-    html("div", { class: "images" }, question.images.map(picture)),
-    html("p", { class: "bubble", dir: "auto" }, question.text),
-    html("footer", {}, edit),
-  ];
-  const element = html("article", { class: "question", "aria-label": "You" }, parts);
-  return element;
+  /** @param {KeyboardEvent} event */
+  const onkeydown = (event) => {
+    if (event.key !== "Escape" || event.isComposing) return;
+    event.stopPropagation();
+    onCancel();
+  };
+  const buttons = [button("Cancel", onCancel), html("button", { class: "primary last" }, "Save and send")];
+  const element = html("form", { onsubmit, onkeydown }, tray, field, html("div", { class: "buttons" }, buttons));
+  return { element, form: new QuestionForm(field, tray, question.id) };
+}
+
+/** Shows a question, or the form that edits it, or one line if the user has removed it. */
+export class QuestionView {
+  element = html("article", { class: "question", "aria-label": "You" });
+  #chat;
+  #question;
+  #actions;
+  #content;
+  #remark = html("p", { class: "note" });
+  #edit = button("Edit", () => this.#beginEdit());
+  #remove = button("Remove", () => this.#actions.setRemoved(this.#question, !this.#isRemoved));
+  #copy;
+  #footer;
+  /** @type {ReturnType<typeof editor> | null} */
+  #editor = null;
+
+  /**
+   * @param {Chat} chat
+   * @param {Question} question
+   * @param {TurnActions} actions
+   */
+  constructor(chat, question, actions) {
+    this.#chat = chat;
+    this.#question = question;
+    this.#actions = actions;
+    this.versions = new VersionSwitch(actions);
+    this.#content = [
+      html("div", { class: "images" }, question.images.map((image) => picture(chat, image))),
+      html("p", { class: "bubble", dir: "auto" }, question.text),
+    ];
+    this.#copy = copyButton(question.text);
+    this.#footer = html("footer", {}, this.versions.element, this.#edit, this.#copy, this.#remove);
+    this.element.append(...this.#content, this.#remark, this.#footer);
+  }
+
+  get #isRemoved() {
+    return Boolean(this.#chat.get(`removed/${this.#question.id}`));
+  }
+
+  #beginEdit() {
+    const { id, text, images } = this.#question;
+    changeDraft(this.#chat, id, () => ({ text, images }));
+    byTag(this.element, "textarea").focus();
+  }
+
+  #cancelEdit() {
+    this.#chat.change({ [`draft/${this.#question.id}`]: undefined });
+    this.#edit.focus();
+  }
+
+  #showEditor() {
+    if (!this.#chat.get(`draft/${this.#question.id}`)) {
+      this.#editor?.element.remove();
+      this.#editor = null;
+    } else if (!this.#editor) {
+      this.#editor = editor(this.#question, () => this.#actions.sendEdit(this.#question), () => this.#cancelEdit());
+      this.element.prepend(this.#editor.element);
+    }
+    this.#editor?.form.show(this.#chat);
+  }
+
+  /** @param {boolean} isUnanswered */
+  show(isUnanswered) {
+    this.#showEditor();
+    const [isRemoved, isEdited] = [this.#isRemoved, this.#editor !== null];
+    for (const part of [...this.#content, this.#edit, this.#copy]) part.hidden = isRemoved || isEdited;
+    this.#remove.hidden = isEdited;
+    setText(this.#remove, isRemoved ? "Put back" : "Remove");
+    this.#remark.hidden = isEdited || !(isRemoved || isUnanswered);
+    const unanswered = "This got no reply, so it is not sent with later messages.";
+    setText(this.#remark, isRemoved ? `Removed: ${firstWords(this.#question)}` : isUnanswered ? unanswered : "");
+  }
 }
 
 /** @param {Progress} progress */
@@ -87,7 +174,8 @@ function describeEnd({ model, ending, timings }) {
 
 /** Shows a reply: a progress bar during prefill, the text as it is decoded, and a footer once it has ended. */
 export class ReplyView {
-  element = html("article", { class: "reply", "aria-label": "Model", "aria-busy": "true" });
+  element = html("article", { class: "reply", "aria-label": "Model" });
+  #chat;
   #reply;
   #thoughts = new MarkdownView();
   #answer = new MarkdownView();
@@ -95,39 +183,54 @@ export class ReplyView {
   #bar = html("progress", { "aria-label": "Reading the prompt" });
   #stage = html("span", { class: "note" }, "Waiting for the model");
   #waiting = html("div", { class: "waiting" }, this.#bar, this.#stage);
+  #error = html("p", { class: "error" });
+  #regenerate;
+  #copy = copyButton(() => this.#reply.text);
+  #end = html("span", { class: "note" });
+  #footer;
   #isThinking = false;
 
-  /** @param {Reply} reply */
-  constructor(reply) {
+  /**
+   * @param {Chat} chat
+   * @param {Reply} reply
+   * @param {TurnActions} actions
+   */
+  constructor(chat, reply, actions) {
+    this.#chat = chat;
     this.#reply = reply;
-    this.element.append(this.#waiting, this.#reasoning, this.#answer.element);
+    this.versions = new VersionSwitch(actions);
+    this.#regenerate = button("Regenerate", () => actions.regenerate(this.#reply));
+    this.#footer = html("footer", {}, this.versions.element, this.#regenerate, this.#copy, this.#end);
+    this.element.append(this.#waiting, this.#reasoning, this.#answer.element, this.#error, this.#footer);
   }
 
-  /** @param {Progress} progress */
-  showProgress(progress) {
-    Object.assign(this.#bar, { max: progress.total, value: progress.processed });
-    this.#stage.textContent = describeProgress(progress);
-  }
-
-  update() {
-    const { text, reasoning } = this.#reply;
-    if (text || reasoning) this.#waiting.remove();
+  /**
+   * @param {Reply} reply
+   * @param {Streaming} [streaming] It is given while this tab streams the reply.
+   */
+  show(reply, streaming) {
+    this.#reply = reply;
+    const { text, reasoning, error } = reply;
+    this.element.ariaBusy = streaming ? "true" : null;
+    this.element.classList.toggle("removed", Boolean(this.#chat.get(`removed/${reply.parent}`)));
+    this.#waiting.hidden = !streaming || Boolean(text || reasoning);
+    if (streaming?.progress && !this.#waiting.hidden) {
+      Object.assign(this.#bar, { max: streaming.progress.total, value: streaming.progress.processed });
+      setText(this.#stage, describeProgress(streaming.progress));
+    }
     this.#reasoning.hidden = !reasoning.trim();
     // The reasoning opens when it begins and closes when the answer begins. At other times only the user toggles it.
     const isThinking = Boolean(reasoning) && !text;
     if (isThinking !== this.#isThinking) this.#reasoning.open = this.#isThinking = isThinking;
     this.#thoughts.show(reasoning);
     this.#answer.show(text);
-  }
 
-  /** @param {() => void} onRegenerate */
-  finish(onRegenerate) {
-    const { text, error } = this.#reply;
-    this.update();
-    this.#waiting.remove();
-    this.element.removeAttribute("aria-busy");
-    if (error) this.element.append(html("p", { class: "error" }, error));
-    const buttons = [button(error ? "Try again" : "Regenerate", onRegenerate), text && copyButton(text)];
-    this.element.append(html("footer", {}, buttons, html("span", { class: "note" }, describeEnd(this.#reply))));
+    this.#error.hidden = !error;
+    setText(this.#error, error ?? "");
+    this.#footer.hidden = Boolean(streaming);
+    this.#regenerate.hidden = !this.#chat.get(`turn/${reply.parent}`);
+    setText(this.#regenerate, error ? "Try again" : "Regenerate");
+    this.#copy.hidden = !text;
+    if (!streaming) setText(this.#end, describeEnd(reply));
   }
 }

@@ -1,10 +1,20 @@
 // The types that the page's modules share. Only the type checker reads this file; the build does not embed it.
 
-// index.html loads marked and TweetNaCl as classic scripts, which define globals. TweetNaCl's own types, which
-// tsconfig.json names, declare `nacl`.
+// index.html loads the libraries as classic scripts, which define globals. TweetNaCl's own types, which tsconfig.json
+// names, declare `nacl`. Of KaTeX and Prism, only what the page calls is declared.
 declare global {
   const marked: typeof import("marked");
+  const katex: { __renderToDomTree(tex: string, options: object): KatexNode };
+  const Prism: { languages: Record<string, unknown>; tokenize(text: string, grammar: object): PrismContent };
 }
+
+export interface KatexNode {
+  attributes?: Record<string, string>;
+  children?: KatexNode[];
+  toNode(): HTMLElement;
+}
+
+export type PrismContent = string | { type: string; alias?: string | string[]; content: PrismContent } | PrismContent[];
 
 // What the server sends. Fields that the page does not read are left out.
 
@@ -120,19 +130,26 @@ export interface ChatChunk {
 
 // What the browser stores. Users have values of these shapes from earlier versions, so a change must still read them.
 
-/** An image in a question. `url` is a data URL. */
-export interface Attachment {
+/** An image in a question. Its data URL is stored apart, and read only when it is needed. */
+export interface ImageLink {
+  id: string;
   name: string;
-  url: string;
 }
 
-export interface Question {
+/** A turn's place in its chat's tree. `parent` is empty for a first turn, and `time` is in Unix milliseconds. */
+interface Place {
+  id: string;
+  parent: string;
+  time: number;
+}
+
+export interface Question extends Place {
   role: "user";
   text: string;
-  images: Attachment[];
+  images: ImageLink[];
 }
 
-export interface Reply {
+export interface Reply extends Place {
   role: "assistant";
   model: string;
   text: string;
@@ -145,6 +162,32 @@ export interface Reply {
 
 export type Turn = Question | Reply;
 
+/** A question that is being written or edited. */
+export interface Draft {
+  text: string;
+  images: ImageLink[];
+  time: number;
+}
+
+/** The records of one chat, by their names. Each is stored on its own. */
+export interface ChatRecords {
+  /** Without it, the chat is named after its first question. */
+  name?: string;
+  deleted?: true;
+  /** A chat opens on the newest branch that has this turn. */
+  shown?: string;
+  [byId: `turn/${string}`]: Turn | undefined;
+  [byPlace: `draft/${string}`]: Draft | undefined;
+  /** Neither this question nor its reply is sent to the model. */
+  [byId: `removed/${string}`]: true | undefined;
+}
+
+/** New values for some records. The type checker takes a computed name for any string, so it cannot match them up. */
+export type ChatChanges = Record<string, ChatRecords[keyof ChatRecords]>;
+
+/** A turn as it was stored while the page had only one conversation. */
+export type EarlierTurn = { role: "user"; text: string; images: { name: string; url: string }[] } | Omit<Reply, keyof Place>;
+
 /** The fields of the Settings dialog. Numbers are kept as they were typed, and `hasty` turns reasoning off. */
 export interface Settings {
   system: string;
@@ -155,14 +198,47 @@ export interface Settings {
 
 /** The value that is stored under each name. */
 export interface Stored {
-  conversation: { messages: Turn[]; replaced: Turn[] | null };
-  draft: string;
   model: string;
   settings: Settings;
+  [byChatAndRecord: `chat/${string}`]: unknown;
+  [byChatAndId: `image/${string}`]: string;
+  /** Only migration.js reads these two. */
+  conversation: { messages: EarlierTurn[]; replaced: EarlierTurn[] | null };
+  draft: string;
+}
+
+// What the modules give each other.
+
+/** What the buttons of a turn do. */
+export interface TurnActions {
+  sendEdit(question: Question): void;
+  regenerate(reply: Reply): void;
+  setRemoved(question: Question, isRemoved: boolean): void;
+  showVersion(turn: Turn): void;
+}
+
+/** The elements around the open chat, by id. */
+interface ChatListElements {
+  bin: HTMLDetailsElement;
+  "bin-list": HTMLDivElement;
+  "bin-title": HTMLElement;
+  "chat-list": HTMLDivElement;
+  "chat-name": HTMLInputElement;
+  chats: HTMLElement;
+  "close-list": HTMLButtonElement;
+  conversation: HTMLDivElement;
+  "delete-chat": HTMLButtonElement;
+  "deleted-chat": HTMLParagraphElement;
+  erase: HTMLButtonElement;
+  "export-all": HTMLButtonElement;
+  "export-chat": HTMLButtonElement;
+  "open-list": HTMLButtonElement;
+  "restore-chat": HTMLButtonElement;
+  search: HTMLInputElement;
 }
 
 /** The elements of index.html that the modules look up, by id. Keep the two files in step. */
-export interface PageElements {
+export interface PageElements extends ChatListElements {
   attach: HTMLButtonElement;
   attachments: HTMLDivElement;
   cache: HTMLElement;
@@ -190,6 +266,5 @@ export interface PageElements {
   tree: HTMLDivElement;
   "tree-detail": HTMLParagraphElement;
   "tree-frame": HTMLDivElement;
-  undo: HTMLButtonElement;
   zoom: HTMLInputElement;
 }

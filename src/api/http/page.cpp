@@ -14,8 +14,8 @@ using httplib::Response;
 
 // Whatever a model writes, the browser runs only the page's own files, and speaks only to this server.
 constexpr const char* kPolicy =
-    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; connect-src 'self'; "
-    "base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; font-src 'self'; "
+    "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
 
 // By their paths, without the prefix.
 const std::map<std::string_view, std::string_view>& own_files() {
@@ -27,6 +27,7 @@ const std::map<std::string_view, std::string_view>& own_files() {
 }
 
 std::string media_type_of(std::string_view path) {
+    if (path.ends_with(".woff2")) return "font/woff2";
     static const std::map<std::string_view, std::string_view> kTypes = {{".html", "text/html"},
                                                                         {".css", "text/css"},
                                                                         {".js", "text/javascript"},
