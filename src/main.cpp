@@ -40,10 +40,11 @@ using ModelCommand = std::pair<std::string_view, bool (*)(const cli::Config&, st
 constexpr std::array kModelCommands = {ModelCommand{"doctor", cli::run_doctor}, ModelCommand{"plan", cli::run_plan},
                                        ModelCommand{"tune", cli::run_tune}};
 
-std::unique_ptr<serving::LoadedModel> load_model(const serving::Settings& settings, const std::stop_token& stop) {
+std::unique_ptr<serving::LoadedModel> load_model(const serving::Settings& settings, explain::RecordStore& records,
+                                                 const std::stop_token& stop) {
     const serving::Settings fetched = serving::with_downloads(settings, stop);
     spdlog::info("reading {}", fetched.model.path.string());
-    return std::make_unique<serving::LoadedModel>(fetched);
+    return std::make_unique<serving::LoadedModel>(fetched, records);
 }
 
 [[noreturn]] void exit_now() {

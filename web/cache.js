@@ -1,95 +1,73 @@
 // This is the cache view. It polls the server only while it is visible.
+import "./cache-board.js";
 import { get, lacksKey } from "./api.js";
-import { byId, html } from "./dom.js";
+import { conversationsOf, showConversations } from "./cache-conversations.js";
+import { chosenConversation, forgetChoice, startFilters } from "./cache-filters.js";
+import { showMemory } from "./cache-memory.js";
+import { showTotals } from "./cache-totals.js";
+import { byId } from "./dom.js";
 import { showDrafts } from "./drafts.js";
-import { bytes, count, duration, messageOf, percent, sum, tokens } from "./format.js";
-import { chosenModel, onModelChange } from "./models.js";
+import { messageOf } from "./format.js";
+import { chosenModel, listedModels, onModelChange, refreshModels } from "./models.js";
 import { clearNotice, showNotice } from "./notices.js";
+import { keepingPlace } from "./patch.js";
 import { showRequests } from "./requests.js";
 import { showTree, startTree } from "./tree.js";
 
-/** @import { CacheTree, RequestRecord, Tier, TierUse } from "./types.js" */
+/** @import { CacheTree, ModelResidence, RequestList, RequestRecord } from "./cache-types.js" */
 
 const POLL_MS = 2000;
-// The server lists at most this many requests, and the page keeps as many.
-const MOST_REQUESTS = 256;
 
-/** @type {RequestRecord[]} */
-let requests = [];
+/** @type {{models: ModelResidence[], model: ModelResidence, tree: CacheTree, list: RequestList} | null} */
+let latest = null;
 let timer = 0;
 // Each refresh gets a number, so that a slow response cannot overwrite that of a newer refresh.
 let round = 0;
 
 /**
- * Returns `known` plus the requests that have ended since, or `known` itself if there are none.
- * Ids restart when a model is loaded, so the last known request is fetched again to check that it is the same one.
+ * Fetches only the requests that have ended since `known`, unless those are another model's or from before a restart.
+ * To tell that, the last known request is fetched again.
  * @param {string} model
  * @param {RequestRecord[]} known
  */
 async function latestRequests(model, known) {
   /** @param {number} after */
-  const ask = async (after) => (await get("cache/requests", { model, after: String(after) })).requests;
-  if (known.length === 0) return ask(0);
-  const [first, ...fresh] = await ask(known.at(-2)?.id ?? 0);
-  if (first?.time !== known[known.length - 1].time) return ask(0);
-  return fresh.length > 0 ? [...known, ...fresh].slice(-MOST_REQUESTS) : known;
+  const ask = (after) => get("cache/requests", { model, after: String(after) });
+  const list = await ask(known.at(-2)?.id ?? 0);
+  if (known.length === 0) return { list, continues: true };
+  const [first, ...fresh] = list.requests;
+  if (first?.time !== known[known.length - 1].time) return { list: await ask(0), continues: false };
+  return { list: { ...list, requests: [...known, ...fresh].slice(-list.kept) }, continues: true };
 }
 
-/**
- * @param {string} name
- * @param {string} figure
- * @param {...HTMLElement} more
- */
-const tile = (name, figure, ...more) =>
-  html("div", {}, html("dt", {}, name), html("dd", {}, html("b", {}, figure), ...more));
-
-/** @param {string} text */
-const note = (text) => html("span", { class: "note" }, text);
-
-/**
- * @param {string} name
- * @param {Tier} tier
- * @param {TierUse} use
- * @param {boolean} hidesUse
- */
-function budgetTile(name, tier, { used, budget }, hidesUse) {
-  if (budget === 0) return tile(name, "–", note("not in use"));
-  if (hidesUse) return tile(name, "–", note(`of ${bytes(budget)}; shown only locally, or with a key`));
-  const filling = html("i", { class: tier, style: { "--size": used } });
-  const gauge = html("div", { class: "bar", style: { "--longest": budget } }, filling);
-  return tile(name, bytes(used), note(`of ${bytes(budget)}`), gauge);
-}
-
-/** @param {CacheTree} tree */
-function showTotals({ ram, disk, hides_use: hidesUse }) {
-  // What was computed between requests is no saving of work.
-  const [ahead, prompts] = [sum(requests, "ahead"), sum(requests, "prompt")];
-  const reused = Math.max(0, sum(requests, "reused") - ahead);
-  const share = `${count(reused)} of ${tokens(prompts)}${ahead > 0 ? `; ${count(ahead)} more were computed ahead` : ""}`;
-  const explanations = requests.map(({ explanation }) => explanation).filter((given) => given !== null);
-  byId("totals").replaceChildren(
-    tile("Reused", prompts > 0 ? percent(reused, prompts) : "–", note(share)),
-    tile("Spent on old text", duration(sum(explanations, "seconds")), note(tokens(sum(explanations, "tokens")))),
-    budgetTile("RAM", "ram", ram, hidesUse),
-    budgetTile("Disk", "disk", disk, hidesUse),
-  );
+function draw() {
+  if (!latest) return;
+  const { models, model, tree, list } = latest;
+  const conversations = conversationsOf(list, tree.nodes);
+  const chosen = chosenConversation();
+  if (chosen !== null && !conversations.has(chosen)) forgetChoice();
+  showTotals(list.requests, tree, model.status === "loaded");
+  showRequests(list.requests, conversations);
+  showTree(tree, conversations, showConversations(conversations));
+  showMemory(models, model);
+  showDrafts(list.requests);
 }
 
 export async function refreshCache() {
   clearTimeout(timer);
   const mine = ++round;
-  const model = chosenModel();
-  if (byId("cache").hidden || document.hidden || !model) return clearNotice("cache");
+  if (byId("cache").hidden || document.hidden || !chosenModel()) return clearNotice("cache");
   try {
-    const [latest, tree] = await Promise.all([latestRequests(model, requests), get("cache/tree", { model })]);
+    const { models } = await get("cache/models");
+    if (String(models.map(({ id }) => id)) !== String(listedModels())) await refreshModels();
+    const model = models.find(({ id }) => id === chosenModel()) ?? models[0];
+    // The tree names requests, so they are fetched after it.
+    const tree = await get("cache/tree", { model: model.id });
+    const { list, continues } = await latestRequests(model.id, latest?.list.requests ?? []);
     if (mine !== round) return;
-    if (latest !== requests) {
-      requests = latest;
-      showRequests(requests);
-      showDrafts(requests);
-    }
-    showTotals(tree);
-    showTree(tree);
+    if (!continues || model.id !== latest?.model.id) forgetChoice();
+    latest = { models, model, tree, list };
+    keepingPlace(byId("cache"), draw);
     clearNotice("cache");
   } catch (error) {
     if (mine !== round) return;
@@ -100,7 +78,8 @@ export async function refreshCache() {
 }
 
 export function startCache() {
-  startTree();
+  startFilters(draw);
+  startTree(draw);
   onModelChange(refreshCache);
   document.addEventListener("visibilitychange", refreshCache);
 }

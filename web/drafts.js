@@ -1,8 +1,9 @@
 // This chart shows the acceptance rate of speculative decoding, for each request that had drafted tokens.
 import { byId, html, svg } from "./dom.js";
 import { clock, count, percent, sum } from "./format.js";
+import { patch } from "./patch.js";
 
-/** @import { RequestRecord } from "./types.js" */
+/** @import { RequestRecord } from "./cache-types.js" */
 
 /** @param {number} share */
 const height = (share) => `${100 * (1 - share)}%`;
@@ -35,16 +36,14 @@ function chart(requests, summary) {
 /** @param {RequestRecord[]} requests */
 export function showDrafts(requests) {
   const drafting = requests.filter(({ drafted }) => drafted > 0);
-  if (drafting.length === 0) {
-    byId("drafts").replaceChildren(html("p", { class: "note" }, "No tokens have been drafted yet."));
-    return;
-  }
+  byId("drafts-card").hidden = drafting.length === 0;
+  if (drafting.length === 0) return;
   const [accepted, drafted] = [sum(drafting, "accepted"), sum(drafting, "drafted")];
   const summary = `${count(accepted)} of ${count(drafted)} drafted tokens were accepted (${percent(accepted, drafted)}).`;
   const times = [drafting[0], drafting[drafting.length - 1]].map(({ time }) => html("span", {}, clock(time)));
-  byId("drafts").replaceChildren(
+  patch(byId("drafts"), [
     chart(drafting, summary),
     html("div", { class: "times" }, times),
     html("p", { class: "note" }, `${summary} Each point is a request.`),
-  );
+  ]);
 }

@@ -1,10 +1,19 @@
 // These helpers turn numbers and texts into what the page shows.
 
+const TIME = new Intl.DateTimeFormat([], { timeStyle: "medium", hourCycle: "h23" });
+const DAY = new Intl.DateTimeFormat([], { month: "short", day: "numeric" });
+
 /** @param {number} number */
 export const count = (number) => number.toLocaleString("en");
 
+/**
+ * @param {number} number
+ * @param {string} noun Its plural adds an s.
+ */
+export const counted = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
+
 /** @param {number} number */
-export const tokens = (number) => `${count(number)} ${number === 1 ? "token" : "tokens"}`;
+export const tokens = (number) => counted(number, "token");
 
 /**
  * @param {number} part
@@ -12,15 +21,23 @@ export const tokens = (number) => `${count(number)} ${number === 1 ? "token" : "
  */
 export const percent = (part, whole) => `${Math.round((100 * part) / whole)}%`;
 
-/** @param {number} unixSeconds */
-export const clock = (unixSeconds) => new Date(1000 * unixSeconds).toLocaleTimeString([], { hourCycle: "h23" });
+/**
+ * Gives the time of day, and the date unless that is today's.
+ * @param {number} unixSeconds
+ */
+export function clock(unixSeconds) {
+  const moment = new Date(1000 * unixSeconds);
+  if (moment.toDateString() === new Date().toDateString()) return TIME.format(moment);
+  return `${DAY.format(moment)}, ${TIME.format(moment)}`;
+}
 
 /** @param {number} seconds */
 export function duration(seconds) {
   if (seconds < 0.9995) return `${Math.round(1000 * seconds)} ms`;
   if (seconds < 59.95) return `${seconds.toFixed(1)} s`;
   const whole = Math.round(seconds);
-  return `${Math.floor(whole / 60)} min ${whole % 60} s`;
+  if (whole < 3600) return `${Math.floor(whole / 60)} min ${whole % 60} s`;
+  return `${Math.floor(whole / 3600)} h ${Math.floor(whole / 60) % 60} min`;
 }
 
 /** @param {number} number */

@@ -14,6 +14,8 @@ let models = [];
 
 export const chosenModel = () => select.value;
 
+export const listedModels = () => models.map(({ id }) => id);
+
 export const takesImages = () => models[select.selectedIndex]?.architecture.input_modalities.includes("image") ?? false;
 
 /** @param {() => unknown} listener */
@@ -35,15 +37,33 @@ async function listModels() {
   }
 }
 
-/** @param {Promise<unknown>} restored It resolves when the stored chat is on the page. The list waits for that. */
-export async function startModels(restored) {
-  models = await listModels();
-  await restored;
-  clearNotice("models");
-  const last = await load("model");
-  const first = models.find(({ id }) => id === last) ?? models.find(({ status }) => status?.value === "loaded");
-  select.append(...models.map((model) => html("option", { value: model.id, selected: model === first }, model.id)));
+/**
+ * @param {Model[]} listed
+ * @param {string | null | undefined} wanted It is chosen if it is listed. Otherwise a loaded model is, or the first.
+ */
+function showModels(listed, wanted) {
+  models = listed;
+  const first = models.find(({ id }) => id === wanted) ?? models.find(({ status }) => status?.value === "loaded");
+  select.replaceChildren(...models.map((model) => html("option", { value: model.id, selected: model === first }, model.id)));
   select.hidden = false;
   select.dispatchEvent(new Event("change"));
+}
+
+/** Fetches the list again, since the server may have been restarted with other models. */
+export async function refreshModels() {
+  /** @param {Model[]} list */
+  const outline = (list) => JSON.stringify(list.map(({ id, architecture }) => [id, architecture.input_modalities]));
+  const { data } = await get("v1/models");
+  if (outline(data) !== outline(models)) showModels(data, select.value);
+}
+
+/** @param {Promise<unknown>} restored It resolves when the stored chat is on the page. The list waits for that. */
+export async function startModels(restored) {
+  const listed = await listModels();
+  await restored;
+  clearNotice("models");
+  showModels(listed, await load("model"));
   onModelChange(() => save("model", select.value));
+  // The user comes back from wherever the server was restarted. If it is still down, the next request will say so.
+  addEventListener("focus", () => refreshModels().catch(() => {}));
 }

@@ -1,61 +1,57 @@
 // This module draws the prefix tree of cached prompts. Tokens run from left to right, and each branch has its own lane.
+import { TIERS } from "./cache-conversations.js";
+import { chosenConversation, conversationLink } from "./cache-filters.js";
 import { byId, html } from "./dom.js";
 import { count, oneLine } from "./format.js";
+import { heldKeys, patch } from "./patch.js";
 
-/** @import { CacheTree, Tier, TreeNode } from "./types.js" */
+/** @import { CacheTree, Conversation, TreeNode } from "./cache-types.js" */
 
 /**
- * @typedef {object} Branch
- * @property {PlacedNode[]} children
- * @property {number} reach The position at which the longest prompt through this branch ends.
- */
-/**
- * `lane` is the row in which a node is drawn, and `drops` is how many lanes that lies below its parent's.
- * @typedef {TreeNode & Branch & {lane: number, drops: number}} PlacedNode
+ * @typedef {object} Lane
+ * @property {string} key
+ * @property {Conversation} conversation
+ * @property {TreeNode[]} path
  */
 
-/** @type {Record<Tier, string>} */
-const TIERS = { live: "live in the engine", ram: "in RAM", disk: "on disk", evicted: "evicted" };
 /** @type {Record<string, number>} */
 const STEPS = { ArrowRight: 1, ArrowDown: 1, ArrowLeft: -1, ArrowUp: -1 };
+const HINT = "Each lane is a prompt, in tokens. It forks where it parts from one above. Point at a run for more.";
 const tree = byId("tree");
 const detail = byId("tree-detail");
-let drawn = "";
+// The keys of the run that Tab reaches, and of the one that the line below the tree describes.
+let tabStop = "";
+let described = "";
 
 /**
- * Gives each node a lane, and lists the nodes depth first. The child that reaches furthest stays in its parent's lane,
- * so the picture does not depend on the order in which the server lists siblings.
- * @param {TreeNode[]} nodes
+ * Orders the lanes depth first, so that no fork crosses a run. Of two siblings, that of the earlier lane comes first.
+ * @param {Lane[]} lanes
  */
-function arrange(nodes) {
-  /** @type {Branch} */
-  const root = { children: [], reach: 0 };
-  /** @type {Map<number, Branch | PlacedNode>} */
-  const byNumber = new Map([[0, root]]);
-  for (const node of nodes) byNumber.set(node.id, { ...node, children: [], reach: node.end, lane: 0, drops: 0 });
-  for (const { id, parent } of nodes.toReversed()) {
-    const [child, above] = /** @type {[PlacedNode, Branch]} */ ([byNumber.get(id), byNumber.get(parent)]);
-    above.children.push(child);
-    above.reach = Math.max(above.reach, child.reach);
-  }
-  /** @type {PlacedNode[]} */
-  const placed = [];
-  let lanes = 1;
-  /**
-   * @param {Branch} branch
-   * @param {number} lane
-   */
-  const descend = ({ children }, lane) => {
-    children.sort((a, b) => b.reach - a.reach || a.text.localeCompare(b.text));
-    children.forEach((child, index) => {
-      child.lane = index === 0 ? lane : lanes++;
-      child.drops = child.parent === 0 ? 0 : child.lane - lane;
-      placed.push(child);
-      descend(child, child.lane);
-    });
-  };
-  descend(root, 0);
-  return { placed, lanes, reach: root.reach };
+function arrange(lanes) {
+  /** @type {Map<TreeNode, number>} */
+  const firstLane = new Map();
+  lanes.forEach(({ path }, index) => path.forEach((node) => firstLane.has(node) || firstLane.set(node, index)));
+  return lanes.toSorted((a, b) => {
+    const fork = a.path.findIndex((node, depth) => node !== b.path[depth]);
+    if (fork < 0 || fork === b.path.length) return a.path.length - b.path.length;
+    return Number(firstLane.get(a.path[fork])) - Number(firstLane.get(b.path[fork]));
+  });
+}
+
+/**
+ * Returns the lanes of the listed conversations, or of the chosen one.
+ * @param {Map<string, Conversation>} conversations
+ * @param {Conversation[]} listed
+ */
+function lanesOf(conversations, listed) {
+  const [chosen, held] = [chosenConversation(), heldKeys(tree)];
+  const hasAllBranches = chosen !== null || byId("all-branches").checked;
+  return [...conversations.values()].flatMap((conversation) => {
+    const isWanted = chosen === null ? listed.includes(conversation) : conversation.key === chosen;
+    return conversation.branches
+      .map((path, index) => ({ key: `${conversation.key}/${index}`, conversation, path }))
+      .filter(({ key }, index) => (isWanted && (index === 0 || hasAllBranches)) || held.includes(key));
+  });
 }
 
 /** @param {TreeNode} node */
@@ -64,72 +60,94 @@ function describe({ begin, end, rows, checkpoint, text }) {
   return `Tokens ${count(begin)} to ${count(end)}: ${TIERS[rows]}${saved}.${text && ` Begins “${oneLine(text)}”`}`;
 }
 
-/** @param {PlacedNode} node */
-function draw(node) {
-  const style = { "--begin": node.begin, "--end": node.end, "--lane": node.lane, "--drops": node.drops };
-  const label = describe(node);
-  const tell = () => (detail.textContent = label);
-  const attributes = { class: `run ${node.rows}`, style, tabindex: -1, "aria-label": label };
-  return [
-    node.drops > 0 && html("i", { class: "fork", style }),
-    html("button", { ...attributes, onfocus: tell, onpointerenter: tell }, html("span", {}, oneLine(node.text))),
-    node.checkpoint && html("i", { class: `checkpoint ${node.checkpoint}`, style }),
-  ].filter((part) => part instanceof Element);
+/**
+ * @param {TreeNode} node
+ * @param {string} key
+ */
+function runView(node, key) {
+  const style = { "--begin": node.begin, "--end": node.end };
+  const attributes = { type: "button", class: `run ${node.rows}`, style, tabindex: key === tabStop ? 0 : -1 };
+  const checkpoint = node.checkpoint && html("i", { class: `checkpoint ${node.checkpoint}` });
+  return html("button", { ...attributes, "data-key": key, "aria-label": describe(node) }, checkpoint);
+}
+
+/**
+ * Each run is drawn in the first lane that has it.
+ * @param {Lane[]} lanes
+ */
+function laneViews(lanes) {
+  /** @type {Map<TreeNode, number>} */
+  const drawnIn = new Map();
+  return lanes.map(({ key, conversation, path }, index) => {
+    const shared = path.findLast((node) => drawnIn.has(node));
+    const own = path.filter((node) => !drawnIn.has(node));
+    for (const node of own) drawnIn.set(node, index);
+    const style = shared && { "--begin": shared.end, "--drops": index - Number(drawnIn.get(shared)) };
+    const runs = own.map((node) => runView(node, `${key} ${node.begin}`));
+    const track = html("div", { class: "track" }, style && html("i", { class: "fork", style }), runs);
+    const kind = path === conversation.branches[0] ? "lane" : "lane branch";
+    return html("div", { class: kind, "data-key": key }, conversationLink(conversation), track);
+  });
 }
 
 /**
  * Labels the token axis at round numbers, and keeps the labels clear of the right edge.
  * @param {number} reach
  */
-function ticks(reach) {
-  const power = 10 ** Math.floor(Math.log10(Math.max(reach / 5, 1)));
-  const step = [1, 2, 5, 10].map((factor) => factor * power).find((size) => reach / size <= 6) ?? 10 * power;
-  const places = Array.from({ length: Math.ceil((0.92 * reach) / step) }, (_, index) => index * step);
-  return places.map((at) => html("span", { class: "tick", style: { "--begin": at } }, count(at)));
+function axis(reach) {
+  const power = 10 ** Math.floor(Math.log10(Math.max(reach / 4, 1)));
+  const step = [1, 2, 5, 10].map((factor) => factor * power).find((size) => reach / size <= 5) ?? 10 * power;
+  const places = Array.from({ length: Math.ceil((0.88 * reach) / step) }, (_, index) => index * step);
+  const ticks = places.map((at) => html("span", { class: "tick", style: { "--begin": at } }, count(at)));
+  return html("div", { class: "axis" }, html("div", { class: "track" }, ticks));
 }
 
 const runs = () => /** @type {HTMLElement[]} */ ([...tree.querySelectorAll(".run")]);
 
 /**
- * Only the focused run can be reached with Tab, so the tree is one tab stop however many runs it has.
- * @param {HTMLElement} run
+ * @param {CacheTree} reply
+ * @param {Map<string, Conversation>} conversations
+ * @param {Conversation[]} listed
  */
-function focusRun(run) {
-  for (const other of tree.querySelectorAll(".run[tabindex='0']")) other.setAttribute("tabindex", "-1");
-  run.tabIndex = 0;
-  run.focus();
-}
-
-/** @param {CacheTree} reply */
-export function showTree({ nodes, omitted }) {
-  const { placed, lanes, reach } = arrange(nodes);
-  const picture = JSON.stringify([omitted, placed.map((node) => [node.lane, describe(node)])]);
-  if (picture === drawn) return;
-  drawn = picture;
-  const focused = runs().findIndex((run) => run === document.activeElement);
+export function showTree({ nodes, omitted }, conversations, listed) {
+  const lanes = arrange(lanesOf(conversations, listed));
+  const reach = Math.max(0, ...lanes.map(({ path }) => path[path.length - 1].end));
   tree.style.setProperty("--reach", String(reach));
-  tree.style.setProperty("--lanes", String(lanes));
-  tree.replaceChildren(...ticks(reach), ...placed.flatMap(draw));
-  byId("tree-frame").hidden = nodes.length === 0;
-  if (nodes.length === 0) {
-    detail.textContent = "Nothing is cached, or the model is not loaded.";
-    return;
-  }
-  const rest = omitted > 0 ? ` ${count(omitted)} older branches are not drawn.` : "";
-  detail.textContent = `Each lane is a prompt, in tokens; it forks where it parts from another. Point at a run for more.${rest}`;
-  if (focused < 0) runs()[0].tabIndex = 0;
-  else focusRun(runs()[Math.min(focused, placed.length - 1)]);
+  patch(tree, [axis(reach), ...laneViews(lanes)]);
+  byId("tree-frame").hidden = lanes.length === 0;
+  const all = runs();
+  if (all.length > 0 && !all.some((run) => run.tabIndex === 0)) all[0].tabIndex = 0;
+
+  const rest = omitted > 0 ? ` ${count(omitted)} older runs are not drawn.` : "";
+  const nothing = nodes.length === 0 ? "Nothing is cached." : "Nothing of these conversations is cached.";
+  const label = all.find((run) => run.dataset.key === described)?.getAttribute("aria-label");
+  patch(detail, [new Text(label ?? (lanes.length === 0 ? nothing : HINT + rest))]);
 }
 
-export function startTree() {
+/** @param {Event} event */
+function tellOfRun({ target, type }) {
+  if (!(target instanceof HTMLElement) || !target.matches(".run")) return;
+  described = target.dataset.key ?? "";
+  detail.textContent = target.getAttribute("aria-label");
+  if (type !== "focusin") return;
+  // Only this run can be reached with Tab, however many the tree has.
+  tabStop = described;
+  for (const run of runs()) run.tabIndex = run === target ? 0 : -1;
+}
+
+/** @param {() => void} redraw */
+export function startTree(redraw) {
   const zoom = byId("zoom");
   zoom.oninput = () => tree.style.setProperty("--zoom", String(2 ** Number(zoom.value)));
+  byId("all-branches").onchange = redraw;
+  tree.addEventListener("focusin", tellOfRun);
+  tree.addEventListener("pointerover", tellOfRun);
   tree.onkeydown = (event) => {
     const all = runs();
     const current = all.findIndex((run) => run === event.target);
     const index = { Home: 0, End: all.length - 1 }[event.key] ?? current + STEPS[event.key];
-    if (!all[index]) return;
+    if (current < 0 || !all[index]) return;
     event.preventDefault();
-    focusRun(all[index]);
+    all[index].focus();
   };
 }

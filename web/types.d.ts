@@ -1,4 +1,5 @@
 // The types that the page's modules share. Only the type checker reads this file; the build does not embed it.
+import type { CacheElements, CacheReplies } from "./cache-types.js";
 
 // index.html loads the libraries as classic scripts, which define globals. TweetNaCl's own types, which tsconfig.json
 // names, declare `nacl`. Of KaTeX and Prism, only what the page calls is declared.
@@ -25,76 +26,9 @@ export interface Model {
   status?: { value: "unloaded" | "loading" | "loaded" | "sleeping" };
 }
 
-/** Why a request did not extend a cached prompt. docs/explanations.md describes the fields. */
-export interface Explanation {
-  summary: string;
-  advice: string;
-  message: number | null;
-  role: string | null;
-  token: number;
-  shared: string;
-  was: string;
-  now: string;
-  tokens: number;
-  seconds: number;
-}
-
-/** The edits that a request was answered without, by their names in docs/deferred-edits.md. */
-export interface Deferral {
-  edits: ("system_text" | "tools" | "tool_results" | "reasoning" | "order")[];
-  saved_tokens: number;
-}
-
-/** An entry of `GET /cache/requests`. `time` is in Unix seconds, and the counts are tokens. */
-export interface RequestRecord {
-  id: number;
-  time: number;
-  prompt: number;
-  reused: number;
-  computed: number;
-  wasted: number;
-  ahead: number;
-  generated: number;
-  prompt_seconds: number;
-  drafted: number;
-  accepted: number;
-  explanation: Explanation | null;
-  deferred: Deferral | null;
-}
-
-export type Tier = "live" | "ram" | "disk" | "evicted";
-
-/** A run of tokens in the prefix tree. `rows` is the fastest tier that holds its KV cache. The root's id is 0. */
-export interface TreeNode {
-  id: number;
-  parent: number;
-  begin: number;
-  end: number;
-  rows: Tier;
-  checkpoint: Tier | null;
-  text: string;
-}
-
-/** The bytes that a tier holds, and the most that it may hold. */
-export interface TierUse {
-  used: number;
-  budget: number;
-}
-
-/** The reply of `GET /cache/tree`. Parents come before their children. */
-export interface CacheTree {
-  nodes: TreeNode[];
-  omitted: number;
-  hides_use: boolean;
-  ram: TierUse;
-  disk: TierUse;
-}
-
 /** The reply of each route that the page reads with GET. */
-export interface GetReplies {
+export interface GetReplies extends CacheReplies {
   "v1/models": { data: Model[] };
-  "cache/requests": { requests: RequestRecord[] };
-  "cache/tree": CacheTree;
 }
 
 /** How far prefill has come, in tokens. `processed` includes the `cache` tokens that were reused. */
@@ -238,14 +172,13 @@ interface ChatListElements {
 }
 
 /** The elements of index.html that the modules look up, by id. Keep the two files in step. */
-export interface PageElements extends ChatListElements {
+export interface PageElements extends CacheElements, ChatListElements {
   attach: HTMLButtonElement;
   attachments: HTMLDivElement;
   cache: HTMLElement;
   chat: HTMLElement;
   composer: HTMLFormElement;
   draft: HTMLTextAreaElement;
-  drafts: HTMLDivElement;
   files: HTMLInputElement;
   "forget-key": HTMLButtonElement;
   key: HTMLDialogElement;
@@ -253,18 +186,11 @@ export interface PageElements extends ChatListElements {
   messages: HTMLDivElement;
   model: HTMLSelectElement;
   "new-chat": HTMLButtonElement;
-  "no-requests": HTMLParagraphElement;
   notices: HTMLDivElement;
   "open-settings": HTMLButtonElement;
-  requests: HTMLOListElement;
   scroller: HTMLDivElement;
   send: HTMLButtonElement;
   settings: HTMLDialogElement;
   spoken: HTMLParagraphElement;
   stop: HTMLButtonElement;
-  totals: HTMLDListElement;
-  tree: HTMLDivElement;
-  "tree-detail": HTMLParagraphElement;
-  "tree-frame": HTMLDivElement;
-  zoom: HTMLInputElement;
 }

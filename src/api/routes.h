@@ -32,6 +32,7 @@ struct Call : Owner {
     chat::Origin origin;
 
     bool is_cached() const { return caches && can_return; }
+    explain::Caller caller() const { return {.tenant = tenant, .program = origin.program}; }
     // The same call, as if it had been sent with another body. The JSON must outlive the result.
     Call with_body(const Json& other) const {
         Call call = *this;
@@ -59,12 +60,6 @@ Json native_embeddings(const Call& call);
 Json rerank(const Call& call);
 Json list_slots(const Call& call);
 Json act_on_slot(const Call& call);
-
-Json cache_requests(const Call& call);
-Json cache_tree(const Call& call);
-// Their answers while no model is loaded.
-Json no_cache_requests();
-Json no_cache_tree();
 
 inline constexpr const char* kMetricsType = "text/plain; version=0.0.4";
 Document metrics(const Call& call);

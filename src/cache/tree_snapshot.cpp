@@ -8,7 +8,6 @@ namespace reprise::cache {
 namespace {
 
 constexpr int kMaxRuns = 2000;
-constexpr int kFirstTokens = 12;
 
 Location location_of_kv(const Node& node) {
     if (node.live > 0) return Location::live;
@@ -44,13 +43,12 @@ TreeSnapshot TreeSnapshot::of(const RadixTree& radix_tree, const Scope& scope) {
         if (count(snapshot.runs) == kMaxRuns) {
             ++snapshot.omitted;
         } else {
-            const TokenSpan first = TokenSpan(node->tokens).first(std::min(kFirstTokens, count(node->tokens)));
             snapshot.runs.push_back({.parent = parent,
                                      .begin = node->start,
                                      .end = node->end(),
                                      .kv = location_of_kv(*node),
                                      .checkpoint = location_of_checkpoint(*node),
-                                     .first_tokens = Tokens(first.begin(), first.end())});
+                                     .tokens = node->tokens});
         }
         descend(*node, count(snapshot.runs));
     }

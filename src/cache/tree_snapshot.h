@@ -18,7 +18,7 @@ struct TreeSnapshot {
         int end = 0;
         Location kv = Location::nowhere;
         Location checkpoint = Location::nowhere;
-        Tokens first_tokens;
+        Tokens tokens;
     };
 
     std::vector<Run> runs;  // Parents come first.

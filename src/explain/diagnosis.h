@@ -4,6 +4,7 @@
 #include <functional>
 
 #include "explain/divergence.h"
+#include "explain/naming.h"
 #include "explain/profile.h"
 
 namespace reprise::explain {
@@ -15,6 +16,8 @@ struct Trace {
     int asked = 0;                         // The messages of the request.
     Cause kind = Cause::new_conversation;  // What the first request of its conversation was taken for.
     std::vector<Hash> tasks;               // Those of its reply.
+    Label label;
+    Digest tenant;
 };
 
 // How much a request shares with an earlier one. The fields are compared in order, and greater is closer.

@@ -14,6 +14,7 @@ public:
     struct Placed {
         std::uint64_t id = 0;
         Divergence divergence;
+        Label label;  // The trace's, with what the earlier requests tell of its conversation.
     };
 
     explicit History(Rendering rendering) : rendering_(std::move(rendering)) {}
@@ -29,9 +30,12 @@ private:
         std::uint64_t id = 0;
         Scope scope;
         Trace trace;
+
+        std::size_t bytes() const;
     };
 
-    void forget_oldest() REQUIRES(mutex_);
+    void make_room(const Scope& grown) REQUIRES(mutex_);
+    void forget_oldest(const Scope& scope) REQUIRES(mutex_);
 
     Rendering rendering_;
     Mutex mutex_;

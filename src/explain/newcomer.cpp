@@ -62,7 +62,7 @@ Cause identify_newcomer(const Profile& now, std::string_view text, std::span<con
     };
     if (now.origin.purpose == chat::Purpose::sub_agent || any([&](const Trace& it) { return was_delegated(now, it); }))
         return Cause::sub_agent;
-    if (any([&](const Trace& it) { return is_about(now, text, it); })) return Cause::side_request;
+    if (subject_of_side_request(now, text, earlier) != nullptr) return Cause::side_request;
     if (now.origin.is_agent) return identify_agents_newcomer(now, earlier);
     const auto has_same_system = [&](const Trace& it) {
         return now.system == it.profile.system &&
@@ -80,13 +80,18 @@ Cause identify_newcomer(const Profile& now, std::string_view text, std::span<con
                                                                                 : Cause::new_conversation;
 }
 
-bool follows_compaction(const Profile& now, std::span<const Trace* const> earlier) {
+const Trace* subject_of_side_request(const Profile& now, std::string_view text, std::span<const Trace* const> earlier) {
+    const auto found = std::ranges::find_if(earlier, [&](const Trace* it) { return is_about(now, text, *it); });
+    return found == earlier.end() ? nullptr : *found;
+}
+
+const Trace* preceding_compaction(const Profile& now, std::span<const Trace* const> earlier) {
     const auto last = std::ranges::find_if(earlier, [&](const Trace* it) {
         const bool is_beside = it->kind == Cause::side_request || it->kind == Cause::sub_agent;
         return is_same_thread(now, it->profile) && (it->profile.asks_for_summary || !is_beside);
     });
-    return last != earlier.end() && (*last)->profile.asks_for_summary &&
-           (!now.origin.thread.empty() || is_same_agent(now, (*last)->profile));
+    if (last == earlier.end() || !(*last)->profile.asks_for_summary) return nullptr;
+    return !now.origin.thread.empty() || is_same_agent(now, (*last)->profile) ? *last : nullptr;
 }
 
 }  // namespace reprise::explain

@@ -10,7 +10,10 @@ namespace reprise::explain {
 // `earlier` has the scope's requests, the latest first. `text` is all that the request's user messages say.
 Cause identify_newcomer(const Profile& now, std::string_view text, std::span<const Trace* const> earlier);
 
-// Whether the last request of the same session asked for a summary.
-bool follows_compaction(const Profile& now, std::span<const Trace* const> earlier);
+// Returns the latest request whose question this one asks about, as for a title, or null.
+const Trace* subject_of_side_request(const Profile& now, std::string_view text, std::span<const Trace* const> earlier);
+
+// Returns the last request of the same session if that asked for a summary, or else null.
+const Trace* preceding_compaction(const Profile& now, std::span<const Trace* const> earlier);
 
 }  // namespace reprise::explain

@@ -4,17 +4,14 @@
 
 #include <algorithm>
 #include <chrono>
-#include <ranges>
 
 #include "base/log_text.h"
 #include "explain/log_lines.h"
+#include "explain/run_labels.h"
 #include "explain/tree_diagnosis.h"
 
 namespace reprise::explain {
 namespace {
-
-constexpr std::size_t kMaxRecords = 1024;
-constexpr std::size_t kMaxForOneScope = 256;
 
 std::string text_of_role(const chat::Conversation* conversation, std::string_view role) {
     std::string text;
@@ -33,22 +30,32 @@ bool names_kind(std::optional<Cause> cause) {
 
 }  // namespace
 
-RequestLog::Entry::Entry(RequestLog& request_log, Subject subject, bool is_cached)
-    : request_log_(request_log), subject_(std::move(subject)), is_cached_(is_cached) {
+RequestLog::Entry::Entry(RequestLog& request_log, Subject subject, bool is_cached, std::shared_ptr<const Entry> first)
+    : request_log_(request_log), subject_(std::move(subject)), is_cached_(is_cached), first_(std::move(first)) {
     placed_ = std::async(std::launch::deferred, [this] {
         const chat::Conversation* conversation = subject_.conversation.get();
         if (conversation == nullptr || !is_cached_) return Placed();
         Placed placed{.profile = Profile::of(*conversation)};
-        placed.in_history = request_log_.history_.add(
-            scope(),
-            {.profile = placed.profile, .tokens = subject_.prompt->tokens, .asked = count(conversation->messages)},
-            text_of_role(conversation, "user"));
+        placed.in_history = request_log_.history_.add(scope(),
+                                                      {.profile = placed.profile,
+                                                       .tokens = subject_.prompt->tokens,
+                                                       .asked = count(conversation->messages),
+                                                       .label = Label::of(*conversation),
+                                                       .tenant = subject_.caller.tenant},
+                                                      text_of_role(conversation, "user"));
         return placed;
     });
 }
 
 void RequestLog::Entry::add_reply(const chat::Message& reply, TokenSpan tokens) {
     if (is_cached_) request_log_.history_.add_reply(placed_.get().in_history.id, reply, tokens);
+}
+
+std::optional<Label> RequestLog::Entry::label() const {
+    if (!is_cached_) return std::nullopt;
+    const Entry& first = first_ ? *first_ : *this;
+    return first.subject_.conversation ? first.placed_.get().in_history.label
+                                       : Label::of_raw_prompt(subject_.caller.program);
 }
 
 Divergence RequestLog::Entry::divergence_of(const scheduler::Report& report) {
@@ -84,7 +91,7 @@ std::optional<Explanation> RequestLog::Entry::explain(const scheduler::Report& r
     // An uncached request has no divergence, so only the cache's waste is explained, and nothing is quoted.
     Divergence divergence = is_cached_ ? divergence_of(report) : Divergence();
     // A scope's first request, and any that has a history, would have been looked for in the last run's state.
-    const bool may_have_been_stored = profile.has_replies() || request_log_.totals(scope()).requests == 1;
+    const bool may_have_been_stored = profile.has_replies() || request_log_.records_.totals(scope()).requests == 0;
     if (divergence.cause == Cause::new_conversation && may_have_been_stored &&
         !rendering.how_stored_state_differs().empty())
         divergence.cause = Cause::stored_otherwise;
@@ -94,55 +101,21 @@ std::optional<Explanation> RequestLog::Entry::explain(const scheduler::Report& r
 void RequestLog::Entry::close(const scheduler::Report& report) {
     spdlog::log(report.error ? spdlog::level::warn : spdlog::level::info, "{}", describe(report));
     // A client that has given up will ask again, and that is no regeneration.
-    if (const auto& [id, divergence] = placed_.get().in_history; report.generated == 0 && divergence.cause)
-        request_log_.history_.forget(id);
-    const std::uint64_t number = request_log_.add_to_totals(scope(), report);
-    if (report.computed == 0) return;
+    if (const History::Placed& placed = placed_.get().in_history; report.generated == 0 && placed.divergence.cause)
+        request_log_.history_.forget(placed.id);
+    if (report.id == 0) return;  // It came during a stop, and never reached the scheduler.
+    const cache::Prompt& prefilled = subject_.deferred_prompt ? *subject_.deferred_prompt : *subject_.prompt;
     const std::chrono::duration<double> now = std::chrono::system_clock::now().time_since_epoch();
     Record record{.report = report,
-                  .number = number,
                   .time = now.count(),
-                  .explanation = explain(report),
-                  .deferral = subject_.deferral};
+                  .explanation = report.computed > 0 ? explain(report) : std::nullopt,
+                  .deferral = report.computed > 0 ? subject_.deferral : std::nullopt,
+                  .prompt_digest = is_cached_ ? digest_of_prompt(prefilled.path()) : ""};
     if (record.deferral) spdlog::info("{}", describe(report.id, *record.deferral));
     // Text from a private scope is never logged, since its owner does not control the log.
     const bool with_text = may_log_text() && scope().empty();
     if (record.explanation) spdlog::info("{}", describe(report.id, *record.explanation, with_text));
-    request_log_.keep(scope(), std::move(record));
-}
-
-std::uint64_t RequestLog::add_to_totals(const Scope& scope, const scheduler::Report& report) {
-    const Lock lock(mutex_);
-    const auto before = totals_.find(scope);
-    const auto after = std::make_shared<scheduler::Stats>(before ? *before : scheduler::Stats());
-    after->add(report);
-    after->ahead += report.ahead;
-    totals_.put(scope, after, sizeof(scheduler::Stats));
-    return after->requests;
-}
-
-scheduler::Stats RequestLog::totals(const Scope& scope) const {
-    const Lock lock(mutex_);
-    const auto found = totals_.find(scope);
-    return found ? *found : scheduler::Stats();
-}
-
-void RequestLog::keep(const Scope& scope, Record record) {
-    const Lock lock(mutex_);
-    records_.emplace_back(scope, std::move(record));
-    if (records_.size() > kMaxRecords) records_.pop_front();
-}
-
-std::vector<Record> RequestLog::records(const Scope& scope) const {
-    const Lock lock(mutex_);
-    std::vector<Record> found;
-    for (const auto& [owner, record] : std::views::reverse(records_)) {
-        if (owner != scope) continue;
-        if (found.size() == kMaxForOneScope) break;
-        found.push_back(record);
-    }
-    std::ranges::reverse(found);
-    return found;
+    request_log_.records_.add(scope(), subject_.caller.tenant, std::move(record), label());
 }
 
 }  // namespace reprise::explain

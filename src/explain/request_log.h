@@ -1,25 +1,20 @@
 #pragma once
 
-#include <deque>
 #include <future>
 #include <memory>
 
-#include "base/lru.h"
-#include "base/mutex.h"
 #include "chat/edits.h"
 #include "explain/explanation.h"
 #include "explain/history.h"
+#include "explain/record_store.h"
 #include "scheduler/request.h"
-#include "scheduler/stats.h"
 
 namespace reprise::explain {
 
-struct Record {
-    scheduler::Report report;
-    std::uint64_t number = 0;  // Counted within its scope, so that it reveals nothing of others.
-    double time = 0;           // Of its end, in seconds since 1970.
-    std::optional<Explanation> explanation;
-    std::optional<chat::Deferral> deferral;
+// Who has sent a request.
+struct Caller {
+    Digest tenant;        // Each tenant gets an equal share of the room for records.
+    std::string program;  // The first name in its User-Agent.
 };
 
 // What a request has asked for.
@@ -27,16 +22,19 @@ struct Subject {
     std::shared_ptr<const cache::Prompt> prompt;             // The exact one, even if edits were deferred.
     std::shared_ptr<const chat::Conversation> conversation;  // Null for a raw prompt.
     std::optional<chat::Deferral> deferral;
+    std::shared_ptr<const cache::Prompt> deferred_prompt;  // The one that is prefilled, if edits were deferred.
+    Caller caller;
 };
 
-// Explains requests as they end, and keeps the latest. Thread-safe.
+// Explains requests as they end, and records them. Thread-safe.
 class RequestLog {
 public:
     // One reply in progress.
     class Entry {
     public:
         // Without `is_cached`, only counts are kept. The log must outlive it.
-        Entry(RequestLog& request_log, Subject subject, bool is_cached);
+        // A further choice, or the rest of a resumed reply, belongs to the conversation of its request's `first` entry.
+        Entry(RequestLog& request_log, Subject subject, bool is_cached, std::shared_ptr<const Entry> first = nullptr);
 
         // Compares the request with earlier ones. Call it after submitting, so that it overlaps with the prefill.
         void prepare() const { placed_.wait(); }
@@ -52,35 +50,28 @@ public:
         };
 
         const Scope& scope() const { return subject_.prompt->scope; }
+        std::optional<Label> label() const;
         Divergence divergence_of(const scheduler::Report& report);
         std::optional<Explanation> explain(const scheduler::Report& report);
 
         RequestLog& request_log_;
         Subject subject_;
         bool is_cached_;
+        std::shared_ptr<const Entry> first_;
         std::shared_future<Placed> placed_;
         Tokens rest_in_tree_;
     };
 
-    explicit RequestLog(Rendering rendering) : rendering_(rendering), history_(std::move(rendering)) {}
+    // The store is not owned, and must outlive the log.
+    RequestLog(Rendering rendering, RecordStore& records)
+        : rendering_(rendering), history_(std::move(rendering)), records_(records) {}
 
-    // The scope's latest records, in the order in which the requests ended.
-    std::vector<Record> records(const Scope& scope) const;
-    // Only the sums over requests that have ended are filled in.
-    scheduler::Stats totals(const Scope& scope) const;
+    const RecordStore& records() const { return records_; }
 
 private:
-    static constexpr std::size_t kBytesOfTotals = std::size_t{2} << 20U;
-
-    // Returns the request's number in its scope.
-    std::uint64_t add_to_totals(const Scope& scope, const scheduler::Report& report);
-    void keep(const Scope& scope, Record record);
-
     Rendering rendering_;
     History history_;
-    mutable Mutex mutex_;
-    mutable Lru<scheduler::Stats> totals_ GUARDED_BY(mutex_){kBytesOfTotals};
-    std::deque<std::pair<Scope, Record>> records_ GUARDED_BY(mutex_);
+    RecordStore& records_;
 };
 
 }  // namespace reprise::explain

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -50,7 +51,11 @@ struct Report {
     bool context_full = false;
     std::optional<std::string> error;
 
-    int wasted() const { return std::max(0, computed - std::max(1, prompt - known)); }
+    // A prefill that was cut short has computed the known tokens first.
+    int wasted() const {
+        const int known_tokens = std::min(computed, std::min(known, prompt - 1) - reused);
+        return std::max({0, known_tokens, computed - std::max(1, prompt - known)});
+    }
 };
 
 // Receives a request's progress and logits. Every call comes from the engine thread, and must not block.

@@ -138,7 +138,8 @@ Catalog::Listing Catalog::listing_of(const Offer& offer) const {
     return {.settings = offer.settings,
             .status = offer.failure && status == Status::loaded ? Status::unloaded : status,
             .failed = offer.failure != nullptr,
-            .portrait = offer.portrait};
+            .portrait = offer.portrait,
+            .cache = offer.entry->cache};
 }
 
 void Catalog::announce() {
@@ -311,11 +312,12 @@ Catalog::Entry* Catalog::next_to_leave() {
     return nullptr;
 }
 
-Catalog::Arrival Catalog::bring(const Entry& entry, bool is_start, const std::stop_token& stop) const {
+Catalog::Arrival Catalog::bring(Entry& entry, bool is_start, const std::stop_token& stop) const {
     Arrival arrival;
     std::exception_ptr failure;
     try {
-        arrival.model = load_(entry.settings, stop);
+        arrival.model = load_(entry.settings, entry.cache.records(), stop);
+        entry.cache.files().note_load(*arrival.model);
     } catch (const std::exception&) {
         failure = std::current_exception();
     }

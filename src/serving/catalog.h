@@ -16,6 +16,7 @@
 
 #include "base/mutex.h"
 #include "base/stopwatch.h"
+#include "serving/cache_viewer.h"
 #include "serving/served_model.h"
 
 namespace reprise::serving {
@@ -47,6 +48,7 @@ public:
         Status status;
         bool failed;                           // Whether its last load failed.
         std::shared_ptr<const Json> portrait;  // Null until it has been loaded once.
+        CacheViewer& cache;
     };
 
     // A model has got a new status.
@@ -79,7 +81,8 @@ public:
         std::exception_ptr failure_;
     };
 
-    using Load = std::function<std::unique_ptr<LoadedModel>(const Settings&, const std::stop_token&)>;
+    using Load =
+        std::function<std::unique_ptr<LoadedModel>(const Settings&, explain::RecordStore&, const std::stop_token&)>;
     // Captures the metadata that is served while a model is unloaded.
     using Portray = std::function<Json(const ServedModel&)>;
 
@@ -130,6 +133,7 @@ private:
     struct Entry {
         Settings settings;
         std::vector<Offer*> offers;
+        CacheViewer cache{settings};  // It has locks of its own, and the model refers to it.
         std::unique_ptr<LoadedModel> model;
         int claims = 0;  // Granted ones.
         Stopwatch since_use;
@@ -174,7 +178,7 @@ private:
     double seconds_to_next_sleep() const REQUIRES(mutex_);
     static void answer(Claim& claim);
     static double seconds_to_sleep(const Entry& entry);
-    Arrival bring(const Entry& entry, bool is_start, const std::stop_token& stop) const;
+    Arrival bring(Entry& entry, bool is_start, const std::stop_token& stop) const;
     // These release the mutex while the model loads or unloads.
     void load_entry(Entry& entry, const std::stop_token& stop) REQUIRES(mutex_);
     void unload_entry(Entry& entry) REQUIRES(mutex_);

@@ -16,7 +16,7 @@ std::unique_ptr<engine::Embedder> make_embedder(const Settings& settings, const 
 
 }  // namespace
 
-LoadedModel::LoadedModel(const Settings& given)
+LoadedModel::LoadedModel(const Settings& given, explain::RecordStore& records)
     : settings(ready_to_load(given)),
       prompt_log(given.prompt_log),
       weights(engine::Weights::of(given.model.path)),
@@ -30,7 +30,8 @@ LoadedModel::LoadedModel(const Settings& given)
       request_log({.spell = [this](TokenSpan tokens) { return vocabulary.text(tokens); },
                    .recalls = given.chat.recall,
                    .defers_edits = given.chat.defers_edits,
-                   .how_stored_state_differs = [this] { return runner->cache_folder().found().difference; }}),
+                   .how_stored_state_differs = [this] { return runner->cache_folder().found().difference; }},
+                  records),
       runner(embedder && engine::Embedder::is_all_that(model)
                  ? nullptr
                  : std::make_unique<ModelRunner>(settings, weights, model, styles.plain().chat_template.source())),
@@ -41,7 +42,9 @@ LoadedModel::LoadedModel(const Settings& given)
       deferrer(chat_prompts, {vocabulary, styles, prompts}, runner ? runner->cache_folder().recall() : nullptr),
       predictor(chat_prompts, prompts, vocabulary, [this](cache::PredictedPrompt predicted) {
           runner->engine_thread().add_prediction(std::move(predicted));
-      }) {}
+      }) {
+    if (runner) records.set_token_seconds(runner->engine_thread().first_costs().token);
+}
 
 LoadedModel::~LoadedModel() {
     predictor.stop();

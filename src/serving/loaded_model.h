@@ -18,7 +18,8 @@ namespace reprise::serving {
 // All that one load of a model makes: its weights, context, cache, templates and threads. Requests reach it through a
 // ServedModel, of which it has one for each name under which it is offered. Thread-safe.
 struct LoadedModel {
-    explicit LoadedModel(const Settings& given);
+    // `records` is not owned, and must outlive it.
+    LoadedModel(const Settings& given, explain::RecordStore& records);
     ~LoadedModel();
 
     // Ends every reply with an error.

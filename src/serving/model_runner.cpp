@@ -68,7 +68,7 @@ ModelRunner::CacheView ModelRunner::view_cache(const Scope& scope) {
     const store::Disk* disk = cache_folder_.states();
     return {.snapshot = engine_thread_.snapshot(scope),
             .ram = {.used = totals().ram_bytes, .budget = ram_budget_},
-            .disk = {.used = totals().disk_bytes, .budget = disk == nullptr ? 0 : disk->budget()}};
+            .disk_budget = disk == nullptr ? 0 : disk->budget()};
 }
 
 kv::SubmitTask ModelRunner::submitter() {

@@ -22,7 +22,7 @@ public:
     struct CacheView {
         cache::TreeSnapshot snapshot;
         Use ram;
-        Use disk;
+        std::size_t disk_budget = 0;
     };
 
     // The model must outlive it. `weights` are as they were before its load.
@@ -31,6 +31,7 @@ public:
 
     scheduler::EngineThread& engine_thread() { return engine_thread_; }
     const CacheFolder& cache_folder() const { return cache_folder_; }
+    const engine::Identity& identity() const { return identity_; }
     const StateShape& shape() const { return context_.shape(); }
     int context_size() const { return context_size_; }
     const MemoryLayout& layout() const { return layout_; }

@@ -80,7 +80,8 @@ ModelRunner& ServedModel::runner() const {
     return *loaded_.runner;
 }
 
-Replies ServedModel::complete(const std::vector<cache::Prompt>& prompts, const generate::ReplySettings& settings) {
+Replies ServedModel::complete(const std::vector<cache::Prompt>& prompts, const generate::ReplySettings& settings,
+                              const explain::Caller& caller) {
     if (loaded_.prompt_log.enabled()) {
         std::string text;
         for (const cache::Prompt& prompt : prompts)
@@ -90,7 +91,7 @@ Replies ServedModel::complete(const std::vector<cache::Prompt>& prompts, const g
     const grammar::Compiler& compiler = loaded_.styles.plain().compiler;
     generate::Rules rules{.constraint = compiler.compile(settings.demands, "", "")};
     if (rules.constraint) rules.letters = compiler.letters();
-    return start(prompts, settings, {.rules = std::move(rules)});
+    return start(prompts, settings, {.rules = std::move(rules)}, {.caller = caller});
 }
 
 std::optional<prompt::DeferredPrompt> ServedModel::defer_edits(const prompt::Turn& turn, bool is_submitted) {
@@ -165,7 +166,8 @@ std::string ServedModel::prompt_text(const chat::Conversation& conversation) {
     }
 }
 
-Replies ServedModel::chat(chat::Conversation conversation, const generate::ReplySettings& settings) {
+Replies ServedModel::chat(chat::Conversation conversation, const generate::ReplySettings& settings,
+                          const explain::Caller& caller) {
     // With several choices nothing is prefilled ahead, so the exact prompt would never take over.
     if (settings.choices > 1) conversation.may_defer = false;
     const bool cannot_rewind = runner().shape().needs_checkpoints();
@@ -184,7 +186,9 @@ Replies ServedModel::chat(chat::Conversation conversation, const generate::Reply
     Replies replies = start({prompt}, settings, plan,
                             {.prompt = {turn, &turn->prompt},
                              .conversation = {turn, &turn->conversation},
-                             .deferral = deferred ? std::optional(deferred->deferral) : std::nullopt});
+                             .deferral = deferred ? std::optional(deferred->deferral) : std::nullopt,
+                             .deferred_prompt = deferred ? std::make_shared<const cache::Prompt>(prompt) : nullptr,
+                             .caller = caller});
     loaded_.chat_prompts.remember_request(*turn);
     loaded_.deferrer.remember(*turn, std::move(deferred));
     bare.wait();  // It is rendered only now, so that the prefill does not wait for it.
@@ -196,10 +200,6 @@ Replies ServedModel::start(const std::vector<cache::Prompt>& prompts, const gene
     scheduler::EngineThread& engine_thread = runner().engine_thread();
     const bool is_cached = settings.is_cached && runner().reuses_prompts();
     const auto channel = std::make_shared<generate::Channel>();
-    const auto enter_rest = [&log = loaded_.request_log, is_cached](const cache::Prompt& rest) {
-        return std::make_shared<explain::RequestLog::Entry>(
-            log, explain::Subject{.prompt = std::make_shared<const cache::Prompt>(rest)}, is_cached);
-    };
     std::vector<scheduler::Request> requests;
     std::vector<std::shared_ptr<explain::RequestLog::Entry>> entries;
     for (const cache::Prompt& prompt : prompts) {
@@ -207,8 +207,14 @@ Replies ServedModel::start(const std::vector<cache::Prompt>& prompts, const gene
         own.is_cached = is_cached;
         if (!subject.conversation) subject.prompt = std::make_shared<const cache::Prompt>(prompt);
         for (int choice = 0; choice < settings.choices; ++choice) {
-            entries.push_back(
-                std::make_shared<explain::RequestLog::Entry>(loaded_.request_log, subject, own.is_cached));
+            entries.push_back(std::make_shared<explain::RequestLog::Entry>(
+                loaded_.request_log, subject, is_cached, entries.empty() ? nullptr : entries.front()));
+            const auto enter_rest = [&log = loaded_.request_log, is_cached, caller = subject.caller,
+                                     first = entries.front()](const cache::Prompt& rest) {
+                return std::make_shared<explain::RequestLog::Entry>(
+                    log, explain::Subject{.prompt = std::make_shared<const cache::Prompt>(rest), .caller = caller},
+                    is_cached, first);
+            };
             subject.conversation.reset();  // Only the first choice is compared with earlier conversations.
             generate::Generation::Address address{.channel = channel,
                                                   .reply = count(requests),

@@ -40,8 +40,10 @@ public:
     ServedModel(LoadedModel& loaded, const Settings& own);
 
     // These throw InvalidInput before anything is computed.
-    Replies complete(const std::vector<cache::Prompt>& prompts, const generate::ReplySettings& settings);
-    Replies chat(chat::Conversation conversation, const generate::ReplySettings& settings);
+    Replies complete(const std::vector<cache::Prompt>& prompts, const generate::ReplySettings& settings,
+                     const explain::Caller& caller);
+    Replies chat(chat::Conversation conversation, const generate::ReplySettings& settings,
+                 const explain::Caller& caller);
     // The text that chat() would use now, even if that is too long.
     std::string prompt_text(const chat::Conversation& conversation);
     // A conversation's variables for the template: those of the request, on top of this name's defaults.
@@ -67,7 +69,7 @@ public:
     ModelRunner::CacheView view_cache(const Scope& scope) const {
         return loaded_.runner ? loaded_.runner->view_cache(scope) : ModelRunner::CacheView();
     }
-    const explain::RequestLog& request_log() const { return loaded_.request_log; }
+    const explain::RecordStore& records() const { return loaded_.request_log.records(); }
     generate::Slots& slots() { return loaded_.slots; }
     // These are null without their flags.
     engine::Projector* projector() const { return loaded_.projector.get(); }
@@ -86,7 +88,7 @@ private:
                          const std::optional<prompt::DeferredPrompt>& deferred,
                          const generate::ReplySettings& settings);
     Replies start(const std::vector<cache::Prompt>& prompts, const generate::ReplySettings& settings,
-                  const generate::ReplyPlan& plan, explain::Subject subject = {});
+                  const generate::ReplyPlan& plan, explain::Subject subject);
 
     LoadedModel& loaded_;
     Settings settings_;

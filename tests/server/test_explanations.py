@@ -16,6 +16,7 @@ from .harness import (
     PICO,
     STYLES,
     assistant,
+    await_progress,
     chat,
     complete,
     fetch,
@@ -269,3 +270,17 @@ def test_those_who_share_a_name_without_a_key_see_no_text(server, headers):
     why = records(server, **headers)[-1]["explanation"]
     assert (why["cause"], why["shared"], why["was"], why["now"]) == (EDITED, "", "", "")
     assert {node["text"] for node in get(server, "/cache/tree", **headers)["nodes"]} == {""}
+
+
+def test_a_cancelled_prefill_of_known_text_counts_as_wasted_and_saves_nothing(tiny_model):
+    with serve(tiny_model("qwen3"), "-np", 1, "-c", 4096, "-b", 64, "--cache-ram", 0, "--cache-disk", 0) as server:
+        for seed in (1, 2):
+            complete(server, words(3000, seed), n_predict=1)
+        body = {"prompt": f"{words(3000, 1)} {words(1000, 3)}", "return_progress": True}
+        with streaming(server, "/completion", body) as events:
+            await_progress(events, 100)
+        wait_until(lambda: len(records(server)) == 3)
+        *finished, cancelled = records(server)
+    assert [record["outcome"] for record in (*finished, cancelled)] == ["finished", "finished", "cancelled"]
+    assert cancelled["wasted"] == pytest.approx(min(cancelled["computed"], 3000), abs=3)
+    assert cancelled["saved_seconds"] == 0

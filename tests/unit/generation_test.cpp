@@ -38,7 +38,8 @@ struct Finishing : ::testing::Test {
 
     engine::Model model = pico();
     engine::Vocabulary vocabulary = model.vocabulary();
-    explain::RequestLog log{{.spell = [](TokenSpan /*tokens*/) { return std::string(); }}};
+    explain::RecordStore records;
+    explain::RequestLog log{{.spell = [](TokenSpan /*tokens*/) { return std::string(); }}, records};
     Slots slots{1};
     std::shared_ptr<Channel> channel = std::make_shared<Channel>();
     std::promise<void> may_finish;
@@ -51,7 +52,7 @@ TEST_F(Finishing, TheClientWaitsForTheBookkeepingAndTheEngineThreadDoesNot) {
     EXPECT_FALSE(channel->receive(std::chrono::milliseconds(50)));
     may_finish.set_value();
     EXPECT_FALSE(await_end().report.error);
-    EXPECT_EQ(log.records({}).size(), 1);
+    EXPECT_EQ(records.list({}).records.size(), 1);
 }
 
 TEST_F(Finishing, AnExceptionFailsTheReplyAndFreesItsSlot) {

@@ -106,7 +106,7 @@ Exchange create_message(const Call& call) {
         request.conversation.origin.purpose = chat::Purpose::compaction;
         settings.demands = summary_demands();
     }
-    return {.replies = call.model.chat(std::move(request.conversation), settings),
+    return {.replies = call.model.chat(std::move(request.conversation), settings, call.caller()),
             .dialect = std::make_unique<MessagesDialect>(call.model.name(), compaction.has_value())};
 }
 

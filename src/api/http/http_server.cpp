@@ -45,8 +45,9 @@ void add_routes(const Settings& settings, Router& router) {
     router.post({"/v1/rerank", "/v1/reranking", "/rerank", "/reranking"}, rerank);
     router.post({"/slots/:id"}, act_on_slot);
     router.get({"/slots"}, list_slots, Json::array());
-    router.get({"/cache/requests"}, cache_requests, no_cache_requests());
-    router.get({"/cache/tree"}, cache_tree, no_cache_tree());
+    router.get({"/cache/requests"}, cache_requests);
+    router.get({"/cache/tree"}, cache_tree);
+    router.get({"/cache/models"}, cache_models);
     router.get({"/metrics"}, metrics, {.text = "", .type = kMetricsType});
 
     router.get({"/api/version"}, ollama_version);

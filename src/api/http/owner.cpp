@@ -90,7 +90,7 @@ bool is_loopback(std::string_view host) {
 Owner owner_of(const Request& request, const Credentials& credentials) {
     const auto& [key, is_checked, salt] = credentials;
     const Digest client = digest_of({key, salt});
-    if (is_checked) return {.scope = client, .client = client, .receiver = client};
+    if (is_checked) return {.scope = client, .client = client, .receiver = client, .tenant = digest_of({key})};
 
     // Clients of an open server make keys up, and would lose the prefixes that they share if a scope had the key.
     const Digest way = way_of(request);
@@ -103,6 +103,7 @@ Owner owner_of(const Request& request, const Credentials& credentials) {
     return {.scope = digest_of({"", secret, way, site}),
             .client = digest_of({key, secret, way, site}),
             .receiver = digest_of({key, salt, way, site}),
+            .tenant = "guests",
             .is_guest = true,
             .can_return = can_return,
             .may_read_prompts = way.empty() || !salt.empty()};

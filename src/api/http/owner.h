@@ -17,6 +17,8 @@ struct Owner {
     // These two also depend on a key that the server does not check.
     Digest client;    // Keys the recalled replies and tools.
     Digest receiver;  // Keys the stored responses.
+    // It is the same for all scopes of one key, and for all guests. Tenants share the room for request records equally.
+    Digest tenant;
     // A guest has no valid key, and is remote, proxied or a page from another site. It sees no statistics that other
     // clients' requests affect, and cannot reach their files.
     bool is_guest = false;

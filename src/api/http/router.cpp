@@ -89,6 +89,10 @@ public:
                 .connection = connection()};
     }
 
+    CacheCall cache_call() const {
+        return {owner_of(request_, credentials()), router_.catalog_, catalog_call().name, parameters_};
+    }
+
     const serving::Catalog::Claim& claim_model() {
         const CatalogCall asked = catalog_call();
         claim_ = asked.catalog.use(asked.name, asked.may_load);
@@ -218,6 +222,11 @@ void Router::get(Paths paths, Document (*route)(const Call&), const Document& ab
         const Document document = visit->look_at_model() ? visit->call(route) : absent;
         response.set_content(document.text, document.type);
     });
+}
+
+void Router::get(Paths paths, Json (*route)(const CacheCall&)) {
+    add_to(gets_, paths,
+           [route](const auto& visit, Response& response) { send_json(response, route(visit->cache_call())); });
 }
 
 void Router::get(Paths paths, Json (*route)(const CatalogCall&)) {

@@ -6,6 +6,7 @@
 
 #include "api/http/admission.h"
 #include "api/http/gate.h"
+#include "api/native/cache_routes.h"
 #include "api/native/catalog_routes.h"
 #include "api/routes.h"
 
@@ -29,6 +30,7 @@ public:
     void get(Paths paths, Json (*route)(const Call&), const Json& absent);
     void get(Paths paths, Document (*route)(const Call&), const Document& absent);
     // These need no model.
+    void get(Paths paths, Json (*route)(const CacheCall&));
     void get(Paths paths, Json (*route)(const CatalogCall&));
     void get(Paths paths, Feed (*route)(const CatalogCall&));
     void post(Paths paths, Json (*route)(const CatalogCall&));

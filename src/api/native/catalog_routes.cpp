@@ -22,11 +22,6 @@ void need_known(const CatalogCall& call) {
     if (!call.catalog.has(call.name)) throw Refusal(404, fmt::format("model '{:.200}' not found", call.name));
 }
 
-const char* status_name(Catalog::Status status) {
-    constexpr std::array kNames = {"unloaded", "loading", "loaded", "sleeping"};
-    return kNames.at(static_cast<std::size_t>(status));
-}
-
 const char* source_name(serving::CatalogFacts::Source source) {
     constexpr std::array kNames = {"preset", "models_dir", "cache"};
     return kNames.at(static_cast<std::size_t>(source));
@@ -113,6 +108,11 @@ Json router_properties(const Catalog::Rules& rules) {
 }
 
 }  // namespace
+
+const char* status_name(Catalog::Status status) {
+    constexpr std::array kNames = {"unloaded", "loading", "loaded", "sleeping"};
+    return kNames.at(static_cast<std::size_t>(status));
+}
 
 Json portray(const serving::ServedModel& model) {
     Json portrait = {{"list", list_models(model)}, {"props", properties(model)}};

@@ -16,6 +16,8 @@ struct CatalogCall {
 // Captures a model's /v1/models and /props answers, which are served while it is unloaded.
 Json portray(const serving::ServedModel& model);
 
+const char* status_name(serving::Catalog::Status status);
+
 Json health(const CatalogCall& call);
 Json list_catalog(const CatalogCall& call);
 // Returns the list's entry for the model of that name.

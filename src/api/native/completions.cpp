@@ -164,7 +164,7 @@ private:
 Exchange complete_natively(const Call& call, const std::vector<cache::Prompt>& prompts,
                            const generate::ReplySettings& settings) {
     auto dialect = std::make_unique<NativeDialect>(call.body, call.model, settings, prompts);
-    return {.replies = call.model.complete(prompts, settings), .dialect = std::move(dialect)};
+    return {.replies = call.model.complete(prompts, settings, call.caller()), .dialect = std::move(dialect)};
 }
 
 }  // namespace
@@ -175,7 +175,7 @@ Exchange text_completion(const Call& call) {
     if (body.flag("echo", false)) body.at("echo").reject("is not supported");
     if (!body.text_or_empty("suffix").empty()) body.at("suffix").reject("is not supported");
     const generate::ReplySettings settings = read_settings(body, model);
-    return {.replies = model.complete(read_prompts(call, settings.choices), settings),
+    return {.replies = model.complete(read_prompts(call, settings.choices), settings, call.caller()),
             .dialect = std::make_unique<TextDialect>(model, settings)};
 }
 

@@ -72,7 +72,7 @@ void add_own(Metrics& m, const scheduler::Stats& t) {
 // The scheduler's figures would tell a guest how long others' prompts are, and when they come.
 scheduler::Stats totals_for(const Call& call) {
     if (!call.is_guest) return call.model.totals();
-    scheduler::Stats totals = call.model.request_log().totals(call.scope);
+    scheduler::Stats totals = call.model.records().totals(call.scope);
     for (int id = 0; id < call.model.slots().size(); ++id)
         totals.running_requests += call.model.slots().get(id, call.scope).requests;
     return totals;

@@ -113,7 +113,7 @@ Exchange generate_with_template(const Call& call) {
         return vocabulary.tokenize(to_text(all), {.add = false, .parse = false});
     };
     auto dialect = std::make_unique<OllamaDialect>(call, OllamaRoute::generate, std::move(make_context));
-    return {.replies = call.model.chat(std::move(conversation), read_ollama_settings(call)),
+    return {.replies = call.model.chat(std::move(conversation), read_ollama_settings(call), call.caller()),
             .dialect = std::move(dialect)};
 }
 
@@ -125,7 +125,7 @@ Exchange generate_without_template(const Call& call, const std::string& suffix) 
     auto dialect = std::make_unique<OllamaDialect>(call, OllamaRoute::generate);
     const std::vector<cache::Prompt> prompts =
         suffix.empty() ? read_prompts(call, 1) : std::vector{read_infill(call.with_body(gap), settings.max_tokens)};
-    return {.replies = call.model.complete(prompts, settings), .dialect = std::move(dialect)};
+    return {.replies = call.model.complete(prompts, settings, call.caller()), .dialect = std::move(dialect)};
 }
 
 }  // namespace
@@ -152,7 +152,7 @@ Exchange ollama_chat(const Call& call) {
     }
     conversation.tools = tools.text();
     auto dialect = std::make_unique<OllamaDialect>(call, OllamaRoute::chat);
-    return {.replies = call.model.chat(std::move(conversation), read_ollama_settings(call)),
+    return {.replies = call.model.chat(std::move(conversation), read_ollama_settings(call), call.caller()),
             .dialect = std::move(dialect)};
 }
 

@@ -121,7 +121,8 @@ Exchange chat_completion(const Call& call) {
     ChatCompletionRequest request(call);
     const generate::ReplySettings settings = request.read_settings(call);
     auto dialect = std::make_unique<ChatDialect>(call.body, call.model, settings, std::move(request.forms));
-    return {.replies = call.model.chat(std::move(request.conversation), settings), .dialect = std::move(dialect)};
+    return {.replies = call.model.chat(std::move(request.conversation), settings, call.caller()),
+            .dialect = std::move(dialect)};
 }
 
 // llama-server names the object as the Responses API does.

@@ -238,7 +238,8 @@ Exchange create_response(const Call& call) {
     ResponsesRequest request(call);
     const generate::ReplySettings settings = request.read_settings(call);
     auto dialect = std::make_unique<ResponsesDialect>(call, request);
-    return {.replies = call.model.chat(std::move(request.conversation), settings), .dialect = std::move(dialect)};
+    return {.replies = call.model.chat(std::move(request.conversation), settings, call.caller()),
+            .dialect = std::move(dialect)};
 }
 
 Json count_response_tokens(const Call& call) {
