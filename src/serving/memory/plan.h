@@ -7,7 +7,7 @@
 
 namespace reprise::serving {
 
-// Coding agents open with up to 17,000 tokens. They work well with the first of these, and barely with the second.
+// Coding agents open with up to 21,300 tokens. They work well with the first of these, and barely with the second.
 inline constexpr int kAgentContext = 65536;
 inline constexpr int kShortContext = 32768;
 inline constexpr int kLeastContext = 4096;
