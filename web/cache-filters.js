@@ -20,7 +20,7 @@ const field = (name) => String(new FormData(form).get(name));
  * Returns the seconds from a request's arrival to its first token.
  * @param {RequestRecord} request
  */
-export const delayOf = (request) => request.wait_seconds + request.prompt_seconds;
+export const delayOf = (request) => request.load_seconds + request.wait_seconds + request.prompt_seconds;
 
 /** @type {Record<string, (request: RequestRecord) => number>} */
 const MEASURES = {
@@ -41,7 +41,8 @@ const TESTS = {
 function search() {
   const words = field("text").toLowerCase().split(/\s+/);
   /** @param {(string | undefined)[]} texts */
-  return (...texts) => words.every((word) => texts.join(" ").toLowerCase().includes(word));
+  return (...texts) =>
+    words.every((word) => (/^#\d+$/.test(word) ? texts[0] === word : texts.join(" ").toLowerCase().includes(word)));
 }
 
 /** Returns a test of whether a request passes the search and the choice of what to show. */

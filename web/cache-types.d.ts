@@ -33,6 +33,7 @@ export interface RequestRecord {
   wasted: number;
   ahead: number;
   generated: number;
+  load_seconds: number;
   wait_seconds: number;
   prompt_seconds: number;
   reply_seconds: number;

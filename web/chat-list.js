@@ -45,8 +45,9 @@ function rowOf(chat, words) {
   const texts = [name, ...[...chat.turns, ...chat.drafts].map(({ text }) => text)];
   if (!words.every((word) => texts.some((text) => word.test(text)))) return [];
   const sought = words.find((word) => !word.test(name));
+  const places = chat.turns.flatMap(({ id, text }) => [{ id, text }, { id, text: chat.get(`draft/${id}`)?.text ?? "" }]);
   const turn =
-    sought && (chat.turns.find(({ text }) => words.every((word) => word.test(text))) ?? chat.turns.find(({ text }) => sought.test(text)));
+    sought && (places.find(({ text }) => words.every((word) => word.test(text))) ?? places.find(({ text }) => sought.test(text)));
   const match = turn && sought.exec(turn.text);
   if (!match) return [row];
   const [begin, end] = [match.index, match.index + match[0].length];
@@ -99,11 +100,12 @@ export function showChatList(open) {
   links()[focused]?.focus({ preventScroll: true });
 }
 
-function eraseDeleted() {
+async function eraseDeleted() {
   const doomed = allChats().filter((chat) => chat.get("deleted"));
   if (!confirm(`Erase ${doomed.length} deleted ${doomed.length === 1 ? "chat" : "chats"}? This cannot be undone.`)) return;
   clearNotice("deleted");
-  for (const chat of doomed) chat.erase();
+  // While the question was open, this tab heard nothing of what others restored.
+  for (const chat of doomed) if (await chat.isStoredAsDeleted()) chat.erase();
 }
 
 /** @param {boolean} isListing In a narrow window, the list then takes the place of the open chat. */

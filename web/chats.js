@@ -162,6 +162,10 @@ export class Chat {
     return saved;
   }
 
+  isStoredAsDeleted() {
+    return load(`chat/${this.id}/deleted`);
+  }
+
   /** Deletes the records that this tab knows. A turn that another tab is just adding survives. */
   erase() {
     return this.change(Object.fromEntries([...this.#records.keys()].map((name) => [name, undefined])));

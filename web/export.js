@@ -27,16 +27,29 @@ const imagesOf = (chat, { images }) =>
   Promise.all(images.map(async (image) => ({ name: image.name, url: (await chat.imageUrl(image)) ?? null })));
 
 /**
+ * Closes a code block that the text leaves open, since it would take in all later turns.
+ * @param {string} text
+ */
+function withClosedFence(text) {
+  let open = "";
+  for (const [, fence, rest] of text.matchAll(/^ {0,3}(`{3,}|~{3,})([^`\n]*)$/gm)) {
+    if (!open) open = fence;
+    else if (fence.startsWith(open) && !rest.trim()) open = "";
+  }
+  return open ? `${text}\n${open}` : text;
+}
+
+/**
  * @param {Chat} chat
  * @param {Turn} turn
  */
 async function asMarkdown(chat, turn) {
   if (turn.role === "assistant") {
     const reasoning = turn.reasoning.trim() && turn.reasoning.trim().replace(/^/gm, "> ");
-    return [`## ${turn.model || "Model"}`, reasoning, turn.text, turn.error];
+    return [`## ${turn.model || "Model"}`, reasoning, withClosedFence(turn.text), turn.error];
   }
   const images = (await imagesOf(chat, turn)).map(({ name, url }) => `![${name.replace(/[[\\\]]/g, "\\$&")}](${url ?? ""})`);
-  return ["## You", ...images, turn.text];
+  return ["## You", ...images, withClosedFence(turn.text)];
 }
 
 /**

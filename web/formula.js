@@ -4,6 +4,11 @@
 
 // Without `trust`, KaTeX refuses links, images and HTML attributes. `maxSize` is in ems.
 const OPTIONS = { trust: false, strict: "ignore", maxSize: 20 };
+// KaTeX builds as many columns as alignat asks for, and macros multiply, so a short formula could freeze the tab.
+const UNBOUNDED = [
+  /\\begin(?!\s*\{(?:(?!alignat|alignedat)[A-Za-z]+\*?\}|[a-z]+\*?\}\s*\{\d\d?\}))/,
+  /\\(?:[gex]?def|(?:future)?let|(?:new|renew|provide)command)(?![a-z])/,
+];
 
 /**
  * KaTeX gives a few nodes, such as the arrow of \vec, a style attribute, which the Content Security Policy forbids.
@@ -24,9 +29,10 @@ function holdBackStyles({ attributes, children = [] }) {
  * @param {boolean} isDisplayed Whether it stands on a line of its own.
  */
 export function formula(tex, isDisplayed) {
+  if (UNBOUNDED.some((pattern) => pattern.test(tex))) return null;
   try {
-    // To TeX a percent sign begins a comment, but after a digit a model means the sign.
-    const tree = katex.__renderToDomTree(tex.replace(/(?<=\d ?)%/g, "\\%"), { ...OPTIONS, displayMode: isDisplayed });
+    // To TeX a percent sign begins a comment, but a model means the sign.
+    const tree = katex.__renderToDomTree(tex.replace(/(?<!\\)%/g, "\\%"), { ...OPTIONS, displayMode: isDisplayed });
     holdBackStyles(tree);
     const element = tree.toNode();
     for (const styled of /** @type {NodeListOf<HTMLElement>} */ (element.querySelectorAll("[data-style]"))) {

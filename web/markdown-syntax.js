@@ -7,7 +7,7 @@
 /** @typedef {{type: "literal", raw: string}} LiteralToken */
 
 const TEX_SIGN = /[\\^_=+<>{]/;
-const DISPLAYED = String.raw`\$\$((?:(?!\n\n)[^$\x60])+)\$\$(?!\$)|\\\[((?:(?!\n\n|\\\])[^\x60])+)\\\]`;
+const DISPLAYED = String.raw`\$\$((?:(?!\n\n)[^$\x60])+)\$\$(?!\$)|\\\[((?:(?!\n\n|\\\]|\n {0,3}\\\[)[^\x60])+)\\\]`;
 const DISPLAYED_IN_TEXT = new RegExp(`^(?:${DISPLAYED})`);
 const DISPLAYED_BLOCK = new RegExp(String.raw`^ {0,3}(?:${DISPLAYED})[ \t]*(?:\n|$)`);
 const NEXT_DISPLAYED_BLOCK = new RegExp(String.raw`\n {0,3}(?:${DISPLAYED})[ \t]*(?:\n|$)`);
@@ -22,6 +22,7 @@ const LITERALS = [
   [OPERAND, /^\*\*(?=-?[\d(]|[a-z]\b(?!\*))/], // x**2 + y**2
   [/\S/, /^\*+(?=[)\]/\\,;])/], // COUNT(*) and src/**/test
   [/[/\\]/, /^\*+(?=\.)/], // src/*.js
+  [/^/, /^\*(?=\.\w)/], // *.js,*.ts
   [/["']/, /^\*(?=["'])/], // "*"
   [/^/, /^__\w+?__(?!\w)/], // __init__
   [/[/\\.]/, /^_+/], // docs/_build_
@@ -129,10 +130,20 @@ function table(source) {
   return fitted === plain.raw ? plain : { ...plain, rows: (read(fitted) ?? plain).rows };
 }
 
+/**
+ * Markdown drops a second definition of the same link. This leaves it to be read as text.
+ * @this {Tokenizer}
+ * @param {string} source
+ */
+function def(source) {
+  const token = marked.Tokenizer.prototype.def.call(this, source);
+  return token && token.tag in this.lexer.tokens.links ? undefined : token;
+}
+
 const parser = new marked.Marked({
   breaks: true,
   // A tokenizer that returns undefined never matches, so the first two turn off marked's parsing of HTML.
-  tokenizer: { html: () => undefined, tag: () => undefined, table },
+  tokenizer: { html: () => undefined, tag: () => undefined, def, table },
   // A multiplication sign must not close an emphasis either.
   hooks: { emStrongMask: (source) => source.replace(/(?<=\d)\*(?=[\w(])|(?<=[\w)])\*(?=\d)/g, "x") },
   // Of the extensions, marked tries the last one first.
@@ -142,7 +153,7 @@ const parser = new marked.Marked({
     {
       name: "displayed formula",
       level: "block",
-      start: (source) => source.search(NEXT_DISPLAYED_BLOCK),
+      start: (source) => source.split("\n\n", 1)[0].search(NEXT_DISPLAYED_BLOCK),
       tokenizer: (source) => displayedFormula(DISPLAYED_BLOCK.exec(source)),
     },
   ],

@@ -9,14 +9,21 @@ import { parse } from "./markdown-syntax.js";
 /** @import { FormulaToken, LiteralToken } from "./markdown-syntax.js" */
 
 /** @typedef {Node | string | (Node | string)[]} Content */
-/** @typedef {Exclude<MarkedToken, Tokens.HTML | Tokens.Tag> | FormulaToken | LiteralToken} DrawnToken */
+/** @typedef {Exclude<MarkedToken, Tokens.HTML | Tokens.Tag | Tokens.ListItem> | FormulaToken | LiteralToken} DrawnToken */
+
+// Once a draw takes longer than this, a growing text gets a quarter of the time, so that Stop can still be pressed.
+const SLOW_DRAW_MS = 50;
 
 /**
  * Decodes named character references, such as &lt;, which marked leaves to the browser.
  * @param {string} text
  */
 const decode = (text) =>
-  text.replace(/&\w+;/g, (reference) => new DOMParser().parseFromString(`<p>${reference}`, "text/html").body.textContent);
+  text.replace(/&\w+;/g, (reference) => {
+    const decoded = new DOMParser().parseFromString(`<p>${reference}`, "text/html").body.textContent;
+    // HTML also decodes the beginning of a name, which would make ¶m; of &param;.
+    return decoded.length > 2 ? reference : decoded;
+  });
 
 /**
  * Returns a link, or its Markdown source if its scheme is not one that is safe to follow.
@@ -43,6 +50,17 @@ const row = (tag, cells) =>
 const wrap = (tag) => (token) => html(tag, {}, inside(token));
 
 /**
+ * Markdown counts on from a list's first number. Here each item keeps its own, unless all have the same.
+ * @param {Tokens.List} token
+ */
+function list({ ordered, start, items }) {
+  const numbers = items.map(({ raw }) => parseInt(raw));
+  const keepsNumbers = ordered && new Set(numbers).size > 1;
+  const drawn = items.map((item, index) => html("li", { value: keepsNumbers && numbers[index] }, inside(item)));
+  return html(ordered ? "ol" : "ul", { start: ordered && start }, drawn);
+}
+
+/**
  * The page itself uses h1 and h2, so a reply's headings begin at h3.
  * @param {number} depth
  */
@@ -60,9 +78,8 @@ const BUILDERS = {
   strong: wrap("strong"),
   em: wrap("em"),
   del: wrap("del"),
-  list_item: wrap("li"),
   heading: (token) => html(headingTag(token.depth), {}, inside(token)),
-  list: ({ ordered, start, items }) => html(ordered ? "ol" : "ul", { start: ordered && start }, items.flatMap(build)),
+  list,
   checkbox: ({ checked }) => html("input", { type: "checkbox", disabled: true, checked }),
   table: ({ header, rows }) =>
     html("table", {}, html("thead", {}, row("th", header)), html("tbody", {}, rows.map((cells) => row("td", cells)))),
@@ -97,10 +114,15 @@ export class MarkdownView {
   #blocks = [];
   #links = "";
   #text = "";
+  #restsUntil = 0;
 
-  /** @param {string} text */
-  show(text) {
-    if (text === this.#text) return;
+  /**
+   * @param {string} text
+   * @param {boolean} [isGrowing] A later call will bring more, so this one is skipped if drawing has become slow.
+   */
+  show(text, isGrowing = false) {
+    const begin = performance.now();
+    if (text === this.#text || (isGrowing && begin < this.#restsUntil)) return;
     this.#text = text;
     try {
       this.#draw(parse(text));
@@ -108,6 +130,8 @@ export class MarkdownView {
       // A model that repeats itself can nest blocks until the stack overflows. The text is then shown as it is.
       this.#draw([{ type: "plain", raw: text }]);
     }
+    const spent = performance.now() - begin;
+    this.#restsUntil = spent > SLOW_DRAW_MS ? begin + 4 * spent : 0;
   }
 
   /** @param {Token[] & {links?: Links}} tokens */

@@ -28,6 +28,13 @@ export const stopReply = (chat) => streaming.get(chat)?.controller.abort();
 export const isAnswer = (turn) => turn?.role === "assistant" && Boolean(turn.text || turn.reasoning);
 
 /**
+ * Tells whether the question before this turn goes with later ones. If it was refused or stopped before any answer, it
+ * would make every later request fail or wait as well. A reply without an ending may be under way in another tab.
+ * @param {Turn | undefined} next
+ */
+export const keepsQuestion = (next) => isAnswer(next) || (next?.role === "assistant" && next.ending === null);
+
+/**
  * @param {Chat} chat
  * @param {Turn} turn
  */
@@ -46,8 +53,6 @@ async function toApi(chat, turn) {
 }
 
 /**
- * An earlier question is sent only with its answer. One that got none may be what the server refused or the user
- * stopped, and would make every later request fail or wait as well.
  * @param {Chat} chat
  * @param {Question} question
  * @param {Reply} reply
@@ -55,8 +60,9 @@ async function toApi(chat, turn) {
 async function requestFor(chat, question, reply) {
   const branch = chat.branchThrough(reply.id);
   const earlier = branch.slice(0, branch.findIndex(({ id }) => id === question.id)).flatMap((turn, index, turns) => {
-    const isSent = turn.role === "user" && !chat.get(`removed/${turn.id}`) && isAnswer(turns[index + 1]);
-    return isSent ? [turn, turns[index + 1]] : [];
+    const next = turns[index + 1];
+    if (turn.role !== "user" || chat.get(`removed/${turn.id}`) || !keepsQuestion(next)) return [];
+    return isAnswer(next) ? [turn, next] : [turn];
   });
   const said = await Promise.all([...earlier, question].map((turn) => toApi(chat, turn)));
   const system = systemText() ? [{ role: "system", content: systemText() }] : [];

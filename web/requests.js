@@ -95,9 +95,10 @@ function outcomeView(request) {
 
 /** @param {RequestRecord} request */
 function remarks(request) {
-  const { outcome, wait_seconds: waited, computed, explanation, deferred } = request;
+  const { outcome, load_seconds: loaded, wait_seconds: waited, computed, explanation, deferred } = request;
   return [
     outcome !== "finished" && outcomeView(request),
+    loaded >= LONG_WAIT_SECONDS && remark("The model was not loaded:", `that took ${duration(loaded)}.`),
     waited >= LONG_WAIT_SECONDS && remark("It waited", `${duration(waited)} in the queue.`),
     deferred && deferralView(deferred),
     explanation && explanationView(explanation),

@@ -25,14 +25,24 @@ export async function startSettings() {
   const fields = /** @type {Field[]} */ ([...form.querySelectorAll("[name]")]);
   /** @param {Field} field */
   const property = (field) => (field.type === "checkbox" ? "checked" : "value");
+  let opened = settings;
   byId("open-settings").onclick = () => {
+    opened = settings;
     for (const field of fields) Object.assign(field, { [property(field)]: settings[field.name] });
     byId("settings").showModal();
   };
   byId("open-settings").disabled = false;
+  const changes = () =>
+    fields
+      .map((field) => /** @type {const} */ ([field.name, /** @type {HTMLInputElement} */ (field)[property(field)]]))
+      .filter(([name, value]) => value !== opened[name]);
+  // Escape must not throw away what was typed.
+  byId("settings").onkeydown = (event) => {
+    if (event.key === "Escape" && changes().length > 0) event.preventDefault();
+  };
   form.onsubmit = () => {
-    const entries = fields.map((field) => [field.name, /** @type {HTMLInputElement} */ (field)[property(field)]]);
-    settings = { ...settings, ...Object.fromEntries(entries) };
+    // Another tab may have changed the other fields meanwhile.
+    settings = { ...settings, ...Object.fromEntries(changes()) };
     save("settings", settings);
   };
 }

@@ -1,6 +1,6 @@
 // This module draws one branch of a chat. A turn keeps its elements while it is shown, and with them focus and selection.
 import { byId } from "./dom.js";
-import { isAnswer, streamingIn } from "./reply.js";
+import { keepsQuestion, streamingIn } from "./reply.js";
 import { QuestionView, ReplyView } from "./turns.js";
 
 /** @import { Chat } from "./chats.js" */
@@ -33,9 +33,7 @@ function update(chat, branch) {
     if (turn.role === "assistant" && view instanceof ReplyView) {
       view.show(turn, streaming?.reply.id === turn.id ? streaming : undefined);
     } else if (view instanceof QuestionView) {
-      const next = branch[index + 1];
-      const isAwaited = next?.role === "assistant" && next.ending === null && index + 2 === branch.length;
-      view.show(!isAnswer(next) && !isAwaited);
+      view.show(!keepsQuestion(branch[index + 1]));
     }
   }
 }

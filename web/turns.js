@@ -69,7 +69,8 @@ function editor(question, onSend, onCancel) {
   };
   /** @param {KeyboardEvent} event */
   const onkeydown = (event) => {
-    if (event.key !== "Escape" || event.isComposing) return;
+    // Escape also stops a reply, so it must not throw away what was typed.
+    if (event.key !== "Escape" || event.isComposing || field.value !== question.text) return;
     event.stopPropagation();
     onCancel();
   };
@@ -222,8 +223,8 @@ export class ReplyView {
     // The reasoning opens when it begins and closes when the answer begins. At other times only the user toggles it.
     const isThinking = Boolean(reasoning) && !text;
     if (isThinking !== this.#isThinking) this.#reasoning.open = this.#isThinking = isThinking;
-    this.#thoughts.show(reasoning);
-    this.#answer.show(text);
+    this.#thoughts.show(reasoning, Boolean(streaming) && isThinking);
+    this.#answer.show(text, Boolean(streaming));
 
     this.#error.hidden = !error;
     setText(this.#error, error ?? "");

@@ -30,9 +30,12 @@ struct Call : Owner {
     ResponseStore& responses;
     const Parameters& parameters;
     chat::Origin origin;
+    double load_seconds;  // The request has waited this long for its model.
 
     bool is_cached() const { return caches && can_return; }
-    explain::Caller caller() const { return {.tenant = tenant, .program = origin.program}; }
+    explain::Caller caller() const {
+        return {.tenant = tenant, .program = origin.program, .load_seconds = load_seconds};
+    }
     // The same call, as if it had been sent with another body. The JSON must outlive the result.
     Call with_body(const Json& other) const {
         Call call = *this;

@@ -17,6 +17,7 @@ namespace reprise::explain {
 struct Record {
     scheduler::Report report;
     double time = 0;  // Of its end, in seconds since 1970.
+    double load_seconds = 0;
     std::optional<Explanation> explanation;
     std::optional<chat::Deferral> deferral;
     Digest prompt_digest;  // It tells where the prompt lies in the tree. It is empty if the request was not cached.

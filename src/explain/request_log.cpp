@@ -103,11 +103,12 @@ void RequestLog::Entry::close(const scheduler::Report& report) {
     // A client that has given up will ask again, and that is no regeneration.
     if (const History::Placed& placed = placed_.get().in_history; report.generated == 0 && placed.divergence.cause)
         request_log_.history_.forget(placed.id);
-    if (report.id == 0) return;  // It came during a stop, and never reached the scheduler.
+    if (report.prompt == 0) return;  // It came during a stop, and never reached the scheduler.
     const cache::Prompt& prefilled = subject_.deferred_prompt ? *subject_.deferred_prompt : *subject_.prompt;
     const std::chrono::duration<double> now = std::chrono::system_clock::now().time_since_epoch();
     Record record{.report = report,
                   .time = now.count(),
+                  .load_seconds = subject_.caller.load_seconds,
                   .explanation = report.computed > 0 ? explain(report) : std::nullopt,
                   .deferral = report.computed > 0 ? subject_.deferral : std::nullopt,
                   .prompt_digest = is_cached_ ? digest_of_prompt(prefilled.path()) : ""};

@@ -11,10 +11,11 @@
 
 namespace reprise::explain {
 
-// Who has sent a request.
+// Who has sent a request, and how it got here.
 struct Caller {
-    Digest tenant;        // Each tenant gets an equal share of the room for records.
-    std::string program;  // The first name in its User-Agent.
+    Digest tenant;            // Each tenant gets an equal share of the room for records.
+    std::string program;      // The first name in its User-Agent.
+    double load_seconds = 0;  // It has waited this long for its model.
 };
 
 // What a request has asked for.

@@ -6,6 +6,7 @@
 #include "api/logprobs.h"
 #include "api/ollama/ollama.h"
 #include "api/openai/stored_responses.h"
+#include "base/stopwatch.h"
 #include "base/text.h"
 #include "chat/schema.h"
 
@@ -95,6 +96,7 @@ public:
 
     const serving::Catalog::Claim& claim_model() {
         const CatalogCall asked = catalog_call();
+        since_claim_ = {};
         claim_ = asked.catalog.use(asked.name, asked.may_load);
         return *claim_;
     }
@@ -108,6 +110,7 @@ public:
     // Call once the model is loaded. It frees the body afterwards, since the reply may take long.
     template <class Answer>
     Answer call(Answer (*route)(const Call&)) {
+        const double load_seconds = since_claim_.seconds();
         const Owner owner = owner_of(request_, credentials());
         serving::ServedModel& model = claim_->model();
         const bool caches = body().flag("cache_prompt", model.defaults().is_cached);
@@ -115,7 +118,8 @@ public:
         if (!owner.can_return) body_["cache_prompt"] = false;
         responses_ = std::make_unique<ResponseStore>(router_.recent_responses_, model.stored_responses(),
                                                      owner.receiver, caches && owner.can_return);
-        Answer answer = route({owner, body(), caches, model, *responses_, parameters_, origin_of(request_)});
+        Answer answer =
+            route({owner, body(), caches, model, *responses_, parameters_, origin_of(request_), load_seconds});
         body_ = Json::object();
         if (pass_) pass_->release_body();
         return answer;
@@ -149,6 +153,7 @@ private:
     std::unique_ptr<Admission::Pass> pass_;
     Json body_ = Json::object();
     std::unique_ptr<serving::Catalog::Claim> claim_;
+    Stopwatch since_claim_;
     std::unique_ptr<ResponseStore> responses_;
     std::unique_ptr<Exchange> exchange_;
 };

@@ -53,6 +53,7 @@ Json to_json(const explain::Record& record, const Owner& owner) {
             {"wasted", report.wasted()},
             {"ahead", report.ahead},
             {"generated", report.generated},
+            {"load_seconds", record.load_seconds},
             {"wait_seconds", report.queue_seconds},
             {"prompt_seconds", report.prompt_seconds},
             {"reply_seconds", report.reply_seconds},

@@ -26,6 +26,10 @@ def records(server):
     return fetch(server, "/cache/requests")[1]["requests"]
 
 
+def delay_of(record):
+    return record["load_seconds"] + record["wait_seconds"] + record["prompt_seconds"]
+
+
 def test_conversations_have_names_and_the_costly_request_is_in_view(page, day):
     server, sessions = day
     page.set_viewport_size({"width": 1280, "height": 1800})
@@ -38,7 +42,7 @@ def test_conversations_have_names_and_the_costly_request_is_in_view(page, day):
         assert len(page.screenshot(path=Path(folder) / "cache-view.png", clip=area)) < 300_000
 
     page.set_viewport_size({"width": 1200, "height": 800})
-    slowest = max(records(server), key=lambda record: record["wait_seconds"] + record["prompt_seconds"])
+    slowest = max(records(server), key=delay_of)
     assert ids_in(requests(page))[0] == slowest["id"]
     page.get_by_label("Cache misses").check()
     page.get_by_role("searchbox").fill("system TEXT")
@@ -68,7 +72,7 @@ def test_requests_sort_and_lead_to_their_conversation(page, day):
     button(page, "Show more requests").click()
     measures = {
         "Most lost": lambda record: (record["explanation"] or {"seconds": 0})["seconds"],
-        "Longest": lambda record: record["wait_seconds"] + record["prompt_seconds"] + record["reply_seconds"],
+        "Longest": lambda record: delay_of(record) + record["reply_seconds"],
         "Newest": lambda record: record["time"],
     }
     for order, measure in measures.items():
@@ -86,6 +90,9 @@ def test_requests_sort_and_lead_to_their_conversation(page, day):
     assert set(page.locator(".lane .conversation-link").all_inner_texts()) == {name}
     button(page, "Show all").click()
     expect(page.locator("#requests-foot")).to_contain_text(f"of {len(ranked)}")
+    page.get_by_role("searchbox").fill("#12")
+    expect(requests(page)).to_have_count(1)
+    assert ids_in(requests(page)) == [12]
 
 
 def test_a_new_request_leaves_scroll_position_focus_and_selection_alone(page, day):

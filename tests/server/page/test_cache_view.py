@@ -210,6 +210,28 @@ def test_a_model_that_sleeps_or_is_unloaded_shows_what_it_has_stored_and_is_not_
         expect(page.locator("#model option")).to_have_text(["only"])
 
 
+def test_a_request_that_waited_for_its_model_says_so(page, tmp_path):
+    preset = tmp_path / "models.ini"
+    preset.write_text(f"[next]\nmodel = {PICO}\n")
+    with several(preset) as server:
+        chat(server, [user("Hello")], model="next")
+        chat(server, [user("Hello again")], model="next")
+        first, second = fetch(server, "/cache/requests?model=next")[1]["requests"]
+        assert first["load_seconds"] > second["load_seconds"] >= 0
+
+        # A real model takes longer to load than these.
+        def slowly(route):
+            listing = route.fetch().json()
+            for request in listing["requests"]:
+                request["load_seconds"] = 12 if request["id"] == first["id"] else 0
+            route.fulfill(json=listing)
+
+        page.route("**/cache/requests*", slowly)
+        visit(page, server.url("/#cache"))
+        expect(requests(page).first).to_contain_text(re.compile(r"^12.*The model was not loaded: that took 12"))
+        page.unroute_all(behavior="wait")
+
+
 def test_the_disk_counts_all_models_and_a_cancelled_request_says_so(page, lean_model, tiny_model, tmp_path):
     preset = tmp_path / "models.ini"
     preset.write_text(

@@ -105,3 +105,6 @@ def test_export_saves_the_shown_branch_or_everything(page, several):
         ("Repeat this: old boat", "old boat"),
     ]
     assert seen["turns"][0]["images"] == [{"name": "1.png", "url": data_url(picture(1))}]
+
+    ask(page, "Mend this:\n```python\nprint(")
+    assert "print(\n```\n\n## pico" in exported(page, "Export")[1]

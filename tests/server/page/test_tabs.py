@@ -19,6 +19,8 @@ from .browser import (
     listed,
     questions,
     reload,
+    send,
+    stored,
     visit,
 )
 
@@ -88,6 +90,53 @@ def test_tabs_that_do_not_hear_of_each_other_overwrite_nothing(page, server):
     expect(questions(page)).to_have_text(["First", "From one tab"])
     reload(page)
     assert reachable(page) == {("First",), ("First", "From one tab"), ("First", "From the other")}
+
+
+def test_a_question_whose_reply_is_under_way_in_another_tab_goes_with_the_next(page, server, chats):
+    visit(page, f"http://{LAN_NAME}:{server.port}/")
+    ask(page, "Hello")
+    other = another_tab(page)
+    other.evaluate("() => { window.fetch = () => new Promise(() => {}) }")
+    send(other, "My name is Ann.")
+    expect(questions(page)).to_have_count(2)
+    ask(page, "What is my name?")
+    assert chats.last_said()[-2:] == ["My name is Ann.", "What is my name?"]
+    expect(answers(page).last).to_have_text("Your name is Ann.")
+
+
+def test_two_open_settings_keep_each_others_changes(page, server, chats):
+    visit(page, f"http://{LAN_NAME}:{server.port}/")
+    other = another_tab(page)
+    for tab in (page, other):
+        button(tab, "Settings").click()
+    other.get_by_label("System text").fill("Be brief.")
+    other.keyboard.press("Escape")
+    button(other, "Save").click()
+    ask(other, "Hello")
+    expect(listed(page)).to_have_count(1)
+    page.get_by_label("Temperature").fill("0.5")
+    button(page, "Save").click()
+    ask(page, "Hello")
+    assert (chats.last_said()[0], chats.bodies()[-1]["temperature"]) == ("Be brief.", 0.5)
+
+
+def test_erase_spares_a_chat_that_another_tab_has_restored(page, server):
+    page.context.add_init_script(DEAF)
+    visit(page, f"http://{LAN_NAME}:{server.port}/")
+    for text in ("To keep", "To erase"):
+        ask(page, text)
+        button(page, "Delete").click()
+    stored(page)
+    other = another_tab(page)
+    for tab in (page, other):
+        tab.get_by_text("Deleted (2)").click()
+    button(other, "Restore To keep").click()
+    stored(other)
+    page.once("dialog", lambda dialog: dialog.accept())
+    button(page, "Erase deleted chats").click()
+    expect(button(page, "Restore To erase")).to_have_count(0)
+    reload(page)
+    assert reachable(page) == {("To keep",)}
 
 
 class RandomUser:
