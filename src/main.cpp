@@ -151,7 +151,7 @@ int main(int argc, char** argv) {  // NOLINT(misc-const-correctness): the standa
         reprise::run(reprise::cli::read_command_line(argc, argv));
         return 0;
     } catch (const std::exception& error) {
-        spdlog::error("{}", error.what());
+        spdlog::error("{}", reprise::with_visible_controls(error.what()));
         return 1;
     }
 }

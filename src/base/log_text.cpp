@@ -1,5 +1,7 @@
 #include "base/log_text.h"
 
+#include <fmt/format.h>
+
 #include <atomic>
 
 namespace reprise {
@@ -15,6 +17,15 @@ bool may_log_text() { return text_is_allowed; }
 
 std::string_view loggable(std::string_view failure) {
     return may_log_text() ? failure : failure.substr(0, failure.find_first_of(":\n"));
+}
+
+std::string with_visible_controls(std::string_view text) {
+    std::string shown;
+    for (const char c : text) {
+        const auto byte = static_cast<unsigned char>(c);
+        shown += byte < ' ' && c != '\n' ? fmt::format("\\x{:02x}", byte) : std::string(1, c);
+    }
+    return shown;
 }
 
 }  // namespace reprise

@@ -149,6 +149,21 @@ bool clear_model(const Layout& layout, Text name, std::ostream& out) {
     return well;
 }
 
+// With --log-text they quote conversations. A server may still append to one, so they are emptied and not removed.
+bool empty_launch_logs(const Layout& layout, std::ostream& out) {
+    bool well = true;
+    std::error_code absent;
+    for (const fs::directory_entry& entry : fs::directory_iterator(layout.root() / "launch", absent)) {
+        const fs::path& log = entry.path();
+        if (!log.filename().string().starts_with("server-") || log.extension() != ".log") continue;
+        std::error_code error;
+        if (fs::is_regular_file(entry.symlink_status(error))) fs::resize_file(log, 0, error);
+        if (error) fmt::print(out, "cannot empty {}: {}\n", log.string(), error.message());
+        well = well && !error;
+    }
+    return well;
+}
+
 bool clear(const CacheRequest& request, std::ostream& out) {
     const Layout layout = layout_of(request.settings);
     if (request.model) return clear_model(layout, *request.model, out);
@@ -157,6 +172,7 @@ bool clear(const CacheRequest& request, std::ostream& out) {
     for (const fs::path& folder : layout.all_folders()) well = remove_all(store::paths_in(folder), out) && well;
     for (const fs::path& folder : layout.model_folders()) well = remove_all({folder / store::kAbout}, out) && well;
     well = remove_all(layout.result_files(), out) && well;
+    well = empty_launch_logs(layout, out) && well;
     do_idle_work(layout, before, out);
     return well;
 }
@@ -187,7 +203,7 @@ Looks after the conversations that are stored on disk. It may run beside servers
   list [--json]   show what is stored for each model (the default)
   verify          read everything, and name the damaged files
   prune           remove what is damaged, stale or beyond --cache-disk
-  clear           remove all of reprise's files
+  clear           remove all stored state, and empty the logs of launches
   clear MODEL     remove one model's state; give its name or ID in the list, or its file
 )";
 }

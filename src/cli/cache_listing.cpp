@@ -113,6 +113,15 @@ std::vector<StoredModel> stored_models_called(const store::Layout& layout, const
     const hub::LocalModels local = hub::LocalModels::survey();
     const std::vector<StoredModel> all = stored_models(layout, local);
     std::vector<StoredModel> chosen;
+    // As in `reprise MODEL`, a file comes first. The list may have its name for a file in another folder.
+    if (std::error_code ignored; fs::is_regular_file(word, ignored)) {
+        std::ranges::copy_if(all, std::back_inserter(chosen),
+                             [file = real_path(word)](const StoredModel& model) { return model.weights == file; });
+        if (!chosen.empty()) return chosen;
+        throw InvalidInput(
+            fmt::format("nothing is stored for {}: for another file, give its ID in `reprise cache list`",
+                        real_path(word).string()));
+    }
     std::ranges::copy_if(all, std::back_inserter(chosen), [&](const StoredModel& model) {
         return model.name == word ||
                (word.size() >= kShownIdSize && model.folder.filename().string().starts_with(word));

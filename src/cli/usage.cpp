@@ -9,7 +9,8 @@
 namespace reprise::cli {
 namespace {
 
-constexpr std::string_view kUsage = R"(reprise serves local language models, and computes no prompt token twice.
+constexpr std::string_view kUsage =
+    R"(reprise serves local language models, and keeps their KV cache through edits and restarts.
 
 Usage: reprise MODEL [OPTION...]
        reprise --models-preset models.ini [OPTION...]

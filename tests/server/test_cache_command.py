@@ -129,6 +129,22 @@ def test_prune_trims_to_the_budget(folder):
     assert 0 < size() <= MIB
 
 
+def test_a_file_does_not_clear_its_namesake(folder, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copy(PICO, tmp_path)
+    before = contents(folder)
+    assert "nothing is stored for" in cache_command("clear", folder, PICO.name).stderr
+    assert contents(folder) == before
+
+
+def test_clear_empties_the_logs_of_launches(folder):
+    log = folder / "launch/server-8080.log"
+    log.parent.mkdir()
+    log.write_text("Rosebud")
+    assert cache_command("clear", folder).returncode == 0
+    assert log.read_text() == ""
+
+
 def test_clear_removes_only_its_own_files(folder):
     strangers = [folder / "notes.txt", files_in(folder, "about")[0].with_name("mine.span")]
     for path in strangers:

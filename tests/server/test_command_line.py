@@ -83,6 +83,8 @@ def test_another_revision_or_server_gives_its_own_file(hub, monkeypatch, tmp_pat
         (["models/qwen-7b"], "did you mean models/qwen-7b.gguf?"),
         (["modles/qwen-7b.gguf"], "for the repository on the hub, write -hf modles/qwen-7b.gguf"),
         (["modles/qwen-7b.GUF"], "no file or model"),
+        (["models/qwen-7b.gguf\r"], r"no file or model 'models/qwen-7b.gguf\x0d': did you mean"),
+        (["--temp", "1\x1b"], r"must be a number, not '1\x1b'"),
         (["gone.gguf"], "`reprise models` lists"),
         ([""], "no file or model ''"),
         (["./models"], "is a folder"),

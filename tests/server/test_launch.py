@@ -97,7 +97,7 @@ def running():
 @pytest.fixture
 def served_desk(desk, running) -> Desk:
     desk.port = running.port
-    desk.variables["LLAMA_API_KEY"] = KEY
+    desk.variables["LLAMA_API_KEY"] = f"{KEY},another"
     return desk
 
 
@@ -203,6 +203,29 @@ def test_a_started_server_outlives_ctrl_c_and_the_first_agent_and_saves_its_cach
     assert desk.report("aider", *flags)["cached"] > 300
 
 
+def test_launches_that_reach_a_server_by_other_addresses_share_it(desk):
+    first = desk.start("aider", PICO, "--host", "127.0.0.1,127.0.0.2", "-c", 4096, *QUICK)
+    report_of(first)
+    second = desk.start("aider", "--url", f"127.0.0.2:{desk.port}")
+    report_of(second)
+    assert "give the same --host" in desk.refusal("aider", PICO, "--host", "127.0.0.3")
+    assert end(first) == 0
+    assert desk.report("aider", "pico")["model"] == "pico"
+    assert end(second) == 0
+    assert not is_listening(desk.port)
+
+
+def test_a_namesake_of_the_served_file_is_another_model(desk, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for folder in "ab":
+        Path(folder).mkdir()
+        shutil.copy(PICO, folder)
+    launch = desk.start("aider", "a/pico.gguf", "-c", 4096, *QUICK)
+    report_of(launch)
+    assert "lacks that model" in desk.refusal("aider", "b/pico.gguf")
+    assert end(launch) == 0
+
+
 def test_a_killed_launch_leaves_no_server(desk):
     launch = desk.start("aider", "-m", PICO, "-c", 4096, *QUICK)
     report_of(launch)
@@ -256,6 +279,8 @@ def test_mistakes_are_named_before_an_agent_runs(desk, tmp_path):
     assert "Arguments for Claude Code go after --" in desk.refusal("claude", "--resume")
     assert re.search("no server is running at .*no model", desk.refusal("claude"))
     assert "no server answers at" in desk.refusal("claude", "--url", f"127.0.0.1:{desk.port}", "-m", PICO)
+    assert "must be like http" in desk.refusal("claude", "--url", "")
+    assert "there is no file typo.gguf" in desk.refusal("claude", "--print", "typo.gguf")
     assert "cannot be 0" in desk.refusal("claude", "--port", 0)
     assert "Unix socket" in desk.refusal("claude", "--host", tmp_path / "server.sock")
     (tmp_path / "broken.gguf").write_text("no model")

@@ -81,7 +81,7 @@ Phrase take_phrase(Rest& rest) {
 
 std::string base_url(std::string url) {
     if (!contains(url, "://")) url.insert(0, "http://");
-    if (!is_web_url(url) || url.find_first_of("@?# ") != std::string::npos)
+    if (!is_web_url(url) || split_url(url).authority.empty() || url.find_first_of("@?# ") != std::string::npos)
         throw InvalidInput("--url: must be like http://HOST:PORT");
     while (url.ends_with('/')) url.pop_back();
     return url.ends_with("/v1") ? url.substr(0, url.size() - 3) : url;
@@ -101,7 +101,9 @@ void add_server_phrase(const Phrase& phrase, Invocation& invocation) {
         invocation.model = phrase.words.front();
     } else {
         append_to(invocation.flags_without_model);
-        if (!phrase.flag.empty() && !finds_server(phrase.flag)) invocation.start_flags.push_back(phrase.flag);
+        // What only looks like a flag is a value, and may be a key.
+        if (look_up(options(), phrase.flag) && !finds_server(phrase.flag))
+            invocation.start_flags.push_back(phrase.flag);
     }
 }
 

@@ -30,8 +30,9 @@ Config read_without_model(const Invocation& invocation) {
 Words prepare_start(const Invocation& invocation, const Config& given, const Server& server) {
     if (!invocation.url.empty()) throw InvalidInput(fmt::format("no server answers at {}", server.url));
     const bool has_catalog = !given.sources.preset.empty() || !given.sources.folder.empty();
-    const Words& flags =
-        has_catalog && !os::status_of(invocation.model) ? invocation.flags_without_model : invocation.flags;
+    std::error_code ignored;
+    const bool is_file = std::filesystem::is_regular_file(invocation.model, ignored);
+    const Words& flags = has_catalog && !is_file ? invocation.flags_without_model : invocation.flags;
     try {
         const Config config = read_flags(flags, read_command_line);
         if (!config.catalog) serving::with_downloads(config.model, {});

@@ -11,6 +11,7 @@
 #include "base/errors.h"
 #include "base/numbers.h"
 #include "base/process.h"
+#include "base/stopwatch.h"
 #include "base/url.h"
 #include "store/layout.h"
 
@@ -20,6 +21,7 @@ namespace {
 using Path = std::filesystem::path;
 
 constexpr std::chrono::milliseconds kPause{25};
+constexpr double kSecondsToLetGo = 1;  // A launch that is ending takes the lock of a server for a moment.
 constexpr std::size_t kLinesOfFailure = 12;
 // Flags may hold keys, and any user can read a command line.
 constexpr const char* kFlagsVariable = "REPRISE_LAUNCH_FLAGS";
@@ -31,12 +33,10 @@ constexpr const char* kLog = ".log";
 
 Path with_ending(Path stem, const char* ending) { return stem += ending; }
 
-// The usual names of this machine are left out, since they all lead to one server.
+// Only the port counts, since many names and addresses can lead to one server on this machine.
 Path stem_for(const Server& server) {
-    std::string name = split_url(server.url).authority;
-    for (const std::string_view host : {"127.0.0.1:", "localhost:", "[::1]:"}) {
-        if (name.starts_with(host)) name.erase(0, host.size());
-    }
+    const std::string authority = split_url(server.url).authority;
+    std::string name = authority.substr(authority.rfind(':') + 1);
     std::ranges::replace_if(name, std::not_fn(is_letter_or_digit), '-');
     return launch_folder() / ("server-" + name);
 }
@@ -112,6 +112,13 @@ bool Lease::await_server(const std::function<Words()>& prepare) {
 }
 
 void Lease::start(const Words& flags) {
+    // A new server would wait for the one that has this lock, and that one for this launch's lease.
+    for (const Stopwatch waited; !os::try_to_lock(with_ending(stem_, kServing)); std::this_thread::sleep_for(kPause)) {
+        if (waited.seconds() < kSecondsToLetGo) continue;
+        throw InvalidInput(fmt::format(
+            "another launch has a server on this port, but not at {}: give the same --host, or another --port",
+            server_.url));
+    }
     os::Command command = os::own_command(own_arguments_);
     command.arguments.insert(command.arguments.end(), {"launch", std::string(kServeFlag)});
     command.variables[kFlagsVariable] = packed(flags);

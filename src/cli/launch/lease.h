@@ -1,6 +1,6 @@
 // A server that `reprise launch` starts belongs to no single launch, and runs as long as any of them uses it.
 //
-// Each launch holds a shared lock on a file that is named after the address. The server waits for an exclusive lock on
+// Each launch holds a shared lock on a file that is named after the port. The server waits for an exclusive lock on
 // that file, and then stops, with the lock held until its end. So a launch that is killed leaves no server behind, and
 // one that comes during the stop waits for it and starts another.
 #pragma once
@@ -39,7 +39,7 @@ private:
 
     Server server_;
     std::size_t own_arguments_;
-    std::filesystem::path stem_;  // Of the names of the address's files.
+    std::filesystem::path stem_;  // Of the names of the port's files.
     os::FileLock lock_;
     std::function<bool()> has_ended_;  // Empty unless this launch has started the server.
 };

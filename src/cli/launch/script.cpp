@@ -14,7 +14,8 @@ struct Shell {
     std::string (*quoted)(const std::string&);
     std::string_view set;
     std::string_view unset;
-    std::string_view key;
+    std::string_view demand_key;
+    std::string_view first_key;
     std::string_view whole;
 };
 
@@ -39,9 +40,14 @@ std::string for_powershell(const std::string& word) {
 }
 
 // The parentheses keep the variables out of the user's shell.
-constexpr Shell kSh{for_sh, "export {}={}\n", "unset {}\n", R"("${LLAMA_API_KEY:?must hold the key of the server}")",
+constexpr Shell kSh{for_sh,
+                    "export {}={}\n",
+                    "unset {}\n",
+                    ": \"${LLAMA_API_KEY:?must hold the key of the server}\"\n",
+                    R"("${LLAMA_API_KEY%%,*}")",
                     "(\n{})\n"};
-constexpr Shell kPowerShell{for_powershell, "$env:{} = {}\n", "$env:{} = $null\n", "$env:LLAMA_API_KEY", "{}"};
+constexpr Shell kPowerShell{
+    for_powershell, "$env:{} = {}\n", "$env:{} = $null\n", "", "($env:LLAMA_API_KEY -split ',')[0]", "{}"};
 
 std::string files_as_comments(const SetUp& set_up) {
     std::string text;
@@ -56,8 +62,9 @@ std::string files_as_comments(const SetUp& set_up) {
 
 std::string as_script(std::string_view program, const SetUp& set_up, bool needs_key) {
     const Shell& shell = os::this_system() == os::System::windows ? kPowerShell : kSh;
-    std::string text = fmt::format(fmt::runtime(shell.set), set_up.key_variable,
-                                   needs_key ? std::string(shell.key) : shell.quoted(kAnyKey));
+    std::string text(needs_key ? shell.demand_key : "");
+    text += fmt::format(fmt::runtime(shell.set), set_up.key_variable,
+                        needs_key ? std::string(shell.first_key) : shell.quoted(kAnyKey));
     for (const auto& [name, value] : set_up.variables)
         text += fmt::format(fmt::runtime(value.empty() ? shell.unset : shell.set), name, shell.quoted(value));
     text += program;

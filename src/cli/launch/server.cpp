@@ -7,9 +7,11 @@
 
 #include "api/http/client.h"
 #include "base/errors.h"
+#include "base/os.h"
 #include "base/text.h"
 #include "chat/json.h"
 #include "cli/catalog.h"
+#include "cli/table.h"
 #include "engine/model_file.h"
 #include "serving/downloads.h"
 
@@ -44,6 +46,11 @@ Json ask(const Server& server, const std::string& path, const std::map<std::stri
                                          body.contains(message) ? to_text(body[message]) : "it is no reprise server"));
 }
 
+// A server with one model answers to any name, and a path makes a poor one.
+std::string short_name_of(const std::string& id) {
+    return lower_case(id).ends_with(".gguf") ? fs::path(id).stem().string() : id;
+}
+
 bool has_name(const Json& entry, const std::string& name) {
     const Json aliases = entry.value("aliases", Json::array());
     return entry.at("id") == name || std::count(aliases.begin(), aliases.end(), name) > 0;
@@ -60,8 +67,7 @@ bool is_same_file(const fs::path& served, const fs::path& wanted) {
     std::error_code ignored;
     if (wanted.empty()) return false;
     if (fs::equivalent(served, wanted, ignored)) return true;
-    return served.filename() == wanted.filename() &&
-           !(served.is_absolute() && fs::exists(served, ignored) && fs::exists(wanted, ignored));
+    return served.filename() == wanted.filename() && !(fs::exists(served, ignored) && fs::exists(wanted, ignored));
 }
 
 // Empty if the list does not say.
@@ -92,6 +98,8 @@ serving::Settings wanted_model(const Invocation& invocation) {
 std::vector<Json> candidates(const Json& entries, const fs::path& only_file, const Invocation& invocation) {
     auto found = those(entries, [&](const Json& entry) { return has_name(entry, invocation.model); });
     if (!found.empty()) return found;
+    if (!only_file.empty() && short_name_of(entries.at(0).at("id")) == invocation.model)
+        return std::vector<Json>(1, entries.at(0));
     const serving::Settings wanted = wanted_model(invocation);
     if (!names_a_model(wanted)) {
         found = those(entries, [](const Json& entry) {
@@ -110,11 +118,6 @@ std::string listed(const std::vector<Json>& entries) {
     std::string text;
     for (const Json& entry : entries) text += "\n  " + entry.at("id").get<std::string>();
     return text;
-}
-
-// A server with one model answers to any name, and a path makes a poor one.
-std::string short_name_of(const std::string& id) {
-    return lower_case(id).ends_with(".gguf") ? fs::path(id).stem().string() : id;
 }
 
 }  // namespace
@@ -164,6 +167,10 @@ Model choose_model(const Server& server, const Invocation& invocation) {
 
 Model foresee_model(const Invocation& invocation) {
     const serving::Settings settings = serving::with_stored_downloads(wanted_model(invocation));
+    const bool is_meant_as_file =
+        settings.model.path == invocation.model && lower_case(invocation.model).ends_with(".gguf");
+    if (is_meant_as_file && !os::status_of(settings.model.path))
+        throw InvalidInput(fmt::format("there is no file {}", as_typed(invocation.model)));
     const std::string name = settings.aliases.empty() ? short_name_of(invocation.model) : settings.aliases.front();
     const int trained = engine::ModelFile::read(settings.model.path)->trained_context().value_or(kUsualContext);
     return {.name = name.empty() ? "local" : name,
