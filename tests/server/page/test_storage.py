@@ -161,7 +161,7 @@ def test_a_failing_storage_is_reported_and_loses_nothing_once_it_works(page, ser
     expect(answers(page)).to_have_text(["red fox", "old boat"])
 
 
-@pytest.mark.skipif(FIREFOX, reason="only Chromium lets a test set the quota")
+@pytest.mark.skipif(bool(FIREFOX), reason="only Chromium lets a test set the quota")
 def test_a_full_storage_is_reported_and_chats_can_still_be_erased(page, several):
     def set_quota(size):
         tools.send("Storage.overrideQuotaForOrigin", {"origin": several.url(""), "quotaSize": size})
