@@ -54,6 +54,13 @@ function quotes({ shared, was, now }) {
   return (was || now) && html("dl", { class: "quotes" }, side("was", "del", was), side("now", "ins", now));
 }
 
+/**
+ * A browser would break a line after a flag's dashes.
+ * @param {string} text
+ */
+const withWholeFlags = (text) =>
+  text.split(/(--[a-z-]+)/).map((part, index) => (index % 2 ? html("code", { class: "flag" }, part) : part));
+
 /** @param {Explanation} explanation */
 function explanationView(explanation) {
   const { summary, advice, message, role, token, seconds } = explanation;
@@ -66,7 +73,7 @@ function explanationView(explanation) {
     { class: isCostly ? "explanation costly" : "explanation", open: isCostly },
     html("summary", {}, html("strong", {}, summary), cost),
     quotes(explanation),
-    html("p", { class: "note" }, `${place} ${advice}`),
+    html("p", { class: "note" }, `${place} `, withWholeFlags(advice)),
   );
 }
 

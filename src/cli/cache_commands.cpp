@@ -101,7 +101,11 @@ void do_idle_work(const Layout& layout, const std::vector<File>& before, std::os
 
 bool list(const CacheRequest& request, std::ostream& out) {
     const Layout layout = layout_of(request.settings);
-    (request.wants_json ? print_cache_as_json : print_cache)(layout, out);
+    if (request.wants_json) {
+        print_cache_as_json(layout, out);
+    } else {
+        print_cache(layout, out);
+    }
     return true;
 }
 
@@ -195,8 +199,7 @@ CacheAction cache_action(Text name) {
         fmt::format("unknown action '{}'{}", name, suggesting(closest(name, names), "see reprise cache --help")));
 }
 
-std::string cache_help() {
-    return R"(Usage: reprise cache [ACTION] [--cache-dir FOLDER] [--cache-disk MIB]
+constexpr const char* kCacheHelp = R"(Usage: reprise cache [ACTION] [--cache-dir FOLDER] [--cache-disk MIB]
 
 Looks after the conversations that are stored on disk. It may run beside servers.
 
@@ -206,12 +209,11 @@ Looks after the conversations that are stored on disk. It may run beside servers
   clear           remove all stored state, and empty the logs of launches
   clear MODEL     remove one model's state; give its name or ID in the list, or its file
 )";
-}
 
 }  // namespace
 
 bool run_cache(int argc, const char* const* argv, std::ostream& out) {
-    std::vector<Option> own = {printing("-h --help", "", cache_help), json_switch()};
+    std::vector<Option> own = {printing("-h --help", "", [] { return std::string(kCacheHelp); }), json_switch()};
     std::ranges::copy_if(options(), std::back_inserter(own), [](const Option& option) {
         return among(flags_in(option.names)[0], {"--cache-dir", "--cache-disk"});
     });

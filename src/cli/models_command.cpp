@@ -13,15 +13,13 @@
 namespace reprise::cli {
 namespace {
 
-std::string models_help() {
-    return R"(Usage: reprise models [--json]
+constexpr const char* kModelsHelp = R"(Usage: reprise models [--json]
 
 Lists the GGUF models in the folders of Hugging Face, llama.cpp, LM Studio and Ollama.
 `reprise NAME` serves one of them where it lies.
 
   --json    print the list for a program, with paths and sizes in bytes
 )";
-}
 
 void print_models_as_json(const hub::LocalModels& models, std::ostream& out) {
     Json entries = Json::array();
@@ -51,7 +49,7 @@ void print_models(const hub::LocalModels& models, std::ostream& out) {
 }  // namespace
 
 void run_models(int argc, const char* const* argv, std::ostream& out) {
-    const std::vector<Option> own = {printing("-h --help", "", models_help), json_switch()};
+    const std::vector<Option> own = {printing("-h --help", "", [] { return std::string(kModelsHelp); }), json_switch()};
     const Arguments given = read_arguments(own, argc, argv, "reprise models --help");
     Config unused;
     apply_uses(given.flags, unused);

@@ -120,16 +120,20 @@ def build_jamba(m: Model) -> None:
         add_ffn(m, blk)
 
 
-def build_qwen3(m: Model) -> None:
+def add_qwen3_layers(m: Model) -> None:
     s = m.shape
-    m.meta.add_head_count_kv(s.kv_heads)
-    m.meta.add_rope_freq_base(1e6)
     for layer in range(s.layers):
         blk = f"blk.{layer}"
         m.norm(f"{blk}.attn_norm")
         add_attention(m, blk, s.kv_heads, s.head_dim, qk_norm=True)
         m.norm(f"{blk}.ffn_norm")
         add_ffn(m, blk)
+
+
+def build_qwen3(m: Model) -> None:
+    m.meta.add_head_count_kv(m.shape.kv_heads)
+    m.meta.add_rope_freq_base(1e6)
+    add_qwen3_layers(m)
 
 
 def add_sizes(m: Model, blocks: int) -> None:

@@ -15,9 +15,9 @@ from typing import Any
 import gguf
 import numpy as np
 
-from tools.models.architectures import add_gemma4_attention, add_sizes
+from tools.models.architectures import add_gemma4_attention, add_qwen3_layers, add_sizes
 from tools.models.gguf_file import copy_fields, gguf_file
-from tools.models.layers import LOGIT_STD, add_attention, add_ffn
+from tools.models.layers import LOGIT_STD, add_ffn
 from tools.models.shapes import TINY_SHAPES, Shape
 from tools.models.weights import RESERVED_CHANNELS, Model, Tensor
 
@@ -104,12 +104,7 @@ def build_dflash(target: Target, path: Path, seed: int, window: int) -> Model:
         m.meta.add_sliding_window_pattern([True, False])
     m.random("fc.weight", (s.width, len(read) * s.width), spare_reserved=True)
     m.norm("enc.output_norm")
-    for layer in range(s.layers):
-        blk = f"blk.{layer}"
-        m.norm(f"{blk}.attn_norm")
-        add_attention(m, blk, s.kv_heads, s.head_dim, qk_norm=True)
-        m.norm(f"{blk}.ffn_norm")
-        add_ffn(m, blk)
+    add_qwen3_layers(m)
     return m
 
 

@@ -133,7 +133,7 @@ SetUp for_pi(const Target& target) {
 }
 
 std::filesystem::path qwen_system_settings() {
-    const std::string chosen = os::environment("QWEN_CODE_SYSTEM_SETTINGS_PATH");
+    std::string chosen = os::environment("QWEN_CODE_SYSTEM_SETTINGS_PATH");
     if (!chosen.empty()) return chosen;
     if (os::this_system() == os::System::windows) return R"(C:\ProgramData\qwen-code\settings.json)";
     return os::this_system() == os::System::macos ? "/Library/Application Support/QwenCode/settings.json"
