@@ -157,7 +157,7 @@ Command own_command(std::size_t count) {
 
 std::optional<std::filesystem::path> find_program(const std::string& name) {
     for (const std::string& folder : split(environment("PATH"), ':')) {
-        const std::filesystem::path file = std::filesystem::path(folder) / name;
+        std::filesystem::path file = std::filesystem::path(folder) / name;
         std::error_code ignored;
         if (std::filesystem::is_regular_file(file, ignored) && access(file.c_str(), X_OK) == 0) return file;
     }
