@@ -27,7 +27,8 @@ STYLES = ROOT / "tools/models/templates"
 FAMILIES = ("qwen35", "qwen35moe", "qwen3next", "gemma4", "gpt-oss", "jamba", "qwen3")
 MEMORY_KINDS = ("qwen35", "gemma4", "qwen3")  # recurrent state, sliding window, plain attention
 
-EXACT = ("-ctk", "f32", "-ctv", "f32", "-fa", "off")  # logits then do not depend on how a prompt is batched
+# With f32 weights, logits then do not depend on how a prompt is batched. Those of pico are quantized.
+EXACT = ("-ctk", "f32", "-ctv", "f32", "-fa", "off")
 # Checkpoint placement then ignores the machine's load, and a warm-up has nothing to measure.
 CHEAP_SPLITS = ("--pin-split-ms", 1, "--pin-token-ms", 1, "--pin-copy-ms", 1, "--no-warmup")
 NO_THINKING = {"chat_template_kwargs": {"enable_thinking": False}}

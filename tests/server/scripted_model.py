@@ -47,6 +47,13 @@ def write_without_head(source: Path, target: Path) -> None:
     write_changed(reader, target, metadata_of(reader), tensors)
 
 
+def write_in_f32(source: Path, target: Path) -> None:
+    """Writes a model with the same weights as 32-bit floats, for which no activations are quantized."""
+    reader = gguf.GGUFReader(source)
+    tensors = {tensor.name: gguf.dequantize(tensor.data, tensor.tensor_type) for tensor in reader.tensors}
+    write_changed(reader, target, metadata_of(reader), tensors)
+
+
 def metadata_of(reader: gguf.GGUFReader) -> dict:
     return {name: field.contents() for name, field in reader.fields.items() if not name.startswith("GGUF.")}
 

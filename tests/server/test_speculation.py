@@ -26,7 +26,7 @@ from .harness import (
     user,
     words,
 )
-from .scripted_model import write_without_head
+from .scripted_model import write_in_f32, write_without_head
 
 OFF = ("--spec-type", "none")
 # With these costs, the controller finds drafts worth it on any machine.
@@ -155,7 +155,6 @@ SCHEMA = {"type": "object", "properties": {"story": {"type": "string", "maxLengt
         {"max_tokens": 7},
         {"grammar": 'root ::= "Once upon a time, the " [a-z ,]+ ". The end."'},
         {"response_format": {"type": "json_schema", "json_schema": {"name": "s", "schema": SCHEMA}}},
-        {"n": 3, "temperature": 1, "seed": 5},
     ],
     ids=lambda fields: next(iter(fields)),
 )
@@ -166,14 +165,29 @@ def test_reply_is_the_same_with(plain, drafting, fields):
     assert drafts(reply)[1] > 0
 
 
+def rivals(reply):
+    steps = [step for choice in reply["choices"] for step in choice["logprobs"]["content"]]
+    return [top["logprob"] for step in steps for top in step["top_logprobs"]]
+
+
 def test_logprobs_are_the_same(plain, drafting):
     expected, reply = (story(server, logprobs=True, top_logprobs=3) for server in (plain, drafting))
-
-    def rivals(of):
-        return [top["logprob"] for step in of["choices"][0]["logprobs"]["content"] for top in step["top_logprobs"]]
-
     assert drafts(reply)[0] > 20
     assert rivals(reply) == pytest.approx(rivals(expected), abs=1e-3)
+
+
+def test_several_choices_are_the_same(tmp_path):
+    # Drafts change which cells each choice gets, and so the order of attention's sums. Quantized activations would
+    # magnify that until a sampled token differs.
+    model = tmp_path / "pico.gguf"
+    write_in_f32(PICO, model)
+    fields = {"n": 3, "temperature": 1, "seed": 5, "logprobs": True, "top_logprobs": 3}
+    with serve(model, *EXACT, *OFF) as without, serve(model, *EXACT, *CHEAP_DRAFTS) as server:
+        expected, reply = story(without, **fields), story(server, **fields)
+    assert [choice["message"] for choice in reply["choices"]] == [choice["message"] for choice in expected["choices"]]
+    assert reply["usage"]["completion_tokens"] == expected["usage"]["completion_tokens"]
+    assert rivals(reply) == pytest.approx(rivals(expected), abs=1e-3)
+    assert drafts(reply)[0] > 20
 
 
 def test_cached_counts_and_acceptance_hold_through_every_kind_of_restore():
