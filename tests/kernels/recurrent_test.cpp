@@ -114,8 +114,7 @@ TEST_F(Kernel, DeltaNetIsNearerToExactThanGgmls) {
         compare(graph, graph.add(ggml_view_1d(graph.context(), node, std::ssize(exact), 0)), exact, kTolerance);
         EXPECT_GT(nodes_taken(GGML_OP_GATED_DELTA_NET), before) << "the work was left to ggml";
     }
-    // The errors are close, and ggml's has been measured only with AVX2: wider vectors round less often.
-    EXPECT_LT(error_ratio(), __builtin_cpu_supports("avx512f") ? 1.2 : 1);
+    EXPECT_LT(error_ratio(), 1);
 }
 
 TEST_F(Kernel, DeltaNetDoesNotDependOnTheBatch) {

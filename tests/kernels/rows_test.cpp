@@ -63,8 +63,7 @@ TEST_P(RowOperations, AreAsNearToExactAsGgmls) {
         compare(graph, node, exact, 1e-5);
         EXPECT_GT(nodes_taken(node->op), before) << "the work was left to ggml";
     }
-    // With AVX-512 ggml has another exponential, which has not been measured.
-    EXPECT_LE(error_ratio(), __builtin_cpu_supports("avx512f") ? 1.05 : 1);
+    EXPECT_LE(error_ratio(), 1);
 }
 
 INSTANTIATE_TEST_SUITE_P(Kinds, RowOperations, ::testing::ValuesIn(row_cases()),
