@@ -25,6 +25,14 @@ def kernels_without_contests() -> Iterator[None]:
         yield
 
 
+@pytest.fixture(scope="session", autouse=True)
+def no_default_port() -> Iterator[None]:
+    """A command line that names no port takes a free one, since another test or server may have 8080."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("LLAMA_ARG_PORT", "0")
+        yield
+
+
 def model_maker(module: str, folder: Path) -> Callable[..., Path]:
     @functools.cache
     def make(family: str, *options: str) -> Path:

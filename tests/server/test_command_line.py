@@ -146,7 +146,7 @@ def test_the_help_is_short_and_has_only_real_flags():
 
 
 def log_of_a_bare_start(**variables):
-    environment = {**os.environ, "LLAMA_ARG_PORT": "0", **variables}
+    environment = {**os.environ, **variables}
     with subprocess.Popen([PROGRAM], env=environment, stderr=subprocess.PIPE, text=True) as process:
         log = ""
         while "listening on" not in log and (line := process.stderr.readline()):
