@@ -1,9 +1,12 @@
 """`reprise tune`, and the starts that use its result. Which tuning wins is left to bench/slow_link.py."""
 
+import contextlib
 import re
 import subprocess
 
 import pytest
+
+from bench.link import Link
 
 from .harness import PICO, PROGRAM, complete, fetch, sent, serve, wait_until, words
 from .plans import plan, run
@@ -69,8 +72,11 @@ def test_a_tuning_is_measured_kept_and_used_where_no_flag_says_otherwise(tuned, 
 
 
 def test_a_given_flag_that_does_much_worse_is_pointed_out(lean_model, small_device, tmp_path):
-    flags = (*small_device(1000)[1], "-np", 1, "--cache-dir", tmp_path, "-c", 512, *QUICK)
-    report = run("tune", lean_model("qwen3"), *flags, "-ub", 2).stdout
+    # Each batch waits for a round trip, which takes far longer than computing it, also on a busy machine.
+    worker, _ = small_device(1000)
+    with contextlib.closing(Link(worker.port, rate=1e9, round_trip_s=0.008)) as link:
+        flags = ("--rpc", link.address, "-np", 1, "-t", 1, "--cache-dir", tmp_path, "-c", 128, *QUICK)
+        report = run("tune", lean_model("qwen3"), *flags, "-b", 2, "-ub", 2).stdout
     assert re.search(r"best +the defaults", report)
     assert re.search(r"advice +your flags stay as given, but a turn takes 0\.\d+ of the time without -ub", report)
 
