@@ -25,6 +25,7 @@ from .browser import (
 )
 
 STEPS = 40
+LEAST_QUESTIONS = 8
 MOST_TABS = 3
 # A tab with this script hears nothing from the others, as if it had been frozen in the background.
 DEAF = "Object.defineProperty(BroadcastChannel.prototype, 'onmessage', {set() {}})"
@@ -228,9 +229,10 @@ def test_every_message_of_a_random_user_can_be_reached(page, seed):
         user = RandomUser(page, f"http://{LAN_NAME}:{server.port}/", key, seed)
         for _ in range(STEPS):
             user.act()
+        while len(user.sent) < LEAST_QUESTIONS:
+            user.act()
         for tab in user.tabs:
             tab.close()
         user.tabs.clear()
         user.open_tab(None)
-        assert len(user.sent) >= STEPS // 5
         assert reachable(user.tabs[0]) == user.sent
