@@ -1,12 +1,11 @@
 """`reprise tune`, and the starts that use its result. Which tuning wins is left to bench/slow_link.py."""
 
-import contextlib
 import re
 import subprocess
 
 import pytest
 
-from bench.link import Link
+from bench.link import DEBIAN, device_behind
 
 from .harness import PICO, PROGRAM, complete, fetch, sent, serve, wait_until, words
 from .plans import plan, run
@@ -71,10 +70,10 @@ def test_a_tuning_is_measured_kept_and_used_where_no_flag_says_otherwise(tuned, 
     assert not file.exists()
 
 
-def test_a_given_flag_that_does_much_worse_is_pointed_out(lean_model, small_device, tmp_path):
+@pytest.mark.skipif(not DEBIAN.exists(), reason="run scripts/unpack-debian")
+def test_a_given_flag_that_does_much_worse_is_pointed_out(lean_model, tmp_path):
     # Each batch waits for a round trip, which takes far longer than computing it, also on a busy machine.
-    worker, _ = small_device(1000)
-    with contextlib.closing(Link(worker.port, rate=1e9, round_trip_s=0.008)) as link:
+    with device_behind(rate=1e9, round_trip_s=0.008) as link:
         flags = ("--rpc", link.address, "-np", 1, "-t", 1, "--cache-dir", tmp_path, "-c", 128, *QUICK)
         report = run("tune", lean_model("qwen3"), *flags, "-b", 2, "-ub", 2).stdout
     assert re.search(r"best +the defaults", report)
