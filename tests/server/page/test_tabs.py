@@ -227,12 +227,13 @@ def test_every_message_of_a_random_user_can_be_reached(page, seed):
     key = "key-of-ann" if seed % 2 else None
     with serve(PICO, "--ignore-eos", "-n", 120, "-np", 3, *(("--api-key", key) if key else ())) as server:
         user = RandomUser(page, f"http://{LAN_NAME}:{server.port}/", key, seed)
-        for _ in range(STEPS):
-            user.act()
-        while len(user.sent) < LEAST_QUESTIONS:
+        for step in range(3 * STEPS):
+            if step >= STEPS and len(user.sent) >= LEAST_QUESTIONS:
+                break
             user.act()
         for tab in user.tabs:
             tab.close()
         user.tabs.clear()
         user.open_tab(None)
+        assert len(user.sent) >= LEAST_QUESTIONS
         assert reachable(user.tabs[0]) == user.sent
