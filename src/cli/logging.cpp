@@ -2,6 +2,7 @@
 
 #include <spdlog/pattern_formatter.h>
 #include <spdlog/sinks/basic_file_sink.h>
+#include <spdlog/sinks/dist_sink.h>
 #include <spdlog/sinks/stdout_color_sinks.h>
 #include <spdlog/sinks/stdout_sinks.h>
 #include <spdlog/spdlog.h>
@@ -80,9 +81,11 @@ spdlog::sink_ptr file_sink(const std::filesystem::path& path) {
 }  // namespace
 
 void start_logging(const LogSettings& settings) {
-    const auto logger =
-        std::make_shared<spdlog::logger>("reprise", std::make_shared<AboveProgressBars>(console_sink(settings)));
-    if (!settings.file.empty()) logger->sinks().push_back(file_sink(settings.file));
+    // They share one lock, so that the console and the file get the lines of several threads in the same order.
+    const auto sinks = std::make_shared<spdlog::sinks::dist_sink_mt>();
+    sinks->add_sink(std::make_shared<AboveProgressBars>(console_sink(settings)));
+    if (!settings.file.empty()) sinks->add_sink(file_sink(settings.file));
+    const auto logger = std::make_shared<spdlog::logger>("reprise", sinks);
     if (settings.is_json) {
         logger->set_formatter(std::make_unique<JsonLines>());
     } else {
