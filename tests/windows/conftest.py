@@ -44,6 +44,8 @@ def wine() -> Iterator[None]:
         library.parent.mkdir(parents=True, exist_ok=True)
         # Debian's package would copy this one into place when it is installed.
         shutil.copy(ROOT / ".deps/wine/usr/x86_64-w64-mingw32/lib/zlib1.dll", library.parent)
+        # A run that was killed leaves its server on this prefix, and a second one would not start.
+        subprocess.run([WINE / "wineserver64", "--kill"], check=False)
         subprocess.run([WINE / "wineserver64", "--persistent"], check=True)
         try:
             subprocess.run([WINE / "wine64", "winecfg", "-v", "win10"], check=True)
